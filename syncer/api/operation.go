@@ -1,0 +1,165 @@
+package api
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Operation asks for a sync. Options and retry are read from it alone, never from the sync policy.
+type Operation struct {
+	Sync *SyncOperation `json:"sync,omitempty"`
+	// +optional
+	InitiatedBy Initiator `json:"initiatedBy,omitzero"`
+	Info        []Info    `json:"info,omitempty"`
+	// +optional
+	Retry Retry `json:"retry,omitzero"`
+}
+
+// Initiator is who or what started an operation.
+type Initiator struct {
+	Username  string `json:"username,omitempty"`
+	Automated bool   `json:"automated,omitempty"`
+}
+
+// SyncOperation says what to sync. An empty revision or source means the spec's.
+type SyncOperation struct {
+	Revision     string        `json:"revision,omitempty"`
+	Revisions    []string      `json:"revisions,omitempty"`
+	Source       *Source       `json:"source,omitempty"`
+	Sources      []Source      `json:"sources,omitempty"`
+	Prune        bool          `json:"prune,omitempty"`
+	DryRun       bool          `json:"dryRun,omitempty"`
+	SyncOptions  SyncOptions   `json:"syncOptions,omitempty"`
+	SyncStrategy *SyncStrategy `json:"syncStrategy,omitempty"`
+	// Manifests, when set, are synced in place of the source's.
+	Manifests []string `json:"manifests,omitempty"`
+	// Resources, when set, makes the sync selective: no hooks and no history entry.
+	Resources             []SyncResource `json:"resources,omitempty"`
+	AutoHealAttemptsCount int64          `json:"autoHealAttemptsCount,omitempty"`
+}
+
+// SyncStrategy runs hooks, unless Apply is set.
+type SyncStrategy struct {
+	Apply *SyncForce `json:"apply,omitempty"`
+	Hook  *SyncForce `json:"hook,omitempty"`
+}
+
+// SyncForce lets a sync delete and create an object whose update is refused.
+type SyncForce struct {
+	Force bool `json:"force,omitempty"`
+}
+
+// SyncResource picks an object for a selective sync. An empty namespace matches any.
+type SyncResource struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Name      string `json:"name"`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// OperationPhase is how far an operation or a hook has come.
+type OperationPhase string
+
+// The phases. Error means that the sync could not be carried out at all.
+const (
+	Running     OperationPhase = "Running"
+	Terminating OperationPhase = "Terminating"
+	Succeeded   OperationPhase = "Succeeded"
+	Failed      OperationPhase = "Failed"
+	Error       OperationPhase = "Error"
+)
+
+// Ended reports whether the phase is a final one.
+func (p OperationPhase) Ended() bool { return p == Succeeded || p == Failed || p == Error }
+
+// OperationState is the running or last operation. Between retries its phase is Running and FinishedAt is set.
+type OperationState struct {
+	Operation  Operation      `json:"operation"`
+	Phase      OperationPhase `json:"phase"`
+	Message    string         `json:"message,omitempty"`
+	StartedAt  metav1.Time    `json:"startedAt"`
+	FinishedAt *metav1.Time   `json:"finishedAt,omitempty"`
+	RetryCount int64          `json:"retryCount,omitempty"`
+	SyncResult *SyncResult    `json:"syncResult,omitempty"`
+}
+
+// SyncResult is what an operation applied.
+type SyncResult struct {
+	Revision                 string             `json:"revision"`
+	Revisions                []string           `json:"revisions,omitempty"`
+	Source                   *Source            `json:"source,omitempty"`
+	Sources                  []Source           `json:"sources,omitempty"`
+	ManagedNamespaceMetadata *NamespaceMetadata `json:"managedNamespaceMetadata,omitempty"`
+	Resources                []ResourceResult   `json:"resources,omitempty"`
+}
+
+// ResultCode is what a sync did to one object.
+type ResultCode string
+
+// The result codes.
+const (
+	ResultSynced       ResultCode = "Synced"
+	ResultSyncFailed   ResultCode = "SyncFailed"
+	ResultPruned       ResultCode = "Pruned"
+	ResultPruneSkipped ResultCode = "PruneSkipped"
+)
+
+// Phase is a stage of a plan, and so also the type of a hook.
+type Phase string
+
+// The stages. Delete is the stage between the two kinds of delete hook, and no hook has it.
+const (
+	PreSync    Phase = "PreSync"
+	Sync       Phase = "Sync"
+	PostSync   Phase = "PostSync"
+	SyncFail   Phase = "SyncFail"
+	PreDelete  Phase = "PreDelete"
+	Delete     Phase = "Delete"
+	PostDelete Phase = "PostDelete"
+)
+
+// ResourceResult is the outcome for one object or hook.
+type ResourceResult struct {
+	Group     string         `json:"group"`
+	Version   string         `json:"version"`
+	Kind      string         `json:"kind"`
+	Namespace string         `json:"namespace"`
+	Name      string         `json:"name"`
+	Status    ResultCode     `json:"status,omitempty"`
+	Message   string         `json:"message,omitempty"`
+	HookType  Phase          `json:"hookType,omitempty"`
+	HookPhase OperationPhase `json:"hookPhase,omitempty"`
+	SyncPhase Phase          `json:"syncPhase,omitempty"`
+	Images    []string       `json:"images,omitempty"`
+}
+
+// InfoValue returns the value of the info pair with this name.
+func (o *Operation) InfoValue(name string) string {
+	for _, info := range o.Info {
+		if info.Name == name {
+			return info.Value
+		}
+	}
+	return ""
+}
+
+// SetInfo sets an info pair, or removes it when value is empty. It never writes to a slice that a copy of o shares.
+func (o *Operation) SetInfo(name, value string) {
+	o.Info = slices.DeleteFunc(slices.Clone(o.Info), func(info Info) bool { return info.Name == name })
+	if value != "" {
+		o.Info = append(o.Info, Info{Name: name, Value: value})
+	}
+}
+
+// AllSources returns the sources that the operation names, if any.
+func (s *SyncOperation) AllSources() []Source { return oneOrMany(s.Source, s.Sources) }
+
+// AllRevisions returns the revisions that the operation names, if any.
+func (s *SyncOperation) AllRevisions() []string { return revisions(s.Revision, s.Revisions) }
+
+// AllSources returns the sources that were synced.
+func (r *SyncResult) AllSources() []Source { return oneOrMany(r.Source, r.Sources) }
+
+// AllRevisions returns the revision of each source that was synced.
+func (r *SyncResult) AllRevisions() []string { return revisions(r.Revision, r.Revisions) }

@@ -1,0 +1,70 @@
+// Package manifest is one rendered object, and what its annotations ask of a sync.
+// A Manifest keeps its content as JSON, a fifth the size of a decoded map, and is never changed once made.
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"headway/syncer/model"
+)
+
+// Manifest is a desired object. Ref.Name is empty when it has only a GenerateName.
+type Manifest struct {
+	Ref          model.Ref
+	Version      string
+	GenerateName string
+	Annotations  Annotations
+	// Origin is where it came from, such as "base/web.yaml:12", when that is known.
+	Origin string
+	// JSON has its keys sorted, so equal objects have equal bytes.
+	JSON []byte
+}
+
+// New encodes obj, which must have an apiVersion, a kind and a name or generateName.
+func New(obj *unstructured.Unstructured, origin string) (*Manifest, error) {
+	gvk := obj.GroupVersionKind()
+	if gvk.Version == "" || gvk.Kind == "" {
+		return nil, errors.New("an object has no valid apiVersion and kind")
+	}
+	if obj.GetName() == "" && obj.GetGenerateName() == "" {
+		return nil, fmt.Errorf("a %s has no metadata.name", gvk.Kind)
+	}
+	data, err := json.Marshal(obj.Object)
+	if err != nil {
+		return nil, fmt.Errorf("encode %s: %w", RefOf(obj), err)
+	}
+	return &Manifest{
+		Ref:          RefOf(obj),
+		Version:      gvk.Version,
+		GenerateName: obj.GetGenerateName(),
+		Annotations:  AnnotationsOf(obj),
+		Origin:       origin,
+		JSON:         data,
+	}, nil
+}
+
+// GroupVersionKind returns the kind at the version that the manifest is written in.
+func (m *Manifest) GroupVersionKind() schema.GroupVersionKind {
+	return m.Ref.GroupKind().WithVersion(m.Version)
+}
+
+// Object returns a copy that the caller may change.
+func (m *Manifest) Object() *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{}
+	if err := kjson.Unmarshal(m.JSON, &obj.Object); err != nil {
+		panic(fmt.Sprintf("manifest %s does not hold the JSON that New made: %v", m.Ref, err))
+	}
+	return obj
+}
+
+// RefOf returns the identity of obj.
+func RefOf(obj *unstructured.Unstructured) model.Ref {
+	gvk := obj.GroupVersionKind()
+	return model.Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}

@@ -1,0 +1,77 @@
+package model
+
+import "headway/syncer/api"
+
+// SyncRequest asks for a sync or a rollback, or for the preview of one.
+type SyncRequest struct {
+	Actor string
+	// Sync is the operation. The app's own options are used when its SyncOptions are nil.
+	Sync api.SyncOperation
+	// Retry is the app's own when nil.
+	Retry *api.Retry
+	Info  []api.Info
+	// Rollback is the id of the history entry to go back to.
+	Rollback *int64
+	// Recreate lists objects to delete and create anew. A StatefulSet keeps its pods.
+	Recreate []Ref
+	// Anyway defers preflight to each wave, and does not wait for other apps.
+	Anyway bool
+	// Digest is that of the Preview that the person saw, if any.
+	Digest string
+}
+
+// DeleteRequest asks for a deletion, changes one that has begun, or previews one.
+type DeleteRequest struct {
+	Actor string
+	// Resource, when set, is the one object of the app to delete in place of the app.
+	Resource Ref
+	// KeepResources deletes the app alone.
+	KeepResources bool
+	// Background deletes each object without waiting for its children.
+	Background bool
+	// Force deletes in the background, in no order and with no hooks, and ends even if the cluster is unreachable.
+	Force bool
+	// RemoveFinalizers, with Force, also removes the finalizers that block.
+	RemoveFinalizers bool
+}
+
+// ActionRequest runs one of a Detail's Actions.
+type ActionRequest struct {
+	Actor  string
+	Ref    Ref
+	Action ResourceAction
+	// Replicas is for ActionScale.
+	Replicas int32
+}
+
+// ResourceAction is a change to a live workload, under Argo CD's name for it.
+type ResourceAction string
+
+// The resource actions.
+const (
+	ActionRestart   ResourceAction = "restart"
+	ActionScale     ResourceAction = "scale"
+	ActionPause     ResourceAction = "pause"
+	ActionSuspend   ResourceAction = "suspend"
+	ActionResume    ResourceAction = "resume"
+	ActionCreateJob ResourceAction = "create-job"
+)
+
+// LogRequest picks the log of one container.
+type LogRequest struct {
+	Pod Ref
+	// Container is the pod's default one when empty.
+	Container    string
+	Previous     bool
+	Follow       bool
+	Timestamps   bool
+	TailLines    int64
+	SinceSeconds int64
+}
+
+// NewRepository is a repository to add. It holds credentials, and only ever goes into the engine.
+type NewRepository struct {
+	URL, Type, Name, Project          string
+	Username, Password, SSHPrivateKey string
+	EnableOCI                         bool
+}
