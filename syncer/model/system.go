@@ -60,6 +60,14 @@ type Contact struct {
 	NextTry time.Time `json:"nextTry,omitzero"`
 }
 
+// Fail records a failed call. Since stays at the first of a run of failures.
+func (c *Contact) Fail(err error, nextTry time.Time) {
+	if c.Error == "" {
+		c.Since = time.Now()
+	}
+	c.Error, c.NextTry = err.Error(), nextTry
+}
+
 // Repository is one that is configured or in use.
 type Repository struct {
 	Contact

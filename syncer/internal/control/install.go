@@ -1,0 +1,80 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/yaml"
+
+	"headway/syncer/api"
+)
+
+// Install creates the CRDs and the default project where they are absent. It changes none that it finds.
+func (c *Client) Install(ctx context.Context, gate Gate, namespace string) error {
+	files, err := fs.Glob(api.CRDs, "crds/*.yaml")
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := c.installCRD(ctx, gate, namespace, file); err != nil {
+			return err
+		}
+	}
+	key := Key{Projects, namespace, api.DefaultProject}
+	if _, err := c.Get(ctx, key); !apierrors.IsNotFound(err) {
+		return err
+	}
+	if _, err := c.Create(ctx, gate, Projects, defaultProject(namespace)); err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create the default project: %w", err)
+	}
+	return nil
+}
+
+// installCRD goes by whether the kind is served, so that Headway needs no right to CRDs where they exist.
+func (c *Client) installCRD(ctx context.Context, gate Gate, namespace, file string) error {
+	text, err := api.CRDs.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	crd := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal(text, crd); err != nil {
+		return err
+	}
+	resource := api.GroupVersion.WithResource(schema.ParseGroupResource(crd.GetName()).Resource)
+	served := func(ctx context.Context) (bool, error) {
+		_, err := c.dynamic.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})
+		if apierrors.IsNotFound(err) {
+			return false, nil
+		}
+		return err == nil, err
+	}
+	if ok, err := served(ctx); ok || err != nil {
+		return err
+	}
+	if _, err := c.Create(ctx, gate, crds, crd); err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create the CRD %s: %w", crd.GetName(), err)
+	}
+	if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, callTimeout, true, served); err != nil {
+		return fmt.Errorf("wait for %s to be served: %w", crd.GetName(), err)
+	}
+	return nil
+}
+
+func defaultProject(namespace string) *api.AppProject {
+	return &api.AppProject{
+		TypeMeta:   metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: api.AppProjectKind.Kind},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: api.DefaultProject},
+		Spec: api.ProjectSpec{
+			SourceRepos:              []string{"*"},
+			Destinations:             []api.Destination{{Server: "*", Namespace: "*"}},
+			ClusterResourceWhitelist: []api.KindPattern{{Group: "*", Kind: "*"}},
+		},
+	}
+}
