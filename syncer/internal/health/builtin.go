@@ -1,0 +1,144 @@
+package health
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+)
+
+// builtIn holds the rules for Kubernetes' own kinds. Each holds a wave.
+var builtIn = map[schema.GroupKind]rule{
+	{Group: "apps", Kind: "Deployment"}:                               deployment,
+	{Group: "apps", Kind: "StatefulSet"}:                              observed(statefulSet),
+	{Group: "apps", Kind: "DaemonSet"}:                                observed(daemonSet),
+	{Group: "apps", Kind: "ReplicaSet"}:                               observed(replicaSet),
+	{Group: "batch", Kind: "Job"}:                                     job,
+	{Group: "batch", Kind: "CronJob"}:                                 cronJob,
+	{Kind: "Pod"}:                                                     pod,
+	{Kind: "Service"}:                                                 service,
+	{Kind: "PersistentVolumeClaim"}:                                   claim,
+	{Group: "networking.k8s.io", Kind: "Ingress"}:                     loadBalancer,
+	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}:           autoscaler,
+	{Group: "policy", Kind: "PodDisruptionBudget"}:                    disruptionBudget,
+	{Group: "apiregistration.k8s.io", Kind: "APIService"}:             apiService,
+	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: definition,
+}
+
+func service(obj fields) model.Health {
+	if kind := cmp.Or(obj.text("spec", "type"), "ClusterIP"); kind != "LoadBalancer" {
+		return healthy("of type %s", kind)
+	}
+	return loadBalancer(obj)
+}
+
+func loadBalancer(obj fields) model.Health {
+	if len(obj.list("status", "loadBalancer", "ingress")) == 0 {
+		return progressing("has no load balancer address yet")
+	}
+	return healthy("has the address %s", cmp.Or(address(obj), "of its load balancer"))
+}
+
+func address(obj fields) string {
+	for _, entry := range obj.list("status", "loadBalancer", "ingress") {
+		if address := cmp.Or(entry.text("hostname"), entry.text("ip")); address != "" {
+			return address
+		}
+	}
+	return ""
+}
+
+func claim(obj fields) model.Health {
+	switch phase := obj.text("status", "phase"); phase {
+	case "Bound":
+		return healthy("bound to volume %s", obj.text("spec", "volumeName"))
+	case "Pending":
+		return progressing("waits for a volume of %s", obj.text("spec", "resources", "requests", "storage"))
+	case "Lost":
+		return degraded("has lost its volume %s", obj.text("spec", "volumeName"))
+	default:
+		return unknownPhase(phase)
+	}
+}
+
+var scalingFailures = []string{
+	"FailedGetScale", "FailedUpdateScale", "FailedGetResourceMetric", "FailedGetObjectMetric",
+	"FailedGetPodsMetric", "FailedGetExternalMetric", "FailedComputeMetricsReplicas", "InvalidSelector",
+}
+
+func autoscaler(obj fields) model.Health {
+	status := obj.at("status")
+	// Version v1 of the kind keeps its conditions in an annotation.
+	var conditions []any
+	if json.Unmarshal([]byte(obj.annotation("autoscaling.alpha.kubernetes.io/conditions")), &conditions) == nil {
+		status = fields{"conditions": conditions}
+	}
+	able := status.ownCondition("AbleToScale")
+	for _, c := range []condition{able, status.ownCondition("ScalingActive")} {
+		if slices.Contains(scalingFailures, c.reason) {
+			return c.as(api.Degraded)
+		}
+	}
+	if able.isTrue() || status.ownCondition("ScalingLimited").isTrue() {
+		return healthy("%d replicas, %d wanted", obj.number("status", "currentReplicas"), obj.number("status", "desiredReplicas"))
+	}
+	return progressing("has not read its target's scale yet")
+}
+
+func disruptionBudget(obj fields) model.Health {
+	status := obj.at("status")
+	conditions := status.list("conditions")
+	if len(conditions) == 0 {
+		return noStatus
+	}
+	for _, entry := range conditions {
+		if c := entry.asCondition(); c.isFalse() && c.reason != "InsufficientPods" {
+			return c.as(api.Degraded)
+		}
+	}
+	return healthy("%d of %d pods healthy, %d may be disrupted",
+		status.number("currentHealthy"), status.number("expectedPods"), status.number("disruptionsAllowed"))
+}
+
+func apiService(obj fields) model.Health {
+	switch available := obj.condition("Available"); {
+	case available.isTrue():
+		return available.as(api.Healthy)
+	case available.present():
+		return available.as(api.Progressing)
+	}
+	return noStatus
+}
+
+func definition(obj fields) model.Health {
+	names, structure, established := obj.condition("NamesAccepted"), obj.condition("NonStructuralSchema"), obj.condition("Established")
+	switch terminating := obj.condition("Terminating"); {
+	case terminating.isTrue():
+		return terminating.as(api.Progressing)
+	case names.isFalse():
+		return names.as(api.Degraded)
+	case structure.isTrue():
+		return structure.as(api.Degraded)
+	case established.isTrue():
+		return healthy("established")
+	case established.present() && established.reason != "Installing":
+		return established.as(api.Degraded)
+	}
+	return progressing("is being installed")
+}
+
+// application repeats what a child app says of itself.
+func application(obj fields) model.Health {
+	health := obj.at("status", "health")
+	status := api.HealthCode(health.text("status"))
+	if !valid(status) {
+		return model.Health{}
+	}
+	return model.Health{Status: status, Message: cmp.Or(health.text("message"), "the app is "+string(status))}
+}
+
+func valid(status api.HealthCode) bool { return status == api.Healthy || status.WorseThan(api.Healthy) }

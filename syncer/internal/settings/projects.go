@@ -1,0 +1,104 @@
+package settings
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"headway/syncer/api"
+)
+
+// Project returns a project, with what its global projects and its own repository and cluster Secrets add.
+// The default project exists even when the cluster has none. The caller must not change the result.
+func (s *Snapshot) Project(name string) (*api.AppProject, bool) {
+	project, ok := s.projects[name]
+	return project, ok
+}
+
+// DefaultProject returns the project "default" as it is before anyone has edited it: it allows everything.
+func DefaultProject(namespace string) *api.AppProject {
+	return &api.AppProject{
+		TypeMeta:   metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: api.AppProjectKind.Kind},
+		ObjectMeta: metav1.ObjectMeta{Name: api.DefaultProject, Namespace: namespace},
+		Spec: api.ProjectSpec{
+			SourceRepos:              []string{"*"},
+			Destinations:             []api.Destination{{Server: "*", Namespace: "*"}},
+			ClusterResourceWhitelist: []api.KindPattern{{Group: "*", Kind: "*"}},
+		},
+	}
+}
+
+func (s *Snapshot) readProjects(projects []*api.AppProject, cm configMap) {
+	written := map[string]*api.AppProject{api.DefaultProject: DefaultProject("")}
+	for _, project := range projects {
+		written[project.Name] = project
+	}
+	s.projects = map[string]*api.AppProject{}
+	for name, project := range written {
+		s.projects[name] = project.DeepCopy()
+	}
+	s.addScopedSecrets()
+	s.addGlobalProjects(written, cm)
+}
+
+// addScopedSecrets lets a project use the repositories and clusters whose Secrets name it.
+func (s *Snapshot) addScopedSecrets() {
+	for _, repo := range s.Repositories {
+		if project, ok := s.projects[repo.Project]; ok {
+			project.Spec.SourceRepos = append(project.Spec.SourceRepos, repo.URL)
+		}
+	}
+	for _, cluster := range s.Clusters {
+		project, ok := s.projects[cluster.Project]
+		if !ok {
+			continue
+		}
+		namespaces := cluster.Namespaces
+		if len(namespaces) == 0 {
+			namespaces = []string{"*"}
+		}
+		for _, namespace := range namespaces {
+			project.Spec.Destinations = append(project.Spec.Destinations, api.Destination{Server: cluster.Server, Namespace: namespace})
+		}
+	}
+}
+
+func (s *Snapshot) addGlobalProjects(written map[string]*api.AppProject, cm configMap) {
+	const key = "globalProjects"
+	var entries []struct {
+		ProjectName   string               `json:"projectName"`
+		LabelSelector metav1.LabelSelector `json:"labelSelector"`
+	}
+	if !cm.decode(key, &entries, s.unsafe) {
+		return
+	}
+	for _, entry := range entries {
+		selector, err := metav1.LabelSelectorAsSelector(&entry.LabelSelector)
+		if err != nil {
+			s.unsafe(keyError(key, err))
+			continue
+		}
+		global, ok := written[entry.ProjectName]
+		if !ok { // Not unsafe: one of the apps may be what creates it.
+			s.problem(keyError(key, fmt.Errorf("project %q does not exist", entry.ProjectName)))
+			continue
+		}
+		for name, project := range s.projects {
+			if name != global.Name && selector.Matches(labels.Set(project.Labels)) {
+				inheritRules(&project.Spec, &global.Spec)
+			}
+		}
+	}
+}
+
+func inheritRules(spec, global *api.ProjectSpec) {
+	spec.SourceRepos = append(spec.SourceRepos, global.SourceRepos...)
+	spec.Destinations = append(spec.Destinations, global.Destinations...)
+	spec.DestinationServiceAccounts = append(spec.DestinationServiceAccounts, global.DestinationServiceAccounts...)
+	spec.ClusterResourceWhitelist = append(spec.ClusterResourceWhitelist, global.ClusterResourceWhitelist...)
+	spec.ClusterResourceBlacklist = append(spec.ClusterResourceBlacklist, global.ClusterResourceBlacklist...)
+	spec.NamespaceResourceWhitelist = append(spec.NamespaceResourceWhitelist, global.NamespaceResourceWhitelist...)
+	spec.NamespaceResourceBlacklist = append(spec.NamespaceResourceBlacklist, global.NamespaceResourceBlacklist...)
+	spec.SyncWindows = append(spec.SyncWindows, global.SyncWindows...)
+}

@@ -1,0 +1,154 @@
+// Package settings turns Argo CD's ConfigMaps, Secrets and projects into one typed snapshot.
+// It does no I/O. A bad key or Secret is listed as a problem, and only what depends on it fails.
+package settings
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/health"
+	"headway/syncer/model"
+)
+
+// The objects that settings are read from, by name or by label.
+const (
+	ConfigName     = "argocd-cm"
+	RBACName       = "argocd-rbac-cm"
+	KnownHostsName = "argocd-ssh-known-hosts-cm"
+	TLSCertsName   = "argocd-tls-certs-cm"
+	SecretName     = "argocd-secret"
+
+	LabelSecretType = "argocd.argoproj.io/secret-type"
+	LabelPartOf     = "app.kubernetes.io/part-of"
+)
+
+// Input is the content of the control namespace. Objects that are no settings are passed over.
+type Input struct {
+	Namespace  string
+	ConfigMaps []*corev1.ConfigMap
+	Secrets    []*corev1.Secret
+	Projects   []*api.AppProject
+}
+
+// Snapshot is the settings at one moment. It is never changed once made.
+type Snapshot struct {
+	// Problems name each key or Secret that cannot be used. They hold no secret values.
+	Problems []string
+	// Unsafe is set when a key that says what apps own or may touch cannot be read. No app may be synced or pruned then.
+	Unsafe error
+
+	// Poll is zero when polling is switched off.
+	Poll, PollJitter time.Duration
+	Tracking         Tracking
+	Compare          CompareOptions
+	// IgnoreDifferences have globs in Group and Kind.
+	IgnoreDifferences     []api.IgnoreDifference
+	Health                *health.Rules
+	KustomizeBuildOptions string
+	HelmValueSchemes      []string
+	KnownHosts            []byte
+	// TLSCerts holds PEM certificates by host name.
+	TLSCerts    map[string][]byte
+	Impersonate bool
+	// Repositories are those with a Secret of their own, without what a template adds.
+	Repositories []Repository
+	// Clusters include the local one, unless it is disabled.
+	Clusters []Cluster
+	Access   *model.Access
+	// Digest changes when anything that affects a comparison does.
+	Digest string
+
+	templates              []Repository
+	exclusions, inclusions []filter
+	projects               map[string]*api.AppProject
+}
+
+// Parse reads the settings. An empty Input gives the defaults.
+func Parse(in Input) *Snapshot {
+	config := configData(in, ConfigName)
+	s := &Snapshot{
+		KnownHosts: []byte(configData(in, KnownHostsName)["ssh_known_hosts"]),
+		TLSCerts:   map[string][]byte{},
+		Access:     access(in),
+	}
+	for host, pem := range configData(in, TLSCertsName) {
+		s.TLSCerts[host] = []byte(pem)
+	}
+	cm := configMap{data: config, snapshot: s}
+	s.readConfig(cm)
+	s.readCustomizations(cm)
+	s.readSecrets(in.Secrets, cm.flag("cluster.inClusterEnabled", true, s.unsafe))
+	s.readProjects(in.Projects, cm)
+	s.Digest = digest(s.Tracking, s.Compare, s.IgnoreDifferences, s.exclusions, s.inclusions, s.Health.Digest())
+	return s
+}
+
+func configData(in Input, name string) map[string]string {
+	for _, cm := range in.ConfigMaps {
+		if cm.Name == name {
+			return cm.Data
+		}
+	}
+	return nil
+}
+
+func access(in Input) *model.Access {
+	a := &model.Access{
+		Config:    configData(in, ConfigName),
+		RBAC:      configData(in, RBACName),
+		Referable: map[string]map[string][]byte{},
+		Projects: slices.SortedFunc(slices.Values(in.Projects), func(a, b *api.AppProject) int {
+			return cmp.Compare(a.Name, b.Name)
+		}),
+	}
+	for _, secret := range in.Secrets {
+		if secret.Name == SecretName {
+			a.Secret = secret.Data
+		}
+		if secret.Labels[LabelPartOf] == "argocd" {
+			a.Referable[secret.Name] = secret.Data
+		}
+	}
+	return a
+}
+
+func (s *Snapshot) readSecrets(secrets []*corev1.Secret, localEnabled bool) {
+	// In order of name, so that of two Secrets for one URL the same one always wins.
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b *corev1.Secret) int { return cmp.Compare(a.Name, b.Name) }) {
+		switch secret.Labels[LabelSecretType] {
+		case "repository":
+			s.Repositories = s.appendRepository(s.Repositories, secret)
+		case "repo-creds":
+			s.templates = s.appendRepository(s.templates, secret)
+		case "cluster":
+			s.addCluster(secret)
+		}
+	}
+	s.settleLocalCluster(localEnabled)
+}
+
+func (s *Snapshot) problem(err error) { s.Problems = append(s.Problems, err.Error()) }
+
+func (s *Snapshot) unsafe(err error) {
+	s.problem(err)
+	if s.Unsafe == nil {
+		s.Unsafe = &model.Fault{Subject: "settings", Err: fmt.Errorf("%w. No app is synced until this is mended", err)}
+	}
+}
+
+func digest(values ...any) string {
+	data, err := json.Marshal(values)
+	if err != nil {
+		panic(fmt.Sprintf("settings hold a value that is not plain data: %v", err))
+	}
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
