@@ -1,0 +1,198 @@
+package api
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Annotations on an ApplicationSet.
+const (
+	// AnnotationSetRefresh runs every generator now, and is then removed.
+	AnnotationSetRefresh = "argocd.argoproj.io/application-set-refresh"
+	// AnnotationMassDeletion is "allow" to turn the guard off, or the code of one held deletion to confirm it.
+	AnnotationMassDeletion = "headway/mass-deletion"
+)
+
+// ApplicationSet makes an Application from a template for each result of its generators.
+//
+// +kubebuilder:resource:path=applicationsets,shortName=appset;appsets
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Apps",type=integer,JSONPath=`.status.resourcesCount`
+// +kubebuilder:printcolumn:name="Health",type=string,JSONPath=`.status.health.status`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type ApplicationSet struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec SetSpec `json:"spec"`
+	// +optional
+	Status SetStatus `json:"status,omitzero"`
+}
+
+// SetSpec says which apps to make, and how far they are kept so.
+type SetSpec struct {
+	// Generators are checked when they run, so that one Headway lacks is refused by name rather than pruned.
+	Generators []JSON      `json:"generators"`
+	Template   SetTemplate `json:"template"`
+	// TemplatePatch is rendered as one text, read as YAML and merged into each app.
+	TemplatePatch     string   `json:"templatePatch,omitempty"`
+	GoTemplate        bool     `json:"goTemplate,omitempty"`
+	GoTemplateOptions []string `json:"goTemplateOptions,omitempty"`
+	// +optional
+	SyncPolicy SetSyncPolicy `json:"syncPolicy,omitzero"`
+	// +optional
+	Strategy SetStrategy `json:"strategy,omitzero"`
+	// +optional
+	PreservedFields              PreservedFields       `json:"preservedFields,omitzero"`
+	IgnoreApplicationDifferences []IgnoreAppDifference `json:"ignoreApplicationDifferences,omitempty"`
+	// ApplyNestedSelectors has no effect: selectors apply at every depth.
+	ApplyNestedSelectors bool `json:"applyNestedSelectors,omitempty"`
+}
+
+// SetTemplate is an Application whose strings may hold parameters.
+type SetTemplate struct {
+	Metadata TemplateMetadata `json:"metadata"`
+	Spec     ApplicationSpec  `json:"spec"`
+}
+
+// TemplateMetadata is the metadata that a set gives its apps.
+type TemplateMetadata struct {
+	Name string `json:"name,omitempty"`
+	// Namespace has no effect: apps are made in the namespace of their set.
+	Namespace   string            `json:"namespace,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	Finalizers  []string          `json:"finalizers,omitempty"`
+}
+
+// SetSyncPolicy limits what a set does to its apps.
+type SetSyncPolicy struct {
+	// PreserveResourcesOnDeletion leaves the resources finalizer off the apps.
+	PreserveResourcesOnDeletion bool `json:"preserveResourcesOnDeletion,omitempty"`
+	// +kubebuilder:validation:Enum=create-only;create-update;create-delete;sync
+	ApplicationsSync string `json:"applicationsSync,omitempty"`
+}
+
+// Updates reports whether the set may change an app that exists.
+func (p SetSyncPolicy) Updates() bool {
+	return p.ApplicationsSync != "create-only" && p.ApplicationsSync != "create-delete"
+}
+
+// Deletes reports whether the set may delete an app.
+func (p SetSyncPolicy) Deletes() bool {
+	return p.ApplicationsSync != "create-only" && p.ApplicationsSync != "create-update"
+}
+
+// SetStrategy is the order in which a set's apps are synced and deleted.
+type SetStrategy struct {
+	// Type is AllAtOnce, the default, or RollingSync.
+	Type string `json:"type,omitempty"`
+	// +optional
+	RollingSync RollingSync `json:"rollingSync,omitzero"`
+	// DeletionOrder is AllAtOnce, the default, or Reverse.
+	DeletionOrder string `json:"deletionOrder,omitempty"`
+}
+
+// Rolling reports whether the set starts its apps' syncs, step by step.
+func (s *SetStrategy) Rolling() bool { return s.Type == "RollingSync" }
+
+// RollingSync lists the steps of a rollout.
+type RollingSync struct {
+	Steps []RolloutStep `json:"steps,omitempty"`
+}
+
+// RolloutStep picks apps by their labels.
+type RolloutStep struct {
+	MatchExpressions []MatchExpression `json:"matchExpressions,omitempty"`
+	// MaxUpdate is how many of the step's apps update at a time, as a count or a percentage. The default is all.
+	MaxUpdate *intstr.IntOrString `json:"maxUpdate,omitempty"`
+}
+
+// MatchExpression tests a label with the operator In or NotIn.
+type MatchExpression struct {
+	Key      string   `json:"key,omitempty"`
+	Operator string   `json:"operator,omitempty"`
+	Values   []string `json:"values,omitempty"`
+}
+
+// PreservedFields are keys that a set leaves as it finds them on an app.
+type PreservedFields struct {
+	Annotations []string `json:"annotations,omitempty"`
+	Labels      []string `json:"labels,omitempty"`
+}
+
+// IgnoreAppDifference names fields that a set does not update, on one app or, without a Name, on all.
+type IgnoreAppDifference struct {
+	Name              string   `json:"name,omitempty"`
+	JSONPointers      []string `json:"jsonPointers,omitempty"`
+	JQPathExpressions []string `json:"jqPathExpressions,omitempty"`
+}
+
+// SetStatus is what the controller last saw and did.
+type SetStatus struct {
+	Conditions []SetCondition `json:"conditions,omitempty"`
+	// ApplicationStatus is each app's place in a rollout.
+	ApplicationStatus []RolloutStatus `json:"applicationStatus,omitempty"`
+	// Resources are the set's apps. The list is cut when ResourcesCount is larger.
+	Resources      []ResourceStatus `json:"resources,omitempty"`
+	ResourcesCount int64            `json:"resourcesCount,omitempty"`
+	// +optional
+	Health HealthStatus `json:"health,omitzero"`
+}
+
+// SetConditionType names something that is true or false of a set.
+type SetConditionType string
+
+// Argo CD's condition types, and then Headway's own.
+const (
+	ErrorOccurred        SetConditionType = "ErrorOccurred"
+	ParametersGenerated  SetConditionType = "ParametersGenerated"
+	ResourcesUpToDate    SetConditionType = "ResourcesUpToDate"
+	RolloutProgressing   SetConditionType = "RolloutProgressing"
+	InvalidRolloutConfig SetConditionType = "InvalidRolloutConfig"
+	// DeletionHeld is present while a mass deletion waits for a person.
+	DeletionHeld SetConditionType = "DeletionHeld"
+	// WaitingForDeletion is present while an app of the set is being deleted, and says what that waits for.
+	WaitingForDeletion SetConditionType = "WaitingForDeletion"
+)
+
+// SetCondition is one verdict on a set.
+type SetCondition struct {
+	Type               SetConditionType       `json:"type"`
+	Status             metav1.ConditionStatus `json:"status"`
+	Reason             string                 `json:"reason"`
+	Message            string                 `json:"message"`
+	LastTransitionTime *metav1.Time           `json:"lastTransitionTime,omitempty"`
+}
+
+// Condition returns the condition of this type, or an empty one.
+func (s *SetStatus) Condition(kind SetConditionType) SetCondition {
+	for _, condition := range s.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return SetCondition{}
+}
+
+// RolloutCode is how far an app has come in a rollout.
+type RolloutCode string
+
+// The rollout codes. Pending is an app whose sync was asked for and has not begun.
+const (
+	RolloutWaiting RolloutCode = "Waiting"
+	RolloutPending RolloutCode = "Pending"
+	RolloutRunning RolloutCode = "Progressing"
+	RolloutHealthy RolloutCode = "Healthy"
+)
+
+// RolloutStatus is one app's place in a rollout.
+type RolloutStatus struct {
+	Application string      `json:"application"`
+	Status      RolloutCode `json:"status"`
+	// Step counts from "1", and is "-1" for an app in no step.
+	Step               string       `json:"step"`
+	Message            string       `json:"message"`
+	TargetRevisions    []string     `json:"targetRevisions"`
+	LastTransitionTime *metav1.Time `json:"lastTransitionTime,omitempty"`
+}
