@@ -40,6 +40,8 @@ const (
 	AnnotationManaged = "headway/managed"
 	// AnnotationPaused holds auto-sync until it is removed. Its value is who paused it.
 	AnnotationPaused = "headway/paused"
+	// AnnotationRolledBack holds auto-sync while the app's target is still at these revisions.
+	AnnotationRolledBack = "headway/rolled-back-from"
 	// AnnotationDeletion carries a person's choices to a deletion, so that they survive a restart.
 	AnnotationDeletion = "headway/deletion"
 )

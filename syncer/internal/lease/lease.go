@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -33,8 +34,6 @@ const (
 	callLimit  = 7 * time.Second
 )
 
-var errNotTried = errors.New("the Lease has not been asked for yet")
-
 // Lease is this process's claim. Its methods are safe for concurrent use.
 type Lease struct {
 	client   *control.Client
@@ -42,6 +41,8 @@ type Lease struct {
 	identity string
 	gate     control.Gate
 	nudge    chan struct{}
+
+	attempted atomic.Bool
 
 	// seen is the version that another holder last wrote, and seenAt is when it was first read, by this clock.
 	seen   string
@@ -56,7 +57,10 @@ type Lease struct {
 // New returns a Lease that is sought while gate allows. A process with the holder's identity reclaims it at once.
 func New(client *control.Client, namespace, identity string, gate control.Gate) *Lease {
 	key := control.Key{Resource: control.Leases, Namespace: namespace, Name: name}
-	return &Lease{client: client, key: key, identity: identity, gate: gate, nudge: make(chan struct{}, 1), reason: errNotTried}
+	return &Lease{
+		client: client, key: key, identity: identity, gate: gate, nudge: make(chan struct{}, 1),
+		reason: errors.New("the Lease has not been asked for yet"),
+	}
 }
 
 // Held returns nil while this process may write, and otherwise why not.
@@ -72,8 +76,8 @@ func (l *Lease) Held() error {
 	return l.reason
 }
 
-// Tried reports whether the first try has ended, either way.
-func (l *Lease) Tried() bool { return !errors.Is(l.Held(), errNotTried) }
+// Attempted reports whether the last try got past the gate and asked the API server, whatever the answer.
+func (l *Lease) Attempted() bool { return l.attempted.Load() }
 
 // Nudge makes Run try now, as the gate may have changed.
 func (l *Lease) Nudge() {
@@ -117,6 +121,7 @@ func (e heldError) Error() string { return "this is a standby: " + e.holder + " 
 func (l *Lease) try(ctx context.Context) (pause time.Duration) {
 	began := time.Now()
 	refusal := l.gate()
+	defer l.attempted.Store(refusal == nil)
 	if refusal == nil {
 		refusal = l.claim(ctx)
 		if _, standby := errors.AsType[heldError](refusal); refusal != nil && !standby {
