@@ -1,0 +1,69 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"strconv"
+	"time"
+)
+
+// AuditEntry is one thing that a person or a token did, or tried to do.
+type AuditEntry struct {
+	// ID is given by the store, and grows with time.
+	ID    int64     `json:"id"`
+	Time  time.Time `json:"time"`
+	Actor string    `json:"actor"`
+	// Address is the IP address that the request came from.
+	Address string `json:"address,omitempty"`
+	// Action is a short name, such as "sync" or "sign-in".
+	Action string `json:"action"`
+	// App is the ID of the app that it was done to, if any.
+	App    string `json:"app,omitempty"`
+	Detail string `json:"detail,omitempty"`
+	// Error is why it was refused or failed.
+	Error string `json:"error,omitempty"`
+}
+
+// AuditFilter picks a page of the audit trail. An empty field matches all.
+type AuditFilter struct {
+	Actor, Action, App string
+	// Before is the ID of the last entry of the page before.
+	Before int64
+	// Limit is the size of the page, 50 by default.
+	Limit int
+}
+
+// AddAudit appends to the audit trail.
+func (s *Store) AddAudit(ctx context.Context, e AuditEntry) error {
+	return s.exec(ctx, `INSERT INTO audit (time, actor, address, action, app, detail, error) VALUES (?, ?, ?, ?, ?, ?, ?)`,
+		e.Time.UnixMicro(), e.Actor, e.Address, e.Action, e.App, e.Detail, e.Error)
+}
+
+// Audit returns a page of the audit trail, newest first.
+func (s *Store) Audit(ctx context.Context, f AuditFilter) ([]AuditEntry, error) {
+	var where conditions
+	where.add("actor = ?", f.Actor)
+	where.add("action = ?", f.Action)
+	where.add("app = ?", f.App)
+	if f.Before != 0 {
+		where.add("id < ?", strconv.FormatInt(f.Before, 10))
+	}
+	query := `SELECT id, time, actor, address, action, app, detail, error FROM audit` + where.String() + ` ORDER BY id DESC`
+
+	var entries []AuditEntry
+	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		return eachRow(ctx, tx, query, where.args, func(row *sql.Rows) (bool, error) {
+			var e AuditEntry
+			var micros int64
+			err := row.Scan(&e.ID, &micros, &e.Actor, &e.Address, &e.Action, &e.App, &e.Detail, &e.Error)
+			e.Time = time.UnixMicro(micros).UTC()
+			entries = append(entries, e)
+			return len(entries) < cmp.Or(f.Limit, defaultLimit), err
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return entries, nil
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"maps"
+	"time"
+)
+
+// How long entries are kept.
+const (
+	operationAge = 90 * 24 * time.Hour
+	auditAge     = 365 * 24 * time.Hour
+	// An app keeps its newest operations however old, and one that flaps does not fill the disk.
+	fewestPerApp, mostPerApp = 10, 1000
+	// expiryBatch keeps each transaction short, as live writes wait behind it.
+	expiryBatch = 50
+)
+
+// Run expires old entries each hour until ctx ends. The rest of the store works without it.
+func (s *Store) Run(ctx context.Context) error {
+	for {
+		if err := s.expire(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			slog.WarnContext(ctx, "old history could not be removed", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Hour):
+		}
+	}
+}
+
+func (s *Store) expire(ctx context.Context, now time.Time) error {
+	s.mu.Lock()
+	maps.DeleteFunc(s.revoked, func(_ string, expires time.Time) bool { return expires.Before(now) })
+	s.mu.Unlock()
+	if err := s.exec(ctx, `DELETE FROM revoked_sessions WHERE expires_at < ?`, now.UnixMicro()); err != nil {
+		return err
+	}
+	if err := s.exec(ctx, `DELETE FROM audit WHERE time < ?`, now.Add(-auditAge).UnixMicro()); err != nil {
+		return err
+	}
+	expired, err := s.expiredOperations(ctx, now)
+	for ; err == nil && len(expired) > 0; expired = expired[min(expiryBatch, len(expired)):] {
+		err = s.deleteOperations(ctx, expired[:min(expiryBatch, len(expired))])
+	}
+	return err
+}
+
+func (s *Store) expiredOperations(ctx context.Context, now time.Time) ([]int64, error) {
+	const query = `
+		SELECT number FROM (
+			SELECT rowid AS number, started_at, row_number() OVER (PARTITION BY app ORDER BY started_at DESC) AS place
+			FROM operations)
+		WHERE place > ? OR (place > ? AND started_at < ?)`
+	args := []any{mostPerApp, fewestPerApp, now.Add(-operationAge).UnixMicro()}
+	var expired []int64
+	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		return eachRow(ctx, tx, query, args, func(row *sql.Rows) (bool, error) {
+			var number int64
+			err := row.Scan(&number)
+			expired = append(expired, number)
+			return true, err
+		})
+	})
+	return expired, err
+}
+
+func (s *Store) deleteOperations(ctx context.Context, rows []int64) error {
+	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		for _, row := range rows {
+			if _, err := tx.ExecContext(ctx, `DELETE FROM operations WHERE rowid = ?`, row); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

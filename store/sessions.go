@@ -1,0 +1,41 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// Revoke ends a session that would last until expires. If it cannot be stored, it still holds until a restart.
+func (s *Store) Revoke(ctx context.Context, session string, expires time.Time) error {
+	s.markRevoked(session, expires)
+	return s.exec(ctx, `INSERT OR REPLACE INTO revoked_sessions (id, expires_at) VALUES (?, ?)`, session, expires.UnixMicro())
+}
+
+// Revoked reports whether a session was revoked. It answers from memory.
+func (s *Store) Revoked(session string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, revoked := s.revoked[session]
+	return revoked
+}
+
+func (s *Store) markRevoked(session string, expires time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.revoked[session] = expires
+}
+
+func (s *Store) loadRevoked(ctx context.Context) error {
+	return transact(ctx, s.reader, func(ctx context.Context, tx *sql.Tx) error {
+		return eachRow(ctx, tx, `SELECT id, expires_at FROM revoked_sessions`, nil, func(row *sql.Rows) (bool, error) {
+			var session string
+			var micros int64
+			if err := row.Scan(&session, &micros); err != nil {
+				return false, err
+			}
+			s.markRevoked(session, time.UnixMicro(micros))
+			return true, nil
+		})
+	})
+}

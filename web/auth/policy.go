@@ -1,0 +1,209 @@
+package auth
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gobwas/glob"
+
+	"headway/syncer/api"
+)
+
+const (
+	roleAdmin     = "role:admin"
+	projectPrefix = "proj:"
+
+	builtInPolicy = `
+		p, role:readonly, *, get, *, allow
+		p, role:admin, *, *, *, allow
+		g, role:admin, role:readonly`
+)
+
+// policy is the RBAC lines of argocd-rbac-cm and of every project, compiled.
+type policy struct {
+	lines map[string][]line
+	// roles lists what each user, group or role is a member of.
+	roles       map[string][]string
+	defaultRole string
+	problems    []string
+}
+
+// line is one "p" line.
+type line struct {
+	resource, action, object matcher
+	deny                     bool
+	// project confines a line that a project's role holds to that project.
+	project string
+}
+
+type (
+	matcher  func(string) bool
+	compiler func(pattern string) (matcher, error)
+)
+
+func compileGlob(pattern string) (matcher, error) {
+	compiled, err := glob.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a glob: %w", pattern, err)
+	}
+	return compiled.Match, nil
+}
+
+func compileRegex(pattern string) (matcher, error) {
+	compiled, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, err
+	}
+	return compiled.MatchString, nil
+}
+
+func matchAll(string) bool { return true }
+
+func parsePolicy(config map[string]string, appProjects []*api.AppProject) *policy {
+	p := &policy{lines: map[string][]line{}, roles: map[string][]string{}, defaultRole: strings.TrimSpace(config["policy.default"])}
+	p.addText("the built-in policy", builtInPolicy, compileGlob)
+	compile := compileGlob
+	if strings.TrimSpace(config["policy.matchMode"]) == "regex" {
+		compile = compileRegex
+	}
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		if strings.HasPrefix(key, "policy.") && strings.HasSuffix(key, ".csv") {
+			p.addText("argocd-rbac-cm "+key, config[key], compile)
+		}
+	}
+	for _, project := range appProjects {
+		for _, role := range project.Spec.Roles {
+			p.addProjectRole(project.Name, role)
+		}
+	}
+	return p
+}
+
+func (p *policy) addText(where, text string, compile compiler) {
+	for number, text := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+		if text = strings.TrimSpace(text); text == "" || text[0] == '#' {
+			continue
+		}
+		fields := splitFields(text)
+		if fields[0] == "g" && len(fields) == 3 {
+			p.roles[fields[1]] = append(p.roles[fields[1]], fields[2])
+		} else if err := p.addLine(fields, "", compile); err != nil {
+			p.problems = append(p.problems, fmt.Sprintf("%s, line %d: %v", where, number+1, err))
+		}
+	}
+}
+
+func (p *policy) addProjectRole(project string, role api.ProjectRole) {
+	subject := projectPrefix + project + ":" + role.Name
+	for _, group := range role.Groups {
+		p.roles[group] = append(p.roles[group], subject)
+	}
+	for _, text := range slices.Concat([]string{"p, " + subject + ", projects, get, *, allow"}, role.Policies) {
+		var err error
+		if fields := splitFields(strings.TrimSpace(text)); len(fields) > 1 && fields[1] != subject {
+			err = fmt.Errorf("the subject must be %s", subject)
+		} else {
+			err = p.addLine(fields, project, compileGlob)
+		}
+		if err != nil {
+			p.problems = append(p.problems, fmt.Sprintf("project %s, role %s, policy %q: %v", project, role.Name, text, err))
+		}
+	}
+}
+
+// splitFields returns at least one field.
+func splitFields(text string) []string {
+	reader := csv.NewReader(strings.NewReader(text))
+	reader.TrimLeadingSpace, reader.LazyQuotes = true, true
+	fields, err := reader.Read()
+	if err != nil {
+		return []string{text}
+	}
+	for i, field := range fields {
+		fields[i] = strings.TrimSpace(field)
+	}
+	return fields
+}
+
+// addLine adds a "p" line. One that cannot be read must not widen anyone's
+// rights, so if it may have been meant to deny, it denies everything.
+func (p *policy) addLine(fields []string, project string, compile compiler) error {
+	parsed, err := parseLine(fields, compile)
+	if err != nil {
+		if len(fields) < 2 || fields[0] == "g" || fields[len(fields)-1] == "allow" {
+			return fmt.Errorf("%w; the line is ignored", err)
+		}
+		parsed = line{resource: matchAll, action: matchAll, object: matchAll, deny: true}
+		err = fmt.Errorf("%w; %s is denied everything until the line is mended", err, fields[1])
+	}
+	parsed.project = project
+	p.lines[fields[1]] = append(p.lines[fields[1]], parsed)
+	return err
+}
+
+func parseLine(fields []string, compile compiler) (line, error) {
+	if len(fields) != 6 || fields[0] != "p" || (fields[5] != "allow" && fields[5] != "deny") {
+		return line{}, errors.New(`expected "p, subject, resource, action, object, allow or deny" or "g, member, role"`)
+	}
+	var matchers [3]matcher
+	for i, pattern := range fields[2:5] {
+		var err error
+		if matchers[i], err = compile(pattern); err != nil {
+			return line{}, err
+		}
+	}
+	return line{resource: matchers[0], action: matchers[1], object: matchers[2], deny: fields[5] == "deny"}, nil
+}
+
+// grant is the lines of one subject and of all its roles.
+type grant []line
+
+// grant gathers the lines of subjects that are judged as one.
+func (p *policy) grant(subjects ...string) grant {
+	var lines grant
+	for i := 0; i < len(subjects); i++ {
+		lines = append(lines, p.lines[subjects[i]]...)
+		for _, role := range p.roles[subjects[i]] {
+			if !slices.Contains(subjects, role) {
+				subjects = append(subjects, role)
+			}
+		}
+	}
+	return lines
+}
+
+// allows needs one line that allows, and none that denies.
+func (g grant) allows(p Permission, object string) bool {
+	allowed := false
+	for _, line := range g {
+		if (line.project == "" || line.project == projectOf(p, object)) &&
+			line.resource(p.Resource) && line.action(p.Action) && line.object(object) {
+			if line.deny {
+				return false
+			}
+			allowed = true
+		}
+	}
+	return allowed
+}
+
+// projectOf returns the project that an object belongs to, if any.
+func projectOf(p Permission, object string) string {
+	switch p.Resource {
+	case applications, sets, logs, repositories, clusters:
+		if project, _, scoped := strings.Cut(object, "/"); scoped {
+			return project
+		}
+	case projects:
+		// A project's roles may read it, but may not give themselves tokens.
+		if p == GetProject {
+			return object
+		}
+	}
+	return ""
+}

@@ -1,0 +1,105 @@
+// Package auth says who is calling and what they may do, from Argo CD's
+// accounts, tokens, OIDC settings and RBAC policy.
+//
+// Every Route names a Rule, which the server checks before the handler runs. A
+// handler finds the caller with From. What is missing and what is forbidden get
+// the same error, so that names cannot be found by trying them.
+package auth
+
+import (
+	"errors"
+	"net/http"
+
+	"headway/syncer/model"
+)
+
+// Route is one method and chi pattern, below the base path.
+type Route struct {
+	Method, Pattern string
+	Rule            Rule
+	Handler         http.HandlerFunc
+}
+
+// Rule is what a caller needs in order to reach a handler. The server refuses to start with a route that has none.
+type Rule struct {
+	Scope      Scope
+	Permission Permission
+}
+
+// Scope is what a Rule's permission is checked against.
+type Scope string
+
+// The scopes.
+const (
+	ScopePublic   Scope = "public"
+	ScopeFiltered Scope = "filtered"
+	ScopeApp      Scope = "app"
+	ScopeAll      Scope = "all"
+)
+
+// Public lets in anyone, signed in or not.
+func Public() Rule { return Rule{Scope: ScopePublic} }
+
+// Filtered lets in whoever is signed in. The handler shows and changes only what that caller may.
+func Filtered() Rule { return Rule{Scope: ScopeFiltered} }
+
+// OnApp needs p on the app whose ID is the pattern's {name}. The handler finds that app with AppOf.
+func OnApp(p Permission) Rule { return Rule{Scope: ScopeApp, Permission: p} }
+
+// OnAll needs p on the object "*".
+func OnAll(p Permission) Rule { return Rule{Scope: ScopeAll, Permission: p} }
+
+// The refusals.
+var (
+	// ErrSignIn is a caller with no token, or with one that is not good any more.
+	ErrSignIn = errors.New("not signed in, or the session has ended")
+	// ErrCredentials is the one answer to an unknown user, a disabled one and a wrong password.
+	ErrCredentials = errors.New("invalid username or password")
+	// ErrLocked is a sign-in after too many wrong ones.
+	ErrLocked = errors.New("too many failed sign-ins: wait five minutes, then try again")
+	// ErrDenied is something that the caller may not do, or that does not exist.
+	ErrDenied = model.Errorf(model.Refused, "permission denied")
+)
+
+// Status returns the HTTP status for an error, as Argo CD would answer it.
+func Status(err error) int {
+	switch {
+	case errors.Is(err, ErrSignIn), errors.Is(err, ErrCredentials):
+		return http.StatusUnauthorized
+	case errors.Is(err, ErrLocked):
+		return http.StatusTooManyRequests
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return http.StatusRequestEntityTooLarge
+	}
+	switch model.CodeOf(err) {
+	case model.Invalid, model.Conflict:
+		return http.StatusBadRequest
+	case model.NotFound:
+		return http.StatusNotFound
+	case model.Refused:
+		return http.StatusForbidden
+	case model.Unavailable:
+		return http.StatusServiceUnavailable
+	case model.Internal:
+	}
+	return http.StatusInternalServerError
+}
+
+// The values of "error" in the address of the sign-in page.
+const (
+	SignInWrong  = "credentials"
+	SignInLocked = "locked"
+	SignInSSO    = "sso"
+	SignInEnded  = "ended"
+)
+
+// SignInMessage returns the fixed text for the sign-in page's "error", or nothing for a value that it does not know.
+func SignInMessage(code string) string {
+	return map[string]string{
+		SignInWrong:  "Invalid username or password.",
+		SignInLocked: "Too many failed sign-ins. Wait five minutes, then try again.",
+		SignInSSO:    "Single sign-on did not succeed. Try again; Headway's log has the reason.",
+		SignInEnded:  "Your session has ended. Sign in again.",
+	}[code]
+}

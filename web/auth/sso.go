@@ -1,0 +1,153 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/oauth2"
+
+	"headway/store"
+	"headway/syncer/model"
+)
+
+const (
+	// TripSpan is how long a browser may stay at the provider.
+	TripSpan   = 10 * time.Minute
+	issuerTrip = "headway/trip"
+	// cookieRoom is what a browser keeps of one cookie, less its name and attributes.
+	cookieRoom = 3900
+)
+
+// trip is a visit to the provider. The browser carries it, signed, in a cookie, so beginning one stores nothing.
+type trip struct {
+	// The ID is the state.
+	jwt.RegisteredClaims
+
+	Nonce    string `json:"nonce"`
+	Verifier string `json:"verifier"`
+	Callback string `json:"callback"`
+	Return   string `json:"return"`
+}
+
+var errNoSSO = model.Errorf(model.NotFound, "single sign-on is not set up: argocd-cm needs oidc.config")
+
+func (a *Authority) connect(ctx context.Context) (*settings, *provider, error) {
+	s, err := a.settings()
+	if err != nil {
+		return nil, nil, err
+	}
+	if s.oidc == nil {
+		return nil, nil, errNoSSO
+	}
+	p, err := a.provider.get(ctx, s.oidc)
+	return s, p, err
+}
+
+func (c *oidcConfig) client(p *provider, callback string) *oauth2.Config {
+	return &oauth2.Config{ClientID: c.ClientID, ClientSecret: c.ClientSecret, Endpoint: p.Endpoint(), RedirectURL: callback, Scopes: c.RequestedScopes}
+}
+
+// BeginSSO returns the provider's address to send a browser to, and a ticket for that browser to bring back to FinishSSO.
+func (a *Authority) BeginSSO(ctx context.Context, callback, returnTo string) (location, ticket string, err error) {
+	s, p, err := a.connect(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	t := trip{
+		RegisteredClaims: newClaims(issuerTrip, "", TripSpan).RegisteredClaims,
+		Nonce:            oauth2.GenerateVerifier(), Verifier: oauth2.GenerateVerifier(), Callback: callback, Return: returnTo,
+	}
+	options := []oauth2.AuthCodeOption{oidc.Nonce(t.Nonce), oauth2.S256ChallengeOption(t.Verifier)}
+	if wanted := s.oidc.RequestedIDTokenClaims; len(wanted) > 0 {
+		options = append(options, oauth2.SetAuthURLParam("claims", `{"id_token":`+string(wanted)+`}`))
+	}
+	ticket, err = s.sign(t)
+	return s.oidc.client(p, callback).AuthCodeURL(t.ID, options...), ticket, err
+}
+
+// FinishSSO takes the query with which the provider sent a browser back. It begins a session, and returns BeginSSO's returnTo.
+func (a *Authority) FinishSSO(ctx context.Context, ticket string, answer url.Values, address string) (session Session, returnTo string, err error) {
+	s, p, err := a.connect(ctx)
+	if err != nil {
+		return Session{}, "", err
+	}
+	var t trip
+	if s.parse(ticket, &t, jwt.WithIssuer(issuerTrip), jwt.WithExpirationRequired()) != nil || t.ID != answer.Get("state") || a.store.Revoked(t.ID) {
+		return Session{}, "", errors.New("this browser did not begin the sign-in, took too long, or has finished it before")
+	}
+	if refusal := answer.Get("error"); refusal != "" {
+		return Session{}, "", fmt.Errorf("the provider answered %s", cut(refusal+": "+answer.Get("error_description"), 500))
+	}
+	c, err := s.exchange(ctx, p, t, answer.Get("code"))
+	if err != nil {
+		return Session{}, "", err
+	}
+	if err := a.store.Revoke(ctx, t.ID, t.ExpiresAt.Time); err != nil {
+		a.log.WarnContext(ctx, "a finished sign-in is known as such only until a restart", "error", err)
+	}
+	session, err = s.ssoSession(c)
+	a.audit(ctx, store.AuditEntry{Actor: c.Name, Address: address, Action: "sign-in", Detail: "through " + s.oidc.Name}, err)
+	return session, t.Return, err
+}
+
+func (s *settings) exchange(ctx context.Context, p *provider, t trip, code string) (claims, error) {
+	ctx = oidc.ClientContext(ctx, p.client)
+	tokens, err := s.oidc.client(p, t.Callback).Exchange(ctx, code, oauth2.VerifierOption(t.Verifier))
+	if err != nil {
+		return claims{}, fmt.Errorf("exchange the code: %w", err)
+	}
+	raw, _ := tokens.Extra("id_token").(string)
+	token, err := p.verify(ctx, raw, s.oidc.ClientID)
+	if err != nil {
+		return claims{}, err
+	}
+	if token.Nonce != t.Nonce {
+		return claims{}, errors.New("the token belongs to another sign-in")
+	}
+	c, err := s.externalClaims(token)
+	if err != nil || !s.oidc.EnableUserInfoGroups {
+		return c, err
+	}
+	info, err := p.UserInfo(ctx, oauth2.StaticTokenSource(tokens))
+	if err != nil {
+		return claims{}, fmt.Errorf("read the user's groups: %w", err)
+	}
+	var said map[string]any
+	if info.Subject != token.Subject || info.Claims(&said) != nil {
+		return claims{}, errors.New("the provider's user info is not about the user who signed in")
+	}
+	c.Groups = append(c.Groups, s.groups(said)...)
+	return c, nil
+}
+
+// ssoSession signs a session that fits in a cookie. Of very many groups, it keeps those that the policy names.
+func (s *settings) ssoSession(c claims) (Session, error) {
+	token, err := s.sign(c)
+	if len(token) > cookieRoom {
+		c.Groups = keep(c.Groups, func(group string) bool { return len(s.policy.roles[group]) > 0 })
+		token, err = s.sign(c)
+	}
+	if len(token) > cookieRoom {
+		return Session{}, fmt.Errorf("the policy names %d of the user's groups, which is more than a cookie holds", len(c.Groups))
+	}
+	return Session{Token: token, Expires: c.ExpiresAt.Time}, err
+}
+
+// ProviderSignOut returns the address that also ends the caller's session at the provider, if there is one.
+func (id *Identity) ProviderSignOut(returnURL string) string {
+	if id.settings == nil || id.settings.oidc == nil || id.Issuer != id.settings.oidc.Issuer {
+		return ""
+	}
+	// Headway keeps no ID token, so the provider must know the client by its ID.
+	return strings.NewReplacer(
+		"id_token_hint={{token}}", "client_id="+url.QueryEscape(id.settings.oidc.ClientID),
+		"{{token}}", "",
+		"{{logoutRedirectURL}}", url.QueryEscape(returnURL),
+	).Replace(id.settings.oidc.LogoutURL)
+}
