@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"headway/sandbox/child"
+	"headway/sandbox/kubelet"
 )
 
 const startTimeout = 4 * time.Minute
@@ -76,8 +77,11 @@ func (c *Cluster) start(ctx context.Context, bare bool) error {
 	return os.WriteFile(c.path(accessFile), data, 0o600)
 }
 
-func (c *Cluster) startControllers(ctx context.Context, _ tls.Certificate) error {
+func (c *Cluster) startControllers(ctx context.Context, cert tls.Certificate) (err error) {
 	if err := c.launch(controllerManager, c.controllerManagerFlags()); err != nil {
+		return err
+	}
+	if c.own.stopKubelet, err = kubelet.Start(ctx, c.User(systemUser, Admins), cert); err != nil {
 		return err
 	}
 	return c.await(ctx, "/api/v1/namespaces/default/serviceaccounts/default")
