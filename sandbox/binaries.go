@@ -29,9 +29,9 @@ const (
 	installedMark = "installed"
 )
 
-// Binaries returns the folder that holds the control plane's programs, and installs them on first
+// binaries returns the folder that holds the control plane's programs, and installs them on first
 // use. It tells progress what it is doing when that takes a while.
-func Binaries(ctx context.Context, progress io.Writer) (string, error) {
+func binaries(ctx context.Context, progress io.Writer) (string, error) {
 	if dir := os.Getenv(BinEnv); dir != "" {
 		return filepath.Abs(dir)
 	}

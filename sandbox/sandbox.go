@@ -76,7 +76,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if options.Progress == nil {
 		options.Progress = os.Stderr
 	}
-	bin, err := Binaries(ctx, options.Progress)
+	bin, err := binaries(ctx, options.Progress)
 	if err != nil {
 		return nil, err
 	}

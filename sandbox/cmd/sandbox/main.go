@@ -1,11 +1,14 @@
-// Command sandbox runs a cluster until it is interrupted, so that many test runs can share it.
+// Command sandbox runs a cluster for many test runs to share: until it is interrupted, or, when
+// given a command, for as long as that command runs.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 
@@ -15,27 +18,27 @@ import (
 
 func main() {
 	dir := flag.String("dir", "", "a new `folder` for the cluster's data (default: a temporary one)")
-	install := flag.Bool("install", false, "only install the control plane's programs, and print their folder")
 	flag.Parse()
-	if err := run(*dir, *install); err != nil {
+	if err := run(*dir, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(dir string, install bool) error {
+func run(dir string, command []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if install {
-		bin, err := sandbox.Binaries(ctx, os.Stderr)
-		fmt.Println(bin)
-		return err
-	}
 	cluster, err := sandbox.Start(ctx, sandbox.Options{Dir: dir})
 	if err != nil {
 		return err
 	}
-	fmt.Printf("export %s=%s\nexport KUBECONFIG=%s\n", sandboxtest.ReuseEnv, cluster.Dir, cluster.Kubeconfig)
-	<-ctx.Done()
-	return cluster.Stop()
+	reuse := sandboxtest.ReuseEnv + "=" + cluster.Dir
+	if len(command) == 0 {
+		fmt.Printf("export %s\nexport KUBECONFIG=%s\n", reuse, cluster.Kubeconfig)
+		<-ctx.Done()
+		return cluster.Stop()
+	}
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), reuse), os.Stdout, os.Stderr
+	return errors.Join(cmd.Run(), cluster.Stop())
 }

@@ -1,0 +1,45 @@
+# Tools are built once, at these versions, into the user's cache folder.
+TEMPL          := github.com/a-h/templ/cmd/templ@v0.3.1118
+CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
+GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/headway/tools
+tool = $(TOOLS)/$(subst @,-,$(notdir $(1)))
+
+# ARGS goes to the command behind a target, as in: make bench ARGS="-apps 50"
+ARGS ?=
+
+.PHONY: test demo generate lint bench soak screenshots sandbox
+
+test:
+	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./...
+
+demo:
+	@echo "Building the demo. The first build downloads and compiles the dependencies, which takes a few minutes."
+	@go run ./sandbox/demo/cmd/demo $(ARGS)
+
+bench:
+	go run ./bench/cmd/bench $(ARGS)
+
+soak:
+	go run ./bench/cmd/soak $(ARGS)
+
+screenshots:
+	go run ./sandbox/demo/cmd/screenshots $(ARGS)
+
+sandbox:
+	@go run ./sandbox/cmd/sandbox $(ARGS)
+
+generate: $(call tool,$(TEMPL)) $(call tool,$(CONTROLLER_GEN))
+	$(call tool,$(TEMPL)) generate -log-level warn
+	$(call tool,$(CONTROLLER_GEN)) object crd paths=./syncer/api output:crd:dir=syncer/api/crds
+
+lint: $(call tool,$(GOLANGCI_LINT))
+	$< run $(ARGS)
+
+define install
+$(call tool,$(1)):
+	GOBIN=$(TOOLS) go install $(1)
+	mv $(TOOLS)/$(firstword $(subst @, ,$(notdir $(1)))) $$@
+endef
+$(foreach package,$(TEMPL) $(CONTROLLER_GEN) $(GOLANGCI_LINT),$(eval $(call install,$(package))))
