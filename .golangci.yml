@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  allow-parallel-runners: true
+
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
   enable:
