@@ -44,6 +44,8 @@ type Evidence struct {
 	Ref   Ref       `json:"ref,omitzero"`
 	Text  string    `json:"text"`
 	Time  time.Time `json:"time,omitzero"`
+	// Log marks what a container wrote, which is only for those who may read the app's logs.
+	Log bool `json:"log,omitempty"`
 }
 
 // Remedy is one way out. Without an Action it is advice, such as the edit to make in git.

@@ -21,6 +21,8 @@ type Result struct {
 	Gates bool
 	// Blind marks a verdict that may be about the spec before the latest change.
 	Blind bool
+	// Unobserved marks an object whose controller has not reported on its present spec.
+	Unobserved bool
 	// Aside marks a verdict that is shown, but left out of the app's health.
 	Aside bool
 	// Fact is one short detail, such as "2/3 ready".
@@ -47,6 +49,7 @@ func (r *Rules) Of(obj *unstructured.Unstructured) Result {
 	if obj.GetDeletionTimestamp() != nil && !slices.Contains(obj.GetFinalizers(), api.FinalizerHook) {
 		result = Result{Health: deleting(obj.GetFinalizers()), Gates: true}
 	}
+	result.Unobserved = result.Status == api.Progressing && strings.HasPrefix(result.Message, silentController)
 	result.Aside = result.Aside || o.annotation(api.AnnotationIgnoreHealthcheck) == "true"
 	result.describe(kind, o)
 	return result
@@ -80,7 +83,9 @@ func custom(kind schema.GroupKind, obj fields, expectStatus bool) model.Health {
 	return standard(obj)
 }
 
-var noStatus = progressing("its controller has not reported a status yet")
+const silentController = "its controller has not "
+
+var noStatus = progressing(silentController + "reported a status yet")
 
 func deleting(finalizers []string) model.Health {
 	if len(finalizers) == 0 {
@@ -90,7 +95,7 @@ func deleting(finalizers []string) model.Health {
 }
 
 func notObserved(obj fields, observed int64) model.Health {
-	return progressing("its controller has not seen generation %d yet (last seen: %d)", obj.generation(), observed)
+	return progressing(silentController+"seen generation %d yet (last seen: %d)", obj.generation(), observed)
 }
 
 func healthy(format string, args ...any) model.Health {

@@ -48,6 +48,7 @@ func (s *Snapshot) readConfig(cm configMap) {
 		s.HelmValueSchemes = splitList(schemes)
 	}
 	s.Impersonate = cm.flag("application.sync.impersonation.enabled", false, s.unsafe)
+	s.ImpersonateOptional = !cm.flag("application.sync.impersonation.enforced", true, s.problem)
 	s.exclusions, s.inclusions = s.readFilters(cm, "resource.exclusions"), s.readFilters(cm, "resource.inclusions")
 	s.readTracking(cm)
 	s.readCompareOptions(cm)

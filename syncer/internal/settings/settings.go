@@ -56,8 +56,9 @@ type Snapshot struct {
 	HelmValueSchemes      []string
 	KnownHosts            []byte
 	// TLSCerts holds PEM certificates by host name.
-	TLSCerts    map[string][]byte
-	Impersonate bool
+	TLSCerts map[string][]byte
+	// Impersonate makes syncs act as their project's service account. With ImpersonateOptional, one that has none acts as Headway.
+	Impersonate, ImpersonateOptional bool
 	// Repositories are those with a Secret of their own, without what a template adds.
 	Repositories []Repository
 	// Clusters include the local one, unless it is disabled.

@@ -1,0 +1,91 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"headway/syncer/internal/manifest"
+	"headway/syncer/model"
+)
+
+// Holder is an object with finalizers that a force delete may remove. Volume protection is never among them.
+type Holder struct {
+	Ref        model.Ref
+	UID        types.UID
+	Finalizers []string
+}
+
+// maxHolderVisits bounds one search. A force delete asks again, and then finds the rest.
+const maxHolderVisits = 500
+
+// Holders returns what would keep an object from going: itself, its descendants, the instances of a CRD
+// that is being deleted, and the contents of a Namespace once Kubernetes has named their kinds.
+func Holders(ctx context.Context, w World, ref model.Ref) ([]Holder, error) {
+	root, err := w.Get(ctx, ref)
+	if err != nil || root == nil {
+		return nil, err
+	}
+	s, queue := newSearch(w), []*unstructured.Unstructured{root}
+	var holders []Holder
+	for ; len(queue) > 0 && len(s.seen) < maxHolderVisits; queue = queue[1:] {
+		obj := queue[0]
+		if s.seen[obj.GetUID()] {
+			continue
+		}
+		s.seen[obj.GetUID()] = true
+		if names := removable(obj); len(names) > 0 {
+			holders = append(holders, Holder{Ref: manifest.RefOf(obj), UID: obj.GetUID(), Finalizers: names})
+		}
+		within, err := s.within(ctx, obj)
+		if err != nil {
+			return holders, fmt.Errorf("find what holds %s: %w", ref, err)
+		}
+		queue = append(queue, within...)
+	}
+	return holders, nil
+}
+
+// within returns what goes together with obj.
+func (s *search) within(ctx context.Context, obj *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	var kinds []schema.GroupKind
+	namespace := ""
+	if manifest.RefOf(obj).Is("", "Namespace") {
+		kinds, namespace = s.remainingKinds(ctx, obj), obj.GetName()
+	} else if slices.Contains(obj.GetFinalizers(), finalizerDefinition) {
+		kinds = append(kinds, definedKind(obj))
+	}
+	var found []*unstructured.Unstructured
+	for _, kind := range kinds {
+		objects, err := s.world.List(ctx, kind, namespace, "")
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, objects...)
+	}
+	for _, ref := range s.world.ChildRefs(obj.GetUID()) {
+		child, err := s.world.Get(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		if child != nil && s.goesWithOwners(child) {
+			found = append(found, child)
+		}
+	}
+	return found, nil
+}
+
+// goesWithOwners is false for a child that another owner keeps alive.
+func (s *search) goesWithOwners(child *unstructured.Unstructured) bool {
+	owners := child.GetOwnerReferences()
+	for _, owner := range owners {
+		if !s.seen[owner.UID] {
+			return child.GetDeletionTimestamp() != nil
+		}
+	}
+	return len(owners) > 0
+}

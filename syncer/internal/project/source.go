@@ -1,0 +1,124 @@
+package project
+
+import (
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/pattern"
+	"headway/syncer/internal/settings"
+)
+
+// Source refuses a repository that the project does not allow.
+func (r *Rules) Source(address string) error {
+	allowed := false
+	for _, entry := range r.spec.SourceRepos {
+		glob, deny := strings.CutPrefix(entry, "!")
+		if deny && leadsTo(glob, address) {
+			return r.refuse("sourceRepos", "denies the repository %s, by %q", redact(address), redact(entry))
+		}
+		allowed = allowed || deny || fitsURL(glob, address)
+	}
+	if !allowed {
+		return r.refuse("sourceRepos", "does not allow the repository %s", redact(address))
+	}
+	return nil
+}
+
+// fitsURL is for allowing, so it takes the address as written, and no dot segment that could climb out of the glob.
+func fitsURL(glob, address string) bool {
+	if glob == "*" {
+		return true
+	}
+	decoded, err := url.PathUnescape(address)
+	if err != nil || slices.Contains(strings.Split(decoded, "/"), "..") {
+		return false
+	}
+	return pattern.MatchPath(matchable(glob), matchable(address))
+}
+
+// leadsTo is for denying, so it also sees through a user name, a default port, escapes and dot segments.
+func leadsTo(glob, address string) bool {
+	if glob == "*" || pattern.MatchPath(matchable(glob), matchable(address)) {
+		return true
+	}
+	place, ok := settings.PlaceOf(address)
+	if !ok {
+		return false
+	}
+	scheme, rest, hasScheme := strings.Cut(settings.NormalizeURL(glob), "://")
+	if !hasScheme {
+		scheme, rest = "oci", scheme
+	}
+	return pattern.Match(scheme, place.Scheme) && pattern.MatchPath(user.ReplaceAllString(rest, ""), place.Host+place.Path)
+}
+
+// matchable leaves out the scheme of SSH, so that a glob such as *github.com/org/* fits git@github.com:org/x.
+func matchable(address string) string {
+	return strings.TrimPrefix(settings.NormalizeURL(address), "ssh://")
+}
+
+var (
+	user     = regexp.MustCompile(`^[^/]*@`)
+	password = regexp.MustCompile(`(?i)(https?://)[^/]*@`)
+)
+
+func redact(address string) string { return password.ReplaceAllString(address, "$1") }
+
+// Unenforceable refuses every sync of an app whose commits the project wants signed.
+func (r *Rules) Unenforceable() error {
+	const reason = "demands signed commits, which Headway cannot verify, so nothing is synced"
+	if len(r.spec.SignatureKeys) > 0 {
+		return r.refuse("signatureKeys", reason)
+	}
+	if r.spec.SourceIntegrity == nil {
+		return nil
+	}
+	var integrity sourceIntegrity
+	decoder := json.NewDecoder(strings.NewReader(string(r.spec.SourceIntegrity.Raw)))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&integrity); err != nil {
+		return r.refuse("sourceIntegrity", "demands a check that Headway does not know (%v), so nothing is synced", err)
+	}
+	if slices.ContainsFunc(r.app.Spec.AllSources(), integrity.wantsSigned) {
+		return r.refuse("sourceIntegrity", reason)
+	}
+	return nil
+}
+
+type sourceIntegrity struct {
+	Git struct {
+		Policies []signingPolicy `json:"policies"`
+	} `json:"git"`
+}
+
+type signingPolicy struct {
+	Repos []struct {
+		URL string `json:"url"`
+	} `json:"repos"`
+	GPG struct {
+		Mode string   `json:"mode"`
+		Keys []string `json:"keys"`
+	} `json:"gpg"`
+}
+
+func (s sourceIntegrity) wantsSigned(source api.Source) bool {
+	isGit := source.Chart == "" && !strings.HasPrefix(source.RepoURL, "oci://")
+	return isGit && slices.ContainsFunc(s.Git.Policies, func(p signingPolicy) bool { return p.GPG.Mode != "none" && p.covers(source.RepoURL) })
+}
+
+func (p signingPolicy) covers(address string) bool {
+	covered := len(p.Repos) == 0
+	for _, repo := range p.Repos {
+		glob, except := strings.CutPrefix(repo.URL, "!")
+		if except && fitsURL(glob, address) {
+			return false
+		}
+		// In these globs * crosses slashes.
+		covered = covered || (!except && (pattern.Check(glob) != nil || leadsTo(strings.ReplaceAll(glob, "*", "**"), address)))
+	}
+	return covered
+}
