@@ -98,13 +98,15 @@ func (a *Authority) URLs() []string {
 }
 
 // SignOut revokes the caller's session. An API token is not one, and stays good.
-func (id *Identity) SignOut(ctx context.Context) error {
+func (id *Identity) SignOut(ctx context.Context) {
 	if id.session == "" {
-		return nil
+		return
 	}
-	err := id.authority.store.Revoke(ctx, id.session, id.expires)
+	err := id.authority.store.Revoke(context.WithoutCancel(ctx), id.session, id.expires)
+	if err != nil {
+		err = fmt.Errorf("the session is revoked only until a restart: %w", err)
+	}
 	id.Audit(ctx, "sign-out", "", "", err)
-	return err
 }
 
 // audit also logs the entry, so that it is not lost while the store cannot write.

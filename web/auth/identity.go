@@ -107,6 +107,15 @@ func (id *Identity) CanApp(p Permission, app *model.App) bool {
 	return id.CanIn(p, app.Object.Spec.ProjectName(), app.ID)
 }
 
+// CanScoped reports whether the caller has p on a repository or cluster, which may belong to a project.
+func (id *Identity) CanScoped(p Permission, project, url string) bool {
+	// An OCI registry's URL has no scheme, so "team/charts" with no project could pass for one of the project "team".
+	if host, _, _ := strings.Cut(url, "/"); project == "" && id.settings != nil && id.settings.project(host) != nil {
+		url = "oci://" + url
+	}
+	return id.Can(p, Scoped(project, url))
+}
+
 // Sees reports whether the caller may read an app. It suits store.Filter's Visible.
 func (id *Identity) Sees(project, appID string) bool { return id.CanIn(Get, project, appID) }
 
@@ -133,10 +142,19 @@ func Lacks(p Permission) error {
 
 // Rollback returns the permission that a rollback needs.
 func (id *Identity) Rollback() Permission {
-	if id.settings != nil && id.settings.source.Config["server.rbac.rollback.enforce.enable"] == "true" {
+	if id.enabled("server.rbac.rollback.enforce.enable") {
 		return rollback
 	}
 	return Sync
+}
+
+// RevisionNeedsOverride reports whether a sync to a revision other than the app's target needs Override.
+func (id *Identity) RevisionNeedsOverride() bool {
+	return id.enabled("application.sync.requireOverridePrivilegeForRevisionSync")
+}
+
+func (id *Identity) enabled(setting string) bool {
+	return id.settings != nil && id.settings.source.Config[setting] == "true"
 }
 
 // Apps returns, in a new slice, those of apps that the caller may see.
@@ -159,11 +177,11 @@ func (id *Identity) System(all *model.System) *model.System {
 		_, err := id.App(Get, appID)
 		return err == nil
 	}
-	seen.Repositories = keep(all.Repositories, func(r model.Repository) bool { return id.Can(GetRepository, Scoped(r.Project, r.URL)) })
+	seen.Repositories = keep(all.Repositories, func(r model.Repository) bool { return id.CanScoped(GetRepository, r.Project, r.URL) })
 	for i, repo := range seen.Repositories {
 		seen.Repositories[i].Apps = keep(repo.Apps, seesApp)
 	}
-	seen.Clusters = keep(all.Clusters, func(c model.Cluster) bool { return id.Can(GetCluster, Scoped(c.Project, c.Server)) })
+	seen.Clusters = keep(all.Clusters, func(c model.Cluster) bool { return id.CanScoped(GetCluster, c.Project, c.Server) })
 	for i, cluster := range seen.Clusters {
 		seen.Clusters[i].Apps = keep(cluster.Apps, seesApp)
 	}

@@ -22,10 +22,10 @@ const (
 var (
 	Get    = Permission{applications, "get"}
 	Create = Permission{applications, "create"}
-	// Update also covers pausing auto-sync, adopting and releasing.
+	// Update also covers adopting and releasing.
 	Update = Permission{applications, "update"}
 	Delete = Permission{applications, "delete"}
-	// Sync also covers rollback, terminating, and confirming a prune.
+	// Sync also covers rollback, terminating, pausing auto-sync, and confirming a prune.
 	Sync = Permission{applications, "sync"}
 	// Override is a sync of manifests that the caller supplies.
 	Override = Permission{applications, "override"}

@@ -8,7 +8,9 @@ package auth
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 
 	"headway/syncer/model"
 )
@@ -18,6 +20,17 @@ type Route struct {
 	Method, Pattern string
 	Rule            Rule
 	Handler         http.HandlerFunc
+}
+
+// Check returns an error unless the route names a whole rule.
+func (r Route) Check() error {
+	named := r.Rule.Permission != Permission{}
+	switch scope := r.Rule.Scope; {
+	case scope == ScopePublic, scope == ScopeFiltered, scope == ScopeAll && named,
+		scope == ScopeApp && named && strings.Contains(r.Pattern, "{name}"):
+		return nil
+	}
+	return fmt.Errorf("the route %s %s has no permission rule that fits it", r.Method, r.Pattern)
 }
 
 // Rule is what a caller needs in order to reach a handler. The server refuses to start with a route that has none.

@@ -1,0 +1,161 @@
+package guard
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/web/auth"
+)
+
+// declared returns what a caller may say of a new app: no status, operation or owner.
+func declared(app *api.Application) *api.Application {
+	return &api.Application{
+		TypeMeta: app.TypeMeta,
+		ObjectMeta: metav1.ObjectMeta{
+			Name: app.Name, Namespace: app.Namespace,
+			Labels: app.Labels, Annotations: app.Annotations, Finalizers: app.Finalizers,
+		},
+		Spec: app.Spec,
+	}
+}
+
+// checkName comes before any check of rights: a name with "_" or "/" would pass for another app.
+func checkName(app *api.Application) error {
+	if problems := validation.IsDNS1123Subdomain(app.Name); len(problems) > 0 {
+		return model.Errorf(model.Invalid, "%q cannot be the name of an app: use at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end", app.Name)
+	}
+	if app.Namespace != "" && len(validation.IsDNS1123Label(app.Namespace)) > 0 {
+		return model.Errorf(model.Invalid, "%q cannot be the name of a namespace", app.Namespace)
+	}
+	return nil
+}
+
+func (e *Engine) mayCreate(ctx context.Context, app *api.Application) error {
+	if err := checkName(app); err != nil {
+		return err
+	}
+	if !auth.From(ctx).CanIn(auth.Create, app.Spec.ProjectName(), app.ID(e.Namespace())) {
+		return auth.Lacks(auth.Create)
+	}
+	return e.mayChange(ctx, &api.Application{Spec: app.Spec}, app)
+}
+
+// mayChange checks what an edit needs beside the right to update.
+func (e *Engine) mayChange(ctx context.Context, before, after *api.Application) error {
+	caller, id, project := auth.From(ctx), after.ID(e.Namespace()), after.Spec.ProjectName()
+	if project != before.Spec.ProjectName() && !caller.CanIn(auth.Create, project, id) {
+		return model.Errorf(model.Refused, "move the app to project %s: %w", project, auth.Lacks(auth.Create))
+	}
+	freed := before.DeletionTimestamp != nil &&
+		slices.ContainsFunc(before.Finalizers, func(f string) bool { return !slices.Contains(after.Finalizers, f) })
+	steered := before.Annotations[api.AnnotationDeletion] != after.Annotations[api.AnnotationDeletion]
+	if (freed || steered) && !caller.CanIn(auth.ForceDelete, before.Spec.ProjectName(), id) {
+		return model.Errorf(model.Refused, "change %s, or remove a finalizer from an app that is being deleted: %w",
+			api.AnnotationDeletion, auth.Lacks(auth.ForceDelete))
+	}
+	return nil
+}
+
+// mayPropose checks that the caller could save app. If its name is taken, a preview would show that app's objects.
+func (e *Engine) mayPropose(ctx context.Context, app *api.Application) error {
+	id := app.ID(e.Namespace())
+	if _, exists := e.App(id); !exists {
+		return e.mayCreate(ctx, app)
+	}
+	if err := checkName(app); err != nil {
+		return err
+	}
+	caller := auth.From(ctx)
+	old, err := caller.App(auth.Update, id)
+	switch {
+	case err == nil:
+		before := *app
+		before.Spec = old.Object.Spec
+		return e.mayChange(ctx, &before, app)
+	case caller.CanIn(auth.Create, app.Spec.ProjectName(), id):
+		return model.Errorf(model.Conflict, "the name %s is taken", app.Name)
+	}
+	return auth.Lacks(auth.Create)
+}
+
+// ValidateApp needs the right to create the app, or to update it if it exists.
+func (e *Engine) ValidateApp(ctx context.Context, app *api.Application) error {
+	if err := e.mayPropose(ctx, app); err != nil {
+		return err
+	}
+	return e.inner.ValidateApp(ctx, declared(app))
+}
+
+// PreviewApp needs the right to create the app, or to update it if it exists.
+func (e *Engine) PreviewApp(ctx context.Context, app *api.Application) (*model.Preview, error) {
+	if err := e.mayPropose(ctx, app); err != nil {
+		return nil, err
+	}
+	return e.inner.PreviewApp(ctx, declared(app))
+}
+
+// CreateApp needs the right to create an app of that name in that project.
+func (e *Engine) CreateApp(ctx context.Context, app *api.Application) (*api.Application, error) {
+	var created *api.Application
+	err := change{action: "create", app: app.ID(e.Namespace()), detail: "in project " + app.Spec.ProjectName()}.run(ctx, func(string) error {
+		err := e.mayCreate(ctx, app)
+		if err == nil {
+			created, err = e.inner.CreateApp(ctx, declared(app))
+		}
+		return err
+	})
+	return created, err
+}
+
+// UpdateApp needs the right to update the app, and for a move the right to create it in the other project.
+func (e *Engine) UpdateApp(ctx context.Context, id string, edit func(*api.Application) error) (*api.Application, error) {
+	var (
+		updated *api.Application
+		detail  string
+	)
+	caller := auth.From(ctx)
+	err := need(ctx, id, auth.Update)
+	if err == nil {
+		updated, err = e.inner.UpdateApp(ctx, id, func(app *api.Application) error {
+			// The app may have moved since the snapshot was taken.
+			if !caller.CanIn(auth.Update, app.Spec.ProjectName(), id) {
+				return auth.ErrDenied
+			}
+			edited := app.DeepCopy()
+			if err := edit(edited); err != nil {
+				return err
+			}
+			edited.Name, edited.Namespace = app.Name, app.Namespace
+			detail = describeEdit(app, edited)
+			if err := e.mayChange(ctx, app, edited); err != nil {
+				return err
+			}
+			app.Spec, app.Labels, app.Annotations, app.Finalizers = edited.Spec, edited.Labels, edited.Annotations, edited.Finalizers
+			return nil
+		})
+	}
+	caller.Audit(ctx, "update", id, detail, err)
+	return updated, err
+}
+
+// describeEdit names the fields that changed. Their values may be secret, as Helm's often are.
+func describeEdit(before, after *api.Application) string {
+	var text phrases
+	was, is := reflect.ValueOf(before.Spec), reflect.ValueOf(after.Spec)
+	for i := range was.NumField() {
+		name, _, _ := strings.Cut(was.Type().Field(i).Tag.Get("json"), ",")
+		text.addIf(!reflect.DeepEqual(was.Field(i).Interface(), is.Field(i).Interface()), "spec."+name)
+	}
+	text.addIf(!maps.Equal(before.Labels, after.Labels), "labels")
+	text.addIf(!maps.Equal(before.Annotations, after.Annotations), "annotations")
+	text.addIf(!slices.Equal(before.Finalizers, after.Finalizers), "finalizers")
+	return text.String()
+}
