@@ -2,14 +2,14 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	"headway/sandbox/child"
 )
 
 // BinEnv names the environment variable that points at a folder holding etcd, kube-apiserver and
@@ -40,7 +40,7 @@ func binaries(ctx context.Context, progress io.Writer) (string, error) {
 		return "", err
 	}
 	cache = filepath.Join(cache, "headway", "sandbox")
-	unlock, err := lock(cache)
+	unlock, err := child.Lock(cache)
 	if err != nil {
 		return "", err
 	}
@@ -62,20 +62,6 @@ func binaries(ctx context.Context, progress io.Writer) (string, error) {
 	}
 	fmt.Fprintf(progress, "Building Kubernetes %s from source into %s.\nThis happens once, and takes about 11 minutes on 2 cores.\n", builtKubernetes, built)
 	return install(ctx, built, fromSource)
-}
-
-func lock(dir string) (unlock func(), err error) {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return nil, err
-	}
-	f, err := os.Create(filepath.Join(dir, "lock"))
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock %s: %w", f.Name(), err), f.Close())
-	}
-	return func() { _ = f.Close() }, nil
 }
 
 func install(ctx context.Context, dir string, fill func(context.Context, string) error) (string, error) {
