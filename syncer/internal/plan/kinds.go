@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"headway/syncer/model"
+)
+
+const (
+	groupAdmission = "admissionregistration.k8s.io"
+	groupArgo      = "argoproj.io"
+	groupRBAC      = "rbac.authorization.k8s.io"
+)
+
+// applyOrder is the order of kinds within a wave. All others come after these.
+var applyOrder = []string{
+	"Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodSecurityPolicy", "PodDisruptionBudget",
+	"ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim",
+	"CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding",
+	// A bare Pod is refused while its class is missing.
+	"PriorityClass", "RuntimeClass",
+	"Service", "DaemonSet", "Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler",
+	"StatefulSet", "Job", "CronJob", "IngressClass", "Ingress", "APIService",
+}
+
+func applyRank(ref model.Ref) int {
+	if rank := slices.Index(applyOrder, ref.Kind); rank >= 0 {
+		return rank
+	}
+	return len(applyOrder)
+}
+
+// Removals come first in a wave, in these tiers: a thing goes before whatever it needs in order to go.
+const (
+	// tierCustom needs its operator, and the operator's webhooks.
+	tierCustom = iota - 6
+	// tierExtension is webhooks and aggregated APIs, which block requests once their pods are gone.
+	tierExtension
+	// tierWorkload needs its accounts, settings and claims in order to shut down.
+	tierWorkload
+	tierRest
+	// tierContainer is volumes and Namespaces, which stay while anything is left in them.
+	tierContainer
+	// tierProject is what permits all of the above.
+	tierProject
+)
+
+func removalTier(ref model.Ref) int {
+	switch {
+	case ref.Is(groupArgo, "AppProject"):
+		return tierProject
+	case isCustom(ref):
+		return tierCustom
+	case isExtension(ref):
+		return tierExtension
+	case isWorkload(ref):
+		return tierWorkload
+	case IsNamespace(ref), ref.Is("", "PersistentVolume"), ref.Is("storage.k8s.io", "StorageClass"):
+		return tierContainer
+	default:
+		return tierRest
+	}
+}
+
+// IsNamespace reports whether the object is a Namespace.
+func IsNamespace(ref model.Ref) bool { return ref.Is("", "Namespace") }
+
+// IsCRD reports whether the object is a CustomResourceDefinition.
+func IsCRD(ref model.Ref) bool { return ref.Is("apiextensions.k8s.io", "CustomResourceDefinition") }
+
+// IsApplication reports whether the object is an app.
+func IsApplication(ref model.Ref) bool { return ref.Is(groupArgo, "Application") }
+
+// isCustom reports whether the kind is not built in. Kubernetes' own groups have no dot, or one word before .k8s.io.
+func isCustom(ref model.Ref) bool {
+	switch name, builtIn := strings.CutSuffix(ref.Group, ".k8s.io"); {
+	case ref.Group == groupRBAC, ref.Group == "flowcontrol.apiserver.k8s.io":
+		return false
+	case builtIn:
+		return strings.Contains(name, ".")
+	default:
+		return strings.Contains(ref.Group, ".")
+	}
+}
+
+func isExtension(ref model.Ref) bool {
+	return ref.Group == groupAdmission || ref.Is("apiregistration.k8s.io", "APIService")
+}
+
+func isWorkload(ref model.Ref) bool {
+	return (ref.Group == "apps" && ref.Kind != "ControllerRevision") || ref.Group == "batch" ||
+		ref.Is("", "Pod") || ref.Is("", "ReplicationController")
+}
+
+// definedKind returns the kind that a CRD brings.
+func definedKind(o Object) (schema.GroupKind, bool) {
+	if o.Desired == nil || !IsCRD(o.Ref) {
+		return schema.GroupKind{}, false
+	}
+	crd := o.Desired.Object().Object
+	group, _, _ := unstructured.NestedString(crd, "spec", "group")
+	kind, _, _ := unstructured.NestedString(crd, "spec", "names", "kind")
+	return schema.GroupKind{Group: group, Kind: kind}, true
+}
+
+// crdGroup returns the group of a CRD, which its name ends in.
+func crdGroup(ref model.Ref) string {
+	_, group, _ := strings.Cut(ref.Name, ".")
+	return group
+}

@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/model"
+)
+
+// SyncInput is a comparison, and what is asked of it.
+type SyncInput struct {
+	Objects []Object
+	Sync    api.SyncOperation
+	// Recreate lists objects that a person wants deleted and created anew.
+	Recreate []model.Ref
+	// Defer leaves every step out of preflight.
+	Defer bool
+	// Partial means that some of the cluster could not be read, so nothing is pruned.
+	Partial bool
+	// Destination is the app's namespace.
+	Destination string
+	// Namespace is the destination namespace, when the sync is to create it or to set its metadata.
+	Namespace *Object
+	// Revision and Started go into the name of a hook that has only a generateName.
+	Revision string
+	Started  time.Time
+}
+
+// Sync plans a sync: by phase, then wave, then removals before writes, then kind.
+func Sync(in SyncInput) Plan {
+	var steps, prunes []Step
+	for _, o := range in.Objects {
+		switch {
+		case o.Annotations().Skipped():
+		case o.Annotations().IsHook():
+			steps = append(steps, in.hooks(o)...)
+		case !in.selects(o.Ref):
+		case o.Desired != nil:
+			if step := in.write(o); step.Action != model.ActionUnchanged || !in.Sync.SyncOptions.Has("ApplyOutOfSyncOnly=true") {
+				steps = append(steps, step)
+			}
+		case o.Live != nil && o.Live.Owned && !o.Live.Child:
+			prunes = append(prunes, in.prune(o))
+		}
+	}
+	in.orderPrunes(prunes, steps)
+	pullForward(steps)
+	steps = append(steps, prunes...)
+	return sorted(append(steps, in.namespace(steps)...))
+}
+
+func (in *SyncInput) selects(ref model.Ref) bool {
+	return len(in.Sync.Resources) == 0 || slices.Contains(in.Recreate, ref) ||
+		slices.ContainsFunc(in.Sync.Resources, func(r api.SyncResource) bool {
+			return ref.Is(r.Group, r.Kind) && r.Name == ref.Name && (r.Namespace == "" || r.Namespace == ref.Namespace)
+		})
+}
+
+func (in *SyncInput) forced() bool {
+	s := in.Sync.SyncStrategy
+	return s != nil && ((s.Apply != nil && s.Apply.Force) || (s.Hook != nil && s.Hook.Force))
+}
+
+func (in *SyncInput) write(o Object) Step {
+	own := slices.Concat(o.Desired.Annotations.Options(), o.liveAnnotations().Options())
+	has := func(option string) bool { return own.Has(option) || in.Sync.SyncOptions.Has(option) }
+	// Deleting a CRD or a Namespace takes all that is in it.
+	disposable := !IsCRD(o.Ref) && !IsNamespace(o.Ref) && !o.Protected
+	step := Step{
+		Object: o, Position: Position{api.Sync, o.Desired.Annotations.Wave()}, rank: applyRank(o.Ref),
+		Force:       disposable && (own.Has("Force=true") || in.forced()),
+		Defer:       in.Defer || o.Desired.Annotations[api.AnnotationPreflight] == "false",
+		KindMayCome: has("SkipDryRunOnMissingResource=true"),
+	}
+	switch {
+	case disposable && slices.Contains(in.Recreate, o.Ref):
+		step.Write, step.Orphan = Recreate, o.Ref.Is("apps", "StatefulSet")
+	case has("Replace=true") && step.Force:
+		step.Write = Recreate
+	case has("Replace=true"):
+		step.Write = Replace
+	}
+	step.Action = writeAction(step)
+	switch {
+	case step.Orphan:
+		step.Note = "Its pods and claims stay, and the new StatefulSet adopts them. Existing claims are not changed."
+	case !disposable && slices.Contains(in.Recreate, o.Ref):
+		step.Note = "It is updated in place, as too much would be lost by recreating it."
+	}
+	return step
+}
+
+func writeAction(step Step) model.Action {
+	switch {
+	case step.Live == nil:
+		return model.ActionCreate
+	case step.Write == Recreate:
+		return model.ActionRecreate
+	case step.Synced:
+		return model.ActionUnchanged
+	case step.Write == Replace:
+		return model.ActionReplace
+	default:
+		return model.ActionUpdate
+	}
+}
+
+func (in *SyncInput) hooks(o Object) []Step {
+	skip := len(in.Sync.Resources) > 0 || (in.Sync.SyncStrategy != nil && in.Sync.SyncStrategy.Apply != nil)
+	if o.Desired == nil || skip {
+		return nil
+	}
+	var steps []Step
+	for _, phase := range o.Desired.Annotations.Phases() {
+		if phase == api.PreDelete || phase == api.PostDelete {
+			continue
+		}
+		step := in.write(o)
+		step.Action, step.Phase = model.ActionHook, phase
+		step.Ref = hookRef(o.Desired, phase, in.Revision, in.Started)
+		if o.Desired.Annotations.DeletePolicy().BeforeCreation && !IsCRD(o.Ref) && !IsNamespace(o.Ref) {
+			step.Write = Recreate
+		}
+		if phase == api.SyncFail {
+			// They start together, and one that is at fault must not fail a sync that never needs it.
+			step.Wave, step.Defer = 0, true
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+// hookRef gives a hook with only a generateName the same name in every attempt of an operation.
+func hookRef(m *manifest.Manifest, phase api.Phase, revision string, started time.Time) model.Ref {
+	const (
+		shortRevision = 7
+		// A Job's name becomes a label value.
+		maxName = 63
+	)
+	ref := m.Ref
+	if ref.Name != "" {
+		return ref
+	}
+	revision = strings.Map(func(r rune) rune {
+		if (r >= 'a' && r <= 'z') || (r >= '0' && r <= '9') {
+			return r
+		}
+		return '-'
+	}, strings.ToLower(revision))
+	suffix := strings.ToLower(fmt.Sprintf("%s-%s-%d", revision[:min(len(revision), shortRevision)], phase, started.Unix()))
+	prefix := m.GenerateName
+	if room := maxName - len(suffix); len(prefix) > room {
+		// Prefixes that differ only in the part that is cut must stay apart.
+		sum := fmt.Sprintf("%08x-", crc32.ChecksumIEEE([]byte(prefix)))
+		prefix = prefix[:room-len(sum)] + sum
+	}
+	ref.Name = prefix + suffix
+	return ref
+}
+
+// pullForward moves a Namespace or CRD to the position of the first object that needs it.
+func pullForward(steps []Step) {
+	namespaces, kinds := map[string][]int{}, map[schema.GroupKind][]int{}
+	for i, step := range steps {
+		if kind, ok := definedKind(step.Object); ok {
+			kinds[kind] = append(kinds[kind], i)
+		} else if IsNamespace(step.Ref) {
+			namespaces[step.Ref.Name] = append(namespaces[step.Ref.Name], i)
+		}
+	}
+	for _, step := range steps {
+		for _, i := range slices.Concat(namespaces[step.Ref.Namespace], kinds[step.Ref.GroupKind()]) {
+			if step.Compare(steps[i].Position) < 0 {
+				steps[i].Position = step.Position
+			}
+		}
+	}
+}
+
+// namespace returns the step of CreateNamespace=true, which comes first, unless the source has that Namespace.
+func (in *SyncInput) namespace(steps []Step) []Step {
+	if in.Namespace == nil || slices.ContainsFunc(in.Objects, func(o Object) bool { return o.Ref == in.Namespace.Ref && o.Desired != nil }) {
+		return nil
+	}
+	step := Step{Object: *in.Namespace, Position: Position{Phase: api.Sync}, Defer: in.Defer}
+	step.Action = writeAction(step)
+	first := true
+	for _, other := range steps {
+		if other.Action != model.ActionKeep && other.Phase != api.SyncFail && (first || other.Compare(step.Position) < 0) {
+			step.Position, first = other.Position, false
+		}
+	}
+	return []Step{step}
+}
