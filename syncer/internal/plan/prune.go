@@ -39,6 +39,12 @@ func Spared(o Object, action model.Action, options api.SyncOptions) string {
 	}
 }
 
+// NeedsConfirmation reports whether removing the object by this action takes a person's approval.
+func NeedsConfirmation(o Object, action model.Action, options api.SyncOptions) bool {
+	return o.Protected || option(o, options, "Prune") == "confirm" ||
+		(action == model.ActionDelete && option(o, options, "Delete") == "confirm")
+}
+
 // option returns a sync option of the live object, or else the app's.
 func option(o Object, options api.SyncOptions, key string) string {
 	return cmp.Or(o.Live.Annotations.Options().Value(key), options.Value(key))
@@ -47,8 +53,7 @@ func option(o Object, options api.SyncOptions, key string) string {
 func removal(o Object, action model.Action, phase api.Phase, options api.SyncOptions) Step {
 	step := Step{Object: o, Action: action, Position: Position{phase, o.Live.Annotations.Wave()}, rank: removalTier(o.Ref)}
 	step.keep(Spared(o, action, options))
-	if step.Removes() && (o.Protected || option(o, options, "Prune") == "confirm" ||
-		(action == model.ActionDelete && option(o, options, "Delete") == "confirm")) {
+	if step.Removes() && NeedsConfirmation(o, action, options) {
 		step.Confirm, step.Note = true, "It goes only once a person confirms."
 	}
 	return step
