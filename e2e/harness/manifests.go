@@ -1,9 +1,12 @@
 package harness
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strconv"
 	"strings"
+
+	"k8s.io/client-go/rest"
 
 	"headway/sandbox/kubelet"
 	"headway/syncer/api"
@@ -124,4 +127,18 @@ data:
 		text += fmt.Sprintf("  %q: %q\n", key, value)
 	}
 	return text
+}
+
+// ClusterSecret returns the manifest that registers the server of config, with its token, as a destination.
+func ClusterSecret(name string, config *rest.Config) string {
+	return fmt.Sprintf(`apiVersion: v1
+kind: Secret
+metadata:
+  name: cluster-%[1]s
+  labels: {argocd.argoproj.io/secret-type: cluster}
+stringData:
+  name: %[1]s
+  server: %[2]s
+  config: '{"bearerToken": %[3]q, "tlsClientConfig": {"caData": %[4]q}}'
+`, name, config.Host, config.BearerToken, base64.StdEncoding.EncodeToString(config.CAData))
 }

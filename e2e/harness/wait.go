@@ -15,6 +15,9 @@ const requestInfo = "test request"
 // Operation is an operation as the Application's status shows it.
 type Operation struct{ api.OperationState }
 
+// ID is what the history and the pages know the operation by.
+func (o *Operation) ID() string { return o.Operation.InfoValue("headway/id") }
+
 // Timeline describes the operation, for a failure message.
 func (o *Operation) Timeline() string {
 	text := fmt.Sprintf("%s after %d retries: %s\n", o.Phase, o.RetryCount, o.Message)
@@ -77,7 +80,7 @@ func (a *App) WaitCondition(kind api.ConditionType, words ...string) (message st
 	a.WaitFor(fmt.Sprintf("have a condition %s with %q", kind, words), func(app *api.Application) bool {
 		return slices.ContainsFunc(app.Status.Conditions, func(c api.Condition) bool {
 			message = c.Message
-			return (kind == "" || c.Type == kind) && holdsAll(message, words)
+			return (kind == "" || c.Type == kind) && HoldsAll(message, words...)
 		})
 	})
 	return message
@@ -102,7 +105,7 @@ func (a *App) WaitOperation(what string, done func(*api.OperationState) bool) *O
 func (a *App) WaitMessage(words ...string) *Operation {
 	a.h.t.Helper()
 	return a.WaitOperation(fmt.Sprintf("have an operation that says %q", words), func(state *api.OperationState) bool {
-		return holdsAll(state.Message, words)
+		return HoldsAll(state.Message, words...)
 	})
 }
 
@@ -167,6 +170,7 @@ func (a *App) MustSync(options ...SyncOption) *Operation {
 	return op
 }
 
-func holdsAll(text string, words []string) bool {
+// HoldsAll reports whether text holds every one of the words.
+func HoldsAll(text string, words ...string) bool {
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

@@ -1,0 +1,3 @@
+image: registry.example.com/checkout
+tag: 2.7.4
+replicas: 2

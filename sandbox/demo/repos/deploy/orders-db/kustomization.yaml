@@ -1,0 +1,5 @@
+resources:
+  - volume.yaml
+  - service.yaml
+  - statefulset.yaml
+  - migrate.yaml
