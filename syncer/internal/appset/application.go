@@ -1,0 +1,138 @@
+package appset
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"headway/syncer/api"
+)
+
+// template is the set's, with the fields that the generator's own template fills laid over it.
+func (r *run) template(g generator) map[string]any {
+	base, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&r.set.Spec.Template)
+	if err != nil {
+		panic(fmt.Sprintf("a template that was decoded cannot be encoded: %v", err))
+	}
+	return overlay(base, filled(g.template))
+}
+
+// filled drops empty fields. Argo CD's schema makes a generator's template repeat required ones, which people leave empty.
+func filled(object map[string]any) map[string]any {
+	kept := map[string]any{}
+	for key, value := range object {
+		switch typed := value.(type) {
+		case map[string]any:
+			if inner := filled(typed); len(inner) > 0 || key == "automated" {
+				kept[key] = inner
+			}
+		case []any:
+			if len(typed) > 0 {
+				kept[key] = typed
+			}
+		default:
+			if value != nil && value != "" {
+				kept[key] = value
+			}
+		}
+	}
+	return kept
+}
+
+func (r *run) application(template map[string]any, p params) (*api.Application, error) {
+	made, err := r.fill(template, p)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkName(made.Metadata.Name); err != nil {
+		return nil, err
+	}
+	if policy := made.Spec.SyncPolicy; r.set.Spec.Strategy.Rolling() && policy != nil && policy.Automated != nil {
+		policy.Automated.Enabled = new(false)
+	}
+	return &api.Application{
+		TypeMeta: metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: api.ApplicationKind.Kind},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: made.Metadata.Name, Namespace: r.set.Namespace,
+			Labels: made.Metadata.Labels, Annotations: made.Metadata.Annotations, Finalizers: made.Metadata.Finalizers,
+		},
+		Spec: made.Spec,
+	}, nil
+}
+
+func (r *run) fill(template map[string]any, p params) (*api.SetTemplate, error) {
+	rendered, err := r.renderer.object(template, p)
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(rendered)
+	if err != nil {
+		return nil, err
+	}
+	made := &api.SetTemplate{}
+	if err := json.Unmarshal(data, made); err != nil {
+		return nil, plainly(err)
+	}
+	if len(made.Metadata.Finalizers) == 0 && !r.set.Spec.SyncPolicy.PreserveResourcesOnDeletion {
+		made.Metadata.Finalizers = []string{api.FinalizerResources}
+	}
+	if r.set.Spec.TemplatePatch == "" {
+		return made, nil
+	}
+	if made, err = r.patch(made, p); err != nil {
+		return nil, fmt.Errorf("templatePatch: %w", err)
+	}
+	return made, nil
+}
+
+// patch merges as Kubernetes would for an Application: maps by key, finalizers by name, and other lists are replaced.
+func (r *run) patch(before *api.SetTemplate, p params) (*api.SetTemplate, error) {
+	text, err := r.renderer.text(r.set.Spec.TemplatePatch, p)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := firstDocument([]byte(text))
+	if err != nil {
+		return nil, err
+	}
+	if patch[0] != '{' {
+		return nil, errors.New("it must give a YAML object")
+	}
+	data, err := json.Marshal(before)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = jsonpatch.MergePatch(data, patch); err != nil {
+		return nil, err
+	}
+	after := &api.SetTemplate{}
+	if err := json.Unmarshal(data, after); err != nil {
+		return nil, plainly(err)
+	}
+	// The patch is text that parameters can shape, and the project is what limits an app.
+	after.Spec.Project = before.Spec.Project
+	for _, finalizer := range before.Metadata.Finalizers {
+		if after.Metadata.Finalizers != nil && !slices.Contains(after.Metadata.Finalizers, finalizer) {
+			after.Metadata.Finalizers = append(after.Metadata.Finalizers, finalizer)
+		}
+	}
+	return after, nil
+}
+
+func checkName(name string) error {
+	switch {
+	case name == "":
+		return errors.New("metadata.name is empty")
+	case placeholder.MatchString(name):
+		return fmt.Errorf("the name %q holds a parameter that the generator does not give. With a leading dot it needs goTemplate: true", cut(name, 100))
+	case len(validation.IsDNS1123Subdomain(name)) > 0:
+		return fmt.Errorf("%q is not a valid name: use up to 253 lower-case letters, digits, - and . (a Normalized parameter does)", cut(name, 100))
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+// Package appset turns an ApplicationSet into the Applications that it wants.
+//
+// Generators give parameters, and the template makes an app of each result. Whatever
+// fails is reported beside what could still be made, so that one bad file stops no other
+// app, and so that a caller can tell "no longer wanted" from "could not be read".
+package appset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// maxResults bounds a generator, since a matrix multiplies.
+const maxResults = 20000
+
+// World is what generators read.
+type World interface {
+	// Clusters may return some clusters together with the reason that others are missing.
+	Clusters() ([]settings.Cluster, error)
+	// Tree returns the files of a repository. Project picks the credentials.
+	Tree(ctx context.Context, repoURL, revision, project string) (fs.FS, error)
+	// Secret and ConfigMap read from the set's namespace.
+	Secret(ctx context.Context, name string) (map[string]string, error)
+	ConfigMap(ctx context.Context, name string) (map[string]string, error)
+}
+
+// Expansion is what a set wants.
+type Expansion struct {
+	// Apps are ordered by name, and no two have the same one.
+	Apps       []App
+	Generators []model.Generator
+	// Failures are why Apps may lack something. While there is one, absence from Apps means nothing.
+	Failures []Failure
+	// Again is when the first answer that was used runs out. It is zero when none does.
+	Again time.Time
+}
+
+// App is one generated Application.
+type App struct {
+	Object     *api.Application
+	Parameters []api.Info
+	// Err says why it must not be made.
+	Err error
+}
+
+// Failure is a generator or a template that gave an error.
+type Failure struct {
+	// Template is false for a generator.
+	Template bool
+	Err      error
+}
+
+// Expander expands one set again and again. It remembers what plugins and
+// git hosts' APIs have answered, and is not safe for concurrent use.
+type Expander struct {
+	answers map[string]*answer
+}
+
+// run is one expansion.
+type run struct {
+	world    World
+	set      *api.ApplicationSet
+	renderer *renderer
+	// known are the answers of the run before, and used those of this one.
+	known, used map[string]*answer
+	again       time.Time
+}
+
+// Expand runs the generators and fills in the template.
+func (e *Expander) Expand(ctx context.Context, world World, set *api.ApplicationSet) *Expansion {
+	renderer, err := newRenderer(&set.Spec)
+	if err != nil {
+		return &Expansion{Failures: []Failure{{Template: true, Err: err}}}
+	}
+	r := &run{world: world, set: set, renderer: renderer, known: e.answers, used: map[string]*answer{}}
+	x := &Expansion{}
+	for i, raw := range set.Spec.Generators {
+		r.expand(ctx, x, i+1, raw)
+	}
+	e.answers, x.Again = r.used, r.again
+	x.Apps = refuseRepeats(x.Apps)
+	return x
+}
+
+// Forget makes the next expansion ask again, except where a server has said to stay away.
+func (e *Expander) Forget() {
+	for key, answer := range e.answers {
+		if _, limited := errors.AsType[*rateLimitError](answer.err); !limited {
+			delete(e.answers, key)
+		}
+	}
+}
+
+func (r *run) expand(ctx context.Context, x *Expansion, number int, raw api.JSON) {
+	g, err := parseGenerator(raw)
+	var results []params
+	if err == nil {
+		results, err = r.generate(ctx, g, scope{})
+	}
+	summary := model.Generator{Kind: g.kind, Detail: g.describe(), Results: len(results)}
+	if err != nil {
+		summary.Error = err.Error()
+		x.Failures = append(x.Failures, Failure{Err: fmt.Errorf("generator %d: %w", number, err)})
+	}
+	x.Generators = append(x.Generators, summary)
+	template := r.template(g)
+	for _, result := range results {
+		app, err := r.application(template, result)
+		if err != nil {
+			err = fmt.Errorf("the template fails for the result %s: %w", result.label(), err)
+			x.Failures = append(x.Failures, Failure{Template: true, Err: err})
+			continue
+		}
+		x.Apps = append(x.Apps, App{Object: app, Parameters: result.list()})
+	}
+}
+
+// refuseRepeats picks no winner among results of one name, as the app would change with their order.
+func refuseRepeats(apps []App) []App {
+	counts := map[string]int{}
+	for _, app := range apps {
+		counts[app.Object.Name]++
+	}
+	slices.SortStableFunc(apps, func(a, b App) int { return strings.Compare(a.Object.Name, b.Object.Name) })
+	apps = slices.CompactFunc(apps, func(a, b App) bool { return a.Object.Name == b.Object.Name })
+	for i, app := range apps {
+		if count := counts[app.Object.Name]; count > 1 {
+			apps[i].Err = fmt.Errorf("%d results give this name. Add a parameter to template.metadata.name that tells them apart", count)
+		}
+	}
+	return apps
+}
+
+func (r *run) runAgainBy(at time.Time) {
+	if r.again.IsZero() || at.Before(r.again) {
+		r.again = at
+	}
+}

@@ -1,0 +1,220 @@
+package appset
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"sigs.k8s.io/yaml"
+
+	"headway/syncer/internal/settings"
+)
+
+// scope is where a generator stands among others.
+type scope struct {
+	// outer is the result of a matrix's first generator, while its second one runs.
+	outer params
+	depth int
+}
+
+// generate may return results together with an error. Those are right, but there may be more.
+func (r *run) generate(ctx context.Context, g generator, in scope) ([]params, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	results, partial := r.produce(ctx, g, in)
+	if partial != nil {
+		partial = fmt.Errorf("%s: %w", g.kind, partial)
+	}
+	if len(results) > maxResults {
+		return nil, fmt.Errorf("%s: it gives more than %d results. Narrow it, or split the set", g.kind, maxResults)
+	}
+	results, err := r.selectFrom(results, g.selector, in)
+	if err != nil {
+		return nil, fmt.Errorf("selector: %w", err)
+	}
+	return results, partial
+}
+
+func (r *run) produce(ctx context.Context, g generator, in scope) ([]params, error) {
+	switch g.kind {
+	case "matrix", "merge":
+		return r.combine(ctx, g, in)
+	case "list":
+		return leaf(ctx, r, g, in, r.list)
+	case "clusters":
+		return r.clusters(ctx, g, in)
+	case "git":
+		return leaf(ctx, r, g, in, r.git)
+	case "pullRequest":
+		return leaf(ctx, r, g, in, r.pullRequests)
+	case "plugin":
+		return leaf(ctx, r, g, in, r.plugin)
+	}
+	return nil, errors.New("this generator is not supported. Use list, clusters, git, matrix, merge, pullRequest or plugin")
+}
+
+// leaf runs a generator that has no children, and adds its values to each result.
+func leaf[Spec any](ctx context.Context, r *run, g generator, in scope, produce func(context.Context, Spec) ([]params, error)) ([]params, error) {
+	var spec Spec
+	if err := r.read(g.body, in, &spec); err != nil {
+		return nil, err
+	}
+	results, partial := produce(ctx, spec)
+	valued := results[:0]
+	for _, result := range results {
+		if err := r.addValues(result, g.values, in); err != nil {
+			partial = firstOf(partial, err)
+			continue
+		}
+		valued = append(valued, result)
+	}
+	return valued, partial
+}
+
+func firstOf(first, second error) error {
+	if first != nil {
+		return first
+	}
+	return second
+}
+
+// read decodes a part of a generator, after filling in what an enclosing matrix gives it.
+func (r *run) read(value any, in scope, into any) error {
+	if in.outer != nil {
+		var err error
+		if value, err = r.renderer.value(value, in.outer); err != nil {
+			return err
+		}
+	}
+	return decode(value, into)
+}
+
+func (r *run) addValues(result params, values map[string]string, in scope) error {
+	if len(values) == 0 {
+		return nil
+	}
+	// Inside a matrix a value is rendered twice, so it may hold an escaped reference to its own generator.
+	rounds := []params{result}
+	if in.outer != nil {
+		rounds = []params{overlay(result, in.outer), result}
+	}
+	rendered := maps.Clone(values)
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		for _, p := range rounds {
+			var err error
+			if rendered[key], err = r.renderer.text(rendered[key], p); err != nil {
+				return fmt.Errorf("values.%s fails for the result %s: %w", key, result.label(), err)
+			}
+		}
+	}
+	r.put(result, rendered, "values")
+	return nil
+}
+
+func (r *run) selectFrom(results []params, raw any, in scope) ([]params, error) {
+	if raw == nil {
+		return results, nil
+	}
+	var selector metav1.LabelSelector
+	if err := r.read(raw, in, &selector); err != nil {
+		return nil, err
+	}
+	matches, err := matcher(selector)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(results, func(p params) bool { return !matches(p.flat()) }), nil
+}
+
+// matcher is a label selector whose keys and values may be any text, as parameters hold paths and URLs.
+func matcher(selector metav1.LabelSelector) (func(map[string]string) bool, error) {
+	operators := map[metav1.LabelSelectorOperator]selection.Operator{
+		metav1.LabelSelectorOpIn: selection.In, metav1.LabelSelectorOpNotIn: selection.NotIn,
+		metav1.LabelSelectorOpExists: selection.Exists, metav1.LabelSelectorOpDoesNotExist: selection.DoesNotExist,
+	}
+	all := labels.SelectorFromValidatedSet(selector.MatchLabels)
+	for _, expression := range selector.MatchExpressions {
+		operator, ok := operators[expression.Operator]
+		if !ok {
+			return nil, fmt.Errorf("the operator %q is none of In, NotIn, Exists and DoesNotExist", expression.Operator)
+		}
+		if (operator == selection.In || operator == selection.NotIn) && len(expression.Values) == 0 {
+			return nil, fmt.Errorf("%s %s needs values", expression.Key, expression.Operator)
+		}
+		// What is left for it to complain of is the syntax of labels, and it returns the requirement all the same.
+		requirement, _ := labels.NewRequirement(expression.Key, operator, expression.Values)
+		all = all.Add(*requirement)
+	}
+	return func(set map[string]string) bool { return all.Matches(labels.Set(set)) }, nil
+}
+
+type listSpec struct {
+	Elements     []json.RawMessage `json:"elements"`
+	ElementsYAML string            `json:"elementsYaml"`
+}
+
+func (r *run) list(_ context.Context, spec listSpec) ([]params, error) {
+	var more []json.RawMessage
+	if err := yaml.Unmarshal([]byte(spec.ElementsYAML), &more); err != nil {
+		return nil, fmt.Errorf("elementsYaml is not a YAML list: %w", err)
+	}
+	var results []params
+	for i, raw := range slices.Concat(spec.Elements, more) {
+		var element map[string]any
+		if json.Unmarshal(raw, &element) != nil || element == nil {
+			return nil, fmt.Errorf("element %d is not an object of keys and values", i+1)
+		}
+		results = append(results, r.shape(element))
+	}
+	return results, nil
+}
+
+type clustersSpec struct {
+	Selector metav1.LabelSelector `json:"selector"`
+	FlatList bool                 `json:"flatList"`
+}
+
+func (r *run) clusters(ctx context.Context, g generator, in scope) ([]params, error) {
+	results, err := leaf(ctx, r, g, in, r.matchingClusters)
+	if flat, _ := g.body["flatList"].(bool); !flat {
+		return results, err
+	}
+	if err != nil {
+		return nil, err // A shorter list would change the one app.
+	}
+	list := make([]any, len(results))
+	for i, result := range results {
+		list[i] = map[string]any(result)
+	}
+	return []params{r.shape(map[string]any{"clusters": list})}, nil
+}
+
+func (r *run) matchingClusters(_ context.Context, spec clustersSpec) ([]params, error) {
+	matches, err := matcher(spec.Selector)
+	if err != nil {
+		return nil, fmt.Errorf("selector: %w", err)
+	}
+	clusters, partial := r.world.Clusters()
+	var results []params
+	for _, cluster := range clusters {
+		// Without a Secret the local cluster has no labels, and no selector picks it, not even NotIn.
+		if spec.Selector.Size() == 0 || (cluster.SecretName != "" && matches(cluster.Labels)) {
+			results = append(results, r.shape(clusterParameters(cluster)))
+		}
+	}
+	return results, partial
+}
+
+func clusterParameters(cluster settings.Cluster) map[string]any {
+	return map[string]any{
+		"name": cluster.Name, "nameNormalized": normalize(cluster.Name), "server": cluster.Server, "project": cluster.Project,
+		"metadata": map[string]any{"labels": cluster.Labels, "annotations": cluster.Annotations},
+	}
+}

@@ -1,0 +1,224 @@
+package appset
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	kyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+
+	"headway/syncer/internal/pattern"
+)
+
+type gitSpec struct {
+	RepoURL             string     `json:"repoURL"`
+	Revision            string     `json:"revision"`
+	Directories         []pathRule `json:"directories"`
+	Files               []pathRule `json:"files"`
+	PathParamPrefix     string     `json:"pathParamPrefix"`
+	RequeueAfterSeconds int64      `json:"requeueAfterSeconds"`
+}
+
+type pathRule struct {
+	Path    string `json:"path"`
+	Exclude bool   `json:"exclude"`
+}
+
+func (s gitSpec) String() string {
+	var paths []string
+	for _, rule := range slices.Concat(s.Directories, s.Files) {
+		if !rule.Exclude {
+			paths = append(paths, rule.Path)
+		}
+	}
+	return fmt.Sprintf("%s in %s at %s", strings.Join(paths, ", "), redacted(s.RepoURL), cmp.Or(s.Revision, "HEAD"))
+}
+
+func redacted(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.User == nil {
+		return address
+	}
+	parsed.User = nil
+	return parsed.String()
+}
+
+func (r *run) git(ctx context.Context, spec gitSpec) ([]params, error) {
+	if spec.RepoURL == "" || len(spec.Directories)+len(spec.Files) == 0 {
+		return nil, errors.New("it needs a repoURL, and directories or files")
+	}
+	if spec.RequeueAfterSeconds > 0 {
+		r.runAgainBy(time.Now().Add(seconds(spec.RequeueAfterSeconds)))
+	}
+	// A project that results choose must not also choose the credentials that read them.
+	project := r.set.Spec.Template.Spec.Project
+	if strings.Contains(project, "{{") {
+		project = ""
+	}
+	tree, err := r.world.Tree(ctx, spec.RepoURL, cmp.Or(spec.Revision, "HEAD"), project)
+	if err != nil {
+		return nil, err
+	}
+	if len(spec.Directories) > 0 {
+		return r.directories(tree, spec)
+	}
+	return r.files(tree, spec)
+}
+
+func (r *run) directories(tree fs.FS, spec gitSpec) ([]params, error) {
+	depth := 0
+	for _, rule := range spec.Directories {
+		if _, err := path.Match(rule.Path, ""); err != nil {
+			return nil, fmt.Errorf("%q is not a valid pattern", rule.Path)
+		}
+		depth = max(depth, strings.Count(rule.Path, "/"))
+	}
+	var results []params
+	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." || !entry.IsDir() {
+			return err
+		}
+		if strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		if picked(spec.Directories, name, matchDirectory) {
+			results = append(results, r.withPath(params{}, spec.PathParamPrefix, name, ""))
+		}
+		if strings.Count(name, "/") >= depth {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return results, err
+}
+
+func picked(rules []pathRule, name string, match func(glob, name string) bool) bool {
+	included := false
+	for _, rule := range rules {
+		if match(rule.Path, name) {
+			if rule.Exclude {
+				return false
+			}
+			included = true
+		}
+	}
+	return included
+}
+
+func matchDirectory(glob, name string) bool {
+	matches, _ := path.Match(glob, name) // The pattern has been checked.
+	return matches
+}
+
+// matchFile follows git's pathspecs: * crosses "/", and a folder stands for all that is in it.
+func matchFile(glob, name string) bool {
+	glob = path.Clean(glob)
+	return strings.HasPrefix(name, glob+"/") || pattern.Match(literalBraces.Replace(glob), name)
+}
+
+var literalBraces = strings.NewReplacer("{", `\{`)
+
+func (r *run) files(tree fs.FS, spec gitSpec) ([]params, error) {
+	for _, rule := range spec.Files {
+		if pattern.Check(literalBraces.Replace(rule.Path)) != nil {
+			return nil, fmt.Errorf("%q is not a valid pattern", rule.Path)
+		}
+	}
+	var names []string
+	partial := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && picked(spec.Files, name, matchFile) {
+			names = append(names, name)
+		}
+		return err
+	})
+	slices.Sort(names)
+	var results []params
+	for _, name := range names {
+		objects, err := readObjects(tree, name)
+		if err != nil {
+			partial = firstOf(partial, fmt.Errorf("%s: %w", name, err))
+		}
+		for _, object := range objects {
+			results = append(results, r.withPath(r.shape(object), spec.PathParamPrefix, path.Dir(name), path.Base(name)))
+		}
+	}
+	return results, partial
+}
+
+// readObjects reads a file that holds an object or a list of them. An empty file counts as one empty object.
+func readObjects(tree fs.FS, name string) ([]map[string]any, error) {
+	data, err := fs.ReadFile(tree, name)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxRendered {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxRendered>>20)
+	}
+	if data, err = firstDocument(data); err != nil {
+		return nil, err
+	}
+	if data[0] != '[' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	var objects []map[string]any
+	if json.Unmarshal(data, &objects) != nil {
+		return nil, errors.New("it must hold an object, or a list of objects")
+	}
+	return objects, nil
+}
+
+// firstDocument returns, as JSON, the first YAML document that is not empty.
+func firstDocument(data []byte) ([]byte, error) {
+	text := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
+	documents := kyaml.NewYAMLReader(bufio.NewReader(text))
+	for {
+		document, err := documents.Read()
+		if errors.Is(err, io.EOF) {
+			return []byte("{}"), nil
+		}
+		if err == nil {
+			document, err = yaml.YAMLToJSON(document)
+		}
+		if err != nil || string(document) != "null" {
+			return document, err
+		}
+	}
+}
+
+// withPath adds the parameters that say where a folder or a file is.
+func (r *run) withPath(p params, prefix, dir, file string) params {
+	segments := strings.Split(dir, "/")
+	fields := map[string]any{"basename": path.Base(dir), "basenameNormalized": normalize(path.Base(dir))}
+	if file != "" {
+		fields["filename"], fields["filenameNormalized"] = file, normalize(file)
+	}
+	place := []string{"path"}
+	if prefix != "" {
+		place = []string{prefix, "path"}
+	}
+	if r.set.Spec.GoTemplate {
+		fields["path"], fields["segments"] = dir, segments
+	} else {
+		key := strings.Join(place, ".")
+		p[key] = dir
+		for i, segment := range segments {
+			p[fmt.Sprintf("%s[%d]", key, i)] = segment
+		}
+	}
+	r.put(p, fields, place...)
+	return p
+}

@@ -1,0 +1,119 @@
+package appset
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+
+	"headway/syncer/api"
+)
+
+// maxRendered is more than an Application may hold.
+const maxRendered = 2 << 20
+
+var errTooLong = fmt.Errorf("a template gives more than %d MiB of text", maxRendered>>20)
+
+// renderer fills parameters into strings, in either of the two template modes.
+type renderer struct {
+	goTemplate bool
+	options    []string
+	parsed     map[string]*template.Template
+}
+
+func newRenderer(spec *api.SetSpec) (*renderer, error) {
+	known := []string{"missingkey=default", "missingkey=invalid", "missingkey=zero", "missingkey=error"}
+	for _, option := range spec.GoTemplateOptions {
+		if spec.GoTemplate && !slices.Contains(known, option) {
+			return nil, fmt.Errorf("goTemplateOptions has %q; the options are %s", option, strings.Join(known, ", "))
+		}
+	}
+	return &renderer{goTemplate: spec.GoTemplate, options: spec.GoTemplateOptions, parsed: map[string]*template.Template{}}, nil
+}
+
+// value renders each string of a JSON value on its own, keys included, so that no parameter can change its structure.
+func (r *renderer) value(value any, p params) (any, error) {
+	switch value := value.(type) {
+	case string:
+		return r.text(value, p)
+	case map[string]any:
+		return r.object(value, p)
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			var err error
+			if items[i], err = r.value(item, p); err != nil {
+				return nil, err
+			}
+		}
+		return items, nil
+	}
+	return value, nil
+}
+
+func (r *renderer) object(object map[string]any, p params) (map[string]any, error) {
+	rendered := make(map[string]any, len(object))
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		name, err := r.text(key, p)
+		if err == nil {
+			rendered[name], err = r.value(object[key], p)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	return rendered, nil
+}
+
+var placeholder = regexp.MustCompile(`\{\{[^{}]*\}\}`)
+
+func (r *renderer) text(text string, p params) (string, error) {
+	if !strings.Contains(text, "{{") {
+		return text, nil
+	}
+	if r.goTemplate {
+		return r.execute(text, p)
+	}
+	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
+		if value, ok := p[strings.TrimSpace(match[2:len(match)-2])].(string); ok {
+			return value
+		}
+		return match
+	}), nil
+}
+
+func (r *renderer) execute(text string, p params) (string, error) {
+	parsed, ok := r.parsed[text]
+	if !ok {
+		var err error
+		if parsed, err = template.New("").Funcs(functions()).Option(r.options...).Parse(text); err != nil {
+			return "", &templateError{err}
+		}
+		r.parsed[text] = parsed
+	}
+	var out boundedText
+	if err := parsed.Execute(&out, map[string]any(p)); err != nil {
+		return "", &templateError{err}
+	}
+	return out.text.String(), nil
+}
+
+// templateError drops what text/template says about the template's name, as ours have none.
+type templateError struct{ err error }
+
+var templateNoise = regexp.MustCompile(`^template: :(\d+)(:\d+)?: (executing "" )?`)
+
+func (e *templateError) Error() string {
+	return templateNoise.ReplaceAllString(e.err.Error(), "line $1: ")
+}
+
+type boundedText struct{ text strings.Builder }
+
+func (b *boundedText) Write(data []byte) (int, error) {
+	if b.text.Len()+len(data) > maxRendered {
+		return 0, errTooLong
+	}
+	return b.text.Write(data)
+}
