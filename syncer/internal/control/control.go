@@ -113,6 +113,13 @@ func (c *Client) Patch(ctx context.Context, gate Gate, key Key, patch []byte, su
 	})
 }
 
+// Edit sends a JSON patch.
+func (c *Client) Edit(ctx context.Context, gate Gate, key Key, patch []byte, subresource ...string) (*unstructured.Unstructured, error) {
+	return c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
+		return r.Patch(ctx, key.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: manager}, subresource...)
+	})
+}
+
 // Delete removes the object with this UID. That it is already gone is no error.
 func (c *Client) Delete(ctx context.Context, gate Gate, key Key, uid types.UID) error {
 	_, err := c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {

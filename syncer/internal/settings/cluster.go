@@ -71,7 +71,8 @@ func (s *Snapshot) addCluster(secret *corev1.Secret) {
 	keys := &secretKeys{secret: secret}
 	server := strings.TrimRight(keys.text("server"), "/")
 	if server == "" {
-		s.problem(keys.errorf("server is missing"))
+		s.MissingCluster = keys.errorf("server is missing")
+		s.problem(s.MissingCluster)
 		return
 	}
 	c := Cluster{

@@ -63,7 +63,9 @@ type Snapshot struct {
 	Repositories []Repository
 	// Clusters include the local one, unless it is disabled.
 	Clusters []Cluster
-	Access   *model.Access
+	// MissingCluster is set when a cluster Secret is too broken to be among Clusters.
+	MissingCluster error
+	Access         *model.Access
 	// Digest changes when anything that affects a comparison does.
 	Digest string
 

@@ -1,0 +1,104 @@
+package converge
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/appset"
+)
+
+// generation is the runs of a set's generators. There is one at a time.
+type generation struct {
+	expander appset.Expander
+	running  bool
+	// began and version are those of the latest run, and stop cancels it.
+	began   time.Time
+	version version
+	stop    context.CancelFunc
+	ended   atomic.Pointer[generated]
+	// latest is nil until a run for the present version has ended.
+	latest *generated
+	next   time.Time
+	retry  time.Duration
+	// term counts the times that this process became the writer.
+	term int
+}
+
+// version tells which runs a pass may act on. Another writer may have known more than a run from before this term.
+type version struct {
+	spec int64
+	term int
+}
+
+type generated struct {
+	*appset.Expansion
+	at time.Time
+}
+
+// generate takes in a run that has ended, and starts one if that is due.
+func (l *Loop) generate(ctx context.Context, jobs *sync.WaitGroup, p *pass) {
+	g := &l.generation
+	if writing := p.readOnly == nil; writing != l.writing {
+		if l.writing = writing; writing && !g.began.IsZero() {
+			g.term++
+			l.refresh.Store(true)
+		}
+	}
+	if ended := g.ended.Swap(nil); ended != nil {
+		g.take(ended)
+	}
+	present := version{p.set.Generation, g.term}
+	if g.version != present || p.unready != nil || p.set.DeletionTimestamp != nil {
+		g.latest, g.next = nil, time.Time{}
+		if g.running {
+			g.stop()
+			g.version = version{}
+		}
+	}
+	if g.running || p.unready != nil || p.set.DeletionTimestamp != nil {
+		return
+	}
+	stale, refresh := l.stale.Swap(false), l.refresh.Swap(false)
+	if stale || refresh || g.latest == nil || (!g.next.IsZero() && !time.Now().Before(g.next)) {
+		g.running, g.began, g.version = true, time.Now(), present
+		ctx, g.stop = context.WithCancel(ctx)
+		// A run that was timed by requeueAfterSeconds, or that follows a failure, is there to ask the repository.
+		timed := !stale && g.latest != nil
+		jobs.Go(func() { l.expand(ctx, p.set, refresh, refresh || timed) })
+	}
+}
+
+func (g *generation) take(ended *generated) {
+	g.stop()
+	g.running, g.latest, g.next = false, ended, ended.Again
+	if len(ended.Failures) == 0 {
+		g.retry = 0
+		return
+	}
+	g.retry = min(max(2*g.retry, firstRetry), 3*lastRetry)
+	if retry := time.Now().Add(g.retry); g.next.IsZero() || retry.Before(g.next) {
+		g.next = retry
+	}
+}
+
+func (l *Loop) expand(ctx context.Context, set *api.ApplicationSet, forget, refresh bool) {
+	g := &l.generation
+	if forget {
+		g.expander.Forget()
+	}
+	var expansion *appset.Expansion
+	err := l.Watchdog.Do(ctx, "set "+set.Name, "running its generators", workLimit, func(ctx context.Context) error {
+		world, done := l.Engine.World(refresh)
+		defer done()
+		expansion = g.expander.Expand(ctx, world, set)
+		return nil
+	})
+	if err != nil {
+		expansion = &appset.Expansion{Failures: []appset.Failure{{Err: err}}}
+	}
+	g.ended.Store(&generated{Expansion: expansion, at: time.Now()})
+	l.Wake()
+}
