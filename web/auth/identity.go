@@ -128,7 +128,7 @@ func (id *Identity) App(p Permission, appID string) (*model.App, error) {
 	app, ok := id.authority.engine.App(appID)
 	switch {
 	case ok && id.CanApp(p, app):
-		return app, nil
+		return id.view(app), nil
 	case ok && id.CanApp(Get, app):
 		return nil, Lacks(p)
 	}
@@ -157,9 +157,13 @@ func (id *Identity) enabled(setting string) bool {
 	return id.settings != nil && id.settings.source.Config[setting] == "true"
 }
 
-// Apps returns, in a new slice, those of apps that the caller may see.
+// Apps returns, in a new slice, those of apps that the caller may see, with the evidence that they may see.
 func (id *Identity) Apps(apps []*model.App) []*model.App {
-	return keep(apps, func(app *model.App) bool { return id.CanApp(Get, app) })
+	seen := keep(apps, func(app *model.App) bool { return id.CanApp(Get, app) })
+	for i, app := range seen {
+		seen[i] = id.view(app)
+	}
+	return seen
 }
 
 // Projects returns the projects that the caller may see.
@@ -174,8 +178,8 @@ func (id *Identity) Projects() []*api.AppProject {
 func (id *Identity) System(all *model.System) *model.System {
 	seen := *all
 	seesApp := func(appID string) bool {
-		_, err := id.App(Get, appID)
-		return err == nil
+		app, ok := id.authority.engine.App(appID)
+		return ok && id.CanApp(Get, app)
 	}
 	seen.Repositories = keep(all.Repositories, func(r model.Repository) bool { return id.CanScoped(GetRepository, r.Project, r.URL) })
 	for i, repo := range seen.Repositories {

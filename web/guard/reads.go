@@ -27,10 +27,18 @@ func (e *Engine) Diffs(ctx context.Context, id string) ([]model.Diff, error) {
 
 // Resource needs the right to see the app.
 func (e *Engine) Resource(ctx context.Context, id string, ref model.Ref) (*model.Detail, error) {
-	if err := need(ctx, id, auth.Get); err != nil {
+	caller := auth.From(ctx)
+	app, err := caller.App(auth.Get, id)
+	if err != nil {
 		return nil, err
 	}
-	return e.inner.Resource(ctx, id, ref)
+	detail, err := e.inner.Resource(ctx, id, ref)
+	if err != nil {
+		return nil, err
+	}
+	seen := *detail
+	seen.Cause = caller.Cause(app, detail.Cause)
+	return &seen, nil
 }
 
 // Events needs the right to see the app.

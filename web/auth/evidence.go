@@ -1,0 +1,105 @@
+package auth
+
+import (
+	"slices"
+
+	"headway/syncer/model"
+)
+
+// Operation returns an operation as the caller may see it, or ErrDenied. Evidence from a container's log needs Logs.
+func (id *Identity) Operation(op *model.Operation) (*model.Operation, error) {
+	if op == nil || !id.Sees(op.Project, op.App) {
+		return nil, ErrDenied
+	}
+	return id.censor(op.Project, op.App).operation(op), nil
+}
+
+// Cause returns a cause of app's, which may be nil, with only the evidence that the caller may see.
+func (id *Identity) Cause(app *model.App, cause *model.Cause) *model.Cause {
+	return id.censor(app.Object.Spec.ProjectName(), app.ID).cause(cause)
+}
+
+// view returns app, or a copy with only the evidence that the caller may see.
+func (id *Identity) view(app *model.App) *model.App {
+	if app.Trouble == nil && app.Operation == nil {
+		return app
+	}
+	c := id.censor(app.Object.Spec.ProjectName(), app.ID)
+	trouble, op := c.wait(app.Trouble), c.operation(app.Operation)
+	if trouble == app.Trouble && op == app.Operation {
+		return app
+	}
+	seen := *app
+	seen.Trouble, seen.Operation = trouble, op
+	return &seen
+}
+
+// censor drops evidence from the values of one app. Each method returns its argument if it has nothing to drop.
+type censor struct {
+	id   *Identity
+	logs bool
+}
+
+func (id *Identity) censor(project, appID string) censor {
+	return censor{id: id, logs: id.CanIn(Logs, project, appID)}
+}
+
+func isLog(e model.Evidence) bool { return e.Log }
+
+func (c censor) cause(cause *model.Cause) *model.Cause {
+	if cause == nil || len(cause.Evidence) == 0 {
+		return cause
+	}
+	sees, logs := true, c.logs
+	for _, link := range cause.Chain {
+		if link.App != "" {
+			other, ok := c.id.authority.engine.App(link.App)
+			sees, logs = sees && (!ok || c.id.CanApp(Get, other)), logs && (!ok || c.id.CanApp(Logs, other))
+		}
+	}
+	if sees && (logs || !slices.ContainsFunc(cause.Evidence, isLog)) {
+		return cause
+	}
+	seen := *cause
+	seen.Evidence = keep(cause.Evidence, func(e model.Evidence) bool { return sees && !e.Log })
+	return &seen
+}
+
+func (c censor) wait(wait *model.Wait) *model.Wait {
+	if wait == nil {
+		return nil
+	}
+	cause := c.cause(wait.Cause)
+	if cause == wait.Cause {
+		return wait
+	}
+	seen := *wait
+	seen.Cause = cause
+	return &seen
+}
+
+func (c censor) operation(op *model.Operation) *model.Operation {
+	if op == nil {
+		return nil
+	}
+	wait, cause := c.wait(op.Wait), c.cause(op.Cause)
+	hides := func(attempt model.Attempt) bool { return slices.ContainsFunc(attempt.Steps, c.hides) }
+	if wait == op.Wait && cause == op.Cause && !slices.ContainsFunc(op.Attempts, hides) {
+		return op
+	}
+	seen := *op
+	seen.Wait, seen.Cause, seen.Attempts = wait, cause, slices.Clone(op.Attempts)
+	for i, attempt := range seen.Attempts {
+		steps := slices.Clone(attempt.Steps)
+		for j, step := range steps {
+			steps[j].Cause = c.cause(step.Cause)
+			steps[j].Evidence = keep(step.Evidence, func(e model.Evidence) bool { return c.logs || !e.Log })
+		}
+		seen.Attempts[i].Steps = steps
+	}
+	return &seen
+}
+
+func (c censor) hides(step model.Step) bool {
+	return !c.logs && slices.ContainsFunc(step.Evidence, isLog) || c.cause(step.Cause) != step.Cause
+}

@@ -1,0 +1,167 @@
+// Package rest is the HTTP API: Argo CD's routes in Argo CD's shapes, so that
+// scripts keep working, and Headway's own for plans, waits and history.
+//
+// A handler is a function from typed parameters to a typed reply. The OpenAPI
+// document is made from those same types.
+package rest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"github.com/go-chi/chi/v5"
+
+	"headway/store"
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/web/auth"
+	"headway/web/guard"
+)
+
+const (
+	appsPath = "/api/v1/applications"
+	appPath  = appsPath + "/{name}"
+)
+
+// Sessions begins and ends sessions, with their cookie.
+type Sessions interface {
+	Begin(w http.ResponseWriter, r *http.Request, name, password string) (token string, err error)
+	End(w http.ResponseWriter, r *http.Request)
+}
+
+// Config is all that an API is given.
+type Config struct {
+	Engine   *guard.Engine
+	Store    *store.Store
+	Sessions Sessions
+	Version  string
+	Log      *slog.Logger
+}
+
+// API holds the handlers.
+type API struct {
+	engine   *guard.Engine
+	store    *store.Store
+	sessions Sessions
+	version  string
+	log      *slog.Logger
+}
+
+// New returns the API of an engine.
+func New(c Config) *API {
+	return &API{engine: c.Engine, store: c.Store, sessions: c.Sessions, version: c.Version, log: c.Log}
+}
+
+func (a *API) endpoints() []endpoint {
+	return slices.Concat(
+		a.sessionEndpoints(), a.appEndpoints(), a.operationEndpoints(), a.resourceEndpoints(),
+		a.historyEndpoints(), a.accountEndpoints(), a.settingsEndpoints(), a.systemEndpoints(),
+	)
+}
+
+// Routes returns every route of the API.
+func (a *API) Routes() []auth.Route {
+	var routes []auth.Route
+	for _, e := range a.endpoints() {
+		routes = append(routes, auth.Route{Method: e.method, Pattern: e.pattern, Rule: e.rule, Handler: func(w http.ResponseWriter, r *http.Request) {
+			err := checkProject(r)
+			if err == nil {
+				err = e.serve(w, r)
+			}
+			if err != nil {
+				a.Refuse(w, r, err)
+			}
+		}})
+	}
+	return routes
+}
+
+// AppID returns the ID of the app that a request names. Like Argo CD, it takes the namespace from the query or the body.
+func (a *API) AppID(r *http.Request) string {
+	app := api.Application{}
+	app.Name, app.Namespace = chi.URLParam(r, "name"), r.URL.Query().Get("appNamespace")
+	if app.Namespace == "" && r.ContentLength != 0 {
+		// A body that is cut or is not JSON fails again, with its message, when the handler reads it.
+		data, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(data), r.Body))
+		var body struct {
+			AppNamespace string `json:"appNamespace"`
+			Metadata     struct {
+				Namespace string `json:"namespace"`
+			} `json:"metadata"`
+		}
+		_ = json.Unmarshal(data, &body)
+		app.Namespace = cmp.Or(body.AppNamespace, body.Metadata.Namespace)
+	}
+	return app.ID(a.engine.Namespace())
+}
+
+// checkProject holds a request about an app to the project that it names, if any.
+func checkProject(r *http.Request) error {
+	app, project := auth.AppOf(r.Context()), r.URL.Query().Get("project")
+	if app != nil && project != "" && project != app.Object.Spec.ProjectName() {
+		return notInProject(r, project)
+	}
+	return nil
+}
+
+func notInProject(r *http.Request, project string) error {
+	return model.Errorf(model.NotFound, "application %q not found in project %q", chi.URLParam(r, "name"), project)
+}
+
+// sharpen turns "permission denied" into "not found" for a caller who names a project in which they would see the app.
+func (a *API) sharpen(r *http.Request, err error) error {
+	project, caller := r.URL.Query().Get("project"), auth.From(r.Context())
+	if project == "" || chi.URLParam(r, "name") == "" || !errors.Is(err, auth.ErrDenied) {
+		return err
+	}
+	id := a.AppID(r)
+	if app, ok := a.engine.App(id); caller.Sees(project, id) && (!ok || app.Object.Spec.ProjectName() != project) {
+		return notInProject(r, project)
+	}
+	return err
+}
+
+// Failure is the body of every reply that is not a success.
+type Failure struct {
+	Error string `json:"error"`
+	// Code is a gRPC status code.
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+}
+
+var errMediaType = errors.New("the body must be sent with Content-Type: application/json")
+
+func failureOf(err error) (int, Failure) {
+	status := auth.Status(err)
+	if errors.Is(err, errMediaType) {
+		status = http.StatusUnsupportedMediaType
+	}
+	code := map[int]int{
+		http.StatusBadRequest: 3, http.StatusUnsupportedMediaType: 3, http.StatusNotFound: 5, http.StatusForbidden: 7,
+		http.StatusRequestEntityTooLarge: 8, http.StatusTooManyRequests: 8,
+		http.StatusInternalServerError: 13, http.StatusServiceUnavailable: 14, http.StatusUnauthorized: 16,
+	}[status]
+	if model.CodeOf(err) == model.Conflict {
+		code = 9
+	}
+	return status, Failure{Error: err.Error(), Code: code, Message: err.Error()}
+}
+
+// Refuse answers with an error.
+func (a *API) Refuse(w http.ResponseWriter, r *http.Request, err error) {
+	status, failure := failureOf(a.sharpen(r, err))
+	if status == http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
+		a.log.ErrorContext(r.Context(), "a request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	}
+	w.Header().Set("Content-Type", jsonType)
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(failure) // The caller has left.
+}

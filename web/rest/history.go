@@ -1,0 +1,172 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"headway/store"
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/web/auth"
+)
+
+const maxPage = 1000
+
+func (a *API) historyEndpoints() []endpoint {
+	return []endpoint{
+		{http.MethodGet, appPath + "/state", "Read what an app is doing and waiting for, with the chain of causes.", auth.OnApp(auth.Get), typed(a.getState)},
+		{http.MethodGet, "/api/v1/stream/applications/{name}/state", "Follow that state. The last one of a deleted app has gone set.", auth.OnApp(auth.Get), streamed(a.watchState)},
+		{http.MethodGet, "/api/v1/states", "List the state of many apps, without the steps of their operations.", auth.Filtered(), typed(a.listStates)},
+		{http.MethodGet, "/api/v1/operations", "List operations, newest first and without steps. before is the last ID of the page before.", auth.Filtered(), typed(a.listOperations)},
+		{http.MethodGet, "/api/v1/operations/{id}", "Read an operation, with its attempts, steps and evidence.", auth.Filtered(), typed(a.getOperation)},
+		{http.MethodGet, "/api/v1/audit", "List the audit trail, newest first.", auth.OnAll(auth.GetAudit), typed(a.listAudit)},
+	}
+}
+
+// State is what an app is doing now, and why.
+type State struct {
+	// App is the app's name, or namespace_name outside the control namespace.
+	App     string         `json:"app"`
+	Project string         `json:"project"`
+	Sync    api.SyncCode   `json:"sync"`
+	Health  api.HealthCode `json:"health"`
+	// Revisions are what each source's target resolved to.
+	Revisions []model.Revision `json:"revisions,omitempty"`
+	// Requested marks an operation that was asked for and has not ended. It may not have begun.
+	Requested bool `json:"requested,omitempty"`
+	// Operation is the running one, else the last.
+	Operation    *model.Operation `json:"operation,omitempty"`
+	Trouble      *model.Wait      `json:"trouble,omitempty"`
+	Conditions   []api.Condition  `json:"conditions,omitempty"`
+	AutoSyncHold string           `json:"autoSyncHold,omitempty"`
+	ReadOnly     string           `json:"readOnly,omitempty"`
+	StaleSince   time.Time        `json:"staleSince,omitzero"`
+	Deleting     bool             `json:"deleting,omitempty"`
+	Gone         bool             `json:"gone,omitempty"`
+}
+
+func stateOf(app *model.App) State {
+	status := &app.Object.Status
+	return State{
+		App: app.ID, Project: app.Object.Spec.ProjectName(), Sync: status.Sync.Status, Health: status.Health.Status,
+		Revisions: app.Revisions, Requested: app.Object.Operation != nil, Operation: app.Operation, Trouble: app.Trouble,
+		Conditions: status.Conditions, AutoSyncHold: app.AutoSyncHold, ReadOnly: app.ReadOnly, StaleSince: app.StaleSince, Deleting: app.Deleting(),
+	}
+}
+
+func (a *API) getState(ctx context.Context, q refreshQuery) (State, error) {
+	app, err := a.refreshed(ctx, q)
+	if err != nil {
+		return State{}, err
+	}
+	return stateOf(app), nil
+}
+
+func (a *API) listStates(ctx context.Context, q appQuery) (List[State], error) {
+	apps, err := a.matching(auth.From(ctx), q)
+	states := make([]State, len(apps))
+	for i, app := range apps {
+		if states[i] = stateOf(app); app.Operation != nil {
+			brief := *app.Operation
+			brief.Attempts = nil
+			states[i].Operation = &brief
+		}
+	}
+	return listOf(states), err
+}
+
+var errGone = errors.New("the app is gone")
+
+func (a *API) watchState(ctx context.Context, _ none, out *stream[State]) error {
+	first := auth.AppOf(ctx)
+	var last *model.App
+	var sent State
+	err := a.follow(ctx, out.ping, func(caller *auth.Identity) error {
+		// A set may bring the app back at once, as another object.
+		current, ok := a.engine.App(first.ID)
+		if !ok || current.Object.UID != first.Object.UID {
+			return errGone
+		}
+		app, err := caller.App(auth.Get, first.ID)
+		if err != nil {
+			if _, ok := a.engine.App(first.ID); !ok {
+				return errGone
+			}
+			return err
+		}
+		if current == last || last != nil && sameJSON(sent, stateOf(app)) {
+			return nil
+		}
+		last, sent = current, stateOf(app)
+		return out.send(sent)
+	})
+	if errors.Is(err, errGone) {
+		return out.send(State{App: first.ID, Project: first.Object.Spec.ProjectName(), Gone: true})
+	}
+	return err
+}
+
+type pageQuery struct {
+	App   string `query:"app"`
+	Actor string `query:"actor"`
+	Limit int64  `query:"limit"`
+}
+
+func (q pageQuery) check() error {
+	if q.Limit < 0 || q.Limit > maxPage {
+		return model.Errorf(model.Invalid, "limit must be from 1 to %d", maxPage)
+	}
+	return nil
+}
+
+type operationsQuery struct {
+	pageQuery
+
+	Phase  string `query:"phase"`
+	Kind   string `query:"kind"`
+	Before string `query:"before"`
+}
+
+func (a *API) listOperations(ctx context.Context, q operationsQuery) (List[*model.Operation], error) {
+	if err := q.check(); err != nil {
+		return List[*model.Operation]{}, err
+	}
+	caller := auth.From(ctx)
+	ops, err := a.store.Operations(ctx, store.Filter{
+		App: q.App, Actor: q.Actor, Phase: api.OperationPhase(q.Phase), Kind: model.OperationKind(q.Kind),
+		Before: q.Before, Limit: int(q.Limit), Visible: caller.Sees,
+	})
+	for i := 0; err == nil && i < len(ops); i++ {
+		ops[i], err = caller.Operation(ops[i])
+	}
+	return listOf(ops), err
+}
+
+type idPath struct {
+	ID string `path:"id"`
+}
+
+func (a *API) getOperation(ctx context.Context, p idPath) (*model.Operation, error) {
+	op, err := a.store.Operation(ctx, p.ID)
+	if err != nil && model.CodeOf(err) != model.NotFound {
+		return nil, err
+	}
+	return auth.From(ctx).Operation(op)
+}
+
+type auditQuery struct {
+	pageQuery
+
+	Action string `query:"action"`
+	Before int64  `query:"before"`
+}
+
+func (a *API) listAudit(ctx context.Context, q auditQuery) (List[store.AuditEntry], error) {
+	if err := q.check(); err != nil {
+		return List[store.AuditEntry]{}, err
+	}
+	entries, err := a.store.Audit(ctx, store.AuditFilter{App: q.App, Actor: q.Actor, Action: q.Action, Before: q.Before, Limit: int(q.Limit)})
+	return listOf(entries), err
+}

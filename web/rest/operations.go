@@ -1,0 +1,212 @@
+package rest
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/web/auth"
+)
+
+// OperationHeader carries the ID of the operation that a sync or a rollback began.
+const OperationHeader = "Headway-Operation"
+
+func (a *API) operationEndpoints() []endpoint {
+	// Where the permission depends on the request, the rule asks to see the app and the guard asks for the rest.
+	get, sync, update := auth.OnApp(auth.Get), auth.OnApp(auth.Sync), auth.OnApp(auth.Update)
+	return []endpoint{
+		{http.MethodPost, appPath + "/sync", "Begin a sync, and answer at once.", sync, starting[SyncRequest](a)},
+		{http.MethodPost, appPath + "/rollback", "Begin a rollback to an entry of status.history. It needs the right to sync.", get, starting[RollbackRequest](a)},
+		{http.MethodDelete, appPath + "/operation", "Terminate the running operation.", sync, onApp(a.terminate)},
+		{http.MethodDelete, appPath, "Begin to delete an app, or change how it is being deleted. force needs force-delete too.", auth.OnApp(auth.Delete), typed(a.deleteApp)},
+		{http.MethodPost, appPath + "/confirm-deletion", "Let a prune or a deletion that waits for a person go on. It needs the right to sync, or to delete.", get, onApp(a.engine.ConfirmDeletion)},
+		{http.MethodPost, appPath + "/pause", "Hold auto-sync.", sync, onApp(a.pausing(true))},
+		{http.MethodPost, appPath + "/resume", "Lift a pause of auto-sync, or the hold after a rollback.", sync, onApp(a.pausing(false))},
+		{http.MethodPost, appPath + "/adopt", "Take an app over from Argo CD.", update, onApp(a.engine.Adopt)},
+		{http.MethodPost, appPath + "/release", "Hand an adopted app back to Argo CD.", update, onApp(a.engine.Release)},
+		{http.MethodPost, appPath + "/preview/sync", "Show the plan of a sync, with diffs. Nothing changes.", get, previewing[SyncRequest](a)},
+		{http.MethodPost, appPath + "/preview/rollback", "Show the plan of a rollback. Nothing changes.", get, previewing[RollbackRequest](a)},
+		{http.MethodGet, appPath + "/preview/delete", "Show the plan of a deletion.", get, typed(a.previewDelete)},
+		{http.MethodGet, appPath + "/preview/adopt", "Show what adopting an app would do.", get, typed(a.previewAdopt)},
+	}
+}
+
+// SyncRequest is Argo CD's, with Headway's own last three fields.
+type SyncRequest struct {
+	Revision string `json:"revision,omitempty"`
+	// Revisions are for the sources at SourcePositions, which count from 1.
+	Revisions       []string           `json:"revisions,omitempty"`
+	SourcePositions []Integer          `json:"sourcePositions,omitempty"`
+	Prune           bool               `json:"prune,omitempty"`
+	DryRun          bool               `json:"dryRun,omitempty"`
+	Strategy        *api.SyncStrategy  `json:"strategy,omitempty"`
+	Resources       []api.SyncResource `json:"resources,omitempty"`
+	SyncOptions     *SyncOptions       `json:"syncOptions,omitempty"`
+	RetryStrategy   *api.Retry         `json:"retryStrategy,omitempty"`
+	Infos           []api.Info         `json:"infos,omitempty"`
+	Manifests       []string           `json:"manifests,omitempty"`
+
+	Anyway   bool        `json:"anyway,omitempty"`
+	Recreate []model.Ref `json:"recreate,omitempty"`
+	Digest   string      `json:"digest,omitempty"`
+}
+
+// SyncOptions replace the app's own.
+type SyncOptions struct {
+	Items []string `json:"items"`
+}
+
+// RollbackRequest names an entry of an app's status.history.
+type RollbackRequest struct {
+	ID     *Integer `json:"id"`
+	Prune  bool     `json:"prune,omitempty"`
+	DryRun bool     `json:"dryRun,omitempty"`
+	Digest string   `json:"digest,omitempty"`
+}
+
+// syncBody is the body of a request that leads to a sync.
+type syncBody interface {
+	request(spec *api.ApplicationSpec) (model.SyncRequest, error)
+}
+
+func (b SyncRequest) request(spec *api.ApplicationSpec) (model.SyncRequest, error) {
+	req := model.SyncRequest{
+		Sync:  api.SyncOperation{Prune: b.Prune, DryRun: b.DryRun, SyncStrategy: b.Strategy, Resources: b.Resources, Manifests: b.Manifests},
+		Retry: b.RetryStrategy, Info: b.Infos, Anyway: b.Anyway, Recreate: b.Recreate, Digest: b.Digest,
+	}
+	if b.SyncOptions != nil {
+		req.Sync.SyncOptions = append(api.SyncOptions{}, b.SyncOptions.Items...)
+	}
+	revisions, err := placeRevisions(spec, b.Revision, b.Revisions, b.SourcePositions)
+	if spec.MultiSource() {
+		req.Sync.Revisions = revisions
+	} else if len(revisions) > 0 {
+		req.Sync.Revision = revisions[0]
+	}
+	return req, err
+}
+
+// placeRevisions returns a revision for each source, empty where the spec's holds, or nil if none is named.
+func placeRevisions(spec *api.ApplicationSpec, one string, many []string, positions []Integer) ([]string, error) {
+	count := len(spec.AllSources())
+	switch {
+	case one != "" && (count > 1 || len(many) > 0):
+		return nil, model.Errorf(model.Invalid, "revision is for an app with one source; otherwise give revisions and sourcePositions alone")
+	case one != "":
+		return []string{one}, nil
+	case len(many) != len(positions):
+		return nil, model.Errorf(model.Invalid, "there are %d revisions and %d sourcePositions; give one of each for a source", len(many), len(positions))
+	case len(many) == 0:
+		return nil, nil
+	}
+	placed := make([]string, count)
+	for i, position := range positions {
+		if position < 1 || int64(position) > int64(count) {
+			return nil, model.Errorf(model.Invalid, "there is no source at position %d: the app has %d, counted from 1", position, count)
+		}
+		placed[position-1] = many[i]
+	}
+	return placed, nil
+}
+
+func (b RollbackRequest) request(*api.ApplicationSpec) (model.SyncRequest, error) {
+	if b.ID == nil {
+		return model.SyncRequest{}, model.Errorf(model.Invalid, "a rollback needs the id of an entry of status.history")
+	}
+	return model.SyncRequest{Rollback: new(int64(*b.ID)), Sync: api.SyncOperation{Prune: b.Prune, DryRun: b.DryRun}, Digest: b.Digest}, nil
+}
+
+func starting[B syncBody](a *API) handler {
+	h := raw(jsonType, func(w http.ResponseWriter, r *http.Request, _ none) error {
+		var body B
+		if err := readJSON(r, &body); err != nil {
+			return err
+		}
+		app := auth.AppOf(r.Context())
+		req, err := body.request(&app.Object.Spec)
+		if err != nil {
+			return err
+		}
+		operation, err := a.engine.Sync(r.Context(), app.ID, req)
+		if err != nil {
+			return err
+		}
+		if now, ok := a.engine.App(app.ID); ok {
+			app = now
+		}
+		w.Header().Set(OperationHeader, operation)
+		return writeJSON(w, app.Object)
+	})
+	h.body, h.reply = reflect.TypeFor[B](), reflect.TypeFor[api.Application]()
+	return h
+}
+
+func previewing[B syncBody](a *API) handler {
+	return typedBody(func(ctx context.Context, _ none, body B) (*model.Preview, error) {
+		app := auth.AppOf(ctx)
+		req, err := body.request(&app.Object.Spec)
+		if err != nil {
+			return nil, err
+		}
+		return a.engine.PreviewSync(ctx, app.ID, req)
+	})
+}
+
+func (a *API) terminate(ctx context.Context, id string) error { return a.engine.Terminate(ctx, id, "") }
+
+func (a *API) pausing(paused bool) func(context.Context, string) error {
+	return func(ctx context.Context, id string) error { return a.engine.PauseAutoSync(ctx, id, "", paused) }
+}
+
+func (a *API) previewAdopt(ctx context.Context, _ none) (*model.Preview, error) {
+	return a.engine.PreviewAdopt(ctx, auth.AppOf(ctx).ID)
+}
+
+type forceQuery struct {
+	Force            bool `query:"force"`
+	RemoveFinalizers bool `query:"removeFinalizers"`
+}
+
+func (q forceQuery) request() (model.DeleteRequest, error) {
+	if q.RemoveFinalizers && !q.Force {
+		return model.DeleteRequest{}, model.Errorf(model.Invalid, "removeFinalizers needs force=true")
+	}
+	return model.DeleteRequest{Force: q.Force, RemoveFinalizers: q.RemoveFinalizers}, nil
+}
+
+type deleteQuery struct {
+	forceQuery
+
+	Cascade     *bool  `query:"cascade"`
+	Propagation string `query:"propagationPolicy"`
+}
+
+func (q deleteQuery) request() (model.DeleteRequest, error) {
+	req, err := q.forceQuery.request()
+	req.KeepResources, req.Background = q.Cascade != nil && !*q.Cascade, q.Propagation == "background"
+	switch {
+	case q.Propagation != "" && q.Propagation != "foreground" && !req.Background:
+		err = model.Errorf(model.Invalid, "propagationPolicy must be foreground or background, not %q", q.Propagation)
+	case req.KeepResources && (req.Force || q.Propagation != ""):
+		err = model.Errorf(model.Invalid, "cascade=false keeps the resources, so it goes with neither force nor propagationPolicy")
+	}
+	return req, err
+}
+
+func (a *API) deleteApp(ctx context.Context, q deleteQuery) (none, error) {
+	req, err := q.request()
+	if err != nil {
+		return none{}, err
+	}
+	return none{}, a.engine.Delete(ctx, auth.AppOf(ctx).ID, req)
+}
+
+func (a *API) previewDelete(ctx context.Context, q deleteQuery) (*model.Preview, error) {
+	req, err := q.request()
+	if err != nil {
+		return nil, err
+	}
+	return a.engine.PreviewDelete(ctx, auth.AppOf(ctx).ID, req)
+}

@@ -1,0 +1,137 @@
+package rest
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/web/auth"
+)
+
+func (a *API) settingsEndpoints() []endpoint {
+	const repositories = "/api/v1/repositories"
+	return []endpoint{
+		{http.MethodGet, "/api/v1/projects", "List the projects that the caller may see.", auth.Filtered(), typed(listProjects)},
+		{http.MethodGet, "/api/v1/projects/{project}", "Read a project.", auth.Filtered(), typed(getProject)},
+		{http.MethodGet, "/api/v1/clusters", "List the clusters that the caller may see, without credentials.", auth.Filtered(), typed(a.listClusters)},
+		{http.MethodGet, repositories, "List the configured repositories that the caller may see, without credentials.", auth.Filtered(), typed(a.listRepositories)},
+		{http.MethodPost, repositories, "Add a repository, if it connects. It needs repositories, create.", auth.Filtered(), typedBody(a.addRepository)},
+		{http.MethodDelete, repositories + "/{repo}", "Remove a repository, named by its escaped URL. It needs repositories, delete.", auth.Filtered(), typed(a.removeRepository)},
+	}
+}
+
+func listProjects(ctx context.Context, _ none) (List[*api.AppProject], error) {
+	return listOf(auth.From(ctx).Projects()), nil
+}
+
+type projectPath struct {
+	Project string `path:"project"`
+}
+
+func getProject(ctx context.Context, p projectPath) (*api.AppProject, error) {
+	caller := auth.From(ctx)
+	for _, project := range caller.Projects() {
+		if project.Name == p.Project {
+			return project, nil
+		}
+	}
+	if caller.Can(auth.GetProject, p.Project) {
+		return nil, model.Errorf(model.NotFound, "project %q not found", p.Project)
+	}
+	return nil, auth.ErrDenied
+}
+
+type connectionState struct {
+	// Status is Successful, Failed or Unknown.
+	Status      string    `json:"status"`
+	Message     string    `json:"message,omitempty"`
+	AttemptedAt time.Time `json:"attemptedAt,omitzero"`
+}
+
+func connectionOf(contact model.Contact) connectionState {
+	switch {
+	case contact.Error != "":
+		return connectionState{Status: "Failed", Message: contact.Error, AttemptedAt: contact.Since}
+	case contact.LastSuccess.IsZero():
+		return connectionState{Status: "Unknown"}
+	}
+	return connectionState{Status: "Successful", AttemptedAt: contact.LastSuccess}
+}
+
+type cluster struct {
+	Server     string      `json:"server"`
+	Name       string      `json:"name"`
+	Project    string      `json:"project,omitempty"`
+	Namespaces []string    `json:"namespaces,omitempty"`
+	Info       clusterInfo `json:"info"`
+
+	// Argo CD gives these two both here and in Info.
+	ConnectionState connectionState `json:"connectionState"`
+	ServerVersion   string          `json:"serverVersion,omitempty"`
+}
+
+type clusterInfo struct {
+	ConnectionState   connectionState `json:"connectionState"`
+	ServerVersion     string          `json:"serverVersion,omitempty"`
+	ApplicationsCount int             `json:"applicationsCount"`
+}
+
+func (a *API) listClusters(ctx context.Context, _ none) (List[cluster], error) {
+	var clusters []cluster
+	for _, c := range auth.From(ctx).System(a.engine.System()).Clusters {
+		state := connectionOf(c.Contact)
+		clusters = append(clusters, cluster{
+			Server: c.Server, Name: c.Name, Project: c.Project, Namespaces: c.Namespaces, ConnectionState: state, ServerVersion: c.Version,
+			Info: clusterInfo{ConnectionState: state, ServerVersion: c.Version, ApplicationsCount: len(c.Apps)},
+		})
+	}
+	return listOf(clusters), nil
+}
+
+// repository has no field for a credential, so no reply can hold one.
+type repository struct {
+	Repo            string          `json:"repo"`
+	Type            string          `json:"type,omitempty"`
+	Name            string          `json:"name,omitempty"`
+	Project         string          `json:"project,omitempty"`
+	ConnectionState connectionState `json:"connectionState,omitzero"`
+}
+
+func (a *API) listRepositories(ctx context.Context, _ none) (List[repository], error) {
+	var repositories []repository
+	for _, r := range auth.From(ctx).System(a.engine.System()).Repositories {
+		if r.Configured {
+			repositories = append(repositories, repository{r.URL, r.Type, r.Name, r.Project, connectionOf(r.Contact)})
+		}
+	}
+	return listOf(repositories), nil
+}
+
+type newRepository struct {
+	Repo          string `json:"repo"`
+	Type          string `json:"type,omitempty"`
+	Name          string `json:"name,omitempty"`
+	Project       string `json:"project,omitempty"`
+	Username      string `json:"username,omitempty"`
+	Password      string `json:"password,omitempty"`
+	SSHPrivateKey string `json:"sshPrivateKey,omitempty"`
+	EnableOCI     bool   `json:"enableOCI,omitempty"`
+}
+
+func (a *API) addRepository(ctx context.Context, _ none, r newRepository) (repository, error) {
+	return repository{Repo: r.Repo, Type: r.Type, Name: r.Name, Project: r.Project}, a.engine.AddRepository(ctx, model.NewRepository{
+		URL: r.Repo, Type: r.Type, Name: r.Name, Project: r.Project,
+		Username: r.Username, Password: r.Password, SSHPrivateKey: r.SSHPrivateKey, EnableOCI: r.EnableOCI,
+	})
+}
+
+type repositoryPath struct {
+	Repo    string `path:"repo"`
+	Project string `query:"appProject"`
+}
+
+func (a *API) removeRepository(ctx context.Context, p repositoryPath) (none, error) {
+	return none{}, a.engine.RemoveRepository(ctx, p.Repo, p.Project)
+}
