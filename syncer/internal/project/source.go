@@ -28,13 +28,14 @@ func (r *Rules) Source(address string) error {
 	return nil
 }
 
-// fitsURL is for allowing, so it takes the address as written, and no dot segment that could climb out of the glob.
+// fitsURL is for allowing, so it takes the address as written, and nothing that could lead out of the glob:
+// a dot segment, or a ? or # that ends the host or path early.
 func fitsURL(glob, address string) bool {
 	if glob == "*" {
 		return true
 	}
 	decoded, err := url.PathUnescape(address)
-	if err != nil || slices.Contains(strings.Split(decoded, "/"), "..") {
+	if err != nil || strings.ContainsAny(address, "?#") || slices.Contains(strings.Split(decoded, "/"), "..") {
 		return false
 	}
 	return pattern.MatchPath(matchable(glob), matchable(address))
