@@ -21,7 +21,7 @@ import (
 	kyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"headway/syncer/internal/pattern"
+	"headway/syncer/pattern"
 )
 
 type gitSpec struct {

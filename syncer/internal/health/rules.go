@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"headway/syncer/internal/pattern"
+	"headway/syncer/pattern"
 )
 
 // Rules are the health scripts of the settings. They are safe for concurrent use.

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/pattern"
 	"headway/syncer/model"
+	"headway/syncer/pattern"
 )
 
 // Object refuses an object of a kind, or in a namespace, that the project does not allow.

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/pattern"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
+	"headway/syncer/pattern"
 )
 
 // Rules are a project's rules as they apply to one app.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/pattern"
 	"headway/syncer/internal/settings"
+	"headway/syncer/pattern"
 )
 
 // Source refuses a repository that the project does not allow.

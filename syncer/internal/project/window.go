@@ -10,8 +10,8 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/pattern"
 	"headway/syncer/model"
+	"headway/syncer/pattern"
 )
 
 const causeWindow = "SyncWindow"

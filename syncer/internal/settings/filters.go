@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"headway/syncer/internal/pattern"
+	"headway/syncer/pattern"
 )
 
 // filter is an entry of resource.exclusions or resource.inclusions. An empty list matches all.

@@ -5,7 +5,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"headway/syncer/internal/pattern"
+	"headway/syncer/pattern"
 )
 
 func TestMatch(t *testing.T) {
