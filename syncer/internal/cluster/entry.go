@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"headway/syncer/internal/fields"
+	"headway/syncer/internal/health"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// Entry is what is kept of a live object. It is never changed once made.
+type Entry struct {
+	Ref             model.Ref
+	Version         string
+	UID             types.UID
+	ResourceVersion string
+	Created         time.Time
+	Finalizers      []string
+	Owners          []Owner
+	// App is the app whose mark provably names this object.
+	App         string
+	Annotations manifest.Annotations
+	// Hash covers all that a comparison depends on. A change of status alone leaves it as it is.
+	Hash     [16]byte
+	Health   health.Result
+	Deleting bool
+	// settled is true when no earlier manager's fields are left to take over.
+	settled bool
+}
+
+// Owner is an owner reference.
+type Owner struct {
+	UID        types.UID
+	Kind, Name string
+	// Blocks is true when the owner's foreground deletion waits for this object.
+	Blocks bool
+}
+
+// Describe cuts a live object down to an entry.
+func (v *View) Describe(obj *unstructured.Unstructured) *Entry {
+	return describe(obj, v.cluster.config.Settings())
+}
+
+func describe(obj *unstructured.Unstructured, s *settings.Snapshot) *Entry {
+	managers := fields.Owners(obj.Object)
+	entry := &Entry{
+		Ref:             manifest.RefOf(obj),
+		Version:         obj.GroupVersionKind().Version,
+		UID:             obj.GetUID(),
+		ResourceVersion: obj.GetResourceVersion(),
+		Created:         obj.GetCreationTimestamp().Time,
+		Finalizers:      obj.GetFinalizers(),
+		App:             appOf(obj, s.Tracking),
+		Annotations:     manifest.AnnotationsOf(obj),
+		Hash:            hashOf(obj, managers),
+		Health:          s.Health.Of(obj),
+		Deleting:        obj.GetDeletionTimestamp() != nil,
+		settled:         !slices.ContainsFunc(managers, Options{}.predecessors(obj)),
+	}
+	for _, owner := range obj.GetOwnerReferences() {
+		blocks := owner.BlockOwnerDeletion != nil && *owner.BlockOwnerDeletion
+		entry.Owners = append(entry.Owners, Owner{UID: owner.UID, Kind: owner.Kind, Name: owner.Name, Blocks: blocks})
+	}
+	return entry
+}
+
+func hashOf(obj *unstructured.Unstructured, managers []fields.Owner) [16]byte {
+	content := maps.Clone(obj.Object)
+	delete(content, "status")
+	if obj.GetKind() == "Application" {
+		delete(content, "operation")
+	}
+	annotations := maps.Clone(fields.Map(content, "metadata", "annotations"))
+	delete(annotations, "deployment.kubernetes.io/revision") // It comes with the status of each rollout.
+	metadata := fields.Map(content, "metadata")
+	kept := []any{metadata["labels"], metadata["finalizers"], metadata["ownerReferences"]}
+	if len(annotations) > 0 {
+		kept = append(kept, annotations)
+	}
+	// What an apply would remove depends on who owns it.
+	predecessor := Options{}.predecessors(obj)
+	for _, manager := range managers {
+		if ours(manager) || predecessor(manager) {
+			kept = append(kept, manager.Manager, manager.Raw["fieldsV1"])
+		}
+	}
+	content["metadata"] = kept
+	sum := sha256.New()
+	_ = json.NewEncoder(sum).Encode(content) // What was decoded from JSON can be encoded.
+	return [16]byte(sum.Sum(nil))
+}
+
+// sameAs reports whether nothing but the resource version tells the entries apart.
+func (e *Entry) sameAs(other *Entry) bool {
+	if e == nil || other == nil {
+		return e == other
+	}
+	return e.UID == other.UID && e.Hash == other.Hash && e.App == other.App && e.Deleting == other.Deleting &&
+		reflect.DeepEqual(e.Health, other.Health)
+}
+
+// older is false for versions that have no order, as an aggregated API's may not.
+func older(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0
+}
+
+// stub is all that is kept of an object that has no mark and no owner, and that no app declares.
+type stub struct {
+	uid     types.UID
+	version string
+	created int64
+}
+
+func (s stub) entry(ref model.Ref, version string) *Entry {
+	sum := sha256.Sum256([]byte(s.version))
+	return &Entry{Ref: ref, Version: version, UID: s.uid, ResourceVersion: s.version, Created: time.Unix(s.created, 0), Hash: [16]byte(sum[:])}
+}

@@ -1,0 +1,96 @@
+package cluster
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"headway/syncer/model"
+)
+
+// index finds entries by app and by owner, and the views that a change concerns. Cluster.mu guards it.
+type index struct {
+	byUID    map[types.UID]*Entry
+	byApp    map[string]map[types.UID]*Entry
+	children map[types.UID][]*Entry
+	wanted   map[model.Ref][]*View
+	viewsOf  map[string][]*View
+}
+
+func newIndex() index {
+	return index{
+		byUID:    map[types.UID]*Entry{},
+		byApp:    map[string]map[types.UID]*Entry{},
+		children: map[types.UID][]*Entry{},
+		wanted:   map[model.Ref][]*View{},
+		viewsOf:  map[string][]*View{},
+	}
+}
+
+// replace records a change of one object. Either side may be nil.
+func (x index) replace(before, after *Entry) {
+	if before == after {
+		return
+	}
+	if before != nil {
+		x.remove(before)
+	}
+	if after != nil {
+		x.add(after)
+	}
+	if !before.sameAs(after) {
+		visited := map[types.UID]bool{}
+		x.notify(before, visited)
+		x.notify(after, visited)
+	}
+}
+
+func (x index) add(e *Entry) {
+	x.byUID[e.UID] = e
+	if e.App != "" {
+		if x.byApp[e.App] == nil {
+			x.byApp[e.App] = map[types.UID]*Entry{}
+		}
+		x.byApp[e.App][e.UID] = e
+	}
+	for _, owner := range e.Owners {
+		x.children[owner.UID] = append(x.children[owner.UID], e)
+	}
+}
+
+func (x index) remove(e *Entry) {
+	delete(x.byUID, e.UID)
+	if delete(x.byApp[e.App], e.UID); len(x.byApp[e.App]) == 0 {
+		delete(x.byApp, e.App)
+	}
+	for _, owner := range e.Owners {
+		unlist(x.children, owner.UID, e)
+	}
+}
+
+// notify tells the views of an object and of its ancestors. Owners may form a cycle.
+func (x index) notify(e *Entry, visited map[types.UID]bool) {
+	if e == nil {
+		return
+	}
+	for _, view := range x.viewsOf[e.App] {
+		view.notify()
+	}
+	for _, view := range x.wanted[e.Ref] {
+		if view.app != e.App {
+			view.notify()
+		}
+	}
+	for _, owner := range e.Owners {
+		if !visited[owner.UID] {
+			visited[owner.UID] = true
+			x.notify(x.byUID[owner.UID], visited)
+		}
+	}
+}
+
+func unlist[K, V comparable](lists map[K][]V, key K, item V) {
+	if lists[key] = slices.DeleteFunc(lists[key], func(other V) bool { return other == item }); len(lists[key]) == 0 {
+		delete(lists, key)
+	}
+}

@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"headway/syncer/internal/fields"
+	"headway/syncer/model"
+)
+
+const (
+	hidden = "(hidden)"
+	// Shorter values would blot out ordinary words. They appear only in the places that echoes matches.
+	minHidden = 4
+)
+
+// echoes matches the places where the API server quotes a value that it could not read.
+var echoes = regexp.MustCompile(`(?m)(, got |cannot unmarshal number |unrecognized type: ).*$`)
+
+// hider returns a function that takes what a Secret holds out of a text. body is the Secret or a patch of it.
+func hider(ref model.Ref, body []byte, annotations []string) func(string) string {
+	if !ref.Is("", "Secret") {
+		return func(text string) string { return text }
+	}
+	return func(text string) string {
+		for _, value := range secretValues(body, annotations) {
+			text = strings.ReplaceAll(text, value, hidden)
+		}
+		return echoes.ReplaceAllString(text, "${1}"+hidden)
+	}
+}
+
+// secretValues returns each value in every spelling that an answer may use, longest first.
+func secretValues(body []byte, annotations []string) []string {
+	var secret any
+	_ = json.Unmarshal(body, &secret) // What is not JSON is refused unread.
+	var values []string
+	fields.Walk(secret, func(path fields.Path, value any) {
+		public := path[0] == "metadata" || path[0] == "kind" || path[0] == "apiVersion" || path[0] == "type"
+		if public && !slices.ContainsFunc(annotations, func(key string) bool { return path[len(path)-1] == key }) {
+			return
+		}
+		switch value.(type) {
+		case string, float64:
+			text := fmt.Sprint(value)
+			decoded, _ := base64.StdEncoding.DecodeString(text)
+			for _, form := range []string{text, string(decoded), base64.StdEncoding.EncodeToString([]byte(text))} {
+				quoted := strconv.Quote(form)
+				values = append(values, form, strings.TrimSpace(form), quoted[1:len(quoted)-1])
+			}
+		}
+	})
+	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < minHidden })
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	return values
+}

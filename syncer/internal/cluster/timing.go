@@ -1,0 +1,57 @@
+package cluster
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// timing holds the deadlines and periods of one cluster.
+type timing struct {
+	// call bounds one request. It is above the 30 s that an admission webhook may take.
+	call time.Duration
+	// probe bounds the request that decides whether the cluster is up, and probeEvery is its period.
+	probe, probeEvery time.Duration
+	// watch is the least timeoutSeconds of a watch. One that is still open overdue later is dead.
+	watch, overdue time.Duration
+	// echo is how long a watch may take to report what a reply has already shown.
+	echo time.Duration
+	// relist is the period of the full list that finds events which were lost unnoticed.
+	relist time.Duration
+	// firstList is how long a view waits for a kind that is new to the cache.
+	firstList time.Duration
+	// steady is how long a watch must stay open to count as working.
+	steady time.Duration
+	// maxPause caps the back-off after a failure.
+	maxPause time.Duration
+}
+
+var defaultTiming = timing{
+	call:       35 * time.Second,
+	probe:      10 * time.Second,
+	probeEvery: 10 * time.Second,
+	watch:      20 * time.Second,
+	overdue:    5 * time.Second,
+	echo:       10 * time.Second,
+	relist:     15 * time.Minute,
+	firstList:  20 * time.Second,
+	steady:     3 * time.Second,
+	maxPause:   8 * time.Second,
+}
+
+// backoff is the pause after this many failures in a row.
+func (t timing) backoff(failures int) time.Duration {
+	return jitter(min(50*time.Millisecond<<min(failures, 10), t.maxPause))
+}
+
+// jitter adds up to a quarter, so that things which failed together do not come back together.
+func jitter(d time.Duration) time.Duration { return d + rand.N(d/4+1) }
+
+// pause waits for d, or until wake or ctx ends it.
+func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+}
