@@ -39,6 +39,9 @@ const maxLastApplied = 240 << 10
 // notDeclared are the parts of an object that Argo CD writes as a controller, not as a sync.
 var notDeclared = fieldpath.NewSet(fieldpath.MakePathOrDie("status"), fieldpath.MakePathOrDie("operation"))
 
+// IsOwnManager reports whether a name in managedFields is one of Headway's.
+func IsOwnManager(name string) bool { return name == applyManager || name == replaceManager }
+
 func ours(o fields.Owner) bool { return o.Manager == applyManager && o.Applied && o.Subresource == "" }
 
 // predecessors returns a test for the managers of obj whose fields came from a manifest, and so become Headway's.

@@ -209,3 +209,21 @@ func copyField(target, source any, path Path) any {
 	}
 	return target
 }
+
+// Has reports whether target has the field that is at path in source. List items are paired as in Copy.
+func Has(target, source any, path Path) bool {
+	for _, step := range path {
+		mine := step
+		if index, ok := step.(int); ok {
+			from, _ := source.([]any)
+			items, _ := target.([]any)
+			mine = pair(from, items)[index]
+		}
+		source, _ = child(source, step)
+		var ok bool
+		if target, ok = child(target, mine); !ok {
+			return false
+		}
+	}
+	return true
+}

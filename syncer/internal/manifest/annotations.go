@@ -53,6 +53,11 @@ func (a Annotations) List(key string) []string {
 // Options returns the object's own sync options.
 func (a Annotations) Options() api.SyncOptions { return a.List(api.AnnotationSyncOptions) }
 
+// HasCompareOption reports whether an option, such as "IgnoreExtraneous", is among the compare options.
+func (a Annotations) HasCompareOption(option string) bool {
+	return slices.Contains(a.List(api.AnnotationCompareOptions), option)
+}
+
 // Wave returns the sync wave, else Helm's hook weight, else 0.
 func (a Annotations) Wave() int {
 	for _, key := range []string{api.AnnotationSyncWave, helmHookWeight} {

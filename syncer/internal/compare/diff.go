@@ -1,0 +1,99 @@
+package compare
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"sigs.k8s.io/yaml"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/fields"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// Diff shows how a sync would change one item, from the API server's present answer.
+func Diff(ctx context.Context, in Input, item Item) (model.Diff, error) {
+	diff := model.Diff{Ref: item.Ref, Status: item.Status, Prune: item.Prune}
+	if err := cmp.Or(item.Forbidden, item.Unreadable); err != nil {
+		diff.Note = err.Error()
+		return diff, nil
+	}
+	if item.Desired == nil {
+		live, err := in.View.Get(ctx, item.Ref)
+		if live != nil {
+			diff.Before, diff.After = sides(item.Ref, trimmed(live, false), nil, in.Settings)
+		}
+		return diff, err
+	}
+	e := &examination{}
+	if !item.Hook { // A hook is made anew.
+		var err error
+		if e, err = examine(ctx, in, rulesOf(in).of(item.Ref), item.Desired); err != nil {
+			return diff, err
+		}
+		diff.Status = e.status()
+	}
+	if e.live == nil {
+		e.after = item.Desired.Object().Object
+	} else {
+		diff.Changes = e.blame()
+	}
+	if e.noDryRun != nil {
+		diff.Note = localNote(item.Ref, e.noDryRun)
+	} else if e.rejected != nil {
+		diff.Note = e.rejected.Error()
+	}
+	diff.Before, diff.After = sides(item.Ref, e.before, e.after, in.Settings)
+	return diff, nil
+}
+
+// Between shows how two renders differ. Objects that are the same in both are left out.
+func Between(before, after []*manifest.Manifest, s *settings.Snapshot) []model.Diff {
+	pairs := map[model.Ref][2]map[string]any{}
+	for side, manifests := range [2][]*manifest.Manifest{before, after} {
+		for _, m := range manifests {
+			ref, obj := m.Ref, m.Object()
+			ref.Name = cmp.Or(ref.Name, m.GenerateName)
+			normalize(obj)
+			pair := pairs[ref]
+			pair[side] = obj.Object
+			pairs[ref] = pair
+		}
+	}
+	var diffs []model.Diff
+	for _, ref := range slices.SortedFunc(maps.Keys(pairs), model.Ref.Compare) {
+		old, now := pairs[ref][0], pairs[ref][1]
+		diff := model.Diff{Ref: ref, Status: api.OutOfSync, Prune: now == nil}
+		if old != nil && now != nil {
+			for _, path := range fields.Diff(old, now) {
+				diff.Changes = append(diff.Changes, model.FieldChange{Path: path.Pointer()})
+			}
+			if len(diff.Changes) == 0 {
+				continue
+			}
+		}
+		diff.Before, diff.After = sides(ref, old, now, s)
+		diffs = append(diffs, diff)
+	}
+	return diffs
+}
+
+// sides masks both sides of a diff in place, and prints them. One that is nil is empty.
+func sides(ref model.Ref, before, after map[string]any, s *settings.Snapshot) (string, string) {
+	if isSecret(ref) {
+		mask(before, after, s)
+	}
+	return printed(before), printed(after)
+}
+
+func printed(obj map[string]any) string {
+	if obj == nil {
+		return ""
+	}
+	text, _ := yaml.JSONToYAML(encode(obj)) // JSON is YAML.
+	return string(text)
+}

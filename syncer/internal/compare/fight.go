@@ -1,0 +1,131 @@
+package compare
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/fields"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/model"
+)
+
+const (
+	// fightHeals is how often a field must be put back, with no more than fightGap between, to count as fought over.
+	fightHeals = 3
+	fightGap   = 15 * time.Minute
+)
+
+type healKey struct {
+	app string
+	ref model.Ref
+}
+
+// heals counts how often one manifest has been written over the same drifted fields.
+type heals struct {
+	manifest digest
+	drift    []model.FieldChange
+	count    int
+	last     time.Time
+}
+
+func (h heals) over() bool { return time.Since(h.last) > fightGap }
+
+func (c *Cache) noteHeal(app string, item Item) {
+	if len(item.drift) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := healKey{app, item.Ref}
+	before := c.heals[key]
+	again := slices.DeleteFunc(slices.Clone(item.drift), func(now model.FieldChange) bool {
+		return !slices.ContainsFunc(before.drift, func(then model.FieldChange) bool { return then.Path == now.Path })
+	})
+	if before.manifest != item.sum || before.over() || len(again) == 0 {
+		again, before.count = item.drift, 0
+	}
+	c.heals[key] = heals{manifest: item.sum, drift: again, count: before.count + 1, last: time.Now()}
+}
+
+// noteFights names the fields that are healed again and again, until a rule ignores them or they have been left alone.
+func (c *comparison) noteFights() {
+	for _, item := range c.result.Items {
+		c.Cache.mu.Lock()
+		h := c.Cache.heals[healKey{c.ID, item.Ref}]
+		c.Cache.mu.Unlock()
+		if h.count < fightHeals || h.over() || h.manifest != item.sum {
+			continue
+		}
+		var pointers []string
+		for _, change := range h.drift {
+			pointers = append(pointers, change.Path)
+		}
+		if c.rules.of(item.Ref).covers(pointers, h.drift[0].Manager) {
+			continue
+		}
+		rival := h.drift[0].Manager
+		if rival == "" || cluster.IsOwnManager(rival) {
+			rival = "something else"
+		}
+		c.report.add(api.ComparisonWarning, fmt.Sprintf("%s: %s keeps changing %s, and each sync puts it back. Take the field out of the manifest, or %s",
+			item.Ref, rival, strings.Join(pointers, ", "), suggestion(item.Ref, pointers)))
+	}
+}
+
+// covers reports whether a rule names the first field or its manager. What an expression picks takes the live object to tell.
+func (g ignoring) covers(pointers []string, manager string) bool {
+	return slices.ContainsFunc(g.rules, func(rule api.IgnoreDifference) bool {
+		return slices.Contains(rule.ManagedFieldsManagers, manager) || slices.ContainsFunc(rule.JSONPointers, func(outer string) bool {
+			return strings.HasPrefix(pointers[0]+"/", outer+"/")
+		})
+	})
+}
+
+func suggestion(ref model.Ref, pointers []string) string {
+	rule := api.IgnoreDifference{Group: ref.Group, Kind: ref.Kind, Name: ref.Name, JSONPointers: pointers}
+	return fmt.Sprintf("add %s to ignoreDifferences, with the sync option RespectIgnoreDifferences=true", encode(rule))
+}
+
+// noteUnstable names the fields that came out differently in two renders of the same input, as a chart's random values do.
+func (c *comparison) noteUnstable() {
+	if c.Inputs == "" || c.Previous == nil || c.Previous.inputs != c.Inputs {
+		return
+	}
+	c.result.unstable = maps.Clone(c.Previous.unstable)
+	for i, item := range c.result.Items {
+		if pointers := c.renderedOtherwise(i); len(pointers) > 0 {
+			if c.result.unstable == nil {
+				c.result.unstable = map[model.Ref][]string{}
+			}
+			c.result.unstable[item.Ref] = pointers
+		}
+		if pointers := c.result.unstable[item.Ref]; len(pointers) > 0 && !c.rules.of(item.Ref).covers(pointers, "") {
+			c.report.add(api.ComparisonWarning, fmt.Sprintf("%s renders differently each time, at %s. Give the chart a fixed value, or %s",
+				item.Ref, strings.Join(pointers, ", "), suggestion(item.Ref, pointers)))
+		}
+	}
+}
+
+func (c *comparison) renderedOtherwise(i int) []string {
+	if i >= len(c.Previous.Items) {
+		return nil
+	}
+	before, now := c.Previous.Items[i], c.result.Items[i]
+	if before.Ref != now.Ref || before.sum == now.sum || now.Hook || before.Desired == nil || now.Desired == nil || c.Previous.terms != c.result.terms {
+		return nil
+	}
+	return differingPointers(before.Desired, now.Desired)
+}
+
+func differingPointers(a, b *manifest.Manifest) []string {
+	var pointers []string
+	for _, path := range fields.Diff(a.Object().Object, b.Object().Object) {
+		pointers = append(pointers, path.Pointer())
+	}
+	return pointers[:min(len(pointers), maxDrift)]
+}
