@@ -1,0 +1,99 @@
+package converge
+
+import (
+	"strings"
+	"testing"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"headway/syncer/api"
+)
+
+func parse[T any](t testing.TB, text string) *T {
+	t.Helper()
+	value := new(T)
+	if err := yaml.UnmarshalStrict([]byte(text), value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+func newSet(t testing.TB, spec string) *api.ApplicationSet {
+	t.Helper()
+	return parse[api.ApplicationSet](t, "{metadata: {name: shop, namespace: argocd, uid: set}, spec: {"+spec+"}}")
+}
+
+func TestUpdate(t *testing.T) {
+	const (
+		parameters = `ignoreApplicationDifferences: [{jqPathExpressions: ['.spec.source.helm.parameters[] | select(.name == "tag")']}]`
+		revision   = `ignoreApplicationDifferences: [{jsonPointers: [/spec/sources/1/targetRevision]}]`
+	)
+	// An empty result is an app that needs no write.
+	tests := []struct{ title, set, live, wanted, result string }{
+		{"the spec is replaced", "", `spec: {project: a, info: [{name: x, value: z}]}`, `spec: {project: b}`, `spec: {project: b}`},
+		{"a null in Helm values", "", `spec: {source: {helm: {valuesObject: {a: 1}}}}`, `spec: {source: {helm: {valuesObject: {a: null}}}}`, `spec: {source: {helm: {valuesObject: {a: null}}}}`},
+		{"auto-sync by an empty object", "", `spec: {syncPolicy: {automated: {}}}`, `spec: {syncPolicy: {}}`, `spec: {syncPolicy: {}}`},
+		{"foreign metadata goes", "", `metadata: {labels: {a: b}, annotations: {c: d}, finalizers: [f]}`, ``, `{}`},
+		{"what people set stays", "", `metadata: {annotations: {headway/paused: ann, headway/rolled-back-from: abc, argocd.argoproj.io/refresh: hard}}`, ``, ""},
+		{"adoption stays", "", `metadata: {annotations: {headway/managed: "true", argocd.argoproj.io/skip-reconcile: "true"}}`, ``, ""},
+		{"skip-reconcile alone goes", "", `metadata: {annotations: {argocd.argoproj.io/skip-reconcile: "true"}}`, ``, `{}`},
+		{"a choice to keep the resources stays", "", `metadata: {annotations: {headway/deletion: keep}}`, `metadata: {finalizers: [` + api.FinalizerResources + `]}`, ""},
+		{"hook finalizers stay", "", `metadata: {finalizers: [` + api.FinalizerPostDelete + `/cleanup, f]}`, `metadata: {finalizers: [f]}`, ""},
+		{"preserved fields", `preservedFields: {labels: [a], annotations: [c]}`, `metadata: {labels: {a: live, x: z}, annotations: {c: d}}`, `metadata: {labels: {a: new}}`, `metadata: {labels: {a: live}, annotations: {c: d}}`},
+		{"an ignored field under a missing parent", `ignoreApplicationDifferences: [{jsonPointers: [/spec/syncPolicy/automated]}]`, `spec: {syncPolicy: {automated: {}}}`, ``, ""},
+		{"an ignored field that a person removed", `ignoreApplicationDifferences: [{jsonPointers: [/spec/syncPolicy]}]`, `spec: {project: a}`, `spec: {project: b, syncPolicy: {automated: {}}}`, `spec: {project: b}`},
+		{"an escaped pointer", `ignoreApplicationDifferences: [{jsonPointers: [/metadata/labels/a.io~1b]}]`, `metadata: {labels: {a.io/b: c}}`, ``, ""},
+		{"a rule for another app", `ignoreApplicationDifferences: [{name: other, jsonPointers: [/spec/project]}]`, `spec: {project: a}`, `spec: {project: b}`, `spec: {project: b}`},
+		{"an ignored item that was added", parameters, `spec: {source: {path: a, helm: {parameters: [{name: tag, value: "2"}]}}}`, `spec: {source: {path: b}}`, `spec: {source: {path: b, helm: {parameters: [{name: tag, value: "2"}]}}}`},
+		{"an ignored field in a list that changes", revision, `spec: {sources: [{path: a}, {path: b, targetRevision: fix}]}`, `spec: {sources: [{path: c}, {path: d, targetRevision: main}]}`, `spec: {sources: [{path: c}, {path: d, targetRevision: fix}]}`},
+		{"a list that grows", revision, `spec: {sources: [{path: a}, {targetRevision: fix}]}`, `spec: {sources: [{path: a}]}`, `spec: {sources: [{path: a}]}`},
+	}
+	for _, test := range tests {
+		t.Run(test.title, func(t *testing.T) {
+			set, wanted := newSet(t, test.set), parse[api.Application](t, test.wanted)
+			live := parse[api.Application](t, test.live)
+			live.OwnerReferences = []metav1.OwnerReference{ownerReference(set)}
+			edits, err := newUpdater(set).edits(live, wanted)
+			if err != nil || (len(edits) == 0) != (test.result == "") {
+				t.Fatalf("edits %v, error %v", edits, err)
+			}
+			if test.result == "" {
+				return
+			}
+			got := applyEdits(t, live, edits)
+			if diff := cmp.Diff(plain(governed(parse[api.Application](t, test.result))), plain(governed(got))); diff != "" {
+				t.Error(diff)
+			}
+			if again, _ := newUpdater(set).edits(got, wanted); len(again) > 0 {
+				t.Errorf("a second pass still edits: %v", again)
+			}
+		})
+	}
+}
+
+func applyEdits(t *testing.T, app *api.Application, edits []edit) *api.Application {
+	t.Helper()
+	text, _ := jsonPatch(edits...)
+	patch, err := jsonpatch.DecodePatch(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, _ := yaml.Marshal(app)
+	data, _ = yaml.YAMLToJSON(data)
+	if data, err = patch.Apply(data); err != nil {
+		t.Fatal(err)
+	}
+	return parse[api.Application](t, string(data))
+}
+
+func TestBadIgnoreRuleIsNamed(t *testing.T) {
+	for rule, want := range map[string]string{`jsonPointers: [spec]`: "must begin with /", `jqPathExpressions: [".spec["]`: ".spec["} {
+		_, err := newUpdater(newSet(t, "ignoreApplicationDifferences: [{"+rule+"}]")).edits(&api.Application{}, &api.Application{})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: error %v; want %q", rule, err, want)
+		}
+	}
+}
