@@ -1,0 +1,153 @@
+package views
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+)
+
+// Count is a number with its noun: "1 app", "2,000 apps".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun = plural(noun)
+	}
+	return Number(n) + " " + noun
+}
+
+func plural(noun string) string {
+	switch {
+	case strings.HasSuffix(noun, "ss"):
+		return noun + "es"
+	case strings.HasSuffix(noun, "s"):
+		return noun
+	case strings.HasSuffix(noun, "y") && !strings.HasSuffix(noun, "ay") && !strings.HasSuffix(noun, "ey"):
+		return strings.TrimSuffix(noun, "y") + "ies"
+	}
+	return noun + "s"
+}
+
+// Number writes n with a comma between thousands.
+func Number(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", Number(n/1000), n%1000)
+}
+
+func duration(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", max(d.Milliseconds(), 0))
+	case d < 10*time.Second:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	case d < time.Minute:
+		return fmt.Sprintf("%d s", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%d min %d s", d/time.Minute, d%time.Minute/time.Second)
+	}
+	return fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute)
+}
+
+func instant(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+func isCommit(revision string) bool {
+	return len(revision) >= 40 && strings.Trim(revision, "0123456789abcdef") == ""
+}
+
+// ShortRevision cuts a commit or a digest to its first characters, and leaves a version whole.
+func ShortRevision(revision string) string {
+	if hash := strings.TrimPrefix(revision, "sha256:"); isCommit(hash) {
+		return hash[:7]
+	}
+	return revision
+}
+
+// splitName gives the end of a name apart, so that a long one is cut in the middle.
+func splitName(name string) (head, tail string) {
+	runes := []rune(name)
+	at := max(len(runes)-6, 0)
+	return string(runes[:at]), string(runes[at:])
+}
+
+func destination(app *model.App) string {
+	wanted := app.Object.Spec.Destination
+	cluster := cmp.Or(app.ClusterName, wanted.Name, Redacted(wanted.Server))
+	if wanted.Namespace == "" {
+		return cluster
+	}
+	return cluster + " / " + wanted.Namespace
+}
+
+func policy(spec *api.ApplicationSpec) string {
+	auto := spec.AutoSync()
+	if auto == nil {
+		return "Manual"
+	}
+	text := "Automatic"
+	if auto.Prune {
+		text += ", prune"
+	}
+	if auto.SelfHeal {
+		text += ", self-heal"
+	}
+	return text
+}
+
+// operationName is what an operation is called at the start of a sentence.
+func operationName(op *model.Operation) string {
+	if op.DryRun {
+		return "Dry run"
+	}
+	return kindName(op.Kind)
+}
+
+func kindName(kind model.OperationKind) string {
+	return cmp.Or(map[model.OperationKind]string{
+		model.KindSelfHeal: "Self-heal", model.KindRollback: "Rollback",
+		model.KindDelete: "Deletion", model.KindForceDelete: "Force delete",
+	}[kind], "Sync")
+}
+
+// Outcome is an operation in a few words: "Sync failed".
+func Outcome(op *model.Operation) string {
+	if op.Phase == api.Error && !op.Terminated {
+		return operationName(op) + " failed"
+	}
+	return operationName(op) + " " + strings.ToLower(operationStatus(op).Word)
+}
+
+func actor(op *model.Operation) string {
+	name := op.Actor
+	if name == "" && op.Automated {
+		name = "auto-sync"
+	}
+	if op.Observed {
+		return strings.TrimPrefix(name+" through Argo CD", " through ")
+	}
+	return cmp.Or(name, "the Kubernetes API")
+}
+
+// reason is the one sentence that says most about an operation.
+func reason(op *model.Operation) string {
+	switch {
+	case op.Running() && op.Wait != nil:
+		return op.Wait.String()
+	case op.Cause != nil:
+		return op.Cause.String()
+	}
+	return op.Message
+}
+
+// When is value if the condition holds, and otherwise nothing.
+func When[T any](condition bool, value T) T {
+	if !condition {
+		var zero T
+		return zero
+	}
+	return value
+}

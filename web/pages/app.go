@@ -1,0 +1,187 @@
+package pages
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/a-h/templ"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/views"
+	"headway/web/auth"
+)
+
+const maxEvents = 200
+
+func (v *visit) appPage() (views.Page, error) {
+	app := v.app
+	page := views.AppPage{
+		App:       app,
+		Actions:   v.mainButtons(),
+		More:      v.menuButtons(),
+		Notes:     v.notes(),
+		Terminate: v.terminateButton(app),
+		Related:   v.relations(),
+	}
+	if app.Trouble != nil {
+		page.Stuck = v.stuck(app, app.Trouble)
+		page.Stuck.Tone, page.Stuck.Waiting = views.TroubleTone(app), app.Operation.Running()
+	}
+
+	var tab string
+	page.Tabs, tab = v.tabs(v.appPath(""), "tab", "Resources", "Diff", "History", "Events", "Settings")
+	page.Tabs[1].Count = count(app.Object.Status.Resources, func(r api.ResourceStatus) bool { return r.Status == api.OutOfSync })
+	switch tab {
+	case "diff":
+		page.Tab = views.DiffTab(convert(load(v, "diffs", app, longLife, func(ctx context.Context) ([]model.Diff, error) {
+			return v.engine.Diffs(ctx, app.ID)
+		}), v.diffs))
+	case "history":
+		page.Tab = views.HistoryTab(v.history())
+	case "events":
+		page.Tab = views.EventsTab(app.ID, v.events(model.Ref{}))
+	case "settings":
+		page.Tab = v.settingsTab()
+	default:
+		roots := v.engine.Tree(app.ID)
+		page.Tab = views.ResourcesTab(drawTree(roots, v.treeView()))
+		if ref, err := model.ParseRef(v.form.Get("node")); err == nil {
+			page.Drawer = v.drawer(ref, findNode(roots, ref))
+		}
+	}
+	return views.Page{Title: app.ID, Body: views.App(page)}, nil
+}
+
+func (v *visit) diffs(list []model.Diff) views.Diffs {
+	return views.Diffs{List: list, Full: v.form.Get("full"), From: v.view}
+}
+
+// events are those of one object or, with no ref, of the whole app: warnings first, and the newest of each first.
+func (v *visit) events(ref model.Ref) views.Loaded[[]model.Event] {
+	return load(v, "events", nil, shortLife, func(ctx context.Context) ([]model.Event, error) {
+		events, err := v.engine.Events(ctx, v.app.ID, ref)
+		events = slices.SortedStableFunc(slices.Values(events), func(a, b model.Event) int {
+			return cmp.Or(views.When(b.Warning, 1)-views.When(a.Warning, 1), b.Last.Compare(a.Last))
+		})
+		return events[:min(len(events), maxEvents)], err
+	})
+}
+
+func (v *visit) mainButtons() []views.Action {
+	app := v.app
+	buttons := []views.Action{
+		{ID: "refresh", Label: "Refresh", Icon: "refresh", Post: v.appPath("/refresh")},
+		{ID: "sync", Label: "Sync", Icon: "sync", Style: views.Primary, Dialog: v.appPath("/sync"), Denied: v.whyNoSync(auth.Sync, app)},
+	}
+	if app.Argo != nil {
+		adopt := views.Action{ID: "adopt", Label: "Adopt", Dialog: v.appPath("/adopt"), Denied: v.whyNot(auth.Update, app)}
+		buttons = slices.Insert(buttons, 0, adopt)
+	}
+	return buttons
+}
+
+func (v *visit) menuButtons() []views.Action {
+	app := v.app
+	noEdit := v.whyNoChange(auth.Update, app)
+	buttons := []views.Action{
+		{ID: "hard-refresh", Label: "Refresh, and render again", Icon: "refresh", Post: v.appPath("/refresh", "hard", "true")},
+		{ID: "edit", Label: "Edit", Icon: "edit", Link: v.appPath("/edit"), Denied: noEdit},
+	}
+	switch {
+	case app.Paused:
+		buttons = append(buttons, v.resumeButton(app))
+	case app.Object.Spec.AutoSync() != nil:
+		buttons = append(buttons, views.Action{ID: "pause", Label: "Pause auto-sync", Icon: "pause", Post: v.appPath("/pause", "paused", "true"), Denied: noEdit})
+	}
+	if app.Adopted {
+		buttons = append(buttons, views.Action{ID: "release", Label: "Hand back to Argo CD", Icon: "undo", Dialog: v.appPath("/release"), Denied: noEdit})
+	}
+	return append(buttons, views.Action{
+		ID: "delete", Label: "Delete app", Icon: "trash", Style: views.Danger, Dialog: v.appPath("/delete"), Denied: v.whyNoChange(auth.Delete, app),
+	})
+}
+
+// notes are what the stuck panel does not already say.
+func (v *visit) notes() []views.Note {
+	app := v.app
+	var notes []views.Note
+	if app.ReadOnly != "" && app.ReadOnly != v.engine.System().ReadOnly {
+		notes = append(notes, views.Note{Tone: views.Busy, Text: sentence(app.ReadOnly)})
+	}
+	if app.AutoSyncHold != "" && (app.Paused || app.Trouble == nil) {
+		notes = append(notes, views.Note{Tone: views.Idle, Text: sentence(app.AutoSyncHold), Actions: views.When(app.Paused, []views.Action{v.resumeButton(app)})})
+	}
+	for _, condition := range app.Object.Status.Conditions {
+		switch {
+		case condition.Type.IsError() && app.Trouble == nil:
+			notes = append(notes, views.Note{Tone: views.Bad, Text: condition.Message})
+		case !condition.Type.IsError() && condition.Type != api.SyncHeldWarning:
+			notes = append(notes, views.Note{Tone: views.Warn, Text: condition.Message})
+		}
+	}
+	return notes[:min(len(notes), 5)]
+}
+
+func (v *visit) relations() []views.Relation {
+	other := func(id string) views.Tab {
+		_, err := v.who.App(auth.Get, id)
+		return views.Tab{Label: id, Path: views.When(err == nil, views.AppPath(id))}
+	}
+	var relations []views.Relation
+	if set := v.app.Set; set != "" {
+		visible := v.who.CanIn(auth.GetSet, v.app.Object.Spec.ProjectName(), set)
+		relations = append(relations, views.Relation{Term: "Made by set", Others: []views.Tab{{Label: set, Path: views.When(visible, views.SetPath(set))}}})
+	}
+	if parent := other(v.app.Parent); parent.Path != "" {
+		relations = append(relations, views.Relation{Term: "Declared by", Others: []views.Tab{parent}})
+	}
+	if len(v.app.DependsOn) > 0 {
+		needs := views.Relation{Term: "Depends on"}
+		for _, id := range v.app.DependsOn {
+			needs.Others = append(needs.Others, other(id))
+		}
+		relations = append(relations, needs)
+	}
+	return relations
+}
+
+func (v *visit) settingsTab() templ.Component {
+	denied := v.whyNoChange(auth.Update, v.app)
+	tab := views.AppSettings{
+		App:      v.app,
+		Manifest: manifestOf(v.app.Object),
+		Edit:     views.Action{ID: "edit-manifest", Label: "Edit", Icon: "edit", Link: v.appPath("/edit"), Denied: denied},
+		Override: views.Action{ID: "add-override", Label: "Add", Icon: "plus", Dialog: v.appPath("/override"), Denied: denied},
+	}
+	if len(overrideTargets(v.app.Object)) == 0 {
+		tab.Override.Denied = cmp.Or(denied, "Only a Helm or Kustomize source has anything to override.")
+	}
+	for _, o := range overridesOf(v.app.Object) {
+		remove := v.appPath("/override", "target", o.target(), "name", o.name, "remove", "true")
+		tab.Overrides = append(tab.Overrides, views.Override{
+			Sort: overrideSorts[o.tool], Name: o.name, Value: o.value, Remove: views.Action{Label: "Remove", Post: remove, Denied: denied},
+		})
+	}
+	return views.SettingsTab(tab)
+}
+
+// refreshTimeout ends the wait for an answer, not the comparison.
+const refreshTimeout = 45 * time.Second
+
+func (v *visit) refresh() (outcome, error) {
+	ctx, cancel := context.WithTimeout(v.ctx, refreshTimeout)
+	defer cancel()
+	return outcome{said: "Compared " + v.app.ID + " with git."}, v.engine.Refresh(ctx, v.app.ID, v.flag("hard"))
+}
+
+func (v *visit) terminate() (outcome, error) {
+	return outcome{said: "Told the operation to stop."}, v.engine.Terminate(v.ctx, v.app.ID, v.who.Actor())
+}
+
+func (v *visit) pause() (outcome, error) {
+	said := cmp.Or(views.When(v.flag("paused"), "Auto-sync is paused."), "Auto-sync is on again.")
+	return outcome{said: said}, v.engine.PauseAutoSync(v.ctx, v.app.ID, v.who.Actor(), v.flag("paused"))
+}

@@ -1,0 +1,132 @@
+package pages
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/a-h/templ"
+
+	"headway/syncer/model"
+	"headway/views"
+)
+
+// deleteMode is how far a deletion goes.
+type deleteMode string
+
+const (
+	cascade          deleteMode = "cascade"
+	keepResources    deleteMode = "keep"
+	force            deleteMode = "force"
+	removeFinalizers deleteMode = "finalizers"
+)
+
+func (m deleteMode) forces() bool { return m == force || m == removeFinalizers }
+
+// deleteRequest reads the form, and also returns the name that has to be typed.
+func (v *visit) deleteRequest() (req model.DeleteRequest, mode deleteMode, name string, err error) {
+	mode, name = cmp.Or(deleteMode(v.form.Get("mode")), cascade), v.app.ID
+	if !slices.Contains([]deleteMode{cascade, keepResources, force, removeFinalizers}, mode) {
+		return req, mode, name, model.Errorf(model.Invalid, "there is no such way to delete")
+	}
+	req = model.DeleteRequest{KeepResources: mode == keepResources, Force: mode.forces(), RemoveFinalizers: mode == removeFinalizers}
+	if key := v.form.Get("node"); key != "" {
+		req.Resource, err = model.ParseRef(key)
+		name = req.Resource.Name
+	}
+	return req, mode, name, err
+}
+
+func (v *visit) askDelete() (templ.Component, error) {
+	req, mode, name, err := v.deleteRequest()
+	if err != nil {
+		return nil, err
+	}
+	path, verb := v.appPath("/delete", "node", v.form.Get("node")), cmp.Or(views.When(mode.forces(), "Force delete"), "Delete")
+	ask := views.DeletePreview{
+		Dialog: views.Dialog{
+			Title: verb + " " + cmp.Or(views.When(!req.Resource.IsZero(), req.Resource.Short()), name),
+			Post:  path, Reload: path, Submit: verb, Destroys: true, Name: name,
+		},
+		Modes: v.deleteModes(req.Resource, mode),
+	}
+	preview, err := v.engine.PreviewDelete(v.ctx, v.app.ID, req)
+	if err != nil {
+		ask.Failure, ask.Blocked = sentence(err.Error()), true
+		return views.Delete(ask), nil
+	}
+	ask.Warnings, ask.Lists = preview.Warnings, sortDeletion(preview.Steps)
+	return views.Delete(ask), nil
+}
+
+// deleteModes offers force only once it has been asked for, or a deletion is under way.
+func (v *visit) deleteModes(ref model.Ref, chosen deleteMode) []views.Choice {
+	choice := func(mode deleteMode, label, hint string) views.Choice {
+		return views.Choice{Name: "mode", Value: string(mode), Label: label, Hint: hint, Checked: mode == chosen, Denied: v.whyNoDelete(v.app, ref, mode.forces())}
+	}
+	switch {
+	case chosen.forces():
+		return []views.Choice{
+			choice(removeFinalizers, "Remove the finalizers that block", "Ends now. What their controllers would have cleaned up is left behind."),
+			choice(force, "Only stop waiting", "Deletes in the background and runs no hooks. An object that a finalizer holds stays."),
+		}
+	case !ref.IsZero():
+		return []views.Choice{choice(cascade, "Delete it, and what it owns", "If git declares it, the next sync creates it again.")}
+	}
+	owned := len(v.app.Object.Status.Resources)
+	return []views.Choice{
+		choice(cascade, "Delete the app and its "+views.Count(owned, "resource"), "They are removed from the cluster, in an order that is safe."),
+		choice(keepResources, "Delete the app, and keep its resources", "They go on running, and nothing syncs them any more."),
+	}
+}
+
+// sortDeletion lists first what cannot be had back from git.
+func sortDeletion(steps []model.Step) []views.StepList {
+	lists := []views.StepList{
+		{Title: "Finalizers to remove"}, {Title: "Volumes, namespaces and apps to delete"}, {Title: "To delete"}, {Title: "Hooks to run"}, {Title: "To keep"},
+	}
+	for _, step := range steps {
+		at := 2
+		switch {
+		case step.Action == model.ActionKeep:
+			at = 4
+		case step.Action == model.ActionHook:
+			at = 3
+		case len(step.Finalizers) > 0:
+			at = 0
+		case slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume", "Namespace", "Application", "ApplicationSet"}, step.Ref.Kind):
+			at = 1
+		}
+		lists[at].Steps = append(lists[at].Steps, step)
+	}
+	return lists
+}
+
+func (v *visit) delete() (outcome, error) {
+	req, _, name, err := v.deleteRequest()
+	if err != nil {
+		return outcome{}, err
+	}
+	if v.form.Get("confirm") != name {
+		return outcome{}, model.Errorf(model.Invalid, "nothing was deleted: type %s to confirm", name)
+	}
+	return outcome{said: "Deleting " + name + "."}, v.engine.Delete(v.ctx, v.app.ID, req)
+}
+
+func (v *visit) askConfirm() (templ.Component, error) {
+	ask := views.Confirmation{
+		Dialog: views.Dialog{Title: "Confirm the deletion", Submit: "Delete them", Destroys: true, Post: v.appPath("/confirm")},
+		Text:   "The operation on " + v.app.ID + " waits for a person to agree before it deletes anything more.",
+	}
+	if op := v.app.Operation; op.Running() {
+		for _, step := range op.Steps() {
+			if (step.Action == model.ActionPrune || step.Action == model.ActionDelete) && step.State != model.StepSucceeded {
+				ask.Items = append(ask.Items, step.Ref.String())
+			}
+		}
+	}
+	return views.Confirm(ask), nil
+}
+
+func (v *visit) confirm() (outcome, error) {
+	return outcome{said: "Confirmed. The operation goes on."}, v.engine.ConfirmDeletion(v.ctx, v.app.ID)
+}

@@ -1,0 +1,172 @@
+package pages
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/views"
+	"headway/web/auth"
+)
+
+func (v *visit) newApp() (views.Page, error) {
+	editor := views.Editor{Post: "/new"}
+	var mode string
+	if editor.Modes, mode = v.tabs("/new", "as", "Form", "YAML"); mode == "yaml" {
+		editor.Manifest = sampleApp(v.engine.Namespace())
+	}
+	for _, project := range v.projectNames(nil) {
+		if v.who.CanIn(auth.Create, project, "*") {
+			editor.Projects = append(editor.Projects, views.Option{Value: project})
+		}
+	}
+	system := v.who.System(withoutApps(v.engine.System()))
+	for _, cluster := range system.Clusters {
+		editor.Clusters = append(editor.Clusters, views.Option{Value: cmp.Or(cluster.Name, cluster.Server), Label: cluster.Server})
+	}
+	for _, repo := range system.Repositories {
+		editor.Repositories = append(editor.Repositories, views.Option{Value: repo.URL, Label: repo.Name})
+	}
+	return views.Page{Title: "New app", Body: views.EditorPage(editor)}, nil
+}
+
+// appFromForm reads a new app, from its manifest or from the form's fields.
+func (v *visit) appFromForm() (*api.Application, error) {
+	if v.form.Has("manifest") {
+		return parseManifest(v.form.Get("manifest"))
+	}
+	field := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
+	source := &api.Source{RepoURL: field("repository"), Path: field("path"), Chart: field("chart"), TargetRevision: field("revision")}
+	if source.Chart == "" {
+		source.Path = cmp.Or(source.Path, ".")
+	}
+	destination := api.Destination{Name: field("cluster"), Namespace: field("namespace")}
+	if strings.Contains(destination.Name, "://") {
+		destination.Server, destination.Name = destination.Name, ""
+	}
+	policy := &api.SyncPolicy{
+		Automated:   views.When(v.flag("automated"), &api.Automated{Prune: v.flag("prune"), SelfHeal: v.flag("self-heal")}),
+		SyncOptions: views.When(v.flag("create-namespace"), api.SyncOptions{"CreateNamespace=true"}),
+	}
+	if policy.Automated == nil && (v.flag("prune") || v.flag("self-heal")) {
+		return nil, model.Errorf(model.Invalid, "prune and self-heal only apply to automatic syncs: tick \"Sync automatically\" too")
+	}
+	return &api.Application{
+		TypeMeta:   applicationType,
+		ObjectMeta: metav1.ObjectMeta{Name: field("name")},
+		Spec: api.ApplicationSpec{
+			Project: field("project"), Source: source, Destination: destination,
+			SyncPolicy: views.When(policy.Automated != nil || policy.SyncOptions != nil, policy),
+		},
+	}, nil
+}
+
+func (v *visit) reviewNew() (outcome, error) {
+	app, err := v.appFromForm()
+	if err != nil {
+		return outcome{}, err
+	}
+	app.Namespace = cmp.Or(app.Namespace, v.engine.Namespace())
+	if id := app.ID(v.engine.Namespace()); v.sees(id) {
+		return outcome{}, model.Errorf(model.Conflict, "there is an app named %s already", id)
+	}
+	return v.review(views.Review{Dialog: views.Dialog{Title: "Create " + app.Name, Submit: "Create", Post: "/new/save"}}, "", app)
+}
+
+// review checks an app, and shows how it differs from before and what a sync would then do.
+func (v *visit) review(review views.Review, before string, app *api.Application) (outcome, error) {
+	if err := v.engine.ValidateApp(v.ctx, app); err != nil {
+		return outcome{}, err
+	}
+	ref := model.Ref{Group: "argoproj.io", Kind: applicationType.Kind, Name: app.Name}
+	review.Wide, review.Manifest = true, manifestOf(app)
+	review.Change = views.Diffs{List: []model.Diff{{Ref: ref, Before: before, After: review.Manifest}}, Full: ref.Key()}
+	if app.Spec.AutoSync() != nil {
+		review.Warnings = append(review.Warnings, "Auto-sync is on, so this is deployed as soon as it is saved.")
+	}
+	// An app may be saved before its folder exists, so a failed preview only warns.
+	if preview, err := v.engine.PreviewApp(v.ctx, app); err != nil {
+		review.Warnings = append(review.Warnings, "It cannot be synced as it is. "+sentence(err.Error()))
+		review.Submit += " anyway"
+	} else {
+		review.Plan = &views.Plan{Preview: preview, Diffs: views.Diffs{List: views.When(before != "", preview.Diffs)}}
+	}
+	return outcome{dialog: views.ReviewDialog(review)}, nil
+}
+
+func (v *visit) create() (outcome, error) {
+	app, err := parseManifest(v.form.Get("manifest"))
+	if err != nil {
+		return outcome{}, err
+	}
+	_, err = v.engine.CreateApp(v.ctx, app)
+	return outcome{next: views.AppPath(app.ID(v.engine.Namespace()))}, err
+}
+
+// undoWarnings say who will put an edit back.
+func (v *visit) undoWarnings() []string {
+	return slices.Concat(
+		views.When(v.app.Set != "", []string{"The set " + v.app.Set + " makes this app, and will undo an edit unless it ignores that field. Change the set's template instead."}),
+		views.When(v.app.Parent != "", []string{"Another app declares this one, and its next sync will undo an edit. Change the manifest in git instead."}),
+	)
+}
+
+func (v *visit) editApp() (views.Page, error) {
+	manifest := manifestOf(v.app.Object)
+	editor := views.Editor{App: v.app.ID, Post: v.appPath("/edit"), Manifest: manifest, Base: views.Key(manifest), Warnings: v.undoWarnings()}
+	return views.Page{Title: "Edit " + v.app.ID, Body: views.EditorPage(editor)}, nil
+}
+
+// edited reads the manifest of the visit's app from the form.
+func (v *visit) edited() (*api.Application, error) {
+	app, err := parseManifest(v.form.Get("manifest"))
+	if err != nil {
+		return nil, err
+	}
+	app.Namespace = cmp.Or(app.Namespace, v.app.Object.Namespace)
+	if app.Name != v.app.Object.Name || app.Namespace != v.app.Object.Namespace {
+		return nil, model.Errorf(model.Invalid, "an app cannot change its name or namespace: create a new app instead")
+	}
+	return app, nil
+}
+
+func (v *visit) unchangedSince(app *api.Application) error {
+	if views.Key(manifestOf(app)) != v.form.Get("base") {
+		return model.Errorf(model.Conflict, "someone else has changed %s since you began, so nothing was saved: copy your edit, and reload the page", v.app.ID)
+	}
+	return nil
+}
+
+func (v *visit) reviewEdit() (outcome, error) {
+	app, err := v.edited()
+	if err = cmp.Or(err, v.unchangedSince(v.app.Object)); err != nil {
+		return outcome{}, err
+	}
+	return v.reviewChange(app)
+}
+
+func (v *visit) reviewChange(app *api.Application) (outcome, error) {
+	before := manifestOf(v.app.Object)
+	if before == manifestOf(app) {
+		return outcome{}, model.Errorf(model.Invalid, "this changes nothing")
+	}
+	ask := views.Dialog{Title: "Save " + v.app.ID, Submit: "Save", Post: v.appPath("/save")}
+	return v.review(views.Review{Dialog: ask, Base: views.Key(before), Warnings: v.undoWarnings()}, before, app)
+}
+
+func (v *visit) save() (outcome, error) {
+	edited, err := v.edited()
+	if err != nil {
+		return outcome{}, err
+	}
+	_, err = v.engine.UpdateApp(v.ctx, v.app.ID, func(app *api.Application) error {
+		err := v.unchangedSince(app)
+		overwrite(app, edited)
+		return err
+	})
+	return outcome{next: v.appPath("", "tab", "settings")}, err
+}

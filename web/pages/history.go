@@ -1,0 +1,203 @@
+package pages
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"headway/store"
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/views"
+	"headway/web/auth"
+)
+
+func (v *visit) historyPage() (views.Page, error) {
+	return views.Page{Title: "History", Body: views.HistoryPage(v.history())}, nil
+}
+
+// history is one page of the operations of the visit's app, or of every app.
+func (v *visit) history() views.History {
+	h := views.History{Search: v.form.Get("app"), Result: v.form.Get("result"), Kind: v.form.Get("kind"), Actor: v.form.Get("actor")}
+	words := strings.Fields(strings.ToLower(h.Search))
+	filter := store.Filter{
+		Phase: api.OperationPhase(h.Result), Kind: model.OperationKind(h.Kind), Actor: strings.TrimSpace(h.Actor),
+		Before: v.form.Get("page"), Limit: pageSize + 1,
+		Visible: func(project, app string) bool { return hasWords(app, words) && v.who.Sees(project, app) },
+	}
+	if v.app != nil {
+		h.App, filter.App = v.app.ID, v.app.ID
+	}
+	h.Operations = load(v, "history", v.engine.Changed(), shortLife, func(ctx context.Context) ([]*model.Operation, error) {
+		return v.store.Operations(ctx, filter)
+	})
+	// The list may have been read while the person had more rights.
+	ops := slices.DeleteFunc(slices.Clone(h.Operations.Value), func(op *model.Operation) bool { return !v.who.Sees(op.Project, op.App) })
+	h.Operations.Value, h.Pager = older(v, ops, func(op *model.Operation) string { return op.ID })
+	if v.app != nil {
+		h.Deployments = v.deployments(ops)
+	}
+	return h
+}
+
+// older cuts a list, which was read with one item to spare, to a page. The next starts after the cursor of its last item.
+func older[T any](v *visit, list []T, cursor func(T) string) ([]T, views.Pager) {
+	pager := views.Pager{Back: views.Tab{Label: "Newest", Path: views.When(v.form.Has("page"), v.here("page", ""))}}
+	if len(list) > pageSize {
+		list = list[:pageSize]
+		pager.Ahead = views.Tab{Label: "Older", Path: v.here("page", cursor(list[pageSize-1]))}
+	}
+	return list, pager
+}
+
+// deployments are the entries of the app's own history. The operations give their commits' messages.
+func (v *visit) deployments(ops []*model.Operation) []views.Deployment {
+	known := map[string]model.Revision{}
+	for _, op := range ops {
+		for _, revision := range op.Revisions {
+			known[revision.ID] = revision
+		}
+	}
+	var list []views.Deployment
+	for _, entry := range slices.Backward(v.app.Object.Status.History) {
+		deployment := views.Deployment{Sources: entry.AllSources(), At: entry.DeployedAt.Time}
+		for _, id := range entry.AllRevisions() {
+			deployment.Revisions = append(deployment.Revisions, cmp.Or(known[id], model.Revision{ID: id}))
+		}
+		if !isDeployed(v.app, entry) {
+			deployment.Rollback = new(v.rollbackButton(v.app, entry.ID))
+		}
+		list = append(list, deployment)
+	}
+	return list
+}
+
+// isDeployed reports whether entry is the latest, with no operation since that may have changed something.
+func isDeployed(app *model.App, entry api.HistoryEntry) bool {
+	history, op := app.Object.Status.History, app.Operation
+	return entry.ID == history[len(history)-1].ID && (op == nil || op.Phase == api.Succeeded)
+}
+
+// findOperation prefers the engine's copy, which is there even when the store cannot write.
+func (v *visit) findOperation(id string) (*model.Operation, error) {
+	var op *model.Operation
+	for _, app := range v.engine.Apps() {
+		if app.Operation != nil && app.Operation.ID == id {
+			op = app.Operation
+		}
+	}
+	var err error
+	if op == nil {
+		op, err = v.store.Operation(v.ctx, id)
+	}
+	if model.CodeOf(err) == model.NotFound || err == nil && !v.who.Sees(op.Project, op.App) {
+		return nil, auth.ErrDenied
+	}
+	return op, err
+}
+
+func (v *visit) operation() (views.Page, error) {
+	op, err := v.findOperation(v.route.URLParam("id"))
+	if err != nil {
+		return views.Page{}, err
+	}
+	timeline := views.Timeline{Operation: op, All: v.flag("all"), Logs: v.who.CanIn(auth.Logs, op.Project, op.App), Now: time.Now().Truncate(time.Second)}
+	switch {
+	case op.Running() && op.Wait != nil && (op.Wait.Stalled || op.Wait.Cause != nil):
+		timeline.Pinned = &views.Stuck{Wait: op.Wait, App: op.App, Waiting: true, Tone: cmp.Or(views.When(op.Wait.Stalled, views.Warn), views.Busy)}
+	case !op.Running() && op.Cause != nil:
+		failure := &model.Wait{Reason: views.Outcome(op), Cause: op.Cause, Since: op.FinishedAt}
+		timeline.Pinned = &views.Stuck{Wait: failure, App: op.App, Tone: views.Bad}
+	}
+	if app, err := v.who.App(auth.Get, op.App); err == nil {
+		timeline.Linked, timeline.Actions = true, v.operationButtons(app, op)
+		if timeline.Pinned != nil && isLatest(app, op) {
+			timeline.Pinned.Remedies = v.remedies(app, timeline.Pinned.Cause)
+		}
+	}
+	return views.Page{Title: "Operation on " + op.App, Body: views.Operation(timeline)}, nil
+}
+
+func isLatest(app *model.App, op *model.Operation) bool {
+	return app.Operation != nil && app.Operation.ID == op.ID
+}
+
+func (v *visit) operationButtons(app *model.App, op *model.Operation) []views.Action {
+	var buttons []views.Action
+	if len(op.Revisions) > 0 && !op.Kind.Deletes() {
+		buttons = append(buttons, views.Action{ID: "compare", Label: "What changed", Link: views.With(views.AppPath(app.ID)+"/compare", "operation", op.ID)})
+	}
+	for _, entry := range app.Object.Status.History {
+		if entry.DeployStartedAt != nil && entry.DeployStartedAt.Unix() == op.StartedAt.Unix() &&
+			slices.Equal(entry.AllRevisions(), model.RevisionIDs(op.Revisions)) && !isDeployed(app, entry) {
+			rollback := v.rollbackButton(app, entry.ID)
+			rollback.Label = "Roll back to this"
+			return append(buttons, rollback)
+		}
+	}
+	if op.Running() && isLatest(app, op) {
+		buttons = append(buttons, v.terminateButton(app))
+	}
+	return buttons
+}
+
+// compare shows what changed between two operations, or between one and the last good one before it.
+func (v *visit) compare() (views.Page, error) {
+	ids := v.form["operation"]
+	if len(ids) == 0 || len(ids) > 2 {
+		return views.Page{}, model.Errorf(model.Invalid, "choose one or two operations to compare")
+	}
+	var ops []*model.Operation
+	for _, id := range ids {
+		op, err := v.findOperation(id)
+		if err != nil || op.App != v.app.ID {
+			return views.Page{}, cmp.Or(err, auth.ErrDenied)
+		}
+		ops = append(ops, op)
+	}
+	if len(ops) == 1 {
+		before, err := v.deployedBefore(ops[0])
+		if err != nil {
+			return views.Page{}, err
+		}
+		ops = append(ops, before)
+	}
+	slices.SortFunc(ops, func(a, b *model.Operation) int { return a.StartedAt.Compare(b.StartedAt) })
+	diffs := load(v, "between", nil, time.Hour, func(ctx context.Context) ([]model.Diff, error) {
+		return v.engine.Between(ctx, v.app.ID, ops[0], ops[1])
+	})
+	return views.Page{Title: "What changed in " + v.app.ID, Body: views.Comparison(ops[0], ops[1], convert(diffs, v.diffs))}, nil
+}
+
+func (v *visit) deployedBefore(op *model.Operation) (*model.Operation, error) {
+	earlier, err := v.store.Operations(v.ctx, store.Filter{App: op.App, Phase: api.Succeeded, Before: op.ID, Visible: v.who.Sees})
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(earlier, func(op *model.Operation) bool { return !op.DryRun && !op.Kind.Deletes() })
+	if at < 0 {
+		return nil, model.Errorf(model.NotFound, "no sync of %s succeeded before this operation, so there is nothing to compare it with", op.App)
+	}
+	return earlier[at], nil
+}
+
+func (v *visit) audit() (views.Page, error) {
+	typed := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
+	filter := store.AuditFilter{Actor: typed("actor"), Action: typed("action"), App: typed("app"), Before: int64(v.number("page", 0)), Limit: pageSize + 1}
+	page := views.Audit{Actor: v.form.Get("actor"), Action: v.form.Get("action"), App: v.form.Get("app")}
+	page.Entries = load(v, "audit", v.engine.Changed(), shortLife, func(ctx context.Context) ([]views.AuditEntry, error) {
+		stored, err := v.store.Audit(ctx, filter)
+		entries := make([]views.AuditEntry, len(stored))
+		for i, e := range stored {
+			entries[i] = views.AuditEntry{
+				ID: strconv.FormatInt(e.ID, 10), Time: e.Time, Actor: e.Actor, Address: e.Address, Action: e.Action, App: e.App, Detail: e.Detail, Error: e.Error,
+			}
+		}
+		return entries, err
+	})
+	page.Entries.Value, page.Pager = older(v, page.Entries.Value, func(e views.AuditEntry) string { return e.ID })
+	return views.Page{Title: "Audit", Body: views.AuditPage(page)}, nil
+}

@@ -1,0 +1,167 @@
+package pages
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/views"
+	"headway/web/auth"
+)
+
+func lacking(p auth.Permission) string { return fmt.Sprintf("This needs the permission %q.", p) }
+
+// whyNot says why the person may not do something to an app. It is empty when they may.
+func (v *visit) whyNot(p auth.Permission, app *model.App) string {
+	return views.When(!v.who.CanApp(p, app), lacking(p))
+}
+
+func (v *visit) whyNoChange(p auth.Permission, app *model.App) string {
+	return cmp.Or(v.whyNot(p, app), sentence(app.ReadOnly))
+}
+
+func (v *visit) whyNoSync(p auth.Permission, app *model.App) string {
+	return cmp.Or(
+		v.whyNoChange(p, app),
+		views.When(app.Deleting(), "The app is being deleted."),
+		views.When(app.Operation.Running(), "An operation is running. Wait for it, or terminate it."),
+	)
+}
+
+// whyNoDelete is for the whole app, or for one object if ref is set.
+func (v *visit) whyNoDelete(app *model.App, ref model.Ref, force bool) string {
+	p := auth.Delete
+	if !ref.IsZero() {
+		p = auth.DeleteResource(ref)
+	}
+	return cmp.Or(v.whyNoChange(p, app), views.When(force, v.whyNot(auth.ForceDelete, app)))
+}
+
+func (v *visit) terminateButton(app *model.App) views.Action {
+	return views.Action{
+		ID: "terminate", Label: "Terminate", Icon: "stop", Style: views.Danger,
+		Post: views.AppPath(app.ID) + "/terminate", Denied: v.whyNoChange(auth.Sync, app),
+	}
+}
+
+func (v *visit) resumeButton(app *model.App) views.Action {
+	return views.Action{Label: "Resume auto-sync", Icon: "sync", Post: views.AppPath(app.ID) + "/pause", Denied: v.whyNoChange(auth.Update, app)}
+}
+
+func (v *visit) rollbackButton(app *model.App, entry int64) views.Action {
+	return views.Action{
+		Label: "Roll back", Icon: "undo", Denied: v.whyNoSync(v.who.Rollback(), app),
+		Dialog: views.With(views.AppPath(app.ID)+"/sync", "rollback", strconv.FormatInt(entry, 10)),
+	}
+}
+
+func (v *visit) stuck(app *model.App, wait *model.Wait) *views.Stuck {
+	return &views.Stuck{Wait: wait, App: app.ID, Remedies: v.remedies(app, wait.Cause)}
+}
+
+func (v *visit) remedies(app *model.App, cause *model.Cause) []views.Action {
+	if cause == nil {
+		return nil
+	}
+	var buttons []views.Action
+	for _, remedy := range cause.Remedies {
+		if owner, err := v.who.App(auth.Get, ownerOf(remedy.Ref, cause, app.ID)); err == nil && remedy.Action != "" {
+			button := v.remedy(owner, remedy)
+			button.ID, button.Label = "", cmp.Or(remedy.Text, button.Label)
+			buttons = append(buttons, button)
+		}
+	}
+	return buttons
+}
+
+// firstRemedy is the button for a row of the list. One that stops or changes something at once is left to the app's page.
+func (v *visit) firstRemedy(app *model.App) *views.Action {
+	if app.Trouble == nil {
+		return nil
+	}
+	buttons := v.remedies(app, app.Trouble.Cause)
+	at := slices.IndexFunc(buttons, func(button views.Action) bool { return button.Dialog != "" && button.Denied == "" })
+	if at < 0 {
+		return nil
+	}
+	return &buttons[at]
+}
+
+// ownerOf is the app that has ref. It is another once the chain has gone on into that one.
+func ownerOf(ref model.Ref, cause *model.Cause, app string) string {
+	if ref.IsZero() {
+		return app
+	}
+	for _, link := range cause.Chain {
+		if link.Ref == ref {
+			return cmp.Or(views.When(link.Ref.Kind != "Application", link.App), app)
+		}
+		app = cmp.Or(link.App, app)
+	}
+	return app
+}
+
+// remedy is the button that carries out a remedy. Whatever destroys something opens a dialog first.
+func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
+	key := views.When(!remedy.Ref.IsZero(), remedy.Ref.Key())
+	path := func(below string, pairs ...string) string { return views.With(views.AppPath(app.ID)+below, pairs...) }
+	sync := func(pairs ...string) views.Action {
+		return views.Action{Icon: "sync", Dialog: path("/sync", pairs...), Denied: v.whyNoSync(auth.Sync, app)}
+	}
+	remove := func(mode deleteMode) views.Action {
+		return views.Action{
+			Icon: "trash", Style: views.Danger, Dialog: path("/delete", "node", key, "mode", string(mode)),
+			Denied: v.whyNoDelete(app, remedy.Ref, mode.forces()),
+		}
+	}
+	switch remedy.Action {
+	case model.RemedySync:
+		return sync()
+	case model.RemedySyncAnyway:
+		return sync("anyway", "true")
+	case model.RemedyRecreate:
+		return sync("recreate", key)
+	case model.RemedyRollback:
+		entry, ok := lastGood(app)
+		button := v.rollbackButton(app, entry)
+		button.Denied = cmp.Or(views.When(!ok, "No earlier revision was deployed."), button.Denied)
+		return button
+	case model.RemedyTerminate:
+		return v.terminateButton(app)
+	case model.RemedyRefresh:
+		return views.Action{Icon: "refresh", Post: path("/refresh")}
+	case model.RemedyResume:
+		return v.resumeButton(app)
+	case model.RemedyConfirm:
+		return views.Action{Icon: "trash", Style: views.Danger, Dialog: path("/confirm"), Denied: v.whyNoChange(auth.Sync, app)}
+	case model.RemedyDeleteResource, model.RemedyResumeDelete:
+		return remove(cascade)
+	case model.RemedyKeepResources:
+		return remove(keepResources)
+	case model.RemedyForceDelete:
+		return remove(removeFinalizers)
+	case model.RemedyLogs:
+		return views.Action{Icon: "logs", Link: path("", "node", key, "pane", "logs"), Denied: v.whyNot(auth.Logs, app)}
+	}
+	return views.Action{Denied: "The dashboard has no button for this."}
+}
+
+// lastGood is the latest entry of the history that is not the revision in trouble.
+func lastGood(app *model.App) (int64, bool) {
+	history, troubled := app.Object.Status.History, app.Revisions
+	if op := app.Operation; op != nil && len(op.Revisions) > 0 {
+		troubled = op.Revisions
+		if op.Phase != api.Succeeded && len(history) > 0 {
+			return history[len(history)-1].ID, true
+		}
+	}
+	for _, entry := range slices.Backward(history) {
+		if !slices.Equal(entry.AllRevisions(), model.RevisionIDs(troubled)) {
+			return entry.ID, true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,109 @@
+package pages
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/a-h/templ"
+
+	"headway/syncer/model"
+	"headway/views"
+	"headway/web/auth"
+)
+
+const repositoriesPath = "/settings/repositories"
+
+func (v *visit) system() (views.Page, error) {
+	bundle := views.Action{
+		Label: "Support bundle", Icon: "download", Link: "/api/v1/system/bundle",
+		Denied: views.When(!v.who.Can(auth.ExportSystem, "*"), lacking(auth.ExportSystem)),
+	}
+	system := v.who.System(v.engine.System())
+	slices.SortStableFunc(system.Repositories, func(a, b model.Repository) int { return failingFirst(a.Contact, b.Contact) })
+	slices.SortStableFunc(system.Clusters, func(a, b model.Cluster) int { return failingFirst(a.Contact, b.Contact) })
+	return views.Page{Title: "System", Body: views.SystemPage(views.System{System: system, Bundle: bundle})}, nil
+}
+
+func failingFirst(a, b model.Contact) int {
+	return views.When(b.Error != "", 1) - views.When(a.Error != "", 1)
+}
+
+func (v *visit) repositories() (views.Page, error) {
+	var rows []views.RepositoryRow
+	for _, repo := range v.who.System(v.engine.System()).Repositories {
+		path := func(below string) string {
+			return views.With(repositoriesPath+below, "url", repo.URL, "project", repo.Project)
+		}
+		row := views.RepositoryRow{Repository: repo, Actions: []views.Action{{Label: "Test", Post: path("/check")}}}
+		if repo.Configured {
+			denied := views.When(!v.who.Can(auth.DeleteRepository, auth.Scoped(repo.Project, repo.URL)), lacking(auth.DeleteRepository))
+			row.Actions = append(row.Actions, views.Action{Label: "Remove", Style: views.Danger, Dialog: path("/remove"), Denied: denied})
+		}
+		rows = append(rows, row)
+	}
+	mayAdd := slices.ContainsFunc(append(v.projectNames(nil), ""), func(project string) bool {
+		return v.who.Can(auth.CreateRepository, auth.Scoped(project, "*"))
+	})
+	add := views.Action{
+		ID: "add-repository", Label: "Add a repository", Icon: "plus", Dialog: repositoriesPath + "/add", Denied: views.When(!mayAdd, lacking(auth.CreateRepository)),
+	}
+	return views.Page{Title: "Repositories", Body: views.Repositories(rows, add)}, nil
+}
+
+func (v *visit) askAddRepository() (templ.Component, error) {
+	return views.AddRepository(views.Dialog{Title: "Add a repository", Submit: "Add", Post: repositoriesPath + "/add"}), nil
+}
+
+func (v *visit) addRepository() (outcome, error) {
+	field := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
+	repo := model.NewRepository{
+		URL: field("url"), Project: field("project"), Username: field("username"), Password: v.form.Get("password"),
+		SSHPrivateKey: strings.ReplaceAll(v.form.Get("key"), "\r\n", "\n"),
+	}
+	repo.Type, repo.EnableOCI = strings.CutSuffix(field("type"), "-oci")
+	return outcome{said: "Added " + views.Redacted(repo.URL) + "."}, v.engine.AddRepository(v.ctx, repo)
+}
+
+func (v *visit) checkRepository() (outcome, error) {
+	address := v.form.Get("url")
+	return outcome{said: "Connected to " + views.Redacted(address) + "."}, v.engine.CheckRepository(v.ctx, address, v.form.Get("project"))
+}
+
+func (v *visit) askRemoveRepository() (templ.Component, error) {
+	repos := v.who.System(v.engine.System()).Repositories
+	at := slices.IndexFunc(repos, func(r model.Repository) bool { return r.URL == v.form.Get("url") && r.Project == v.form.Get("project") })
+	if at < 0 {
+		return nil, auth.ErrDenied
+	}
+	repo := repos[at]
+	return views.Confirm(views.Confirmation{
+		Dialog: views.Dialog{
+			Title: "Remove this repository", Submit: "Remove", Destroys: true,
+			Post: views.With(repositoriesPath+"/remove", "url", repo.URL, "project", repo.Project),
+		},
+		Text: "The Secret with the credentials for " + repo.URL + " is deleted." +
+			views.When(len(repo.Apps) > 0, " It is used by "+views.Count(len(repo.Apps), "app")+", which may then be unable to read it."),
+	}), nil
+}
+
+func (v *visit) removeRepository() (outcome, error) {
+	address := v.form.Get("url")
+	return outcome{said: "Removed " + views.Redacted(address) + "."}, v.engine.RemoveRepository(v.ctx, address, v.form.Get("project"))
+}
+
+func (v *visit) clusters() (views.Page, error) {
+	return views.Page{Title: "Clusters", Body: views.Clusters(v.who.System(v.engine.System()).Clusters)}, nil
+}
+
+func (v *visit) projects() (views.Page, error) {
+	apps := map[string]int{}
+	for _, app := range v.who.Apps(v.engine.Apps()) {
+		apps[app.Object.Spec.ProjectName()]++
+	}
+	var list []views.Project
+	for _, project := range v.who.Projects() {
+		list = append(list, views.Project{AppProject: project, Apps: apps[project.Name]})
+	}
+	slices.SortFunc(list, func(a, b views.Project) int { return strings.Compare(a.Name, b.Name) })
+	return views.Page{Title: "Projects", Body: views.Projects(list)}, nil
+}

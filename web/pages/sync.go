@@ -1,0 +1,260 @@
+package pages
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/a-h/templ"
+	"golang.org/x/sync/errgroup"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/views"
+	"headway/web/auth"
+)
+
+// maxPicks is how many of an app's objects a selective sync offers, those that are out of sync first.
+const maxPicks = 300
+
+// prunes follows the app's own policy until the person has chosen.
+func (v *visit) prunes() bool {
+	if auto := v.app.Object.Spec.AutoSync(); auto != nil && !v.flag("chosen") {
+		return auto.Prune
+	}
+	return v.flag("prune")
+}
+
+func (v *visit) refs(name string) ([]model.Ref, error) {
+	var refs []model.Ref
+	for _, key := range v.form[name] {
+		ref, err := model.ParseRef(key)
+		if err != nil {
+			return nil, err
+		}
+		refs = append(refs, ref)
+	}
+	return refs, nil
+}
+
+func (v *visit) syncRequest() (model.SyncRequest, error) {
+	req := model.SyncRequest{Anyway: v.flag("anyway"), Sync: api.SyncOperation{Prune: v.prunes(), DryRun: v.flag("dry-run")}}
+	if force := (&api.SyncForce{Force: v.flag("force")}); v.flag("no-hooks") {
+		req.Sync.SyncStrategy = &api.SyncStrategy{Apply: force}
+	} else if force.Force {
+		req.Sync.SyncStrategy = &api.SyncStrategy{Hook: force}
+	}
+	if v.flag("replace") {
+		req.Sync.SyncOptions = append(slices.Clone(v.app.Object.Spec.Policy().SyncOptions), "Replace=true")
+	}
+	if text := v.form.Get("rollback"); text != "" {
+		entry, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return req, model.Errorf(model.Invalid, "the entry to roll back to must be a number")
+		}
+		req.Rollback = &entry
+	}
+	only, err := v.refs("only")
+	if err != nil {
+		return req, err
+	}
+	for _, ref := range only {
+		req.Sync.Resources = append(req.Sync.Resources, api.SyncResource{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
+	}
+	req.Recreate, err = v.refs("recreate")
+	return req, err
+}
+
+func (v *visit) askSync() (templ.Component, error) {
+	req, err := v.syncRequest()
+	if err != nil {
+		return nil, err
+	}
+	return views.Sync(v.syncPreview(req)), nil
+}
+
+func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
+	verb, path := "Sync", v.appPath("/sync", "rollback", v.form.Get("rollback"))
+	if req.Rollback != nil {
+		verb = "Roll back"
+	}
+	option := func(name, label, hint string) views.Choice {
+		return views.Choice{Name: name, Value: "true", Label: label, Hint: hint, Checked: v.flag(name)}
+	}
+	prune := option("prune", "Prune", "Delete what git no longer declares.")
+	prune.Checked = req.Sync.Prune
+	anyway := option("anyway", "Sync anyway", "Check each object just before its wave, not all before the first, and wait for no other app.")
+	preview := views.SyncPreview{
+		Dialog: views.Dialog{Title: verb + " " + v.app.ID, Submit: cmp.Or(views.When(req.Sync.DryRun, "Start the dry run"), verb), Post: path, Reload: path, Wide: true},
+		Common: []views.Choice{prune},
+		Options: []views.Choice{
+			option("dry-run", "Dry run", "Ask the API server, and change nothing."),
+			option("no-hooks", "Skip hooks", ""),
+			option("force", "Force", "Delete and create an object whose update is refused."),
+			option("replace", "Replace", "Overwrite each object, where a sync would merge."),
+		},
+		Resources: views.When(req.Rollback == nil, v.picks()),
+	}
+
+	plan, err := v.engine.PreviewSync(v.ctx, v.app.ID, req)
+	rejected := false
+	recreatable := slices.Clone(req.Recreate)
+	if err != nil {
+		preview.Failure, preview.Blocked = sentence(err.Error()), true
+	} else {
+		preview.Plan = v.plan(plan, "/sync")
+		rejected = slices.ContainsFunc(plan.Steps, func(step model.Step) bool { return step.Cause != nil })
+		recreatable = append(recreatable, recreateRemedies(plan)...)
+	}
+	slices.SortFunc(recreatable, model.Ref.Compare)
+	for _, ref := range slices.Compact(recreatable) {
+		preview.Common = append(preview.Common, views.Choice{
+			Name: "recreate", Value: ref.Key(), Label: "Recreate " + ref.Short(), Checked: slices.Contains(req.Recreate, ref),
+			Hint: "Delete it, and create it anew." + views.When(ref.Is("apps", "StatefulSet"), " Its pods keep running."),
+		})
+	}
+	if rejected || req.Anyway {
+		preview.Common = append(preview.Common, anyway)
+	} else {
+		preview.Options = append(preview.Options, anyway)
+	}
+	return preview
+}
+
+func recreateRemedies(plan *model.Preview) []model.Ref {
+	var refs []model.Ref
+	for _, step := range plan.Steps {
+		if step.Cause != nil && slices.ContainsFunc(step.Cause.Remedies, func(r model.Remedy) bool { return r.Action == model.RemedyRecreate }) {
+			refs = append(refs, step.Ref)
+		}
+	}
+	return refs
+}
+
+// plan is a preview whose long diffs are loaded by asking for the same dialog again.
+func (v *visit) plan(preview *model.Preview, below string) *views.Plan {
+	same := maps.Clone(v.form)
+	same.Del("digest")
+	diffs := views.Diffs{List: preview.Diffs, Full: v.form.Get("full"), From: v.appPath(below) + "?" + same.Encode(), InDialog: true}
+	return &views.Plan{Preview: preview, Diffs: diffs}
+}
+
+func refOf(r api.ResourceStatus) model.Ref {
+	return model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
+}
+
+func (v *visit) picks() []views.Choice {
+	var changed, synced []views.Choice
+	for _, resource := range v.app.Object.Status.Resources {
+		ref := refOf(resource)
+		pick := views.Choice{Name: "only", Value: ref.Key(), Label: ref.String(), Checked: slices.Contains(v.form["only"], ref.Key())}
+		switch {
+		case resource.Hook:
+		case resource.Status == api.Synced:
+			synced = append(synced, pick)
+		default:
+			pick.Label += " (" + string(resource.Status) + ")"
+			changed = append(changed, pick)
+		}
+	}
+	picks := slices.Concat(changed, synced)
+	return picks[:min(len(picks), maxPicks)]
+}
+
+func (v *visit) sync() (outcome, error) {
+	req, err := v.syncRequest()
+	if err != nil {
+		return outcome{}, err
+	}
+	confirmed := req
+	confirmed.Digest = v.form.Get("digest")
+	id, err := v.engine.Sync(v.ctx, v.app.ID, confirmed)
+	switch {
+	case model.CodeOf(err) == model.Conflict:
+		preview := v.syncPreview(req)
+		preview.Failure = sentence(err.Error())
+		return outcome{dialog: views.Sync(preview)}, nil
+	case req.Sync.DryRun:
+		return outcome{next: views.OperationPath(id)}, err
+	case req.Rollback != nil:
+		return outcome{said: "Rolling back " + v.app.ID + "."}, err
+	}
+	return outcome{said: "Syncing " + v.app.ID + "."}, err
+}
+
+// ticked are the apps of a bulk action.
+func (v *visit) ticked() ([]string, error) {
+	ids := slices.Compact(slices.Sorted(slices.Values(v.form["app"])))
+	if len(ids) == 0 || len(ids) > pageSize {
+		return nil, model.Errorf(model.Invalid, "select from 1 to %d apps", pageSize)
+	}
+	return ids, nil
+}
+
+func (v *visit) reviewBulkSync() (outcome, error) {
+	ids, err := v.ticked()
+	if err != nil {
+		return outcome{}, err
+	}
+	ask := views.Confirmation{Text: "Each is synced to its latest revision, with its own options. Nothing is pruned."}
+	for _, id := range ids {
+		app, err := v.who.App(auth.Get, id)
+		if err != nil {
+			return outcome{}, err
+		}
+		if why := v.whyNoSync(auth.Sync, app); why != "" {
+			ask.Items = append(ask.Items, id+" is left out. "+why)
+			continue
+		}
+		changes := count(app.Object.Status.Resources, func(r api.ResourceStatus) bool { return r.Status == api.OutOfSync && !r.RequiresPruning })
+		ask.Items = append(ask.Items, id+": "+views.Count(changes, "object")+" out of sync")
+		ask.Hidden = append(ask.Hidden, views.Option{Label: "app", Value: id})
+	}
+	ask.Dialog = views.Dialog{Title: "Sync " + views.Count(len(ask.Hidden), "app"), Submit: "Sync", Post: "/bulk/sync", Blocked: len(ask.Hidden) == 0}
+	return outcome{dialog: views.Confirm(ask)}, nil
+}
+
+func (v *visit) bulkSync() (outcome, error) {
+	return v.eachTicked("Syncing", func(ctx context.Context, id string) error {
+		_, err := v.engine.Sync(ctx, id, model.SyncRequest{})
+		return err
+	})
+}
+
+func (v *visit) bulkRefresh() (outcome, error) {
+	return v.eachTicked("Compared", func(ctx context.Context, id string) error { return v.engine.Refresh(ctx, id, false) })
+}
+
+// eachTicked carries on past an app that fails, and then names each that did.
+func (v *visit) eachTicked(verb string, do func(ctx context.Context, id string) error) (outcome, error) {
+	ids, err := v.ticked()
+	if err != nil {
+		return outcome{}, err
+	}
+	ctx, cancel := context.WithTimeout(v.ctx, refreshTimeout)
+	defer cancel()
+	errs := make([]error, len(ids))
+	var group errgroup.Group
+	for i, id := range ids {
+		group.Go(func() error {
+			errs[i] = do(ctx, id)
+			return errs[i]
+		})
+	}
+	first := group.Wait()
+	var failures []string
+	for i, err := range errs {
+		if err != nil {
+			failures = append(failures, fmt.Sprintf("%s: %v", ids[i], err))
+		}
+	}
+	said := verb + " " + views.Count(len(ids)-len(failures), "app")
+	if first != nil {
+		return outcome{}, model.Errorf(model.CodeOf(first), "%s, but not these:\n%s", said, strings.Join(failures, "\n"))
+	}
+	return outcome{said: said + "."}, nil
+}
