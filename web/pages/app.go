@@ -94,7 +94,7 @@ func (v *visit) menuButtons() []views.Action {
 	case app.Paused:
 		buttons = append(buttons, v.resumeButton(app))
 	case app.Object.Spec.AutoSync() != nil:
-		buttons = append(buttons, views.Action{ID: "pause", Label: "Pause auto-sync", Icon: "pause", Post: v.appPath("/pause", "paused", "true"), Denied: noEdit})
+		buttons = append(buttons, views.Action{ID: "pause", Label: "Pause auto-sync", Icon: "pause", Post: v.appPath("/pause", "paused", "true"), Denied: v.whyNoChange(auth.Sync, app)})
 	}
 	if app.Adopted {
 		buttons = append(buttons, views.Action{ID: "release", Label: "Hand back to Argo CD", Icon: "undo", Dialog: v.appPath("/release"), Denied: noEdit})

@@ -142,7 +142,7 @@ func (p *Pages) Routes() []auth.Route {
 	get("/apps/{name}/logs", auth.OnApp(auth.Logs), p.serveLogs)
 	post("/apps/{name}/refresh", auth.OnApp(auth.Get), (*visit).refresh)
 	post("/apps/{name}/terminate", auth.OnApp(auth.Sync), (*visit).terminate)
-	post("/apps/{name}/pause", auth.OnApp(auth.Update), (*visit).pause)
+	post("/apps/{name}/pause", auth.OnApp(auth.Sync), (*visit).pause)
 	post("/apps/{name}/edit", auth.OnApp(auth.Update), (*visit).reviewEdit)
 	post("/apps/{name}/save", auth.OnApp(auth.Update), (*visit).save)
 	asked("/apps/{name}/override", auth.OnApp(auth.Update), (*visit).askOverride, (*visit).reviewOverride)

@@ -48,7 +48,7 @@ func (v *visit) terminateButton(app *model.App) views.Action {
 }
 
 func (v *visit) resumeButton(app *model.App) views.Action {
-	return views.Action{Label: "Resume auto-sync", Icon: "sync", Post: views.AppPath(app.ID) + "/pause", Denied: v.whyNoChange(auth.Update, app)}
+	return views.Action{Label: "Resume auto-sync", Icon: "sync", Post: views.AppPath(app.ID) + "/pause", Denied: v.whyNoChange(auth.Sync, app)}
 }
 
 func (v *visit) rollbackButton(app *model.App, entry int64) views.Action {
