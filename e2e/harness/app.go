@@ -2,7 +2,6 @@ package harness
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -126,7 +125,7 @@ func (h *Headway) SyncedApp(files Files, options ...AppOption) *App {
 func (h *Headway) Create(application *api.Application) *App {
 	h.t.Helper()
 	app := h.App(application.Name, application.Spec.Destination.Namespace)
-	_, err := app.resource().Create(h.t.Context(), toUnstructured(h.t, application), metav1.CreateOptions{})
+	_, err := app.resource().Create(h.t.Context(), Unstructured(h.t, application), metav1.CreateOptions{})
 	scope.Check(h.t, err)
 	h.t.Cleanup(app.finish)
 	return app
@@ -217,7 +216,7 @@ func (a *App) Update(changes ...AppOption) {
 		for _, change := range changes {
 			change(app)
 		}
-		_, err := a.resource().Update(a.h.t.Context(), toUnstructured(a.h.t, app), metav1.UpdateOptions{})
+		_, err := a.resource().Update(a.h.t.Context(), Unstructured(a.h.t, app), metav1.UpdateOptions{})
 		return err
 	}))
 }
@@ -257,7 +256,7 @@ func (a *App) Value(configMap string) string {
 }
 
 func (a *App) resource() dynamic.ResourceInterface {
-	return a.Dynamic.Resource(api.GroupVersion.WithResource("applications")).Namespace(a.h.Namespace)
+	return a.Dynamic.Resource(Applications).Namespace(a.h.Namespace)
 }
 
 // finish shows the app if the test failed, and removes it so that it costs other tests nothing.
@@ -282,15 +281,6 @@ func (a *App) dump(ctx context.Context) string {
 	return "Application " + a.Name + ":\n" + string(text[:min(len(text), 12000)]) +
 		"Headway's last writes in its namespace:\n" + lastLines(a.Writes(0).String(), "", 30) +
 		"Headway's last log lines about it:\n" + lastLines(a.h.Log(), a.Name, 20)
-}
-
-func toUnstructured(t scope.T, app *api.Application) *unstructured.Unstructured {
-	t.Helper()
-	data, err := json.Marshal(app)
-	scope.Check(t, err)
-	obj := &unstructured.Unstructured{}
-	scope.Check(t, obj.UnmarshalJSON(data))
-	return obj
 }
 
 func toApplication(t scope.T, obj *unstructured.Unstructured) *api.Application {

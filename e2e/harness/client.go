@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -145,15 +146,23 @@ func (c *Client) mustSucceed(method, path string, body any) string {
 // Webhook tells Headway of a push to a repository, as GitHub would. While Headway is stopped it does nothing.
 func (h *Headway) Webhook(repoURL string) {
 	h.t.Helper()
-	if h.Process() == nil {
-		return
+	if h.Process() != nil {
+		scope.Check(h.t, h.TryWebhook(repoURL))
 	}
+}
+
+// TryWebhook is Webhook for a server that may not be listening.
+func (h *Headway) TryWebhook(repoURL string) error {
 	client := h.Anonymous()
 	client.Header.Set("X-GitHub-Event", "push")
-	client.JSON(http.MethodPost, "/api/webhook", map[string]any{
+	resp, err := client.Try(http.MethodPost, "/api/webhook", map[string]any{
 		"ref":        "refs/heads/main",
 		"repository": map[string]string{"html_url": strings.TrimSuffix(repoURL, ".git"), "clone_url": repoURL, "default_branch": "main"},
-	}, nil)
+	})
+	if err == nil && resp.Code >= http.StatusMultipleChoices {
+		err = fmt.Errorf("the webhook was answered with %d: %s", resp.Code, resp.Body)
+	}
+	return err
 }
 
 // Result is how a command ended.

@@ -107,3 +107,9 @@ func FreePort() (string, error) {
 	}
 	return "", fmt.Errorf("find a free port: %w", err)
 }
+
+// Listening reports whether something accepts connections on a loopback port.
+func Listening(port string) bool {
+	conn, err := net.Dial("tcp", "127.0.0.1:"+port)
+	return err == nil && conn.Close() == nil
+}

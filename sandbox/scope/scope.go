@@ -110,7 +110,7 @@ func (s *Scope) Context() context.Context { return s.ctx }
 // Logf prints a line on standard error.
 func (s *Scope) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-// Errorf records a failure for Close to return.
+// Errorf records a failure for Close to return. Any goroutine may call it.
 func (s *Scope) Errorf(format string, args ...any) { s.fail(fmt.Errorf(format, args...)) }
 
 // Fatalf unwinds to the enclosing Try or Run, which must be on the same goroutine.
