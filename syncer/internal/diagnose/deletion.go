@@ -143,12 +143,15 @@ func (s *search) volumeUser(ctx context.Context, volume *unstructured.Unstructur
 }
 
 func (s *search) finalizers(ctx context.Context, obj *unstructured.Unstructured, names []string) *model.Cause {
-	ref, remover := manifest.RefOf(obj), remover(obj, names[0])
+	ref := manifest.RefOf(obj)
 	if ref.GroupKind() == api.ApplicationKind.GroupKind() && strings.Contains(names[0], "finalizer.argocd.argoproj.io") {
 		c := cause(codeFinalizer, "is deleting its own resources (finalizer %s)", names[0])
 		return advise(c, "Open the app %s to see what it waits for.", ref.Name)
 	}
-	c := cause(codeFinalizer, "is held by the finalizer %s", names[0])
+	if len(obj.GetManagedFields()) == 0 { // Lists leave them out.
+		obj = cmp.Or(s.find(ctx, ref), obj)
+	}
+	c, remover := cause(codeFinalizer, "is held by the finalizer %s", names[0]), remover(obj, names[0])
 	if remover != "" {
 		c.Summary += ", which " + remover + " should remove"
 	}

@@ -44,9 +44,12 @@ func faultCause(fault *model.Fault) *model.Cause {
 	case "cluster", "watch":
 		c.Code = codeCluster
 		return advise(c, "Check the cluster's address and credentials in its Secret, and its API server. Headway keeps trying.")
+	case "API":
+		c.Code = codeAPIServiceDown
+		return advise(c, "Bring back the server behind that API group's APIService. Headway keeps trying.")
 	case "settings":
-		c.Code, c.Blocker = codeSettings, true
-		return advise(c, "Mend that key in argocd-cm.")
+		c.Code = codeSettings
+		return advise(c, "Check argocd-cm, and Headway's rights in its own namespace. The System page lists each problem.")
 	}
 	return c
 }

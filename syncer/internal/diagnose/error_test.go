@@ -1,0 +1,51 @@
+package diagnose_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"headway/syncer/internal/diagnose"
+	"headway/syncer/model"
+)
+
+func TestErrors(t *testing.T) {
+	refused := func(message string) error { return fmt.Errorf("ConfigMap shop/a was rejected: %s", message) }
+	for _, test := range []struct {
+		err    error
+		want   expected
+		shared string
+	}{
+		{
+			refused(`Internal error occurred: failed calling webhook "check.example.com": failed to call webhook: Post "https://check.shop.svc:443/?timeout=10s": no endpoints available for service "check"`),
+			expected{code: "WebhookDown", says: `admission webhook check.example.com does not answer: no endpoints available for service "check"`, blocker: true},
+			"admission webhook check.example.com",
+		},
+		{
+			refused("admission webhook \"check.example.com\" denied the request: \n\nan owner label\nis required"),
+			expected{code: "Denied", says: "admission webhook check.example.com denies it: an owner label is required", blocker: true}, "",
+		},
+		{
+			refused(`pods "web" is forbidden: violates PodSecurity "restricted:latest": runAsNonRoot != true`),
+			expected{code: "Denied", says: "pod security level restricted:latest denies it: runAsNonRoot != true", blocker: true}, "",
+		},
+		{
+			refused(`pods "web" is forbidden: failed quota: compute: must specify limits.cpu for: main`),
+			expected{code: "Quota", says: "under ResourceQuota compute it must specify limits.cpu", blocker: true}, "",
+		},
+		{
+			refused(`deployments.apps is forbidden: User "deployer" cannot list resource "deployments" in API group "apps" in the namespace "shop"`),
+			expected{code: "Forbidden", says: "deployer may not list deployments.apps in namespace shop", blocker: true}, "",
+		},
+		{
+			fmt.Errorf("source 1: %w", &model.Fault{Subject: "repository https://git.example/shop", Err: errors.New("no answer")}),
+			expected{code: "Repository", says: "repository https://git.example/shop: no answer", action: model.RemedyRefresh}, "repository https://git.example/shop",
+		},
+		{&model.Fault{Subject: "cluster edge", Err: errors.New("no answer")}, expected{code: "Cluster", says: "cluster edge: no answer"}, "cluster edge"},
+		{errors.New("something new"), expected{code: "Error", says: "something new"}, ""},
+	} {
+		if got := diagnose.Error(test.err); !test.want.fits(got) || got.Shared != test.shared {
+			t.Errorf("%v\n got %#v\nwant %+v", test.err, *got, test.want)
+		}
+	}
+}
