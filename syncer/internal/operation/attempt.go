@@ -1,0 +1,235 @@
+package operation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/plan"
+	"headway/syncer/model"
+)
+
+const (
+	// maxCalls is how many requests one operation has on their way.
+	maxCalls    = 16
+	readTimeout = 10 * time.Second
+	// writeTimeout leaves room for admission webhooks, which may take 30 s.
+	writeTimeout = time.Minute
+	// writeGrace lets a write that is on its way finish when the operation stops, so that its outcome is known.
+	writeGrace = time.Second
+)
+
+// attempt is one pass over a plan.
+type attempt struct {
+	*run
+	world   world
+	plan    plan.Plan
+	options api.SyncOptions
+	// stamp marks the hooks of this attempt.
+	stamp string
+	// resumed is how far an earlier process had come.
+	resumed cursor
+	// deferred holds, for each step, why it has not passed preflight yet. Only that step's goroutine writes to it.
+	deferred []plan.Obstacle
+	// adopted holds, for each hook that an earlier process created, the object.
+	adopted []*cluster.Entry
+	// remove takes a step that prunes or deletes, and returns the wait for its end, if any.
+	remove func(ctx context.Context, i int) (*wait, error)
+	// propagation is the policy for deletes, if one was asked for.
+	propagation metav1.DeletionPropagation
+	calls       chan struct{}
+}
+
+// in returns the means to make requests, with no plan.
+func (r *run) in(w world) *attempt {
+	return &attempt{run: r, world: w, calls: make(chan struct{}, maxCalls)}
+}
+
+// begin shows the plan as the steps of the present attempt.
+func (r *run) begin(w world, p plan.Plan, options api.SyncOptions) *attempt {
+	a := r.in(w)
+	a.plan, a.options, a.remove = p, options, a.prune
+	a.deferred, a.adopted = make([]plan.Obstacle, len(p)), make([]*cluster.Entry, len(p))
+	r.edit(func() {
+		a.resumed, a.stamp = r.progress.Attempt, fmt.Sprintf("%s/%d/", r.progress.Series, r.state.RetryCount)
+		r.attempt().Steps = a.continued(r.attempt().Steps)
+	})
+	return a
+}
+
+// continued returns the plan's steps, with what an earlier process recorded of those that it finished.
+// Steps that the plan no longer has, as their objects are gone, come last.
+func (a *attempt) continued(earlier []model.Step) []model.Step {
+	type key struct {
+		api.Phase
+		model.Ref
+	}
+	finished := map[key]model.Step{}
+	for _, step := range earlier {
+		if begun(step) {
+			finished[key{step.Phase, step.Ref}] = step
+		}
+	}
+	steps := make([]model.Step, len(a.plan))
+	for i := range a.plan {
+		step := &a.plan[i]
+		before, known := finished[key{step.Phase, step.Ref}]
+		delete(finished, key{step.Phase, step.Ref})
+		steps[i] = step.Model()
+		failed := a.resumed.Failure != "" && step.Phase != api.SyncFail
+		switch {
+		case step.Action == model.ActionKeep:
+			steps[i].State = model.StepSkipped
+		case known && (failed || (a.over(step) && !active(before.State))):
+			steps[i], steps[i].Wave = before, steps[i].Wave
+		case !failed && a.over(step):
+			steps[i].State, steps[i].StartedAt, steps[i].FinishedAt = model.StepSucceeded, time.Now(), time.Now()
+		case !failed && isHook(step) && a.mayHaveStarted(step):
+			steps[i].State, steps[i].StartedAt = model.StepRunning, time.Now()
+		}
+	}
+	for _, step := range earlier {
+		if _, left := finished[key{step.Phase, step.Ref}]; left && step.Action != model.ActionKeep {
+			if active(step.State) {
+				step.State, step.Cause = model.StepSucceeded, nil
+			}
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
+// over reports whether an earlier process finished the step. A removal that is still in the plan is never over.
+func (a *attempt) over(step *plan.Step) bool {
+	return step.Writes() && a.resumed.Done != plan.Position{} && step.Compare(a.resumed.Done) <= 0
+}
+
+// group runs steps side by side. The first failure cancels the rest.
+type group struct {
+	*run
+	cancel context.CancelCauseFunc
+	all    sync.WaitGroup
+}
+
+func (r *run) newGroup(ctx context.Context) (*group, context.Context) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return &group{run: r, cancel: cancel}, ctx
+}
+
+func (g *group) spawn(f func() error) {
+	g.all.Go(func() {
+		if err := g.guard(f); err != nil {
+			g.cancel(err)
+		}
+	})
+}
+
+// each returns once f has returned for all the steps.
+func (g *group) each(steps []int, f func(i int) error) {
+	var batch sync.WaitGroup
+	for _, i := range steps {
+		batch.Go(func() {
+			if err := g.guard(func() error { return f(i) }); err != nil {
+				g.cancel(err)
+			}
+		})
+	}
+	batch.Wait()
+}
+
+// wait returns the first failure, or why ctx, the group's own context, was cancelled.
+func (g *group) wait(ctx context.Context) error {
+	g.all.Wait()
+	defer g.cancel(nil)
+	return context.Cause(ctx)
+}
+
+func (r *run) parallel(ctx context.Context, steps []int, f func(ctx context.Context, i int) error) error {
+	g, ctx := r.newGroup(ctx)
+	g.each(steps, func(i int) error { return f(ctx, i) })
+	return g.wait(ctx)
+}
+
+func (a *attempt) filter(steps []int, keep func(*plan.Step) bool) []int {
+	return slices.DeleteFunc(slices.Clone(steps), func(i int) bool { return !keep(&a.plan[i]) })
+}
+
+func (a *attempt) allSteps() []int {
+	steps := make([]int, len(a.plan))
+	for i := range steps {
+		steps[i] = i
+	}
+	return steps
+}
+
+// call makes one request, once there is room for it.
+func (a *attempt) call(ctx context.Context, timeout time.Duration, f func(context.Context) error) error {
+	if err := acquire(ctx, a.calls); err != nil {
+		return err
+	}
+	defer func() { <-a.calls }()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return f(ctx)
+}
+
+// change makes a request that writes. None starts once ctx has ended.
+func (a *attempt) change(ctx context.Context, f func(context.Context) error) error {
+	return a.call(ctx, writeTimeout, func(ctx context.Context) error {
+		graceful, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+		defer cancel(nil)
+		defer context.AfterFunc(ctx, func() {
+			within(graceful.Done(), writeGrace)
+			cancel(context.Cause(ctx))
+		})()
+		return f(graceful)
+	})
+}
+
+// read asks the API server. It returns nil for an object that does not exist.
+func (a *attempt) read(ctx context.Context, ref model.Ref) (live *cluster.Entry, err error) {
+	err = a.call(ctx, readTimeout, func(ctx context.Context) error {
+		live, err = a.world.read(ctx, ref)
+		return err
+	})
+	return live, err
+}
+
+// mustRead keeps asking, as a step cannot be judged without the answer.
+func (a *attempt) mustRead(ctx context.Context, i int) (live *cluster.Entry, err error) {
+	ref := a.plan[i].Ref
+	err = a.persist(ctx, i, "Waiting to read "+ref.Short(), func(ctx context.Context) error {
+		if live, err = a.read(ctx, ref); cluster.SortOf(err) == cluster.Forbidden {
+			return refusal(ref, err)
+		}
+		return err
+	})
+	return live, err
+}
+
+// failStep records err as the step's failure, unless the step was only stopped.
+func (a *attempt) failStep(ctx context.Context, i int, err error) error {
+	stopped := context.Cause(ctx)
+	if err == nil || (stopped != nil && (errors.Is(err, stopped) || errors.Is(err, ctx.Err()))) {
+		return err
+	}
+	end, ok := errors.AsType[*ending](err)
+	if !ok {
+		end = refusal(a.plan[i].Ref, err)
+	}
+	a.endStep(i, model.StepFailed, end.message, end.cause)
+	return end
+}
+
+// slow names a call that does not return soon.
+func (r *run) slow(reason string, f func() error) error {
+	defer r.enter(&wait{step: noStep, reason: reason, quiet: true})()
+	return f()
+}

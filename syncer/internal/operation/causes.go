@@ -1,0 +1,230 @@
+package operation
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/diagnose"
+	"headway/syncer/internal/plan"
+	"headway/syncer/model"
+)
+
+// The codes of the causes that the runner finds itself. docs/stuck.md explains each.
+const (
+	codeRejected       = "Rejected"
+	codeImmutable      = "Immutable"
+	codeNotPermitted   = "Project"
+	codeShared         = "SharedResource"
+	codeConfirmation   = "Confirmation"
+	codeOldHook        = "OldHook"
+	codeOutcomeUnknown = "OutcomeUnknown"
+	codeRenderChanged  = "RenderChanged"
+	codeTimeout        = "Timeout"
+	codePaused         = "DeletionPaused"
+	codeGone           = "Gone"
+)
+
+var (
+	timeoutAdvice = model.Remedy{Text: "If it needs more time, set the annotation " + api.AnnotationTimeout + " on the object or the app."}
+	syncAgain     = model.Remedy{Action: model.RemedySync, Text: "Sync again"}
+
+	deletionRemedies = []model.Remedy{
+		{Action: model.RemedyForceDelete, Text: "Force delete the app"},
+		{Action: model.RemedyKeepResources, Text: "Delete the app and keep what is left"},
+	}
+	pausedRemedies = slices.Concat([]model.Remedy{{Action: model.RemedyResumeDelete, Text: "Resume the deletion"}}, deletionRemedies)
+)
+
+// cannotStart reports whether the cause keeps a pod from ever having run.
+func cannotStart(cause *model.Cause) bool {
+	return cause != nil && cause.Blocker &&
+		slices.Contains([]string{"ImagePull", "Unschedulable", "MissingObject", "UnboundClaim", "Mount", "Quota", "Denied"}, cause.Code)
+}
+
+// causeOf explains an error. It is nil for none.
+func causeOf(err error) *model.Cause {
+	if err == nil {
+		return nil
+	}
+	cause := diagnose.Error(err)
+	rejection, ok := errors.AsType[*cluster.Rejection](err)
+	if !ok {
+		return cause
+	}
+	own := &model.Cause{Code: codeRejected, Summary: rejection.Message, Blocker: true}
+	switch rejection.Sort {
+	case cluster.Immutable:
+		own.Code, own.Remedies = codeImmutable, []model.Remedy{{Text: "Revert the change in git, or recreate the " + rejection.Ref.Kind + "."}}
+		if !plan.IsCRD(rejection.Ref) && !plan.IsNamespace(rejection.Ref) {
+			own.Remedies = append(own.Remedies, model.Remedy{Action: model.RemedyRecreate, Ref: rejection.Ref, Text: "Recreate " + rejection.Ref.Short()})
+		}
+	case cluster.Invalid, cluster.Allocated:
+		own.Remedies = []model.Remedy{{Text: "Mend the manifest in git."}}
+	case cluster.MissingNamespace:
+		own.Remedies = []model.Remedy{{Text: "Create the namespace, or add the sync option CreateNamespace=true."}}
+	case cluster.MissingKind:
+		own.Remedies = []model.Remedy{{Text: "If an earlier wave installs the kind, add the sync option SkipDryRunOnMissingResource=true."}}
+	default:
+		own = cause
+		if cause.Summary == err.Error() {
+			own.Summary = rejection.Message
+		}
+	}
+	if !passing(err) || rejection.Sort == cluster.WebhookDown {
+		own.Chain = slices.Insert(own.Chain, 0, model.Link{Ref: rejection.Ref})
+	}
+	return own
+}
+
+// refusal is the failure of a request. One that is about the manifest itself is not tried again.
+func refusal(ref model.Ref, err error) *ending {
+	end := &ending{phase: api.Failed, message: sentence(err.Error()), cause: causeOf(err), retry: true}
+	switch sort := cluster.SortOf(err); {
+	case sort == "":
+		end.message = sentence(fmt.Sprintf("%s: %v", ref, err))
+	case sort == cluster.Invalid, sort == cluster.Immutable:
+		end.retry = false
+		fallthrough
+	case !sort.Passes():
+		end.refused = true
+	}
+	return end
+}
+
+func vanished(step *plan.Step) *ending {
+	cause := &model.Cause{Code: codeGone, Chain: []model.Link{{Ref: step.Ref}}, Summary: "something else deleted it", Remedies: []model.Remedy{syncAgain}}
+	if isHook(step) {
+		return &ending{phase: api.Failed, retry: true, cause: cause, message: "The hook " + step.Ref.Short() + " was deleted before it finished."}
+	}
+	return &ending{phase: api.Failed, retry: true, cause: cause, message: step.Ref.Short() + " was deleted while the sync waited for it."}
+}
+
+func outcomeUnknown(step *plan.Step) *ending {
+	const advice = "Check whether it did its work before you start it again."
+	return &ending{
+		phase:   api.Failed,
+		message: "Hook " + step.Ref.Short() + ": outcome unknown. It cannot be found after a restart, and was not run again. " + advice,
+		cause: &model.Cause{
+			Code: codeOutcomeUnknown, Chain: []model.Link{{Ref: step.Ref}}, Summary: "outcome unknown: it may have run, but cannot be found",
+			Remedies: []model.Remedy{{Text: advice}, syncAgain},
+		},
+	}
+}
+
+func renderChanged() *ending {
+	const summary = "the manifests render differently than before the restart, as a chart with random values does"
+	return &ending{
+		phase: api.Failed, message: "The sync was stopped, so as not to mix two renders: " + summary + ". Sync again.",
+		cause: &model.Cause{Code: codeRenderChanged, Summary: summary, Remedies: []model.Remedy{syncAgain}},
+	}
+}
+
+// anywayRemedies offers to put the check off, where an earlier step of the plan could make a difference.
+func anywayRemedies(p plan.Plan, failed model.Ref) []model.Remedy {
+	at := slices.IndexFunc(p, func(step plan.Step) bool { return step.Ref == failed })
+	if at < 0 || !slices.ContainsFunc(p[:at], isHookAt) {
+		return nil
+	}
+	return []model.Remedy{
+		{Text: "If a hook clears the way, sync anyway, or set the annotation " + api.AnnotationPreflight + `: "false" on the object.`},
+		{Action: model.RemedySyncAnyway, Text: "Sync anyway"},
+	}
+}
+
+func isHookAt(step plan.Step) bool { return isHook(&step) }
+
+func orCause(cause *model.Cause, code, summary string) *model.Cause {
+	return cmp.Or(cause, &model.Cause{Code: code, Summary: summary})
+}
+
+// withRemedies returns a copy of the cause with more ways out. A cause that has been published is never changed.
+func withRemedies(cause *model.Cause, remedies ...model.Remedy) *model.Cause {
+	if cause == nil || len(remedies) == 0 {
+		return cause
+	}
+	more := *cause
+	more.Remedies = slices.Clone(cause.Remedies)
+	for _, remedy := range remedies {
+		if !slices.ContainsFunc(more.Remedies, func(r model.Remedy) bool {
+			return r == remedy || (r.Action != "" && r.Action == remedy.Action && r.Ref == remedy.Ref)
+		}) {
+			more.Remedies = append(more.Remedies, remedy)
+		}
+	}
+	return &more
+}
+
+// withAdvice adds the ways out that need no button, for those who read only the message.
+func withAdvice(message string, cause *model.Cause) string {
+	if cause == nil {
+		return message
+	}
+	for _, remedy := range cause.Remedies {
+		if remedy.Action == "" && !strings.Contains(message, remedy.Text) {
+			message += " " + remedy.Text
+		}
+	}
+	return message
+}
+
+func sentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return ""
+	}
+	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[size:], ".") + "."
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// listed names the first few.
+func listed(refs []model.Ref) string {
+	const most = 5
+	var names []string
+	for _, ref := range refs[:min(len(refs), most)] {
+		names = append(names, ref.String())
+	}
+	if len(refs) > most {
+		return strings.Join(names, ", ") + fmt.Sprintf(" and %d more", len(refs)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// tally sums up what was done, as in "2 created, 1 pruned."
+func tally(steps []model.Step) string {
+	counts := map[model.Action]int{}
+	for _, step := range steps {
+		if step.State == model.StepSucceeded || step.Action == model.ActionKeep {
+			counts[step.Action]++
+		}
+	}
+	var parts []string
+	for _, done := range []struct {
+		action model.Action
+		word   string
+	}{
+		{model.ActionCreate, "created"}, {model.ActionUpdate, "updated"}, {model.ActionReplace, "replaced"},
+		{model.ActionRecreate, "recreated"}, {model.ActionUnchanged, "unchanged"}, {model.ActionPrune, "pruned"},
+		{model.ActionDelete, "deleted"}, {model.ActionKeep, "kept"},
+	} {
+		if n := counts[done.action]; n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", done.word))
+		}
+	}
+	if n := counts[model.ActionHook]; n > 0 {
+		parts = append(parts, count(n, "hook")+" run")
+	}
+	return cmp.Or(strings.Join(parts, ", "), "nothing to do") + "."
+}

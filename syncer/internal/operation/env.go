@@ -1,0 +1,83 @@
+// Package operation runs plans. It checks a plan against the API server, takes its steps, waits
+// with a reason and a deadline, and retries. It records enough before each step that cannot be
+// repeated for another process to go on from there. The order of the steps is package plan's.
+//
+// Sync, Delete and DeleteResource block until the operation has ended or their context has. With
+// the cause ErrTerminated or ErrSuperseded they end the operation within a second, whatever hangs.
+// With any other cause they return it, and leave the operation to be resumed from its last checkpoint.
+package operation
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/compare"
+	"headway/syncer/internal/render"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// The causes with which to cancel an operation's context in order to end it. Wrap one to say more,
+// as in fmt.Errorf("%w by %s", ErrTerminated, actor): the text becomes the operation's message.
+var (
+	// ErrTerminated is a person's wish, so hooks that are still running are deleted.
+	ErrTerminated = errors.New("terminated")
+	// ErrSuperseded makes way for a newer commit, and leaves hooks alone.
+	ErrSuperseded = errors.New("superseded")
+)
+
+// Env is one app, as an operation sees it. Its functions are called from several goroutines.
+type Env struct {
+	ID  string
+	Log *slog.Logger
+	// Timeout is how long a sync may take unless the app says otherwise. Zero is for ever.
+	Timeout time.Duration
+	// App returns the latest Application, which nobody changes.
+	App      func() *api.Application
+	Settings func() *settings.Snapshot
+	// Connect fails for a cluster that is not registered.
+	Connect func(ctx context.Context) (*cluster.View, cluster.Access, error)
+	// Load renders and compares.
+	Load func(ctx context.Context, target Target) (*Loaded, error)
+	// Hold returns the sync window or dependency that keeps the next wave from starting, if any.
+	Hold func(state *api.OperationState) *model.Wait
+	// Declared names another app that declares this object, or uses this Namespace.
+	Declared func(ref model.Ref) (otherApp string)
+	// Protected reports whether deleting the object needs a person's confirmation.
+	Protected func(ref model.Ref) bool
+	// Wake signals a watch event or a change to the Application. Operations that run side by side
+	// cannot share one. A lost signal costs time, as every wait has a timer too.
+	Wake <-chan struct{}
+	// Checkpoint writes the state to the Application's status before it returns. Calls never overlap.
+	Checkpoint func(ctx context.Context, state api.OperationState) error
+	// Publish is handed a copy that the operation no longer touches. It never blocks.
+	Publish func(*model.Operation)
+	// Previous is the app's last stored operation, if any. A resumed operation continues its timeline.
+	Previous *model.Operation
+}
+
+// Target says what to render.
+type Target struct {
+	// Sources are the app's own when empty.
+	Sources []api.Source
+	// Revisions, one for each source, override the target revisions where they are not empty.
+	Revisions []string
+	// Manifests, when set, stand in for the sources.
+	Manifests []string
+	// Refresh asks the repositories what the revisions are now.
+	Refresh bool
+	// NoRender compares with no manifests, which finds what the app owns.
+	NoRender bool
+}
+
+// Loaded is a Target, rendered and compared with the cluster.
+type Loaded struct {
+	// Render is nil under NoRender.
+	Render  *render.Result
+	Input   compare.Input
+	Compare *compare.Result
+}

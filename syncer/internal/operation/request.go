@@ -1,0 +1,210 @@
+package operation
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+)
+
+// What Argo CD's schema has no field for is kept in an operation's info, under these names.
+const (
+	infoPrefix   = "headway/"
+	infoID       = infoPrefix + "id"
+	infoKind     = infoPrefix + "kind"
+	infoRecreate = infoPrefix + "recreate"
+	infoAnyway   = infoPrefix + "anyway"
+	infoProgress = infoPrefix + "progress"
+)
+
+// automatedRetries is the retry limit of an automatic sync whose app sets none.
+const automatedRetries = 5
+
+// NewSync turns a request into an operation with a fresh ID. An automated one that
+// selects resources is a self-heal.
+func NewSync(app *api.Application, req model.SyncRequest, automated bool) (api.Operation, error) {
+	op := api.Operation{
+		Sync:        req.Sync.DeepCopy(),
+		InitiatedBy: api.Initiator{Username: req.Actor, Automated: automated},
+		Info:        slices.DeleteFunc(slices.Clone(req.Info), func(info api.Info) bool { return strings.HasPrefix(info.Name, infoPrefix) }),
+	}
+	policy := app.Spec.Policy()
+	if op.Sync.SyncOptions == nil {
+		op.Sync.SyncOptions = slices.Clone(policy.SyncOptions)
+	}
+	switch {
+	case req.Retry != nil:
+		op.Retry = *req.Retry.DeepCopy()
+	case policy.Retry != nil:
+		op.Retry = *policy.Retry.DeepCopy()
+	case automated:
+		op.Retry.Limit = automatedRetries
+	}
+	if req.Rollback != nil {
+		if err := rollBack(&op, app, *req.Rollback); err != nil {
+			return api.Operation{}, err
+		}
+	}
+	if _, err := backoff(op.Retry, 1); err != nil && !automated {
+		return api.Operation{}, model.Errorf(model.Invalid, "%w", err)
+	}
+	op.SetInfo(infoID, newID())
+	var recreate []string
+	for _, ref := range req.Recreate {
+		recreate = append(recreate, ref.Key())
+	}
+	op.SetInfo(infoRecreate, strings.Join(recreate, ","))
+	if req.Anyway {
+		op.SetInfo(infoAnyway, "true")
+	}
+	return op, nil
+}
+
+func rollBack(op *api.Operation, app *api.Application, id int64) error {
+	at := slices.IndexFunc(app.Status.History, func(entry api.HistoryEntry) bool { return entry.ID == id })
+	if at < 0 {
+		return model.Errorf(model.NotFound, "the history of %s has no entry %d", app.Name, id)
+	}
+	entry := app.Status.History[at].DeepCopy()
+	if len(entry.AllSources()) == 0 {
+		return model.Errorf(model.Invalid, "history entry %d of %s names no source, so it cannot be rendered again", id, app.Name)
+	}
+	op.Sync = &api.SyncOperation{
+		Revision: entry.Revision, Revisions: entry.Revisions, Source: entry.Source, Sources: entry.Sources,
+		Prune: op.Sync.Prune, DryRun: op.Sync.DryRun, SyncOptions: op.Sync.SyncOptions,
+		SyncStrategy: &api.SyncStrategy{Apply: &api.SyncForce{}},
+	}
+	op.Retry = api.Retry{}
+	op.SetInfo(infoKind, string(model.KindRollback))
+	return nil
+}
+
+// Begin returns the first state of an operation. One that was written by hand, or copied
+// from the app's last state, gets an ID of its own.
+func Begin(app *api.Application, op api.Operation, now time.Time) api.OperationState {
+	last := app.Status.OperationState
+	if id := op.InfoValue(infoID); !validID(id) || op.InfoValue(infoProgress) != "" || (last != nil && id == ID(app, last)) {
+		op.SetInfo(infoID, newID())
+	}
+	op.SetInfo(infoProgress, "")
+	return api.OperationState{Operation: op, Phase: api.Running, StartedAt: metav1.NewTime(now)}
+}
+
+// RequestID returns the ID that NewSync gave to op.
+func RequestID(op *api.Operation) string { return op.InfoValue(infoID) }
+
+// IsRollback reports whether op goes back to an entry of the history.
+func IsRollback(op *api.Operation) bool { return kindOf(op) == model.KindRollback }
+
+// IsDeletion reports whether op is the app's deletion, which Delete and not Sync resumes.
+func IsDeletion(op *api.Operation) bool { return kindOf(op).Deletes() }
+
+// Anyway reports whether a person chose to sync without preflight, and without waiting for other apps.
+func Anyway(op *api.Operation) bool { return op.InfoValue(infoAnyway) == "true" }
+
+func kindOf(op *api.Operation) model.OperationKind {
+	switch kind := model.OperationKind(op.InfoValue(infoKind)); {
+	case kind == model.KindRollback, kind.Deletes() && op.Sync == nil:
+		return kind
+	case op.InitiatedBy.Automated && op.Sync != nil && len(op.Sync.Resources) > 0:
+		return model.KindSelfHeal
+	default:
+		return model.KindSync
+	}
+}
+
+func recreateRefs(op *api.Operation) []model.Ref {
+	var refs []model.Ref
+	for key := range strings.SplitSeq(op.InfoValue(infoRecreate), ",") {
+		if ref, err := model.ParseRef(key); err == nil {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+const idLength = 20
+
+func newID() string { return strings.ToLower(rand.Text()[:idLength]) }
+
+// validID keeps out of URLs whatever else a hand-written operation may hold.
+func validID(id string) bool {
+	return len(id) == idLength && strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") == ""
+}
+
+// choice is what a person asked of a deletion. It is the value of api.AnnotationDeletion.
+type choice struct {
+	// ID is that of the operation, so a new request is a new operation.
+	ID string `json:"id"`
+	// App is a UID, so that a copy of the annotation means nothing on another app.
+	App              string `json:"app"`
+	Actor            string `json:"actor,omitempty"`
+	KeepResources    bool   `json:"keepResources,omitempty"`
+	Background       bool   `json:"background,omitempty"`
+	Force            bool   `json:"force,omitempty"`
+	RemoveFinalizers bool   `json:"removeFinalizers,omitempty"`
+}
+
+func newChoice(app *api.Application, req model.DeleteRequest) choice {
+	return choice{
+		ID: newID(), App: string(app.UID), Actor: req.Actor, KeepResources: req.KeepResources,
+		Background: req.Background, Force: req.Force, RemoveFinalizers: req.Force && req.RemoveFinalizers,
+	}
+}
+
+// choiceOf returns the last request. An app that was deleted with kubectl has the plain one.
+func choiceOf(app *api.Application) choice {
+	var c choice
+	if json.Unmarshal([]byte(app.Annotations[api.AnnotationDeletion]), &c) != nil || c.App != string(app.UID) || !validID(c.ID) {
+		return choice{ID: derivedID(string(app.UID), "deletion")}
+	}
+	return c
+}
+
+func (c choice) kind() model.OperationKind {
+	if c.Force && !c.KeepResources {
+		return model.KindForceDelete
+	}
+	return model.KindDelete
+}
+
+// DeletionPatch returns all the finalizers, and the value of api.AnnotationDeletion, that the app
+// must have before it is deleted. On an app that is being deleted, the annotation alone takes effect.
+func DeletionPatch(app *api.Application, req model.DeleteRequest) (finalizers []string, annotation string) {
+	annotation = encode(newChoice(app, req))
+	finalizers = slices.Clone(app.Finalizers)
+	switch {
+	case app.DeletionTimestamp != nil:
+	case req.KeepResources:
+		finalizers = slices.DeleteFunc(finalizers, IsAppFinalizer)
+	case !hasFinalizer(finalizers, api.FinalizerResources):
+		finalizers = append(finalizers, api.FinalizerResources)
+	}
+	return finalizers, annotation
+}
+
+// IsAppFinalizer reports whether the finalizer is one of those to remove once Delete has succeeded.
+func IsAppFinalizer(finalizer string) bool {
+	name, _, _ := strings.Cut(finalizer, "/")
+	return name == api.FinalizerResources || name == api.FinalizerPreDelete || name == api.FinalizerPostDelete
+}
+
+// hasFinalizer looks for the finalizer in any of its forms.
+func hasFinalizer(finalizers []string, name string) bool {
+	return slices.ContainsFunc(finalizers, func(f string) bool { return f == name || strings.HasPrefix(f, name+"/") })
+}
+
+// encode is for this package's own structs, which always have a JSON form.
+func encode[T choice | progress](value T) string {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return string(data)
+}

@@ -1,0 +1,125 @@
+package operation
+
+import (
+	"context"
+	"slices"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/compare"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/plan"
+	"headway/syncer/model"
+)
+
+// backend is where the runner gets its world.
+type backend interface {
+	connect(ctx context.Context) (world, error)
+	load(ctx context.Context, target Target) (*scene, error)
+}
+
+// scene is what a plan is made from.
+type scene struct {
+	world     world
+	objects   []plan.Object
+	revisions []model.Revision
+	digest    string
+	// partial is why some of the cluster could not be read.
+	partial error
+	// invalid is why a manifest had to be left out.
+	invalid error
+	// checked holds the objects whose manifests the comparison has already dry-run.
+	checked   map[model.Ref]bool
+	forbidden map[*manifest.Manifest]error
+	// shared names the app whose mark a declared object bears.
+	shared map[model.Ref]string
+	// local means that the destination is the cluster that the Application is in.
+	local bool
+	diff  func(ctx context.Context, step *plan.Step) model.Diff
+}
+
+// realBackend renders and compares through the Env.
+type realBackend struct {
+	env     Env
+	options api.SyncOptions
+	// dryRun takes away the means to write.
+	dryRun bool
+}
+
+func (b realBackend) world(view *cluster.View, access cluster.Access) *realWorld {
+	if b.dryRun {
+		access.Gate = nil
+	}
+	return &realWorld{env: b.env, view: view, access: access, options: b.options}
+}
+
+func (b realBackend) connect(ctx context.Context) (world, error) {
+	view, access, err := b.env.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return b.world(view, access), nil
+}
+
+func (b realBackend) load(ctx context.Context, target Target) (*scene, error) {
+	loaded, err := b.env.Load(ctx, target)
+	if err != nil {
+		return nil, err
+	}
+	w := b.world(loaded.Input.View, loaded.Input.Access)
+	w.input, w.items = loaded.Input, map[*manifest.Manifest]compare.Item{}
+	s := &scene{
+		world: w, partial: loaded.Compare.Partial, local: w.view.Server() == api.LocalServer,
+		checked: map[model.Ref]bool{}, forbidden: map[*manifest.Manifest]error{}, shared: map[model.Ref]string{},
+	}
+	if model.CodeOf(s.partial) == model.Invalid {
+		s.partial, s.invalid = nil, s.partial
+	}
+	if loaded.Render != nil {
+		s.revisions, s.digest = loaded.Render.Revisions, loaded.Render.Digest
+	}
+	for _, item := range loaded.Compare.Items {
+		s.objects = append(s.objects, objectOf(b.env, item))
+		if item.Desired != nil {
+			w.items[item.Desired] = item
+			s.checked[item.Ref], s.forbidden[item.Desired], s.shared[item.Ref] = item.Checked, item.Forbidden, item.SharedWith
+		}
+	}
+	s.diff = func(ctx context.Context, step *plan.Step) model.Diff {
+		at := slices.IndexFunc(loaded.Compare.Items, func(item compare.Item) bool { return item.Ref == step.Ref })
+		if at < 0 {
+			return model.Diff{}
+		}
+		item := loaded.Compare.Items[at]
+		diff, err := compare.Diff(ctx, loaded.Input, item)
+		if err != nil {
+			diff = model.Diff{Ref: item.Ref, Status: item.Status, Note: sentence("The diff cannot be shown: " + err.Error())}
+		}
+		return diff
+	}
+	return s, nil
+}
+
+func objectOf(env Env, item compare.Item) plan.Object {
+	o := plan.Object{Ref: item.Ref, Desired: item.Desired, Synced: item.Status == api.Synced, Forbidden: item.Forbidden != nil}
+	if item.Live != nil {
+		o = withLive(env, o, item.Live)
+	}
+	if item.Desired != nil {
+		o.Version = item.Desired.Version
+	}
+	return o
+}
+
+func withLive(env Env, o plan.Object, live *cluster.Entry) plan.Object {
+	o.Version, o.Live = live.Version, liveOf(live, env.ID)
+	o.DeclaredBy, o.Protected = env.Declared(o.Ref), env.Protected(o.Ref)
+	return o
+}
+
+func liveOf(live *cluster.Entry, app string) *plan.Live {
+	return &plan.Live{
+		UID: string(live.UID), Owned: live.App == app, Child: len(live.Owners) > 0,
+		Finalizers: live.Finalizers, Annotations: live.Annotations,
+	}
+}

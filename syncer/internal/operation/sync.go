@@ -1,0 +1,280 @@
+package operation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/compare"
+	"headway/syncer/internal/plan"
+	"headway/syncer/model"
+)
+
+// failHookTimeout is what SyncFail hooks get when the operation has already run out of time.
+const failHookTimeout = 10 * time.Minute
+
+// Sync starts or resumes a sync. It returns nil once the operation has ended, in whatever phase, and that is in the status.
+func Sync(ctx context.Context, env Env, state api.OperationState) error {
+	return runSync(ctx, env, syncBackend(env, &state.Operation), state)
+}
+
+func syncBackend(env Env, op *api.Operation) realBackend {
+	if op.Sync == nil {
+		return realBackend{env: env, dryRun: true}
+	}
+	return realBackend{env: env, options: op.Sync.SyncOptions, dryRun: op.Sync.DryRun}
+}
+
+func runSync(ctx context.Context, env Env, b backend, state api.OperationState) error {
+	r := newSyncRun(env, b, state)
+	_, err := r.supervise(ctx, r.sync)
+	return err
+}
+
+func newSyncRun(env Env, b backend, state api.OperationState) *run {
+	app := env.App()
+	if state.SyncResult == nil && state.Operation.Sync != nil {
+		state.SyncResult = requested(app, *state.Operation.Sync.DeepCopy())
+	}
+	r := newRun(env, b, state)
+	if timeout, err := timeoutOf(app, env.Timeout); err == nil && timeout > 0 && r.progress.Deadline.IsZero() {
+		r.progress.Deadline = time.Now().Add(timeout)
+	}
+	return r
+}
+
+// requested is the sync result before any revision has been resolved.
+func requested(app *api.Application, sync api.SyncOperation) *api.SyncResult {
+	result := &api.SyncResult{Source: sync.Source, Sources: sync.Sources, Revision: sync.Revision, Revisions: sync.Revisions}
+	if spec := app.Spec.DeepCopy(); len(result.AllSources()) == 0 && spec.MultiSource() {
+		result.Sources = spec.Sources
+	} else if len(result.AllSources()) == 0 {
+		result.Source = spec.Source
+	}
+	if last := app.Status.OperationState; last != nil && last.SyncResult != nil {
+		result.ManagedNamespaceMetadata = last.SyncResult.ManagedNamespaceMetadata.DeepCopy()
+	}
+	return result
+}
+
+// sync makes attempts until one ends the operation.
+func (r *run) sync(ctx, timed context.Context) *ending {
+	op := r.current().Operation
+	if err := valid(r.env.App(), &op); err != nil {
+		return &ending{phase: api.Error, message: sentence(err.Error()), cause: &model.Cause{Code: codeRejected, Summary: err.Error()}}
+	}
+	var last *ending
+	for {
+		if err := r.awaitRetry(timed, last); err != nil {
+			return asEnding(err)
+		}
+		last = r.syncOnce(ctx, timed)
+		retries := r.current().RetryCount
+		if !last.retry || timed.Err() != nil || op.Sync.DryRun || (op.Retry.Limit >= 0 && retries >= op.Retry.Limit) {
+			if retries > 0 {
+				last.message += fmt.Sprintf(" It took %s.", count(int(retries)+1, "attempt"))
+			}
+			return last
+		}
+		if err := r.scheduleRetry(timed, last, op.Retry); err != nil {
+			return asEnding(err)
+		}
+	}
+}
+
+func valid(app *api.Application, op *api.Operation) error {
+	if op.Sync == nil {
+		return errors.New("the operation has no sync field, so there is nothing to do")
+	}
+	_, badTimeout := timeoutOf(app, 0)
+	_, badBackoff := backoff(op.Retry, 1)
+	_, badPolicy := propagationOf(op.Sync.SyncOptions)
+	return errors.Join(badTimeout, badBackoff, badPolicy)
+}
+
+func (r *run) syncOnce(ctx, timed context.Context) *ending {
+	a, s, err := r.prepareSync(timed)
+	if digest := r.cursor().Digest; digest != "" && (err != nil || digest != s.digest) {
+		r.releaseHooks(ctx, tidyWithin)
+		if err == nil {
+			return renderChanged()
+		}
+	}
+	if err != nil {
+		return asEnding(err)
+	}
+	if a.resumed.Failure != "" {
+		return a.failed(ctx, timed, &ending{phase: api.Failed, message: a.resumed.Failure, retry: a.resumed.Retry})
+	}
+	dryRun := r.current().Operation.Sync.DryRun
+	if err := a.preflight(timed, s, dryRun); err != nil {
+		return asEnding(err)
+	}
+	if dryRun {
+		return a.rehearsed()
+	}
+	if err := a.checkpoint(timed, func(p *progress) { p.Attempt.Digest = s.digest }); err != nil {
+		return asEnding(err)
+	}
+	a.releaseStale(timed, s.objects)
+	waves := slices.DeleteFunc(a.plan.Waves(), func(wave plan.Wave) bool { return wave.Phase == api.SyncFail })
+	if err := a.runWaves(timed, waves); err != nil {
+		return a.failed(ctx, timed, asEnding(err))
+	}
+	return a.succeeded(ctx)
+}
+
+// prepareSync renders, compares and plans.
+func (r *run) prepareSync(ctx context.Context) (*attempt, *scene, error) {
+	resuming := r.cursor().Digest != ""
+	if !resuming && !r.current().Operation.Sync.DryRun {
+		if err := r.hold(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	var s *scene
+	var p plan.Plan
+	load := func(ctx context.Context) (err error) {
+		s, p, err = r.planSync(ctx)
+		return err
+	}
+	const reason = "Rendering the manifests and comparing them with the cluster"
+	var err error
+	if resuming {
+		// Failing now would let a retry run the hooks again, and leave those that run unwatched.
+		err = r.persist(ctx, noStep, reason, load)
+	} else {
+		err = r.slow(reason, func() error { return load(ctx) })
+	}
+	if err != nil {
+		return nil, nil, errors.Join(context.Cause(ctx), err)
+	}
+	options := r.current().Operation.Sync.SyncOptions
+	a := r.begin(s.world, p, options)
+	a.propagation, err = propagationOf(options)
+	return a, s, err
+}
+
+func (r *run) planSync(ctx context.Context) (*scene, plan.Plan, error) {
+	state, app := r.current(), r.env.App()
+	op, result := state.Operation, state.SyncResult
+	resolved := look(r.journal, func() bool { return r.progress.Pinned }) ||
+		(op.InitiatedBy.Automated && state.RetryCount == 0 && len(result.AllRevisions()) > 0)
+	s, err := r.backend.load(ctx, Target{Sources: result.AllSources(), Revisions: result.AllRevisions(), Manifests: op.Sync.Manifests, Refresh: !resolved})
+	if err != nil {
+		return nil, nil, err
+	}
+	r.pin(s.revisions)
+	in := plan.SyncInput{
+		Objects: s.objects, Sync: *op.Sync, Recreate: recreateRefs(&op), Partial: s.partial != nil,
+		Defer:       Anyway(&op) || app.Annotations[api.AnnotationPreflight] == "false",
+		Destination: app.Spec.Destination.Namespace, Revision: r.current().SyncResult.Revision, Started: state.StartedAt.Time,
+	}
+	if op.Sync.SyncOptions.Has("CreateNamespace=true") && in.Destination != "" {
+		if in.Namespace, err = namespaceToWrite(ctx, app, s.world); err != nil {
+			return nil, nil, err
+		}
+	}
+	return s, plan.Sync(in), nil
+}
+
+// pin makes every later attempt, and a resume, render these revisions.
+func (r *run) pin(revisions []model.Revision) {
+	r.edit(func() {
+		result, ids := r.state.SyncResult, model.RevisionIDs(revisions)
+		result.Revision, result.Revisions = "", nil
+		if len(result.Sources) > 0 {
+			result.Revisions = ids
+		} else if len(ids) > 0 {
+			result.Revision = ids[0]
+		}
+		r.op.Revisions, r.op.Sources, r.progress.Pinned = revisions, withoutValues(result.AllSources()), true
+	})
+}
+
+// namespaceToWrite returns the destination namespace, unless that exists and has no metadata to manage.
+func namespaceToWrite(ctx context.Context, app *api.Application, w world) (*plan.Object, error) {
+	m := compare.Namespace(app)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	live, err := w.read(ctx, m.Ref)
+	managed := app.Spec.Policy().ManagedNamespaceMetadata != nil
+	if last := app.Status.OperationState; last != nil && last.SyncResult != nil && last.SyncResult.ManagedNamespaceMetadata != nil {
+		// Metadata that the spec has dropped is taken off.
+		managed = true
+	}
+	switch {
+	case err != nil && passing(err):
+		return nil, err
+	case !managed && (live != nil || err != nil):
+		// Credentials that may not read a Namespace cannot create one either.
+		return nil, nil
+	}
+	o := &plan.Object{Ref: m.Ref, Version: m.Version, Desired: m}
+	if live != nil {
+		o.Live = liveOf(live, "")
+	}
+	return o, nil
+}
+
+func (a *attempt) rehearsed() *ending {
+	for i := range a.plan {
+		if a.plan[i].Action != model.ActionKeep && a.plan[i].Phase != api.SyncFail {
+			a.editStep(i, func(step *model.Step) { step.UID, step.Message = "", "dry run" })
+			a.endStep(i, model.StepSucceeded, "", nil)
+		}
+	}
+	return &ending{phase: api.Succeeded, message: "The dry run passed, and changed nothing. A sync would have: " + tally(a.steps())}
+}
+
+func (a *attempt) succeeded(ctx context.Context) *ending {
+	if len(a.startedHooks()) > 0 {
+		// Once a hook is deleted, only the record says that it ran.
+		if err := a.checkpoint(ctx, func(*progress) {}); err != nil {
+			return asEnding(err)
+		}
+		a.endHooks(ctx, true)
+	}
+	metadata := a.env.App().Spec.Policy().ManagedNamespaceMetadata.DeepCopy()
+	a.edit(func() { a.state.SyncResult.ManagedNamespaceMetadata = metadata })
+	return &ending{phase: api.Succeeded, message: "Synced: " + tally(a.steps())}
+}
+
+// failed runs the SyncFail hooks. The failure is recorded, and shown, before anything is waited for.
+func (a *attempt) failed(ctx, timed context.Context, end *ending) *ending {
+	waves := slices.DeleteFunc(a.plan.Waves(), func(wave plan.Wave) bool { return wave.Phase != api.SyncFail })
+	if ctx.Err() != nil || (len(waves) == 0 && len(a.startedHooks()) == 0) {
+		return end
+	}
+	if timed.Err() != nil {
+		var cancel context.CancelFunc
+		timed, cancel = context.WithTimeoutCause(ctx, failHookTimeout, errors.New("it did not finish in time"))
+		defer cancel()
+		a.edit(func() { a.progress.Deadline = time.Now().Add(failHookTimeout) })
+	}
+	a.edit(func() { a.op.Cause = end.cause })
+	if a.checkpoint(ctx, func(p *progress) { p.Attempt.Failure, p.Attempt.Retry = end.message, end.retry }) != nil {
+		return end
+	}
+	if err := a.runWaves(timed, waves); err != nil {
+		end.message += " Then a SyncFail hook did not succeed: " + asEnding(err).message
+	}
+	if len(waves) > 0 && a.checkpoint(ctx, func(p *progress) { p.Attempt.Done = waves[0].Position }) != nil {
+		return end
+	}
+	a.endHooks(ctx, false)
+	return end
+}
+
+// passing reports whether the same request may succeed later with nothing changed.
+func passing(err error) bool {
+	_, fault := errors.AsType[*model.Fault](err)
+	if sort := cluster.SortOf(err); sort != "" {
+		return sort.Passes()
+	}
+	return fault || errors.Is(err, context.DeadlineExceeded)
+}

@@ -1,0 +1,176 @@
+package operation
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/compare"
+	"headway/syncer/internal/diagnose"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/plan"
+	"headway/syncer/model"
+)
+
+// world is all that the runner does to a cluster.
+type world interface {
+	// peek and descendants answer from the cache, and are only hints.
+	peek(ref model.Ref) *cluster.Entry
+	descendants(uid types.UID) []types.UID
+
+	read(ctx context.Context, ref model.Ref) (*cluster.Entry, error)
+	check(ctx context.Context, step *plan.Step, how verb) error
+	// write puts the stamp, if there is one, on a hook.
+	write(ctx context.Context, step *plan.Step, how verb, stamp string) (*cluster.Result, error)
+	delete(ctx context.Context, ref model.Ref, uid types.UID, policy metav1.DeletionPropagation) error
+	release(ctx context.Context, ref model.Ref, uid types.UID, finalizers ...string) error
+	// kill deletes with no grace period.
+	kill(ctx context.Context, ref model.Ref, uid types.UID) error
+	annotate(ctx context.Context, ref model.Ref, uid types.UID, key, value string) error
+
+	whyUnhealthy(ctx context.Context, ref model.Ref) *model.Cause
+	whyStays(ctx context.Context, ref model.Ref) *model.Cause
+	holders(ctx context.Context, ref model.Ref) ([]diagnose.Holder, error)
+	hookLog(ctx context.Context, ref model.Ref) []model.Evidence
+	awaitsFirstPod(ctx context.Context, claim model.Ref) bool
+}
+
+// realWorld is a destination cluster.
+type realWorld struct {
+	env  Env
+	view *cluster.View
+	// access has no gate in a dry run, and a Writer without one refuses everything.
+	access  cluster.Access
+	options api.SyncOptions
+	input   compare.Input
+	items   map[*manifest.Manifest]compare.Item
+}
+
+func (w *realWorld) peek(ref model.Ref) *cluster.Entry { return w.view.Lookup(ref) }
+
+func (w *realWorld) descendants(uid types.UID) []types.UID {
+	found, seen := []types.UID{uid}, map[types.UID]bool{uid: true}
+	for i := 0; i < len(found); i++ {
+		for _, child := range w.view.Children(found[i]) {
+			if !seen[child.UID] {
+				found, seen[child.UID] = append(found, child.UID), true
+			}
+		}
+	}
+	return found[1:]
+}
+
+func (w *realWorld) read(ctx context.Context, ref model.Ref) (*cluster.Entry, error) {
+	obj, err := w.view.Get(ctx, ref)
+	if err != nil || obj == nil {
+		return nil, err
+	}
+	return w.view.Describe(obj), nil
+}
+
+// sender is a Writer or a Previewer.
+type sender interface {
+	Apply(context.Context, *manifest.Manifest, cluster.Options) (*cluster.Result, error)
+	Create(context.Context, *manifest.Manifest, cluster.Options) (*cluster.Result, error)
+	Replace(context.Context, *manifest.Manifest, cluster.Options) (*cluster.Result, error)
+}
+
+func (w *realWorld) check(ctx context.Context, step *plan.Step, how verb) error {
+	_, err := w.send(ctx, w.view.Previewer(w.access), step, how, "")
+	return err
+}
+
+func (w *realWorld) write(ctx context.Context, step *plan.Step, how verb, stamp string) (*cluster.Result, error) {
+	result, err := w.send(ctx, w.view.Writer(w.access), step, how, stamp)
+	if item, compared := w.items[step.Desired]; err == nil && compared && !item.Hook {
+		compare.Applied(w.input, item, result.Live)
+	}
+	return result, err
+}
+
+func (w *realWorld) send(ctx context.Context, to sender, step *plan.Step, how verb, stamp string) (*cluster.Result, error) {
+	m, err := w.manifestFor(ctx, step, stamp)
+	if err != nil {
+		return nil, err
+	}
+	options := cluster.OptionsFor(w.env.App(), w.options, m)
+	switch how {
+	case create:
+		return to.Create(ctx, m, options)
+	case replace:
+		return to.Replace(ctx, m, options)
+	default:
+		return to.Apply(ctx, m, options)
+	}
+}
+
+func (w *realWorld) manifestFor(ctx context.Context, step *plan.Step, stamp string) (*manifest.Manifest, error) {
+	if !isHook(step) {
+		if item, compared := w.items[step.Desired]; compared && w.options.Has("RespectIgnoreDifferences=true") {
+			return compare.Respect(ctx, w.input, item)
+		}
+		return step.Desired, nil
+	}
+	obj := step.Desired.Object()
+	if obj.GetName() == "" {
+		cluster.Rename(obj, step.Ref.Name)
+	}
+	if stamp != "" {
+		if err := unstructured.SetNestedField(obj.Object, stamp, "metadata", "annotations", annotationStamp); err != nil {
+			return nil, err
+		}
+		if finalizers := obj.GetFinalizers(); step.Runs() && !slices.Contains(finalizers, api.FinalizerHook) {
+			obj.SetFinalizers(append(finalizers, api.FinalizerHook))
+		}
+	}
+	return manifest.New(obj, step.Desired.Origin)
+}
+
+func (w *realWorld) delete(ctx context.Context, ref model.Ref, uid types.UID, policy metav1.DeletionPropagation) error {
+	return w.view.Writer(w.access).Delete(ctx, ref, uid, policy)
+}
+
+func (w *realWorld) release(ctx context.Context, ref model.Ref, uid types.UID, finalizers ...string) error {
+	return w.view.Writer(w.access).RemoveFinalizers(ctx, ref, uid, finalizers...)
+}
+
+func (w *realWorld) kill(ctx context.Context, ref model.Ref, uid types.UID) error {
+	return w.view.Writer(w.access).ForceDelete(ctx, ref, uid)
+}
+
+func (w *realWorld) annotate(ctx context.Context, ref model.Ref, uid types.UID, key, value string) error {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: uid, Annotations: map[string]string{key: value}}})
+	if err != nil {
+		return err
+	}
+	if _, err = w.view.Writer(w.access).Patch(ctx, ref, types.MergePatchType, patch); cluster.SortOf(err) == cluster.Gone {
+		return nil
+	}
+	return err
+}
+
+func (w *realWorld) whyUnhealthy(ctx context.Context, ref model.Ref) *model.Cause {
+	return diagnose.Health(ctx, w.view, w.env.Settings().Health, ref)
+}
+
+func (w *realWorld) whyStays(ctx context.Context, ref model.Ref) *model.Cause {
+	return diagnose.Deletion(ctx, w.view, ref)
+}
+
+func (w *realWorld) holders(ctx context.Context, ref model.Ref) ([]diagnose.Holder, error) {
+	return diagnose.Holders(ctx, w.view, ref)
+}
+
+func (w *realWorld) hookLog(ctx context.Context, ref model.Ref) []model.Evidence {
+	return diagnose.HookLog(ctx, w.view, ref)
+}
+
+func (w *realWorld) awaitsFirstPod(ctx context.Context, claim model.Ref) bool {
+	return diagnose.AwaitsFirstPod(ctx, w.view, claim)
+}
