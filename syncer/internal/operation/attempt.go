@@ -88,7 +88,8 @@ func (a *attempt) continued(earlier []model.Step) []model.Step {
 		case step.Action == model.ActionKeep:
 			steps[i].State = model.StepSkipped
 		case known && (failed || (a.over(step) && !active(before.State))):
-			steps[i], steps[i].Wave = before, steps[i].Wave
+			steps[i] = before
+			steps[i].Wave = step.Wave
 		case !failed && a.over(step):
 			steps[i].State, steps[i].StartedAt, steps[i].FinishedAt = model.StepSucceeded, time.Now(), time.Now()
 		case !failed && isHook(step) && a.mayHaveStarted(step):

@@ -16,7 +16,6 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
-	"headway/syncer/internal/render"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
@@ -76,8 +75,9 @@ type Target struct {
 
 // Loaded is a Target, rendered and compared with the cluster.
 type Loaded struct {
-	// Render is nil under NoRender.
-	Render  *render.Result
-	Input   compare.Input
-	Compare *compare.Result
+	// Revisions and Digest are those of the render, and are empty under NoRender.
+	Revisions []model.Revision
+	Digest    string
+	Input     compare.Input
+	Compare   *compare.Result
 }

@@ -69,14 +69,12 @@ func (b realBackend) load(ctx context.Context, target Target) (*scene, error) {
 	w := b.world(loaded.Input.View, loaded.Input.Access)
 	w.input, w.items = loaded.Input, map[*manifest.Manifest]compare.Item{}
 	s := &scene{
-		world: w, partial: loaded.Compare.Partial, local: w.view.Server() == api.LocalServer,
+		world: w, revisions: loaded.Revisions, digest: loaded.Digest,
+		partial: loaded.Compare.Partial, local: w.view.Server() == api.LocalServer,
 		checked: map[model.Ref]bool{}, forbidden: map[*manifest.Manifest]error{}, shared: map[model.Ref]string{},
 	}
 	if model.CodeOf(s.partial) == model.Invalid {
 		s.partial, s.invalid = nil, s.partial
-	}
-	if loaded.Render != nil {
-		s.revisions, s.digest = loaded.Render.Revisions, loaded.Render.Digest
 	}
 	for _, item := range loaded.Compare.Items {
 		s.objects = append(s.objects, objectOf(b.env, item))
