@@ -94,10 +94,11 @@ func load(path string) (saved savedCache, ok bool) {
 // Run saves the cache when it has changed, and once more when ctx ends.
 // A cache that cannot be saved costs only dry runs after a restart, so that is tried again and is no error.
 func (c *Cache) Run(ctx context.Context) error {
-	for ctx.Err() == nil {
+	for last := false; !last; {
 		select {
 		case <-time.After(saveEvery):
 		case <-ctx.Done():
+			last = true
 		}
 		if saved, changed := c.snapshot(); changed && c.save(saved) != nil {
 			c.mu.Lock()

@@ -110,7 +110,7 @@ func Overlay(live, desired map[string]any, spare func(item Path) bool) map[strin
 
 func overlayMap(live, desired map[string]any, path Path, spare func(Path) bool) map[string]any {
 	for key, value := range desired {
-		if _, ok := live[key]; ok || !omitted(value) {
+		if live[key] != nil || !omitted(value) {
 			live[key] = overlay(live[key], value, path.With(key), spare)
 		}
 	}

@@ -1,0 +1,308 @@
+package cluster
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headway/sandbox/faultproxy"
+	"headway/sandbox/sandboxtest"
+	"headway/syncer/model"
+)
+
+const container = "/spec/template/spec/containers/0"
+
+func TestApplyIsOneRequest(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	for _, step := range []struct {
+		value string
+		want  Action
+	}{{"1", Created}, {"1", Unchanged}, {"2", Configured}} {
+		r.expect("the action", r.sync(configMap("a", step.value)).Action, step.want)
+	}
+	r.expect("the number of requests", len(r.proxy.Seen(faultproxy.Path("/configmaps/a"))), 3)
+}
+
+func TestNothingIsWrittenPastTheGate(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	r.Apply("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [test/hold]}}")
+	live, m, ctx := r.sync(configMap("a", "1")).Live, r.manifest(configMap("a", "2")), t.Context()
+	before, refusal := r.realWrites(), errors.New("not the leader")
+	w := r.view.Writer(Access{Gate: func(model.Ref) error { return refusal }})
+	second := func(_ *Result, err error) error { return err }
+	for verb, err := range map[string]error{
+		"Apply":            second(w.Apply(ctx, m, Options{})),
+		"Create":           second(w.Create(ctx, m, Options{})),
+		"Replace":          second(w.Replace(ctx, m, Options{})),
+		"Patch":            second(w.Patch(ctx, m.Ref, "application/merge-patch+json", []byte("{}"))),
+		"Delete":           w.Delete(ctx, m.Ref, live.UID, metav1.DeletePropagationBackground),
+		"ForceDelete":      w.ForceDelete(ctx, m.Ref, live.UID),
+		"RemoveFinalizers": w.RemoveFinalizers(ctx, m.Ref, live.UID),
+		"HandBack":         w.HandBack(ctx, m.Ref, false),
+	} {
+		if !errors.Is(err, refusal) {
+			t.Errorf("%s returned %v, want the gate's error", verb, err)
+		}
+	}
+	for _, err := range []error{second(r.preview.Apply(ctx, m, Options{})), second(r.preview.Create(ctx, m, Options{})), second(r.preview.Replace(ctx, m, Options{}))} {
+		check(t, err)
+	}
+	configMaps := must(r.cluster.find(m.GroupVersionKind()))(t)
+	for _, ungated := range []call{{method: http.MethodDelete, query: map[string][]string{"dryRun": {"All"}}}, {method: http.MethodPatch}, {method: http.MethodPut}} {
+		ungated.resource, ungated.namespace, ungated.name = configMaps, r.Namespace, "a"
+		if _, err := r.cluster.object(ctx, ungated); !errors.Is(err, errDryRunWrite) {
+			t.Errorf("an ungated %s returned %v", ungated.method, err)
+		}
+	}
+	r.expect("the number of writes", r.realWrites(), before)
+}
+
+func TestImmutableChangeNamesItsField(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	r.installWidgets()
+	const (
+		binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: %s}}"
+		frozen  = "{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: %s}}"
+		secret  = "{apiVersion: v1, kind: Secret, metadata: {name: s}, type: %s}"
+	)
+	for _, c := range []struct{ before, after, message string }{
+		{statefulSet("1Gi"), statefulSet("2Gi"), "spec.volumeClaimTemplates[0].spec.resources.requests.storage cannot change"},
+		{job("name: j", "job:1"), job("name: j", "job:2"), "spec.template.spec.containers[0].image cannot change"},
+		{deployment("", ""), strings.ReplaceAll(deployment("", ""), "app: web", "app: shop"), "spec.selector.matchLabels.app cannot change"},
+		{fmt.Sprintf(binding, "one"), fmt.Sprintf(binding, "two"), "roleRef.name cannot change"},
+		{fmt.Sprintf(frozen, "one"), fmt.Sprintf(frozen, "two"), "data.a cannot change"},
+		{fmt.Sprintf(secret, "one"), fmt.Sprintf(secret, "two"), "type cannot change"},
+		{service("ports: [{port: 80}]"), service("clusterIP: None, ports: [{port: 80}]"), "spec.clusterIP"},
+		{widget("colour: red"), widget("colour: blue"), "paint dries"},
+	} {
+		version := r.sync(c.before).Live.Hash
+		writes := r.realWrites()
+		_, err := r.preview.Apply(t.Context(), r.manifest(c.after), Options{})
+		if message := r.rejection(err, Immutable).Message; !strings.Contains(message, c.message) || len(message) > 200 {
+			t.Errorf("the message is %q, want a short one with %q", message, c.message)
+		}
+		r.expect("the writes of a dry run", r.realWrites()-writes, 0)
+		_, err = r.writer.Apply(t.Context(), r.manifest(c.after), Options{})
+		ref := r.rejection(err, Immutable).Ref
+		r.expect("the content of "+ref.String(), r.view.Describe(must(r.view.Get(t.Context(), ref))(t)).Hash, version)
+		must(r.preview.Create(t.Context(), r.manifest(c.after), Options{}))(t)
+	}
+}
+
+func TestRejectionsAreToldApart(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{config: func(c *Config) { c.Namespaces = nil }})
+	r.sync(service("ports: [{port: 80}]"))
+	nodePort := fieldOf(r.sync(strings.Replace(service("type: NodePort, ports: [{port: 80}]"), "web", "node", 1)).Object, "/spec/ports/0/nodePort")
+	ending := r.NewNamespace()
+	ending.Apply("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [test/hold]}}")
+	r.Delete("Namespace/" + ending.Namespace)
+	defer ending.Patch("ConfigMap/a", "metadata: {finalizers: null}")
+	r.Apply("---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {secrets: 0}}}")
+	r.until("the quota to count", func() bool { return r.field("ResourceQuota/q", "/status/used/secrets") == "0" })
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {%s, containers: [{name: p, image: p}]}}"
+	for _, c := range []struct {
+		manifest string
+		sort     Sort
+		message  string
+	}{
+		{service("ports: []"), Invalid, "spec.ports"},
+		{strings.Replace(deployment("", ""), "replicas: 0", "replicas: -1", 1), Invalid, "spec.replicas"},
+		{deployment("colour: red,", ""), Invalid, "spec.colour"},
+		{deployment("paused: maybe,", ""), Invalid, "spec.paused"},
+		{deployment("", "resources: {limits: {cpu: lots}},"), Invalid, "quantities"},
+		{configMap("a/b", "1"), Invalid, "may not contain"},
+		{configMap("a, namespace: NS-absent", "1"), MissingNamespace, "not found"},
+		{configMap("b, namespace: "+ending.Namespace, "1"), Terminating, "being terminated"},
+		{widget(""), MissingKind, "CRD"},
+		{"{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: c}}", MissingKind, "Use batch/v1"},
+		{fmt.Sprintf(pod, "serviceAccountName: absent"), MissingDependency, "absent"},
+		{fmt.Sprintf(pod, "priorityClassName: absent"), MissingDependency, "absent"},
+		{fmt.Sprintf(pod, "runtimeClassName: absent"), MissingDependency, "absent"},
+		{"{apiVersion: v1, kind: Secret, metadata: {name: s}}", Quota, "exceeded quota"},
+		{strings.Replace(service("type: NodePort, ports: [{port: 80, nodePort: "+nodePort+"}]"), "web", "twin", 1), Allocated, "already allocated"},
+	} {
+		var err error
+		r.until(c.manifest+" to be refused", func() bool { // Admission reads from caches.
+			_, err = r.preview.Apply(t.Context(), r.manifest(c.manifest), Options{})
+			return err != nil && !SortOf(err).Passes()
+		})
+		if SortOf(err) != c.sort || !strings.Contains(err.Error(), c.message) {
+			t.Errorf("%s\ngave %q (%s), want %s with %q", c.manifest, err, SortOf(err), c.sort, c.message)
+		}
+	}
+}
+
+func TestAdmissionAndRightsAreToldApart(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	const selector = "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}"
+	for _, text := range []string{
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: NS}, webhooks: [{name: dead.test.example,
+		  sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: NS, name: absent}}, ` + selector + `,
+		  rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]}]}`,
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: NS}, spec: {validations: [{expression: "false"}],
+		  matchConstraints: {` + selector + `, resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [services]}]}}}`,
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: NS}, spec: {policyName: NS, validationActions: [Deny]}}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: binder},
+		  rules: [{apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [create, patch]}]}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: binder}, roleRef: {kind: Role, name: binder}, subjects: [{kind: User, name: NS}]}`,
+	} {
+		obj := r.ApplyObject(r.object(text))
+		defer r.Delete(obj.GetKind() + "/" + obj.GetName())
+	}
+	tenant := r.view.Previewer(Access{Impersonate: r.Namespace})
+	for _, c := range []struct {
+		as       *Previewer
+		manifest string
+		sort     Sort
+	}{
+		{r.preview, "{apiVersion: v1, kind: Secret, metadata: {name: s}}", WebhookDown},
+		{r.preview, service("ports: [{port: 80}]"), Denied},
+		{tenant, configMap("a", "1"), Forbidden},
+		{tenant, "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b}, roleRef: {kind: Role, name: absent}}", MissingDependency},
+		{r.preview, configMap("a, namespace: default", "1"), Forbidden},
+	} {
+		r.until(c.manifest+" to be refused as "+string(c.sort), func() bool {
+			_, err := c.as.Apply(t.Context(), r.manifest(c.manifest), Options{})
+			return SortOf(err) == c.sort
+		})
+	}
+}
+
+func TestClashesAreMended(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ before, edit, after, ref, pointer, want string }{
+		"a defaulted rollingUpdate": {
+			before: deployment("", ""), after: deployment("strategy: {type: Recreate},", ""),
+			ref: "Deployment/web", pointer: "/spec/strategy", want: "map[type:Recreate]",
+		},
+		"a StatefulSet's rollingUpdate": {
+			before: statefulSet("1Gi"), after: strings.Replace(statefulSet("1Gi"), "replicas: 0", "replicas: 0, updateStrategy: {type: OnDelete}", 1),
+			ref: "StatefulSet/db", pointer: "/spec/updateStrategy", want: "map[type:OnDelete]",
+		},
+		"a port changed by hand": {
+			before: service("ports: [{name: http, port: 80}]"), edit: "spec: {ports: [{name: http, port: 81}]}", after: service("ports: [{name: http, port: 80}]"),
+			ref: "Service/web", pointer: "/spec/ports", want: "[map[name:http port:80 protocol:TCP targetPort:80]]",
+		},
+		"a value turned into valueFrom": {
+			before: deployment("", "env: [{name: A, value: a}],"), after: deployment("", "env: [{name: A, value: a}],"),
+			edit: `spec: {template: {spec: {containers: [{name: web, image: "web:1", env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}}}`,
+			ref:  "Deployment/web", pointer: container + "/env", want: "[map[name:A value:a]]",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := start(t, setup{})
+			uid := r.sync(c.before).Live.UID
+			if c.edit != "" {
+				r.Patch(c.ref, c.edit)
+			}
+			writes := r.realWrites()
+			r.expect("the preview", fieldOf(must(r.preview.Apply(t.Context(), r.manifest(c.after), Options{}))(t).Object, c.pointer), c.want)
+			r.expect("the writes of the preview", r.realWrites()-writes, 0)
+			r.expect("the number of notes", len(r.sync(c.after).Notes), 1)
+			r.expect(c.pointer, r.field(c.ref, c.pointer), c.want)
+			r.expect("the UID", r.UID(c.ref), uid)
+			r.expect("the managers", r.managers(c.ref), "[headway/Apply]")
+		})
+	}
+}
+
+func TestManifestsThatOnlyClientSideApplyTakes(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	unknown := r.manifest(deployment("colour: red,", "shade: {of: blue}, ports: [{containerPort: 80, door: front}],"))
+	must(r.writer.Apply(t.Context(), unknown, Options{SkipValidation: true}))(t)
+	r.expect("the port", r.field("Deployment/web", container+"/ports/0/containerPort"), 80)
+
+	twice := deployment("", "ports: [{name: http, containerPort: 80}, {name: metrics, containerPort: 80}],")
+	r.sync(twice)
+	r.expect("the second name", r.field("Deployment/web", container+"/ports/1/name"), "metrics")
+	r.sync(deployment("", "ports: [{name: http, containerPort: 80}],"))
+	r.expect("the ports", r.field("Deployment/web", container+"/ports"), "[map[containerPort:80 name:http protocol:TCP]]")
+
+	r.installWidgets()
+	r.expect("the spec", fieldOf(r.sync(widget("size: null, values: {off-by-null: null}")).Object, "/spec"), "map[values:map[off-by-null:<nil>]]")
+	must(r.writer.Apply(t.Context(), r.manifest(widget("size: 1, weight: 2")), Options{SkipValidation: true}))(t)
+}
+
+func TestErrorsHoldNoSecretValue(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	const marker = "73514629"
+	encoded := base64.StdEncoding.EncodeToString([]byte(marker))
+	r.sync("{apiVersion: v1, kind: Secret, metadata: {name: frozen}, immutable: true, data: {a: " + encoded + "}}")
+	for _, content := range []string{
+		"metadata: {name: s}, stringData: {a: " + marker + "}", "metadata: {name: s}, data: {a: " + marker + "}",
+		"metadata: {name: s}, data: x" + marker, "metadata: {name: s}, data: [x" + marker + "]", "metadata: {name: s}, data: {a: {b: x" + marker + "}}",
+		"metadata: {name: s}, data: {a: '!" + marker + "'}", "metadata: {name: s}, stringData: {a: [" + marker + "]}",
+		"metadata: {name: s}, type: kubernetes.io/dockerconfigjson, data: {.dockerconfigjson: " + encoded + "}",
+		"metadata: {name: frozen}, immutable: true, data: {a: YQ==}", "metadata: {name: frozen}, immutable: true, data: {b: '!'}",
+	} {
+		m := r.manifest("{apiVersion: v1, kind: Secret, " + content + "}")
+		_, applyErr := r.writer.Apply(t.Context(), m, Options{})
+		_, replaceErr := r.writer.Replace(t.Context(), m, Options{})
+		for _, err := range []error{applyErr, replaceErr} {
+			text := fmt.Sprintf("%v %+v", err, statusOf(err))
+			if sort := SortOf(err); (sort != Invalid && sort != Immutable) || strings.Contains(text, marker) || strings.Contains(text, encoded) {
+				t.Errorf("%s gave %s: %s", content, sort, text)
+			}
+		}
+	}
+}
+
+func TestCreateAndReplaceLeaveFieldsRemovable(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	must(r.writer.Create(t.Context(), r.manifest(deployment("", "env: [{name: A}],")), Options{}))(t)
+	r.expect("the managers", r.managers("Deployment/web"), "[headway/Apply]")
+	_, err := r.writer.Create(t.Context(), r.manifest(deployment("", "")), Options{})
+	r.rejection(err, Exists)
+	r.Patch("Deployment/web", "metadata: {labels: {by: hand}}")
+	r.expect("the action", must(r.writer.Replace(t.Context(), r.manifest(deployment("", "env: [{name: B}],")), Options{}))(t).Action, Replaced)
+	r.expect("the labels", r.field("Deployment/web", "/metadata/labels"), "absent")
+	r.sync(deployment("", ""))
+	r.expect("the variables", r.field("Deployment/web", container+"/env"), "absent")
+
+	must(r.writer.Replace(t.Context(), r.manifest(statefulSet("1Gi")), Options{}))(t)
+	_, err = r.writer.Replace(t.Context(), r.manifest(statefulSet("2Gi")), Options{})
+	r.rejection(err, Immutable)
+
+	hook := r.manifest(job("generateName: migrate-, annotations: {argocd.argoproj.io/hook: PreSync}", "job:1")).Object()
+	Rename(hook, "migrate-1")
+	r.expect("the app of a renamed hook", r.view.Describe(r.ApplyObject(hook)).App, r.Namespace)
+}
+
+func TestDeleteTakesOnlyTheObjectThatWasMeant(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	old := r.sync(configMap("a", "1")).Live
+	r.Delete("ConfigMap/a")
+	now := r.sync("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [test/one, test/two]}}").Live
+	check(t, r.writer.Delete(t.Context(), old.Ref, old.UID, metav1.DeletePropagationBackground))
+	check(t, r.writer.RemoveFinalizers(t.Context(), old.Ref, old.UID))
+	r.expect("the deletion time", r.Get("ConfigMap/a").GetDeletionTimestamp(), nil)
+	if r.writer.Delete(t.Context(), old.Ref, "", metav1.DeletePropagationBackground) == nil {
+		t.Error("a delete with no UID was sent")
+	}
+
+	check(t, r.writer.Delete(t.Context(), now.Ref, now.UID, metav1.DeletePropagationBackground))
+	r.expect("Deleting", r.view.Lookup(now.Ref).Deleting, true)
+	_, err := r.writer.Create(t.Context(), r.manifest(configMap("a", "1")), Options{})
+	r.rejection(err, Terminating)
+	check(t, r.writer.RemoveFinalizers(t.Context(), now.Ref, now.UID, "test/one"))
+	r.expect("the finalizers", r.Get("ConfigMap/a").GetFinalizers(), "[test/two]")
+	check(t, r.writer.RemoveFinalizers(t.Context(), now.Ref, now.UID))
+	r.WaitGone("ConfigMap/a")
+	check(t, r.writer.ForceDelete(t.Context(), now.Ref, now.UID))
+	check(t, r.writer.ForceDelete(t.Context(), r.ref("Widget."+sandboxtest.UniqueName(t)+".test", "w"), now.UID))
+}

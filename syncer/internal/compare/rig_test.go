@@ -1,0 +1,226 @@
+package compare
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headway/sandbox/faultproxy"
+	"headway/sandbox/sandboxtest"
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/fields"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+func TestMain(m *testing.M) { sandboxtest.Main(m) }
+
+// rig is an app and a namespace of the same name, in a cluster behind a fault proxy.
+type rig struct {
+	*testing.T
+	*sandboxtest.Kube
+	in    Input
+	proxy *faultproxy.Proxy
+	// requests counts those that were sent for the app.
+	requests atomic.Int64
+	dir      string
+}
+
+// start takes the content of argocd-cm.
+func start(t *testing.T, config map[string]string) *rig {
+	t.Helper()
+	shared := sandboxtest.Shared(t)
+	r := &rig{T: t, Kube: sandboxtest.Connect(t, shared.Config).NewNamespace(), dir: t.TempDir()}
+	snapshot := settingsOf(config)
+	proxy, via := sandboxtest.Proxy(t, shared.Config)
+	c := must(cluster.New(cluster.Config{
+		Server: "https://test", REST: via, Namespaces: []string{r.Namespace}, ClusterResources: true,
+		Settings: func() *settings.Snapshot { return snapshot }, Log: slog.New(slog.DiscardHandler),
+		OnRequest: func(request cluster.Request) {
+			if request.App != "" {
+				r.requests.Add(1)
+			}
+		},
+	}))(t)
+	var running sync.WaitGroup
+	running.Go(func() { check(t, c.Run(t.Context())) })
+	t.Cleanup(running.Wait)
+	r.proxy, r.in = proxy, Input{
+		App: &api.Application{Spec: api.ApplicationSpec{Destination: api.Destination{Namespace: r.Namespace}, SyncPolicy: &api.SyncPolicy{}}},
+		ID:  r.Namespace, View: c.Open(r.Namespace, func() {}), Access: cluster.Access{Gate: func(model.Ref) error { return nil }},
+		Cache: must(OpenCache(r.dir))(t), Settings: snapshot,
+	}
+	r.until("the first contact", func() bool { return r.in.View.Connected(t.Context()) == nil })
+	return r
+}
+
+func settingsOf(config map[string]string) *settings.Snapshot {
+	return settings.Parse(settings.Input{ConfigMaps: []*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "argocd-cm"}, Data: config}}})
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (r *rig) until(what string, done func() bool) {
+	r.Helper()
+	sandboxtest.Eventually(r.T, what, done)
+}
+
+func parse(t *testing.T, texts ...string) []*manifest.Manifest {
+	t.Helper()
+	var manifests []*manifest.Manifest
+	for _, text := range texts {
+		manifests = append(manifests, must(manifest.New(sandboxtest.Parse(t, "---\n"+text)[0], ""))(t))
+	}
+	return manifests
+}
+
+// declare sets the manifests, in which NS stands for the namespace, and compares.
+func (r *rig) declare(texts ...string) *Result {
+	r.Helper()
+	r.in.Manifests = nil
+	for _, text := range texts {
+		r.in.Manifests = append(r.in.Manifests, parse(r.T, strings.ReplaceAll(text, "NS", r.Namespace))...)
+	}
+	return r.compare()
+}
+
+func (r *rig) compare() *Result {
+	r.Helper()
+	r.in.Previous = must(Compare(r.Context(), r.in))(r.T)
+	return r.in.Previous
+}
+
+// sync applies what the last comparison wants, as an operation does.
+func (r *rig) sync() {
+	r.Helper()
+	for _, item := range r.in.Previous.Items {
+		if item.Desired == nil {
+			continue
+		}
+		m := item.Desired
+		if r.in.App.Spec.SyncPolicy.SyncOptions.Has("RespectIgnoreDifferences=true") {
+			m = must(Respect(r.Context(), r.in, item))(r.T)
+		}
+		Applied(r.in, item, must(r.in.View.Writer(r.in.Access).Apply(r.Context(), m, r.in.options(m)))(r.T).Live)
+	}
+}
+
+func (r *rig) synced(texts ...string) {
+	r.Helper()
+	r.declare(texts...)
+	r.sync()
+}
+
+// edit patches an object by hand, and compares once the cache has seen that.
+func (r *rig) edit(ref, patch string) *Result {
+	r.Helper()
+	r.Patch(ref, patch)
+	obj := r.Get(ref)
+	hash := r.in.View.Describe(obj).Hash
+	r.until("the cache to see the edit", func() bool { return r.in.View.Lookup(manifest.RefOf(obj)).Hash == hash })
+	return r.compare()
+}
+
+// afresh compares with no cached verdict.
+func (r *rig) afresh(readOnly bool) *Result {
+	r.Helper()
+	in := r.in
+	in.Fresh, in.ReadOnly = true, readOnly
+	return must(Compare(r.Context(), in))(r.T)
+}
+
+func (r *rig) diff(item int) model.Diff {
+	r.Helper()
+	return must(Diff(r.Context(), r.in, r.in.Previous.Items[item]))(r.T)
+}
+
+func (r *rig) saveCache() {
+	ctx, cancel := context.WithCancel(r.Context())
+	cancel()
+	check(r.T, r.in.Cache.Run(ctx))
+}
+
+func (r *rig) field(ref, pointer string) string {
+	r.Helper()
+	obj := r.Get(ref).Object
+	path, ok := fields.Resolve(obj, pointer)
+	if !ok {
+		return "absent"
+	}
+	value, _ := fields.Get(obj, path)
+	return fmt.Sprint(value)
+}
+
+func (r *rig) expect(what string, got, want any) {
+	r.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		r.Errorf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func (r *rig) expectCondition(result *Result, kind api.ConditionType, parts ...string) {
+	r.Helper()
+	if !slices.ContainsFunc(result.Conditions, func(c api.Condition) bool {
+		return c.Type == kind && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(c.Message, part) })
+	}) {
+		r.Errorf("no %s with %q among %v", kind, parts, result.Conditions)
+	}
+}
+
+func verdicts(result *Result) string {
+	var words []string
+	for _, item := range result.Items {
+		word := item.Ref.Name + ":" + string(item.Status)
+		if item.Hook {
+			word += "hook"
+		}
+		if item.Prune {
+			word += ",prune"
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
+}
+
+func paths(diff model.Diff) []string {
+	var pointers []string
+	for _, change := range diff.Changes {
+		pointers = append(pointers, change.Path)
+	}
+	return pointers
+}
+
+func configMap(metadata, value string) string {
+	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {value: %q}}", metadata, value)
+}
+
+// deployment has no pods. spec and container are fields to add, each ending in a comma.
+func deployment(spec, container string) string {
+	return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {` + spec + ` replicas: 0, selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {containers: [{` + container + ` name: web, image: "web:1"}]}}}}`
+}
+
+const container = "/spec/template/spec/containers/0"

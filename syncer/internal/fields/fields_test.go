@@ -1,0 +1,82 @@
+package fields
+
+import (
+	"fmt"
+	"reflect"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
+)
+
+func parse(t *testing.T, text string) map[string]any {
+	t.Helper()
+	var obj map[string]any
+	if err := yaml.Unmarshal([]byte(text), &obj); err != nil {
+		t.Fatal(err)
+	}
+	return obj
+}
+
+func TestDiff(t *testing.T) {
+	for _, c := range []struct{ before, after, want string }{
+		{"{a: 1, b: {c: 2}}", "{a: 1, b: {c: 3}, d: 4}", "[b.c d]"},
+		{"{a: {}}", "{}", "[a]"},
+		{"{a: [p, q]}", "{a: [p, r, s]}", "[a[1] a[2]]"},
+		{"{a: [{name: p}, {name: q, v: 1}]}", "{a: [{name: q, v: 2}]}", "[a[0] a[1].v]"},
+		{"{a: [{name: p}, {name: q}]}", "{a: [{name: q}, {name: p}]}", "[a]"},
+	} {
+		if got := fmt.Sprint(Diff(parse(t, c.before), parse(t, c.after))); got != c.want {
+			t.Errorf("from %s to %s: got %s, want %s", c.before, c.after, got, c.want)
+		}
+	}
+}
+
+func TestOverlayReadsQuantitiesOnlyWhereTheyAre(t *testing.T) {
+	live := parse(t, "{limits: {cpu: '1'}, data: {cpu: '1'}}")
+	got := Diff(live, Overlay(live, parse(t, "{limits: {cpu: 1000m}, data: {cpu: 1000m}, unset: false}"), nil))
+	if fmt.Sprint(got) != "[data.cpu]" {
+		t.Errorf("got %v, want [data.cpu]", got)
+	}
+}
+
+func anyValue(depth int) *rapid.Generator[any] {
+	text := rapid.SampledFrom([]string{"a", "b", "c"}).AsAny()
+	if depth == 0 {
+		return text
+	}
+	return rapid.OneOf(text, object(depth-1).AsAny(), rapid.SliceOfN(anyValue(depth-1), 0, 3).AsAny())
+}
+
+func object(depth int) *rapid.Generator[map[string]any] {
+	return rapid.MapOfN(rapid.SampledFrom([]string{"name", "a/b", "~1", "0", ""}), anyValue(depth), 0, 3)
+}
+
+func TestPathsHoldForAnyObject(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := object(3).Draw(t, "a"), object(3).Draw(t, "b")
+		if differ := len(Diff(a, b)) > 0; differ == reflect.DeepEqual(a, b) {
+			t.Fatalf("Diff found %v", Diff(a, b))
+		}
+		all := Select(a, func(Path, any) bool { return true })
+		for _, path := range all {
+			if again, ok := Resolve(a, path.Pointer()); !ok || !reflect.DeepEqual(again, path) {
+				t.Fatalf("%s resolves to %v", path.Pointer(), again)
+			}
+			Has(b, a, path)
+			Copy(b, a, path)
+		}
+		if got := Extract(a, all); !reflect.DeepEqual(got, a) {
+			t.Fatalf("all fields make %v", got)
+		}
+		count := func(obj any, text string) int {
+			return len(Select(obj, func(_ Path, value any) bool { return value == text }))
+		}
+		rest := runtime.DeepCopyJSON(a)
+		Remove(rest, Select(a, func(_ Path, value any) bool { return value == "a" }))
+		if count(rest, "a") != 0 || count(rest, "b") != count(a, "b") {
+			t.Fatalf("removing each \"a\" leaves %v", rest)
+		}
+	})
+}
