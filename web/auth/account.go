@@ -52,7 +52,7 @@ func (a *Authority) SignIn(ctx context.Context, name, password, address string) 
 	if err != nil {
 		return Session{}, err
 	}
-	c := newClaims(issuerLocal, name+":"+capabilityLogin, s.sessionSpan)
+	c := newClaims(IssuerLocal, name+":"+capabilityLogin, s.sessionSpan)
 	c.Password = s.fingerprint(account)
 	token, err := s.sign(c)
 	return Session{Token: token, Expires: c.ExpiresAt.Time}, err
@@ -188,7 +188,7 @@ func (s *settings) mint(subject, tokenID string, span time.Duration) (string, ap
 	if span < 0 || len(tokenID) > 128 {
 		return "", api.RoleToken{}, model.Errorf(model.Invalid, "a token needs a life that is not negative, and an id of at most 128 bytes")
 	}
-	c := newClaims(issuerLocal, subject, span)
+	c := newClaims(IssuerLocal, subject, span)
 	c.ID = tokenID
 	record := api.RoleToken{ID: tokenID, IssuedAt: c.IssuedAt.Unix()}
 	if c.ExpiresAt != nil {

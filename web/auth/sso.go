@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,10 @@ func (a *Authority) connect(ctx context.Context) (*settings, *provider, error) {
 		return nil, nil, errNoSSO
 	}
 	p, err := a.provider.get(ctx, s.oidc)
-	return s, p, err
+	if err != nil {
+		return nil, nil, model.Errorf(model.Unavailable, "%w", err)
+	}
+	return s, p, nil
 }
 
 func (c *oidcConfig) client(p *provider, callback string) *oauth2.Config {
@@ -88,11 +92,7 @@ func (a *Authority) FinishSSO(ctx context.Context, ticket string, answer url.Val
 	if err != nil {
 		return Session{}, "", err
 	}
-	if err := a.store.Revoke(ctx, t.ID, t.ExpiresAt.Time); err != nil {
-		a.log.WarnContext(ctx, "a finished sign-in is known as such only until a restart", "error", err)
-	}
-	session, err = s.ssoSession(c)
-	a.audit(ctx, store.AuditEntry{Actor: c.Name, Address: address, Action: "sign-in", Detail: "through " + s.oidc.Name}, err)
+	session, err = a.beginExternal(ctx, s, c, address, t.ID, t.ExpiresAt.Time)
 	return session, t.Return, err
 }
 
@@ -124,6 +124,56 @@ func (s *settings) exchange(ctx context.Context, p *provider, t trip, code strin
 	}
 	c.Groups = append(c.Groups, s.groups(said)...)
 	return c, nil
+}
+
+// CLIClient is what a command line needs in order to sign in at the provider by itself. None of it is secret.
+type CLIClient struct {
+	Issuer   string   `json:"issuer"`
+	ClientID string   `json:"clientID"`
+	Scopes   []string `json:"scopes"`
+}
+
+// CLIClient returns the provider's client for the command line.
+func (id *Identity) CLIClient() (CLIClient, error) {
+	if id.settings == nil {
+		return CLIClient{}, errStarting
+	}
+	c := id.settings.oidc
+	if c == nil {
+		return CLIClient{}, errNoSSO
+	}
+	return CLIClient{Issuer: c.Issuer, ClientID: cmp.Or(c.CLIClientID, c.ClientID), Scopes: c.RequestedScopes}, nil
+}
+
+// Redeem trades the ID token that the command line got for a session, once.
+func (id *Identity) Redeem(ctx context.Context, idToken string) (Session, error) {
+	a := id.authority
+	s, p, err := a.connect(ctx)
+	if err != nil {
+		return Session{}, err
+	}
+	token, err := p.verify(ctx, idToken, cmp.Or(s.oidc.CLIClientID, s.oidc.ClientID))
+	if err == nil && a.store.Revoked(sessionOf(idToken)) {
+		err = errRevoked
+	}
+	if err != nil {
+		return Session{}, fmt.Errorf("%w: %w", ErrSignIn, err)
+	}
+	c, err := s.externalClaims(token)
+	if err != nil {
+		return Session{}, err
+	}
+	return a.beginExternal(ctx, s, c, id.address, sessionOf(idToken), token.Expiry)
+}
+
+// beginExternal begins a session, and uses up the proof that led to it.
+func (a *Authority) beginExternal(ctx context.Context, s *settings, c claims, address, proof string, expires time.Time) (Session, error) {
+	if err := a.store.Revoke(ctx, proof, expires); err != nil {
+		a.log.WarnContext(ctx, "a finished sign-in is known as such only until a restart", "error", err)
+	}
+	session, err := s.ssoSession(c)
+	a.audit(ctx, store.AuditEntry{Actor: c.Name, Address: address, Action: "sign-in", Detail: "through " + s.oidc.Name}, err)
+	return session, err
 }
 
 // ssoSession signs a session that fits in a cookie. Of very many groups, it keeps those that the policy names.

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// issuerLocal is Argo CD's, so that the API tokens that it gave out keep working.
-	issuerLocal = "argocd"
+	// IssuerLocal is Argo CD's, so that the API tokens that it gave out keep working.
+	IssuerLocal = "argocd"
 	// issuerSSO marks a session that Headway began after a sign-in at the provider.
 	issuerSSO = "headway"
 )
@@ -78,19 +78,23 @@ func (s *settings) fingerprint(account *Account) string {
 	return hex.EncodeToString(mac.Sum(nil)[:8])
 }
 
+// sessionOf names a well-formed token by the part that is signed, since a signature can be written in several ways.
+func sessionOf(token string) string {
+	digest := sha256.Sum256([]byte(token[:strings.LastIndexByte(token, '.')+1]))
+	return hex.EncodeToString(digest[:])
+}
+
 // verify checks id's token, and fills in whom it stands for.
 func (a *Authority) verify(ctx context.Context, id *Identity) error {
 	var unverified jwt.RegisteredClaims
 	if _, _, err := jwt.NewParser().ParseUnverified(id.token, &unverified); err != nil {
 		return jwt.ErrTokenMalformed
 	}
-	// A signature can be written in several ways, so a session goes by the part that is signed.
-	digest := sha256.Sum256([]byte(id.token[:strings.LastIndexByte(id.token, '.')]))
-	id.session = hex.EncodeToString(digest[:])
+	id.session = sessionOf(id.token)
 	if a.store.Revoked(id.session) {
 		return errRevoked
 	}
-	if unverified.Issuer != issuerLocal && unverified.Issuer != issuerSSO {
+	if unverified.Issuer != IssuerLocal && unverified.Issuer != issuerSSO {
 		return a.verifyProviderToken(ctx, id, unverified.Issuer)
 	}
 	var c claims

@@ -13,11 +13,13 @@ import (
 
 func (a *API) sessionEndpoints() []endpoint {
 	signIn, signOut := raw(jsonType, a.signIn), raw(jsonType, a.signOut)
-	signIn.body, signIn.reply, signOut.reply = reflect.TypeFor[Credentials](), reflect.TypeFor[TokenReply](), reflect.TypeFor[TokenReply]()
+	signIn.body, signIn.reply, signOut.reply = reflect.TypeFor[Credentials](), reflect.TypeFor[Token](), reflect.TypeFor[Token]()
 	return []endpoint{
 		{http.MethodPost, "/api/v1/session", "Sign in with a local account.", auth.Public(), signIn},
 		{http.MethodDelete, "/api/v1/session", "Sign out, which revokes the session's token.", auth.Public(), signOut},
 		{http.MethodGet, "/api/v1/session/userinfo", "Say who the caller is, if anyone.", auth.Public(), typed(userInfo)},
+		{http.MethodGet, "/api/v1/session/sso", "Read the OIDC client that the command line signs in with.", auth.Public(), typed(cliClient)},
+		{http.MethodPost, "/api/v1/session/sso", "Trade an ID token of that client for a session, once.", auth.Public(), typedBody(redeem)},
 	}
 }
 
@@ -40,8 +42,8 @@ type Credentials struct {
 	Password string `json:"password"`
 }
 
-// TokenReply holds a new token.
-type TokenReply struct {
+// Token holds a token.
+type Token struct {
 	Token string `json:"token"`
 }
 
@@ -54,12 +56,21 @@ func (a *API) signIn(w http.ResponseWriter, r *http.Request, _ none) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, TokenReply{token})
+	return writeJSON(w, Token{token})
 }
 
 func (a *API) signOut(w http.ResponseWriter, r *http.Request, _ none) error {
 	a.sessions.End(w, r)
-	return writeJSON(w, TokenReply{})
+	return writeJSON(w, Token{})
+}
+
+func cliClient(ctx context.Context, _ none) (auth.CLIClient, error) {
+	return auth.From(ctx).CLIClient()
+}
+
+func redeem(ctx context.Context, _ none, body Token) (Token, error) {
+	session, err := auth.From(ctx).Redeem(ctx, body.Token)
+	return Token{session.Token}, err
 }
 
 // UserInfo says who a caller is.
@@ -112,13 +123,13 @@ func (t TokenRequest) span() (time.Duration, error) {
 	return time.Duration(t.ExpiresIn) * time.Second, nil
 }
 
-func issueToken(ctx context.Context, p accountPath, body TokenRequest) (TokenReply, error) {
+func issueToken(ctx context.Context, p accountPath, body TokenRequest) (Token, error) {
 	span, err := body.span()
 	if err != nil {
-		return TokenReply{}, err
+		return Token{}, err
 	}
 	token, err := auth.From(ctx).IssueToken(ctx, p.Account, body.ID, span)
-	return TokenReply{token}, err
+	return Token{token}, err
 }
 
 type tokenPath struct {
@@ -135,13 +146,13 @@ type rolePath struct {
 	Role    string `path:"role"`
 }
 
-func issueRoleToken(ctx context.Context, p rolePath, body TokenRequest) (TokenReply, error) {
+func issueRoleToken(ctx context.Context, p rolePath, body TokenRequest) (Token, error) {
 	span, err := body.span()
 	if err != nil {
-		return TokenReply{}, err
+		return Token{}, err
 	}
 	token, err := auth.From(ctx).IssueRoleToken(ctx, p.Project, p.Role, body.ID, span)
-	return TokenReply{token}, err
+	return Token{token}, err
 }
 
 type roleTokenPath struct {

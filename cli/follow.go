@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/web/rest"
+)
+
+// outage is how long a wait outlasts a server that is away, as during a restart.
+const outage = 2 * time.Minute
+
+var errTimeout = errors.New("timed out")
+
+// follower waits on apps for a command, under its --timeout and -o.
+type follower struct {
+	client  *client
+	cmd     *cobra.Command
+	seconds uint
+	output  *format
+}
+
+func (f *follower) addFlags(cmd *cobra.Command) {
+	f.cmd, f.output = cmd, formatFlag(cmd)
+	cmd.Flags().UintVar(&f.seconds, "timeout", 0, "give up after this many seconds; the server's work goes on")
+}
+
+// context starts the clock.
+func (f *follower) context() (context.Context, context.CancelFunc) {
+	if f.seconds == 0 {
+		return context.WithCancel(f.cmd.Context())
+	}
+	limit := time.Duration(min(f.seconds, 1<<30)) * time.Second
+	return context.WithTimeoutCause(f.cmd.Context(), limit, fmt.Errorf("%w after %s", errTimeout, limit))
+}
+
+// out is where progress goes. It stays out of the way of JSON.
+func (f *follower) out() io.Writer {
+	if f.output.structured() {
+		return f.cmd.ErrOrStderr()
+	}
+	return f.cmd.OutOrStdout()
+}
+
+// each runs wait for every app, whatever became of the others, and then prints it if -o asks.
+func (f *follower) each(names []appName, wait func(appName) error) error {
+	var failures []error
+	for _, name := range names {
+		failures = append(failures, wait(name))
+		if f.output.structured() {
+			if app, err := f.client.app(f.cmd.Context(), name); err == nil {
+				failures = append(failures, f.output.print(f.cmd.OutOrStdout(), app))
+			}
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// update is a state, or why there is none.
+type update struct {
+	state rest.State
+	err   error
+}
+
+// follow calls judge with each new state of an app, and again every second, until it is done or fails.
+func (f *follower) follow(ctx context.Context, name appName, judge func(rest.State, *progress) (done bool, err error)) error {
+	streamCtx, stop := context.WithCancel(f.cmd.Context())
+	defer stop()
+	updates := make(chan update)
+	go f.stream(streamCtx, name, updates)
+	display := newProgress(f.out(), name)
+	defer display.clear()
+	var (
+		last     *rest.State
+		lastSeen = time.Now()
+	)
+	// An app is looked at once even if those before it have used up the time.
+	expired, grace := ctx.Done(), time.Now().Add(2*time.Second)
+	for {
+		select {
+		case u := <-updates:
+			if u.err == nil {
+				last = &u.state
+				delete(display.said, "lost")
+			} else if last != nil {
+				lastSeen = time.Now()
+			}
+			if u.err != nil {
+				if last = nil; !passing(u.err) || time.Since(lastSeen) > outage {
+					return u.err
+				}
+				display.say("lost", yellow, "Lost the server; trying again.")
+			}
+		case <-time.After(time.Second):
+		case <-expired:
+			expired = nil
+		}
+		if last != nil {
+			if done, err := judge(*last, display); done || err != nil {
+				return err
+			}
+		}
+		if ctx.Err() != nil && (last != nil || time.Now().After(grace) || f.cmd.Context().Err() != nil) {
+			return gaveUp(context.Cause(ctx), name, last)
+		}
+	}
+}
+
+// passing reports whether a stream that broke with err may work when opened again.
+func passing(err error) bool {
+	exit, _ := errors.AsType[exitError](err)
+	status := statusOf(err)
+	return exit.code == exitServer && (status == 0 || status == http.StatusOK || status >= http.StatusInternalServerError)
+}
+
+// stream sends states and errors until ctx ends, and opens the stream again after each error.
+func (f *follower) stream(ctx context.Context, name appName, updates chan<- update) {
+	r := name.get("/state", nil)
+	r.path = strings.Replace(r.path, "/v1/", "/v1/stream/", 1)
+	send := func(u update) bool {
+		select {
+		case updates <- u:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	for {
+		err := read(ctx, f.client, r, func(state rest.State) bool { return send(update{state: state}) && !state.Gone })
+		if err == nil || ctx.Err() != nil || !send(update{err: err}) {
+			return
+		}
+		time.Sleep(time.Second)
+	}
+}
+
+// gaveUp ends a wait with what the app is still waiting for. state is nil if the server is away.
+func gaveUp(why error, name appName, state *rest.State) error {
+	if state == nil {
+		return exitError{exitServer, fmt.Errorf("%w, with no word of %s from the server", why, name)}
+	}
+	var text strings.Builder
+	printWhy(&text, name, *state)
+	return exitError{exitServer, fmt.Errorf("%w: %s", why, strings.TrimSpace(text.String()))}
+}
+
+// failure is the error for an operation that did not succeed, with its cause.
+func failure(name appName, op *model.Operation) error {
+	if op.Phase == api.Succeeded {
+		return nil
+	}
+	return exitError{exitFailed, errors.New(strings.TrimSpace(explain(name, &model.Wait{Reason: name.String() + ": " + outcome(op), Cause: op.Cause})))}
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/yaml"
+)
+
+// format is the -o flag.
+type format struct {
+	name    string
+	choices []string
+}
+
+// formatFlag adds -o, with json, yaml and the default "wide" beside the command's own formats.
+func formatFlag(cmd *cobra.Command, own ...string) *format {
+	f := &format{name: "wide", choices: append([]string{"wide", "json", "yaml"}, own...)}
+	cmd.Flags().VarP(f, "output", "o", "one of "+strings.Join(f.choices, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.choices, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	return f
+}
+
+func (f *format) Type() string   { return "format" }
+func (f *format) String() string { return f.name }
+
+func (f *format) Set(name string) error {
+	if !slices.Contains(f.choices, name) {
+		return fmt.Errorf("expected one of %s", strings.Join(f.choices, ", "))
+	}
+	f.name = name
+	return nil
+}
+
+// structured reports whether the output is for a program.
+func (f *format) structured() bool { return f.name == "json" || f.name == "yaml" }
+
+// print writes value as JSON or YAML.
+func (f *format) print(w io.Writer, value any) error {
+	if f.name == "yaml" {
+		data, err := yaml.Marshal(value)
+		if err == nil {
+			_, err = w.Write(data)
+		}
+		return err
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// inert drops control characters, so that text from a cluster or a repository cannot steer the terminal.
+func inert(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+// oneLine is inert text with single spaces for all white space.
+func oneLine(text string) string { return strings.Join(strings.Fields(inert(text)), " ") }
+
+// table lines up columns.
+type table struct{ writer *tabwriter.Writer }
+
+func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+func (t table) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = oneLine(cell)
+	}
+	fmt.Fprintln(t.writer, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+}
+
+// field writes a row of a label and a value, unless that is empty.
+func (t table) field(label, value string) {
+	if value != "" {
+		t.row(label+":", value)
+	}
+}
+
+func (t table) flush() error { return t.writer.Flush() }
+
+var commitHash = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+
+func shortRevisions(revisions []string) string {
+	short := slices.Clone(revisions)
+	for i, revision := range short {
+		if commitHash.MatchString(revision) {
+			short[i] = revision[:7]
+		}
+	}
+	return strings.Join(short, ", ")
+}
+
+func stamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+
+func span(d time.Duration) string {
+	if d < 10*time.Second {
+		return max(d, 0).Round(10 * time.Millisecond).String()
+	}
+	return duration.HumanDuration(d)
+}

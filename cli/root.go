@@ -1,0 +1,110 @@
+// Package cli is every command but serve. Those that talk to a server take the
+// common flags, variables and exit codes of the argocd command, so that a
+// script can switch by changing one word.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// The exit codes. Any other error exits with exitFailed.
+const (
+	exitFailed = 1
+	// exitUsage is for a command whose exit code 1 is an answer.
+	exitUsage = 2
+	// exitServer is a refused request, a server that cannot be reached, or a wait that ran out.
+	exitServer = 20
+)
+
+// exitError gives an error its exit code. With no error, the command has already said all there is to say.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return ""
+	}
+	return e.err.Error()
+}
+
+func (e exitError) Unwrap() error { return e.err }
+
+// Root returns the headway command.
+func Root(version string) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "headway",
+		Short:         "Headway keeps Kubernetes clusters equal to git, and says why when it cannot",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	c := &client{}
+	for _, cmd := range []*cobra.Command{
+		loginCommand(c), logoutCommand(c), appCommand(c), accountCommand(c), projectCommand(c), adoptCommand(c), releaseCommand(c),
+	} {
+		c.options.addFlags(cmd.PersistentFlags())
+		root.AddCommand(cmd)
+	}
+	root.AddCommand(versionCommand(version), backupCommand(), restoreCommand())
+	return root
+}
+
+// Execute runs the command line, and returns the exit code.
+func Execute(ctx context.Context, root *cobra.Command) int {
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if text := err.Error(); text != "" {
+		fmt.Fprintln(root.ErrOrStderr(), "headway:", inert(text))
+	}
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	if cmd.Name() == "diff" {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// group makes a command that only holds others. By itself cobra would answer an unknown one with help and success.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func versionCommand(version string) *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "headway %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
+}
+
+// FlagsFromEnvironment sets each flag that was not given from its variable: --data-dir from HEADWAY_DATA_DIR.
+func FlagsFromEnvironment(flags *pflag.FlagSet) error {
+	var failures []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "HEADWAY_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !flag.Changed {
+			if err := flags.Set(flag.Name, value); err != nil {
+				failures = append(failures, fmt.Errorf("%s: %w", name, err))
+			}
+		}
+	})
+	return errors.Join(failures...)
+}

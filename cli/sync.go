@@ -1,0 +1,249 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+	"headway/web/rest"
+)
+
+// syncFlags are those of `app sync` that do not go into the request as they are.
+type syncFlags struct {
+	request              rest.SyncRequest
+	positions            []int64
+	resources, recreate  []string
+	strategy             string
+	force, replace, fire bool
+	retry                api.Retry
+	backoff              api.Backoff
+}
+
+func syncCommand(c *client) *cobra.Command {
+	var s syncFlags
+	f := &follower{client: c}
+	cmd := manyApps(c, "sync", "Sync apps, and show the steps until the operation ends", func(cmd *cobra.Command, names []appName) error {
+		if err := s.complete(); err != nil {
+			return err
+		}
+		ctx, cancel := f.context()
+		defer cancel()
+		// All begin before any is followed, so that they run side by side.
+		ids, refusals := map[appName]string{}, map[appName]error{}
+		for _, name := range names {
+			ids[name], refusals[name] = s.begin(ctx, c, name)
+		}
+		return f.each(names, func(name appName) error {
+			switch {
+			case refusals[name] != nil:
+				return fmt.Errorf("%s: %w", name, refusals[name])
+			case s.fire:
+				fmt.Fprintf(f.out(), "The sync of %s has begun.\n", name)
+				return nil
+			}
+			if err := f.awaitOperation(ctx, name, ids[name]); err != nil || s.request.DryRun || len(s.resources) > 0 {
+				return err
+			}
+			return leftOver(cmd.Context(), c, name)
+		})
+	})
+	f.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&s.request.Revision, "revision", "", "sync to this revision in place of the app's target")
+	flags.StringArrayVar(&s.request.Revisions, "revisions", nil, "a revision for each of --source-positions")
+	flags.Int64SliceVar(&s.positions, "source-positions", nil, "the sources that --revisions are for, counted from 1")
+	flags.BoolVar(&s.request.Prune, "prune", false, "delete objects that are no longer in git")
+	flags.BoolVar(&s.request.DryRun, "dry-run", false, "check the plan, and change nothing")
+	flags.StringArrayVar(&s.resources, "resource", nil, "sync only this object, as GROUP:KIND:NAME or GROUP:KIND:NAMESPACE/NAME")
+	flags.StringVar(&s.strategy, "strategy", "hook", "hook, or apply to run no hooks")
+	flags.BoolVar(&s.force, "force", false, "delete and create an object whose update is refused")
+	flags.BoolVar(&s.replace, "replace", false, "replace objects in place of applying them")
+	flags.StringArrayVar(&s.recreate, "recreate", nil, "delete and create this object, as GROUP:KIND:NAMESPACE/NAME")
+	flags.BoolVar(&s.request.Anyway, "anyway", false, "check each object at its wave, not beforehand, and do not wait for other apps")
+	flags.Int64Var(&s.retry.Limit, "retry-limit", 0, "how often to try again after a passing failure (default the app's policy)")
+	flags.StringVar(&s.backoff.Duration, "retry-backoff-duration", "", "pause before the first retry, such as 5s")
+	flags.StringVar(&s.backoff.MaxDuration, "retry-backoff-max-duration", "", "longest pause between retries")
+	s.backoff.Factor = flags.Int64("retry-backoff-factor", 2, "what each pause is multiplied by")
+	flags.BoolVar(&s.fire, "async", false, "do not wait for the operation")
+	return cmd
+}
+
+// complete puts the flags into the request.
+func (s *syncFlags) complete() error {
+	switch force := (&api.SyncForce{Force: s.force}); {
+	case s.strategy == "apply":
+		s.request.Strategy = &api.SyncStrategy{Apply: force}
+	case s.strategy != "hook":
+		return fmt.Errorf("--strategy must be hook or apply, not %q", s.strategy)
+	case s.force:
+		s.request.Strategy = &api.SyncStrategy{Hook: force}
+	}
+	for _, position := range s.positions {
+		s.request.SourcePositions = append(s.request.SourcePositions, rest.Integer(position))
+	}
+	if s.retry.Limit != 0 {
+		s.retry.Backoff, s.request.RetryStrategy = &s.backoff, &s.retry
+	}
+	for _, text := range s.resources {
+		ref, err := parseResource(text)
+		if err != nil {
+			return fmt.Errorf("--resource: %w", err)
+		}
+		s.request.Resources = append(s.request.Resources, api.SyncResource{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
+	}
+	return nil
+}
+
+func (s *syncFlags) begin(ctx context.Context, c *client, name appName) (operation string, err error) {
+	body := s.request
+	if s.replace || len(s.recreate) > 0 {
+		app, err := c.app(ctx, name)
+		if err != nil {
+			return "", err
+		}
+		// Options in a request replace the app's, which are still wanted.
+		if s.replace {
+			body.SyncOptions = &rest.SyncOptions{Items: append(app.Spec.Policy().SyncOptions, "Replace=true")}
+		}
+		for _, text := range s.recreate {
+			ref, err := resolveResource(app, text)
+			if err != nil {
+				return "", fmt.Errorf("--recreate: %w", err)
+			}
+			body.Recreate = append(body.Recreate, ref)
+		}
+	}
+	return c.begin(ctx, name.request(http.MethodPost, "/sync", nil, body))
+}
+
+// resolveResource reads an object's name, and fills in a namespace that was left out from the app's objects.
+func resolveResource(app *api.Application, text string) (model.Ref, error) {
+	ref, err := parseResource(text)
+	if err != nil || ref.Namespace != "" {
+		return ref, err
+	}
+	fitting := slices.DeleteFunc(slices.Clone(app.Status.Resources), func(r api.ResourceStatus) bool { return !ref.Is(r.Group, r.Kind) || r.Name != ref.Name })
+	if len(fitting) > 1 {
+		return ref, fmt.Errorf("%s is in several namespaces: write GROUP:KIND:NAMESPACE/NAME", ref)
+	}
+	if len(fitting) == 1 {
+		ref.Namespace = fitting[0].Namespace
+	}
+	return ref, nil
+}
+
+// begin sends a request that starts an operation, and returns that one's ID.
+func (c *client) begin(ctx context.Context, r request) (string, error) {
+	resp, err := c.open(ctx, r)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	id := resp.Header.Get(rest.OperationHeader)
+	if id == "" {
+		return "", exitError{exitServer, fmt.Errorf("the answer of %s names no operation; is that Headway's address?", c.address)}
+	}
+	return id, nil
+}
+
+// awaitOperation follows one operation to its end, even if another has begun since.
+func (f *follower) awaitOperation(ctx context.Context, name appName, id string) error {
+	known := time.Now()
+	return f.follow(ctx, name, func(state rest.State, display *progress) (bool, error) {
+		op := state.Operation
+		if op == nil || op.ID != id {
+			op, _ = call[*model.Operation](ctx, f.client, request{method: http.MethodGet, path: "/api/v1/operations/" + url.PathEscape(id)}) // It may not have begun.
+		}
+		if op != nil && !state.Gone || state.Requested && !state.Operation.Running() {
+			known = time.Now()
+		}
+		if time.Since(known) > 15*time.Second {
+			return true, exitError{exitFailed, fmt.Errorf("the operation on %s was withdrawn, or its result is lost; see headway app history %[1]s", name)}
+		}
+		display.show(state, op)
+		if op == nil || op.Running() {
+			return false, nil
+		}
+		if op.Phase == api.Succeeded {
+			display.say("outcome", green, outcome(op))
+		}
+		return true, failure(name, op)
+	})
+}
+
+// leftOver fails if the last sync passed over objects that keep the app OutOfSync until they are pruned.
+func leftOver(ctx context.Context, c *client, name appName) error {
+	app, err := c.app(ctx, name)
+	if err != nil {
+		return err
+	}
+	state, count := app.Status.OperationState, 0
+	if state == nil || state.SyncResult == nil || app.Status.Sync.Status == api.Synced {
+		return nil
+	}
+	for _, result := range state.SyncResult.Resources {
+		if result.Status == api.ResultPruneSkipped {
+			count++
+		}
+	}
+	if count > 0 {
+		return exitError{exitFailed, fmt.Errorf("%s: %d resources require pruning; --prune deletes those that are not protected", name, count)}
+	}
+	return nil
+}
+
+func rollbackCommand(c *client) *cobra.Command {
+	var body rest.RollbackRequest
+	f := &follower{client: c}
+	cmd := oneApp(c, "rollback APP [ID]", "Go back to an entry of the history, by default the one before the present", func(cmd *cobra.Command, name appName) error {
+		ctx, cancel := f.context()
+		defer cancel()
+		entry, err := rollbackTarget(ctx, c, name, cmd.Flags().Args()[1:])
+		if err != nil {
+			return err
+		}
+		body.ID = new(rest.Integer(entry))
+		id, err := c.begin(ctx, name.request(http.MethodPost, "/rollback", nil, body))
+		if err != nil {
+			return err
+		}
+		return f.each([]appName{name}, func(appName) error { return f.awaitOperation(ctx, name, id) })
+	})
+	cmd.Args = cobra.RangeArgs(1, 2)
+	f.addFlags(cmd)
+	cmd.Flags().BoolVar(&body.Prune, "prune", false, "delete objects that the old revision does not have")
+	return cmd
+}
+
+func rollbackTarget(ctx context.Context, c *client, name appName, args []string) (int64, error) {
+	if len(args) > 0 {
+		id, err := strconv.ParseInt(args[0], 10, 64)
+		if err != nil {
+			return 0, fmt.Errorf("%q is not the ID of an entry of headway app history %s", args[0], name)
+		}
+		return id, nil
+	}
+	app, err := c.app(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	// A sync that failed has no entry, so after one the newest entry is what came before.
+	history, back := app.Status.History, 2
+	if state := app.Status.OperationState; state != nil && (state.Phase == api.Failed || state.Phase == api.Error) &&
+		state.Operation.Sync != nil && !state.Operation.Sync.DryRun {
+		back = 1
+	}
+	if len(history) < back {
+		return 0, errors.New("the app has no earlier successful sync to go back to")
+	}
+	return history[len(history)-back].ID, nil
+}
