@@ -148,9 +148,6 @@ func (s *search) finalizers(ctx context.Context, obj *unstructured.Unstructured,
 		c := cause(codeFinalizer, "is deleting its own resources (finalizer %s)", names[0])
 		return advise(c, "Open the app %s to see what it waits for.", ref.Name)
 	}
-	if len(obj.GetManagedFields()) == 0 { // Lists leave them out.
-		obj = cmp.Or(s.find(ctx, ref), obj)
-	}
 	c, remover := cause(codeFinalizer, "is held by the finalizer %s", names[0]), remover(obj, names[0])
 	if remover != "" {
 		c.Summary += ", which " + remover + " should remove"

@@ -61,7 +61,8 @@ func TestTheObjectThatHoldsANamespaceIsNamed(t *testing.T) {
 	s.Apply(object("v1", "ConfigMap", "name: kept", ""))
 	s.hold("kept")
 	s.Delete("Namespace/" + s.Namespace)
-	s.awaitDeletion("Namespace/"+s.Namespace, expected{code: "Finalizer", says: "Namespace … > ConfigMap kept > " + heldByBackup, evidence: "configmaps"})
+	// Kubernetes drops managedFields as it empties a namespace, so who added the finalizer cannot be told.
+	s.awaitDeletion("Namespace/"+s.Namespace, expected{code: "Finalizer", says: "Namespace … > ConfigMap kept > is held by the finalizer example.com/backup", evidence: "configmaps"})
 	s.expectHolders("Namespace/"+s.Namespace, "ConfigMap kept[example.com/backup]")
 }
 
