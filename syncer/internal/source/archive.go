@@ -1,0 +1,200 @@
+package source
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+const deepestPath = 100
+
+// scratch keeps downloads out of memory, in files that have no name and so go when they are let go.
+type scratch struct {
+	dir    string
+	limits Limits
+}
+
+func createTemp(dir string) (*os.File, error) {
+	dir = filepath.Join(dir, "tmp")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return os.CreateTemp(dir, "")
+}
+
+// archive is the files of a chart, an artifact or a URL, end to end in one scratch file. An ID is a SHA-256.
+type archive struct {
+	data    *os.File
+	size    int64
+	files   map[string]extent
+	folders map[string]*Listing
+}
+
+func (s scratch) newArchive() (*archive, error) {
+	file, err := createTemp(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	return &archive{data: file, files: map[string]extent{}, folders: map[string]*Listing{}}, os.Remove(file.Name())
+}
+
+func (a *archive) add(content io.Reader) (id string, err error) {
+	sum := sha256.New()
+	n, err := io.Copy(io.MultiWriter(a.data, sum), content)
+	id = string(sum.Sum(nil))
+	a.files[id] = extent{offset: a.size, size: n}
+	a.size += n
+	return id, err
+}
+
+func (a *archive) retired() bool { return false }
+
+func (a *archive) folder(id string) (*Listing, error) { return a.folders[id], nil }
+
+func (a *archive) open(id string) *io.SectionReader {
+	return io.NewSectionReader(a.data, a.files[id].offset, a.files[id].size)
+}
+
+func (a *archive) file(id string, most int64) ([]byte, error) {
+	if a.files[id].size > most {
+		return nil, errTooLarge
+	}
+	data := make([]byte, a.files[id].size)
+	_, err := io.ReadFull(a.open(id), data)
+	return data, err
+}
+
+// draft is a folder that is still being filled.
+type draft struct {
+	files   map[string]Entry
+	folders map[string]*draft
+}
+
+func newDraft() *draft { return &draft{files: map[string]Entry{}, folders: map[string]*draft{}} }
+
+// reach returns the folder at dir, and how many folders it made on the way.
+func (d *draft) reach(dir string) (folder *draft, made int64) {
+	for name := range strings.SplitSeq(dir, "/") {
+		if name == "." {
+			continue
+		}
+		if d.folders[name] == nil {
+			d.folders[name] = newDraft()
+			made++
+		}
+		d = d.folders[name]
+	}
+	return d, made
+}
+
+// seal turns a draft into listings, and returns the ID of the top one.
+func (a *archive) seal(d *draft) string {
+	var entries []Entry
+	for name, folder := range d.folders {
+		entries = append(entries, Entry{Name: name, Kind: Folder, id: a.seal(folder)})
+	}
+	for name, entry := range d.files {
+		if d.folders[name] == nil {
+			entries = append(entries, entry)
+		}
+	}
+	listing := newListing(entries)
+	content := []byte(listing.Digest)
+	for _, entry := range entries {
+		content = append(content, entry.id...)
+	}
+	sum := sha256.Sum256(content)
+	a.folders[string(sum[:])] = listing
+	return string(sum[:])
+}
+
+// unpack reads a tar, plain or gzipped, to its end. A chart's own top folder is left out, as Helm does.
+func (s scratch) unpack(packed io.Reader, isChart bool) (*Tree, error) {
+	buffered := bufio.NewReader(packed)
+	plain := io.Reader(buffered)
+	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
+		var err error
+		if plain, err = gzip.NewReader(buffered); err != nil {
+			return nil, fmt.Errorf("it is not a valid archive: %w", err)
+		}
+	}
+	a, err := s.newArchive()
+	if err != nil {
+		return nil, err
+	}
+	top := newDraft()
+	err = s.fill(a, top, tar.NewReader(&cappedReader{plain, s.limits.UnpackedBytes, s.limits.errUnpacked()}), isChart)
+	if err == nil {
+		// Whoever checks a digest needs every byte.
+		_, err = io.Copy(io.Discard, buffered)
+	}
+	if err != nil {
+		_ = a.data.Close()
+		return nil, err
+	}
+	return &Tree{objects: a, root: a.seal(top)}, nil
+}
+
+func (s scratch) fill(a *archive, top *draft, r *tar.Reader, isChart bool) error {
+	for count := int64(0); count <= s.limits.Files; count++ {
+		header, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if _, tooLarge := errors.AsType[*limitError](err); err != nil && !tooLarge {
+			err = fmt.Errorf("it is not a valid archive: %w", err)
+		}
+		if err != nil {
+			return err
+		}
+		// A sparse file is larger than what is read for it.
+		if header.Size > s.limits.UnpackedBytes-a.size {
+			return s.limits.errUnpacked()
+		}
+		made, err := a.addEntry(top, header, r, isChart)
+		if err != nil {
+			return err
+		}
+		count += made
+	}
+	return s.limits.errFiles()
+}
+
+// addEntry returns how many folders it had to make that the archive does not list.
+func (a *archive) addEntry(top *draft, header *tar.Header, content io.Reader, isChart bool) (made int64, err error) {
+	name := path.Clean(strings.ReplaceAll(header.Name, `\`, "/"))
+	if !fs.ValidPath(name) || strings.Count(name, "/") > deepestPath {
+		return 0, fmt.Errorf("the entry %q leads outside the archive, or is more than %d folders deep", cut(header.Name), deepestPath)
+	}
+	if isChart {
+		_, name, _ = strings.Cut(name, "/")
+	}
+	entry := Entry{Name: path.Base(name), Kind: File}
+	switch {
+	case name == "" || name == ".":
+		return 0, nil
+	case header.Typeflag == tar.TypeDir:
+		_, made = top.reach(name)
+		return max(made-1, 0), nil
+	case header.Typeflag == tar.TypeSymlink:
+		entry.Kind, content = Link, strings.NewReader(header.Linkname)
+	case header.Typeflag == tar.TypeLink:
+		return 0, fmt.Errorf("the entry %q is a hard link, which is not supported", cut(header.Name))
+	case header.Typeflag != tar.TypeReg:
+		return 0, nil
+	}
+	folder, made := top.reach(path.Dir(name))
+	entry.id, err = a.add(content)
+	folder.files[entry.Name] = entry
+	return made, err
+}

@@ -1,0 +1,263 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+)
+
+// client speaks HTTP for one repository. Credentials, a client certificate and "insecure" apply to its own host and port only.
+type client struct {
+	at    *remote
+	certs map[string][]byte
+	app   gitHubApp
+
+	mu         sync.Mutex
+	transports map[string]*http.Transport
+}
+
+func newClient(at *remote, certs map[string][]byte) *client {
+	return &client{at: at, certs: certs, transports: map[string]*http.Transport{}}
+}
+
+func (c *client) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, transport := range c.transports {
+		transport.CloseIdleConnections()
+	}
+}
+
+// sameOrigin counts the usual step up from port 80 to port 443 as staying.
+func sameOrigin(from, to *url.URL) bool {
+	if from.Scheme == "http" && to.Scheme == "https" && from.Port() == "" && to.Port() == "" {
+		return from.Hostname() == to.Hostname()
+	}
+	return from.Scheme == to.Scheme && hostPort(from) == hostPort(to)
+}
+
+func (c *client) http() *http.Client {
+	return &http.Client{Transport: c, CheckRedirect: func(req *http.Request, via []*http.Request) error {
+		if len(via) >= 10 {
+			return errors.New("it redirects more than 10 times")
+		}
+		if via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https" {
+			return errors.New("it redirects from https to plain http")
+		}
+		// The standard library would send them to another port, or to a subdomain.
+		if !sameOrigin(via[0].URL, req.URL) {
+			req.Header.Del("Authorization")
+		}
+		return nil
+	}}
+}
+
+// RoundTrip counts the answer against the limits of the call.
+func (c *client) RoundTrip(req *http.Request) (*http.Response, error) {
+	transport, err := c.transport(req.URL)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return nil, connectionError(err)
+	}
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{watched(req.Context(), resp.Body), resp.Body}
+	return resp, nil
+}
+
+// connectionError leaves out the local port, which would make each try look like a new fault.
+func connectionError(err error) error {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("%w; add the host's CA to argocd-tls-certs-cm", err)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		if op.Op == "remote error" {
+			return err // It answered, and refused the client certificate or its absence.
+		}
+		err = op.Err
+	}
+	if errors.Is(err, io.EOF) {
+		err = errors.New("it closed the connection without an answer")
+	}
+	return unreachableError{err}
+}
+
+func (c *client) transport(to *url.URL) (*http.Transport, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	origin := to.Scheme + "://" + hostPort(to)
+	if transport := c.transports[origin]; transport != nil {
+		return transport, nil
+	}
+	config, err := c.tlsConfig(to)
+	if err != nil {
+		return nil, err
+	}
+	proxy := c.at.proxy()
+	c.transports[origin] = &http.Transport{
+		Proxy:               func(req *http.Request) (*url.URL, error) { return proxy(req.URL) },
+		DialContext:         dialer().DialContext,
+		TLSClientConfig:     config,
+		TLSHandshakeTimeout: time.Minute,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: 10 * time.Second},
+		IdleConnTimeout:     30 * time.Second,
+	}
+	return c.transports[origin], nil
+}
+
+func (at *remote) proxy() func(*url.URL) (*url.URL, error) {
+	if at.config.Proxy == "" {
+		return httpproxy.FromEnvironment().ProxyFunc()
+	}
+	return (&httpproxy.Config{HTTPProxy: at.config.Proxy, HTTPSProxy: at.config.Proxy, NoProxy: at.config.NoProxy}).ProxyFunc()
+}
+
+func dialer() *net.Dialer {
+	return &net.Dialer{Timeout: time.Minute, Control: func(_, address string, _ syscall.RawConn) error {
+		// Clouds hand out the machine's own credentials there, and a URL in git must not be able to read them.
+		if to, err := netip.ParseAddrPort(address); err == nil && to.Addr().Unmap().IsLinkLocalUnicast() {
+			return errors.New("link-local addresses are refused")
+		}
+		return nil
+	}}
+}
+
+func (c *client) tlsConfig(to *url.URL) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if pem := c.certs[to.Hostname()]; pem != nil {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		if !roots.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("the key %s of argocd-tls-certs-cm holds no PEM certificate", to.Hostname())
+		}
+		config.RootCAs = roots
+	}
+	if !sameOrigin(c.at.url, to) {
+		return config, nil
+	}
+	repo := c.at.config
+	config.InsecureSkipVerify = repo.Insecure
+	if repo.TLSClientCertData != "" {
+		pair, err := tls.X509KeyPair([]byte(repo.TLSClientCertData), []byte(repo.TLSClientCertKey))
+		if err != nil {
+			return nil, fmt.Errorf("tlsClientCertData and tlsClientCertKey cannot be used: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func (c *client) signIn(req *http.Request) error {
+	switch repo := c.at.config; {
+	case repo.GitHubAppPrivateKey != "":
+		token, err := c.app.token(req.Context(), c)
+		if err != nil {
+			return fmt.Errorf("sign in as GitHub App %d: %w", repo.GitHubAppID, err)
+		}
+		req.SetBasicAuth("x-access-token", token)
+	case repo.BearerToken != "":
+		req.Header.Set("Authorization", "Bearer "+repo.BearerToken)
+	case repo.Username != "" || repo.Password != "":
+		req.SetBasicAuth(cmp.Or(repo.Username, "x-access-token"), repo.Password)
+	}
+	return nil
+}
+
+// request is a call to the repository.
+type request struct {
+	url    *url.URL
+	header http.Header
+	// body makes it a POST.
+	body io.Reader
+	// anywhere sends the credentials even if url is on another host.
+	anywhere bool
+}
+
+// send returns only answers of 2xx and 304.
+func (c *client) send(ctx context.Context, r request) (*http.Response, error) {
+	method := http.MethodGet
+	if r.body != nil {
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(ctx, method, r.url.String(), r.body)
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	if r.header != nil {
+		req.Header = r.header
+	}
+	if r.anywhere || sameOrigin(c.at.url, r.url) {
+		if err := c.signIn(req); err != nil {
+			return nil, err
+		}
+	}
+	resp, err := c.http().Do(req)
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	if resp.StatusCode/100 == 2 || resp.StatusCode == http.StatusNotModified {
+		return resp, nil
+	}
+	_ = resp.Body.Close()
+	if resp.StatusCode == http.StatusUnauthorized {
+		c.app.forget()
+	}
+	return nil, errStatus(resp.StatusCode, resp.Request.Header.Get("Authorization") != "")
+}
+
+// withoutURL drops the URL that net/http adds, whose query may be a token.
+func withoutURL(err error) error {
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		return wrapper.Err
+	}
+	return err
+}
+
+// statusError never quotes the body of the answer, which could echo a credential or be any page that Headway can reach.
+type statusError struct {
+	code     int
+	signedIn bool
+}
+
+func errStatus(code int, signedIn bool) error {
+	err := statusError{code, signedIn}
+	switch code {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return unreachableError{err}
+	}
+	return err
+}
+
+func (e statusError) Error() string {
+	answer := fmt.Sprintf("it answered %d %s", e.code, http.StatusText(e.code))
+	refused := e.code == http.StatusUnauthorized || e.code == http.StatusForbidden
+	switch {
+	case refused && e.signedIn:
+		return answer + ": authentication failed; check the credentials in its Secret"
+	case refused:
+		return answer + ": authentication is required; add a repository Secret with credentials"
+	case e.code == http.StatusNotFound:
+		return answer + "; check the URL, and that the credentials may read it"
+	}
+	return answer
+}

@@ -1,0 +1,81 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// gitHubApp trades an app's key for the token of an installation, and keeps that until shortly before it expires.
+type gitHubApp struct {
+	current atomic.Pointer[installationToken]
+}
+
+type installationToken struct {
+	Token     string    `json:"token"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+func (a *gitHubApp) forget() { a.current.Store(nil) }
+
+func (a *gitHubApp) token(ctx context.Context, c *client) (string, error) {
+	if t := a.current.Load(); t != nil && time.Until(t.ExpiresAt) > time.Minute {
+		return t.Token, nil
+	}
+	installation := struct {
+		ID int64 `json:"id"`
+	}{c.at.config.GitHubAppInstallationID}
+	if installation.ID == 0 {
+		repo := strings.TrimSuffix(strings.Trim(c.at.url.Path, "/"), ".git")
+		if err := askGitHub(ctx, c, http.MethodGet, "/repos/"+repo+"/installation", &installation); err != nil {
+			return "", fmt.Errorf("find its installation: %w", err)
+		}
+	}
+	t := &installationToken{}
+	if err := askGitHub(ctx, c, http.MethodPost, fmt.Sprintf("/app/installations/%d/access_tokens", installation.ID), t); err != nil {
+		return "", err
+	}
+	a.current.Store(t)
+	return t.Token, nil
+}
+
+func askGitHub[T any](ctx context.Context, c *client, method, path string, answer *T) error {
+	repo := c.at.config
+	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(repo.GitHubAppPrivateKey))
+	if err != nil {
+		return errors.New("githubAppPrivateKey is not an RSA key in PEM form")
+	}
+	// GitHub refuses a time in its future, so allow for clocks that differ.
+	proof, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
+		Issuer:    strconv.FormatInt(repo.GitHubAppID, 10),
+		IssuedAt:  jwt.NewNumericDate(time.Now().Add(-time.Minute)),
+		ExpiresAt: jwt.NewNumericDate(time.Now().Add(5 * time.Minute)),
+	}).SignedString(key)
+	if err != nil {
+		return err
+	}
+	base := cmp.Or(strings.TrimRight(repo.GitHubAppEnterpriseBaseURL, "/"), "https://api.github.com")
+	req, err := http.NewRequestWithContext(ctx, method, base+path, nil)
+	if err != nil {
+		return withoutURL(err)
+	}
+	req.Header = http.Header{"Authorization": {"Bearer " + proof}, "Accept": {"application/vnd.github+json"}}
+	resp, err := c.http().Do(req)
+	if err != nil {
+		return withoutURL(err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode/100 != 2 {
+		return errStatus(resp.StatusCode, true)
+	}
+	return json.NewDecoder(resp.Body).Decode(answer)
+}

@@ -1,0 +1,102 @@
+package source
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+)
+
+const (
+	branchRefs = "refs/heads/"
+	tagRefs    = "refs/tags/"
+)
+
+// ref is what a name points at. The tip differs from the commit for an annotated tag.
+type ref struct{ tip, commit plumbing.Hash }
+
+// refs is what a git server advertised at one time.
+type refs struct {
+	byName       map[string]ref
+	capabilities *capability.List
+
+	mu       sync.Mutex
+	resolved map[[2]string]ref
+}
+
+func newRefs(advertised *packp.AdvRefs) *refs {
+	r := &refs{byName: map[string]ref{}, capabilities: advertised.Capabilities, resolved: map[[2]string]ref{}}
+	for name, tip := range advertised.References {
+		commit, peeled := advertised.Peeled[name]
+		if !peeled {
+			commit = tip
+		}
+		r.byName[name] = ref{tip, commit}
+	}
+	if advertised.Head != nil {
+		r.byName["HEAD"] = ref{*advertised.Head, *advertised.Head}
+	}
+	return r
+}
+
+func (r *refs) resolve(revision, tagPrefix string) (ref, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := [2]string{revision, tagPrefix}
+	found, known := r.resolved[key]
+	if !known {
+		found = r.lookUp(revision, tagPrefix)
+		r.resolved[key] = found
+	}
+	return found, found != ref{}
+}
+
+func (r *refs) lookUp(revision, tagPrefix string) ref {
+	if revision == "" || revision == "HEAD" {
+		return r.byName["HEAD"]
+	}
+	if versions := strings.TrimPrefix(revision, tagPrefix); isRange(versions) {
+		var tags []string
+		for name := range r.byName {
+			if tag, ok := strings.CutPrefix(name, tagRefs+tagPrefix); ok {
+				tags = append(tags, tag)
+			}
+		}
+		if tag, ok := highest(tags, versions); ok {
+			return r.byName[tagRefs+tagPrefix+tag]
+		}
+	}
+	for _, name := range []string{branchRefs + revision, tagRefs + revision, revision, tagRefs + tagPrefix + revision} {
+		if found, ok := r.byName[name]; ok {
+			return found
+		}
+	}
+	return ref{}
+}
+
+// tipWith returns a ref whose commit begins with prefix, or none.
+func (r *refs) tipWith(prefix string) ref {
+	for _, found := range r.byName {
+		if strings.HasPrefix(found.commit.String(), prefix) {
+			return found
+		}
+	}
+	return ref{}
+}
+
+// tips returns what the branches and tags point at, sorted.
+func (r *refs) tips() []plumbing.Hash {
+	unique := map[plumbing.Hash]bool{}
+	for name, found := range r.byName {
+		if strings.HasPrefix(name, branchRefs) || strings.HasPrefix(name, tagRefs) {
+			unique[found.tip] = true
+		}
+	}
+	tips := slices.Collect(maps.Keys(unique))
+	plumbing.HashesSort(tips)
+	return tips
+}

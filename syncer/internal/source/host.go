@@ -1,0 +1,184 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"headway/syncer/model"
+)
+
+const (
+	callsPerHost = 8
+	longestCall  = 10 * time.Minute
+	// A host is tried more often than each of its repositories, so one that hangs alone cannot keep the others from a try.
+	longestHostPause = 4 * time.Second
+)
+
+// host is the bulkhead around one host and port.
+type host struct {
+	name  string
+	log   *slog.Logger
+	slots chan struct{}
+
+	mu       sync.Mutex
+	fault    error
+	failures int
+	next     time.Time
+	probing  bool
+	answered time.Time
+}
+
+func newHost(name string, log *slog.Logger) *host {
+	return &host{name: name, log: log, slots: make(chan struct{}, callsPerHost)}
+}
+
+// unreachableError is a failure of the host as a whole, unlike a refusal by one repository on it.
+type unreachableError struct{ error }
+
+func (e unreachableError) Unwrap() error { return e.error }
+
+func isUnreachable(err error) bool {
+	_, ok := errors.AsType[unreachableError](err)
+	return ok
+}
+
+// admit returns the fault of a host that is down, unless it is time for one call to try it.
+func (h *host) admit() (probe bool, fault error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.fault == nil {
+		return false, nil
+	}
+	if h.probing || time.Now().Before(h.next) {
+		return false, h.fault
+	}
+	h.probing = true
+	return true, nil
+}
+
+// call runs work in one of the host's slots. Unless insistent, it does not try a host that is known to be down.
+func (h *host) call(ctx context.Context, insistent bool, work func() error) (tried bool, err error) {
+	select {
+	case h.slots <- struct{}{}:
+		defer func() { <-h.slots }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	probe, fault := h.admit()
+	if fault != nil && !insistent {
+		return false, fault
+	}
+	began := time.Now()
+	err = work()
+	if ctx.Err() != nil {
+		return true, ctx.Err()
+	}
+	return true, h.record(began, probe, err)
+}
+
+func (h *host) record(began time.Time, probe bool, err error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.probing = h.probing && !probe
+	if !isUnreachable(err) {
+		if h.fault != nil {
+			h.log.Info("repository host answers again", "host", h.name)
+		}
+		h.fault, h.failures, h.answered = nil, 0, time.Now()
+		return err
+	}
+	fault := &model.Fault{Subject: "repository host " + h.name, Err: err}
+	if h.answered.After(began) {
+		return fault // It has answered another call since, so it is not down.
+	}
+	if h.fault == nil {
+		h.log.Warn("repository host is unreachable", "host", h.name, "error", err)
+	}
+	if h.fault == nil || probe {
+		h.failures++
+		h.next = time.Now().Add(backOff(h.failures, longestHostPause))
+	}
+	h.fault = fault
+	return fault
+}
+
+// state says whether the host has answered since a given time, and gives its fault.
+func (h *host) state(since time.Time) (answered bool, fault error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.answered.After(since), h.fault
+}
+
+// backOff doubles from one second up to longest, and takes off up to a third at random.
+func backOff(failures int, longest time.Duration) time.Duration {
+	pause := min(time.Second<<min(max(failures, 1)-1, 16), longest)
+	return pause - jitter(pause/3)
+}
+
+func jitter(most time.Duration) time.Duration {
+	return rand.N(max(most, 0) + 1) //nolint:gosec // Spreading load needs no secrecy.
+}
+
+// meter watches one call: it ends it when the host falls silent or sends too much, and remembers a broken connection.
+// Libraries between the connection and the caller often lose the type of such errors, so they are kept here.
+type meter struct {
+	limits  Limits
+	silence *time.Timer
+	cancel  context.CancelCauseFunc
+	bytes   atomic.Int64
+}
+
+type meterKey struct{}
+
+// metered runs work under the limits on size and time.
+func metered(ctx context.Context, limits Limits, work func(context.Context) error) error {
+	ctx, end := context.WithTimeoutCause(ctx, longestCall, fmt.Errorf("the download took more than %s", longestCall))
+	defer end()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	m := &meter{limits: limits, cancel: cancel}
+	m.silence = time.AfterFunc(limits.Silence, func() {
+		cancel(unreachableError{fmt.Errorf("timed out, with no answer for %s", limits.Silence)})
+	})
+	defer m.silence.Stop()
+	err := work(context.WithValue(ctx, meterKey{}, m))
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// watched counts what is read from r against the call that ctx belongs to.
+func watched(ctx context.Context, r io.Reader) io.Reader {
+	m, ok := ctx.Value(meterKey{}).(*meter)
+	if !ok {
+		return r
+	}
+	m.silence.Reset(m.limits.Silence)
+	return &meteredReader{r, m}
+}
+
+type meteredReader struct {
+	io.Reader
+	*meter
+}
+
+func (r *meteredReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.silence.Reset(r.limits.Silence)
+	if r.bytes.Add(int64(n)) > r.limits.DownloadBytes {
+		r.cancel(r.limits.errDownload())
+		return 0, r.limits.errDownload()
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.cancel(unreachableError{fmt.Errorf("the connection broke: %w", err)})
+	}
+	return n, err
+}

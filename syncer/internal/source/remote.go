@@ -1,0 +1,206 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"headway/syncer/internal/settings"
+)
+
+// remote is where a repository is, and what is needed to reach it.
+type remote struct {
+	kind Protocol
+	url  *url.URL // with no password
+	// name is the URL as it was written, with no credentials.
+	name   string
+	config settings.Repository
+	// revision is set for a registry, where each tag or range is asked about on its own.
+	revision   string
+	isChart    bool
+	knownHosts []byte
+	// key is equal for remotes that may share everything, and storeKey for those that may share git objects.
+	key, storeKey string
+	*client
+}
+
+var (
+	scpLike  = regexp.MustCompile(`^([^/@:]+@[^/:]+):(.*)$`)
+	userInfo = regexp.MustCompile(`^(?i:(https?|oci)://)[^/]*@|^(?i:(ssh)://)[^/:]*:[^/]*@`)
+)
+
+// Redact takes credentials out of a URL, and the query, which may be a token.
+func Redact(address string) string {
+	address, _, _ = strings.Cut(strings.TrimSpace(address), "?")
+	return userInfo.ReplaceAllString(address, "$1$2://")
+}
+
+// parseURL reads git's short form for SSH too. Its path is relative to the user's home, and so keeps no leading slash.
+func parseURL(address string) (*url.URL, error) {
+	address = strings.TrimSpace(address)
+	if parts := scpLike.FindStringSubmatch(address); parts != nil {
+		user, host, _ := strings.Cut(parts[1], "@")
+		return &url.URL{Scheme: "ssh", User: url.User(user), Host: host, Path: parts[2]}, nil
+	}
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Hostname() == "" {
+		return nil, errors.New("it is not a URL with a scheme and a host, such as https://git.example/shop.git")
+	}
+	return parsed, nil
+}
+
+// bareRegistry gives "host/path" for a chart in "oci://host/path".
+func bareRegistry(spec Spec) (string, bool) {
+	bare, ok := strings.CutPrefix(spec.URL, "oci://")
+	return bare, ok && spec.Protocol == Chart
+}
+
+func locate(spec Spec, s *settings.Snapshot, project string) (*remote, error) {
+	var config settings.Repository
+	if spec.Protocol != URL {
+		config = s.Repository(spec.URL, project)
+	}
+	if spec.Protocol == Chart && config.SecretName == "" && config.TemplateName == "" {
+		// A Secret for a registry often names the chart too.
+		if own := s.Repository(strings.TrimRight(spec.URL, "/")+"/"+spec.Chart, project); own.SecretName != "" {
+			config = own
+		}
+	}
+	config.URL = spec.URL
+	at, err := newRemote(spec, config, s)
+	if err != nil {
+		return nil, fmt.Errorf("repository %s: %w", Redact(spec.URL), err)
+	}
+	return at, nil
+}
+
+func newRemote(spec Spec, config settings.Repository, s *settings.Snapshot) (*remote, error) {
+	if config.Err != nil {
+		return nil, config.Err
+	}
+	at := &remote{kind: spec.Protocol, name: Redact(spec.URL), config: config, knownHosts: s.KnownHosts}
+	address := strings.TrimSpace(spec.URL)
+	scheme, rest, hasScheme := strings.Cut(address, "://")
+	if spec.Protocol == Chart && (!hasScheme || scheme == "oci" || config.EnableOCI) {
+		at.kind, at.isChart = OCI, true
+		at.config.InsecureOCIForceHTTP = config.InsecureOCIForceHTTP || hasScheme && scheme == "http"
+		address = "oci://" + strings.TrimRight(cmp.Or(rest, address), "/") + "/" + spec.Chart
+	}
+	if err := at.setURL(address); err != nil {
+		return nil, err
+	}
+	if at.kind == OCI {
+		at.revision = spec.Revision
+	}
+	at.storeKey = digestOf(at.url.String(), fmt.Sprintf("%#v", at.config.Credentials))
+	c := at.config
+	at.key = digestOf(at.storeKey, at.kind, at.revision, at.isChart, s.KnownHosts, s.TLSCerts, c.Name, c.Project, c.SecretName,
+		c.Insecure, c.InsecureIgnoreHostKey, c.EnableLFS, c.InsecureOCIForceHTTP, c.Proxy, c.NoProxy)
+	at.client = newClient(at, s.TLSCerts)
+	return at, nil
+}
+
+var schemes = map[Protocol][]string{Git: {"https", "http", "ssh"}, Chart: {"https", "http"}, OCI: {"oci"}, URL: {"https", "http"}}
+
+func (at *remote) setURL(address string) error {
+	parsed, err := parseURL(address)
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(schemes[at.kind], parsed.Scheme) {
+		return fmt.Errorf("the scheme %s is not supported here; use %s", parsed.Scheme, strings.Join(schemes[at.kind], " or "))
+	}
+	// A project permits a URL as it is written, so it must lead where it seems to.
+	if slices.Contains(strings.Split(parsed.Path, "/"), "..") {
+		return errors.New(`its path has ".." in it`)
+	}
+	if parsed.Scheme == "ssh" {
+		parsed.User = url.User(cmp.Or(parsed.User.Username(), at.config.Username, "git"))
+	} else if user := parsed.User; user != nil {
+		if parsed.User = nil; at.config.Auth() == "" {
+			at.config.Username = user.Username()
+			at.config.Password, _ = user.Password()
+		}
+	}
+	if parsed.Scheme == "oci" {
+		if parsed.Scheme = "https"; at.config.InsecureOCIForceHTTP {
+			parsed.Scheme = "http"
+		}
+	}
+	at.url = parsed
+	return nil
+}
+
+func digestOf(parts ...any) string {
+	sum := sha256.New()
+	for _, part := range parts {
+		_, _ = fmt.Fprintf(sum, "%x;", part)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+func (at *remote) hostPort() string { return hostPort(at.url) }
+
+func hostPort(u *url.URL) string {
+	port := cmp.Or(u.Port(), map[string]string{"https": "443", "http": "80", "ssh": "22"}[u.Scheme])
+	return net.JoinHostPort(strings.ToLower(u.Hostname()), port)
+}
+
+func (at *remote) driver(hub *Hub) driver {
+	files := scratch{hub.dir, hub.limits}
+	switch at.kind {
+	case Chart:
+		return &chartRepo{remote: at, scratch: files}
+	case OCI:
+		return &registry{remote: at, scratch: files}
+	case URL:
+		return &plainFile{remote: at, scratch: files}
+	default:
+		return newGitRepo(at, hub)
+	}
+}
+
+// SameRepository says whether two URLs differ only in scheme, user, port or spelling.
+func SameRepository(a, b string) bool { return pushName(a) == pushName(b) }
+
+// pushName is a repository's host and path. Git hosts give SSH an alias of their own name, and Azure DevOps another path.
+func pushName(address string) string {
+	place, _ := settings.PlaceOf(address)
+	host := (&url.URL{Host: place.Host}).Hostname()
+	host = strings.TrimPrefix(strings.TrimPrefix(host, "ssh."), "altssh.")
+	if host == "dev.azure.com" {
+		return host + strings.Replace(strings.TrimPrefix(place.Path, "/v3"), "/_git/", "/", 1)
+	}
+	return host + place.Path
+}
+
+// Check says whether a repository can be read with its credentials. It keeps nothing.
+func (h *Hub) Check(ctx context.Context, s *settings.Snapshot, repo settings.Repository) error {
+	spec := Spec{URL: repo.URL}
+	switch {
+	case repo.Type == "oci" || repo.Type == "helm" && (repo.EnableOCI || !strings.HasPrefix(repo.URL, "http")):
+		_, rest, _ := strings.Cut(repo.URL, "://")
+		spec = Spec{Protocol: OCI, URL: "oci://" + cmp.Or(rest, repo.URL)}
+	case repo.Type == "helm":
+		spec.Protocol = Chart
+	}
+	at, err := newRemote(spec, repo, s)
+	if err == nil {
+		defer at.close()
+		began := time.Now()
+		err = metered(ctx, h.limits, func(ctx context.Context) error { return survive(ctx, at.driver(h).check) })
+		h.onRequest(at.name, "ls-remote", time.Since(began))
+	}
+	if err != nil {
+		return fmt.Errorf("repository %s: %w", Redact(repo.URL), err)
+	}
+	return nil
+}

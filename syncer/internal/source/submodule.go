@@ -1,0 +1,68 @@
+package source
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/go-git/go-git/v5/config"
+)
+
+// submodule opens the commit that the tree pins at dir, under the same rules as the tree itself.
+func (t *Tree) submodule(ctx context.Context, dir, commit string) (*Tree, error) {
+	if inner := t.submodules[dir]; inner != nil {
+		return inner, nil
+	}
+	url, err := t.submoduleURL(dir)
+	if err != nil {
+		return nil, err
+	}
+	inner, err := t.pass.Open(ctx, Spec{URL: url, Revision: hex.EncodeToString([]byte(commit))})
+	if err != nil {
+		return nil, err
+	}
+	if t.submodules == nil {
+		t.submodules = map[string]*Tree{}
+	}
+	t.submodules[dir] = inner
+	return inner, nil
+}
+
+func (t *Tree) submoduleURL(dir string) (string, error) {
+	top, err := t.objects.folder(t.root)
+	if err != nil {
+		return "", err
+	}
+	modules := config.NewModules()
+	if entry := top.find(".gitmodules"); entry.Kind == File {
+		data, err := t.objects.file(entry.id, 1<<20)
+		if err == nil {
+			err = modules.Unmarshal(data)
+		}
+		if err != nil {
+			return "", fmt.Errorf(".gitmodules: %w", err)
+		}
+	}
+	for _, module := range modules.Submodules {
+		if path.Clean(module.Path) == dir {
+			return relativeURL(t.url, module.URL), nil
+		}
+	}
+	return "", errors.New(".gitmodules does not name its repository")
+}
+
+// relativeURL resolves "../lib.git" as git does, taking the parent's URL for a folder.
+func relativeURL(parent, url string) string {
+	if !strings.HasPrefix(url, "./") && !strings.HasPrefix(url, "../") {
+		return url
+	}
+	if parts := scpLike.FindStringSubmatch(parent); parts != nil {
+		return parts[1] + ":" + path.Join(parts[2], url)
+	}
+	scheme, rest, _ := strings.Cut(parent, "://")
+	host, dir, _ := strings.Cut(rest, "/")
+	return scheme + "://" + host + path.Join("/", dir, url)
+}
