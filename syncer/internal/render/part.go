@@ -1,0 +1,212 @@
+package render
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/render/worker"
+	"headway/syncer/internal/source"
+)
+
+const (
+	// keptPerSource allows for an operation on one commit while the app is compared with the next.
+	keptPerSource = 2
+	// A render that ran out of time or memory is tried again after this long.
+	retryExhausted = 5 * time.Minute
+	mostCommits    = 16
+)
+
+// Error is a fault in what a source holds, or in its options. Only a change to one of them mends it.
+type Error struct {
+	// Type is empty if the render ended before that was known.
+	Type api.SourceType
+	// Text names the file and line where there is one, and holds no Secret value.
+	Text string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+// part is what one source rendered to, or why it did not, with all that the render read.
+type part struct {
+	job    worker.Job
+	inputs []input
+	output *worker.Output
+	err    error
+	// expires is set if the same inputs might not fail again.
+	expires time.Time
+	key     string
+
+	// scope is the state of the app's manifest-generate-paths, and commits are those that the part has stood for.
+	// The session's lock guards both.
+	scope   string
+	commits []string
+}
+
+func (c *call) job(position int) worker.Job {
+	s, o := c.Sources[position], c.renderer.options
+	s.TargetRevision = ""
+	return worker.Job{
+		Source: s, AppName: c.App.Name, AppID: c.appID(), Namespace: c.App.Spec.Destination.Namespace,
+		KustomizeBuildOptions: c.Settings.KustomizeBuildOptions, ValueSchemes: c.Settings.HelmValueSchemes,
+		MemoryBytes: o.MemoryBytes, ManifestBytes: o.ManifestBytes, UnpackedBytes: c.renderer.hub.Limits().UnpackedBytes,
+	}
+}
+
+func (c *call) part(ctx context.Context, position int) (*part, error) {
+	job := c.job(position)
+	scope, err := c.scope(ctx, position)
+	if err != nil {
+		return nil, err
+	}
+	p, err := c.kept(ctx, position, job, scope)
+	if p == nil && err == nil {
+		select {
+		case c.turn <- struct{}{}:
+			defer func() { <-c.turn }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if p, err = c.kept(ctx, position, job, scope); p == nil && err == nil {
+			p, err = c.build(ctx, position, job)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.keep(p, scope, c.trees[position].Revision.ID)
+	return p, p.err
+}
+
+// kept returns a part whose inputs are all as they were, if there is one.
+func (c *call) kept(ctx context.Context, position int, job worker.Job, scope string) (found *part, err error) {
+	if c.Hard {
+		return nil, nil //nolint:nilnil // Having none is no error.
+	}
+	c.mu.Lock()
+	parts := slices.DeleteFunc(slices.Clone(c.parts), func(p *part) bool {
+		return !p.expires.IsZero() && time.Now().After(p.expires) || !reflect.DeepEqual(&p.job, &job)
+	})
+	// Only the latest may stand for a commit outside the scope, and for a pinned one only if it already has.
+	inScope := len(parts) > 0 && scope != "" && parts[0].scope == scope && parts[0].err == nil &&
+		(!c.pinned(position) || slices.Contains(parts[0].commits, c.trees[position].Revision.ID))
+	c.mu.Unlock()
+	for i, p := range parts {
+		holds, err := c.inputsOf(position).unchanged(ctx, p.inputs, i == 0 && inScope)
+		if err != nil {
+			return nil, err
+		}
+		if holds {
+			c.renderer.hits.Add(1)
+			return p, nil
+		}
+	}
+	return found, nil
+}
+
+// unchanged asks again, in order, so it reaches an input only if the render itself would.
+// With trustOwn, the source's own files and revision count as unchanged.
+func (in *inputs) unchanged(ctx context.Context, asked []input, trustOwn bool) (bool, error) {
+	for _, before := range asked {
+		q := before.query
+		if trustOwn && (q.Op <= worker.Read && q.Tree == 0 || q.Op == worker.Variable && strings.HasPrefix(q.Path, "ARGOCD_APP_REVISION")) {
+			continue
+		}
+		seen, _, _, err := in.look(ctx, q)
+		if err != nil || seen != before.seen {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (c *call) keep(p *part, scope, commit string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p.scope = scope; scope != "" && !slices.Contains(p.commits, commit) {
+		p.commits = append(p.commits[max(0, len(p.commits)-mostCommits+1):], commit)
+	}
+	others := slices.DeleteFunc(c.parts, func(other *part) bool { return other == p || other.key == p.key })
+	c.parts = slices.Insert(others, 0, p)
+	// A preview of one source must not push out the parts of an app that has several.
+	most := keptPerSource * max(len(c.Sources), len(c.App.Spec.Sources))
+	c.parts = slices.Delete(c.parts, min(len(c.parts), most), len(c.parts))
+}
+
+// build renders a source. An input that is slow to come is waited for outside the pool, and the render begun again.
+func (c *call) build(ctx context.Context, position int, job worker.Job) (*part, error) {
+	job.Source = *job.Source.DeepCopy()
+	for {
+		c.mu.Lock()
+		wasSlow := c.wasSlow
+		c.mu.Unlock()
+		r, began := &recorder{inputs: c.inputsOf(position)}, time.Now()
+		output, err := c.renderer.pool.run(ctx, job, wasSlow, func(q worker.Query) worker.Answer { return r.answer(ctx, q) })
+		_, exhausted := errors.AsType[*exhaustedError](err)
+		c.mu.Lock()
+		c.wasSlow = errors.Is(err, errSlow) || exhausted || wasSlow && (r.pending != nil || time.Since(began) > slowAfter)
+		c.mu.Unlock()
+		switch {
+		case errors.Is(err, errSlow) || errors.Is(err, errGone):
+			continue
+		case err != nil && !exhausted:
+			return nil, err
+		case r.pending != nil:
+			if _, _, _, r.err = r.look(ctx, *r.pending); r.err == nil {
+				continue
+			}
+			r.asked = append(r.asked, input{*r.pending, failed})
+		}
+		if ctx.Err() != nil || errors.Is(r.err, source.ErrDamaged) {
+			return nil, errors.Join(ctx.Err(), r.err)
+		}
+		c.renderer.renders.Add(1)
+		return c.newPart(job, r, output, err), nil
+	}
+}
+
+func (c *call) newPart(job worker.Job, r *recorder, output *worker.Output, exhausted error) *part {
+	p := &part{job: job, inputs: slices.Clip(r.asked), output: output, err: r.err, key: keyOf(job, r.asked)}
+	switch {
+	case p.err != nil:
+	case exhausted != nil:
+		where := job.Source.Path + job.Source.Chart
+		p.err, p.expires = &Error{Text: fmt.Sprintf("%s: %v", where, exhausted)}, time.Now().Add(retryExhausted)
+		c.renderer.options.Log.Warn("a render was stopped", "app", c.appID(), "error", exhausted)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.retry != nil {
+			c.retry.Stop()
+		}
+		c.retry = time.AfterFunc(retryExhausted, c.notify)
+	case output.Err != "":
+		p.err = &Error{Type: output.Type, Text: output.Err}
+	}
+	return p
+}
+
+func keyOf(job worker.Job, asked []input) string {
+	sum := sha256.New()
+	// A Job has nothing that JSON cannot hold.
+	_ = json.NewEncoder(sum).Encode(job) //nolint:errchkjson,musttag // The text is only hashed.
+	for _, in := range asked {
+		_, _ = fmt.Fprintf(sum, "%d %d %q %v %d %q\n", in.query.Op, in.query.Tree, in.query.Path, in.query.Spec, in.seen.kind, in.seen.value)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+func digestOf(texts ...string) string {
+	sum := sha256.New()
+	for _, text := range texts {
+		_, _ = fmt.Fprintf(sum, "%d:%s", len(text), text)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}

@@ -1,0 +1,116 @@
+package render
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/render/worker"
+	"headway/syncer/model"
+)
+
+const mostRepeats = 10
+
+// Result is what an app's sources render to. It holds Secret values, and must not be changed.
+type Result struct {
+	Manifests []*manifest.Manifest
+	// Revisions and Types have one entry for each source.
+	Revisions  []model.Revision
+	Types      []api.SourceType
+	Conditions []api.Condition
+	// Digest is that of the manifests.
+	Digest string
+	// Inputs is the key of all that the render read. It is equal when a commit did not touch the app.
+	Inputs string
+
+	parts []*part
+}
+
+func (c *call) result(parts []*part) *Result {
+	c.mu.Lock()
+	last := c.last
+	c.mu.Unlock()
+	if last == nil || !slices.Equal(last.parts, parts) {
+		last = join(parts, c.App.Spec.Destination.Namespace)
+		c.mu.Lock()
+		c.last = last
+		c.mu.Unlock()
+	}
+	result := *last
+	for _, tree := range c.trees {
+		result.Revisions = append(result.Revisions, tree.Revision)
+	}
+	return &result
+}
+
+// join puts parts end to end. A source that only lends its files has none.
+func join(parts []*part, namespace string) *Result {
+	result := &Result{parts: parts}
+	var keys []string
+	for _, p := range parts {
+		if p == nil {
+			result.Types = append(result.Types, api.SourceDirectory)
+			continue
+		}
+		keys = append(keys, p.key)
+		result.Types = append(result.Types, p.output.Type)
+		result.Manifests = append(result.Manifests, p.output.Manifests...)
+		for _, warning := range p.output.Warnings {
+			result.Conditions = append(result.Conditions, api.Condition{Type: api.ManifestWarning, Message: warning})
+		}
+	}
+	result.dropRepeats(namespace)
+	sum := sha256.New()
+	for _, m := range result.Manifests {
+		sum.Write(m.JSON)
+	}
+	result.Digest, result.Inputs = hex.EncodeToString(sum.Sum(nil)), digestOf(keys...)
+	result.Manifests, result.Conditions, result.Types = slices.Clip(result.Manifests), slices.Clip(result.Conditions), slices.Clip(result.Types)
+	return result
+}
+
+// dropRepeats keeps the last of the objects that have one identity.
+func (r *Result) dropRepeats(namespace string) {
+	identity := func(m *manifest.Manifest) model.Ref {
+		ref := m.Ref
+		ref.Namespace = cmp.Or(ref.Namespace, namespace)
+		return ref
+	}
+	winners := make(map[model.Ref]*manifest.Manifest, len(r.Manifests))
+	for _, m := range r.Manifests {
+		winners[identity(m)] = m
+	}
+	repeats := 0
+	r.Manifests = slices.DeleteFunc(r.Manifests, func(m *manifest.Manifest) bool {
+		winner := winners[identity(m)]
+		if m.Ref.Name == "" || winner == m {
+			return false
+		}
+		if repeats++; repeats <= mostRepeats {
+			r.Conditions = append(r.Conditions, api.Condition{
+				Type:    api.RepeatedResourceWarning,
+				Message: fmt.Sprintf("%s is declared in %s and again in %s. The later one is used.", winner.Ref, m.Origin, winner.Origin),
+			})
+		}
+		return true
+	})
+}
+
+// Local reads the manifests that an operation carries in place of a source.
+func Local(documents []string) (*Result, error) {
+	all, room := &worker.Output{Type: api.SourceDirectory}, int64(DefaultManifestBytes)
+	for i, text := range documents {
+		output := worker.Parse(fmt.Sprintf("manifest %d", i+1), []byte(text), room)
+		if output.Err != "" {
+			return nil, &Error{Type: output.Type, Text: output.Err}
+		}
+		for _, m := range output.Manifests {
+			all.Manifests, room = append(all.Manifests, m), room-int64(len(m.JSON))
+		}
+	}
+	return join([]*part{{output: all, key: digestOf(documents...)}}, ""), nil
+}

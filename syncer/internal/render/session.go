@@ -1,0 +1,193 @@
+package render
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source"
+)
+
+// Request is what to render.
+type Request struct {
+	App      *api.Application
+	ID       string
+	Settings *settings.Snapshot
+	// Sources are the app's, or an operation's.
+	Sources []api.Source
+	// Revisions has one entry for each source, which overrides its TargetRevision unless it is empty.
+	Revisions   []string
+	KubeVersion string
+	APIVersions []string
+	// Permit is asked about every repository and URL, before a fetch and before a kept result is used.
+	Permit func(url string) error
+	// Refresh asks the repositories now. Hard also renders anew.
+	Refresh, Hard bool
+	// Checkout may give files on disk that stand in for a git repository.
+	Checkout func(url string) *source.Tree
+}
+
+func (r *Request) project() string { return cmp.Or(r.App.Spec.Project, api.DefaultProject) }
+
+func (r *Request) appID() string { return cmp.Or(r.ID, r.App.Name) }
+
+func (r *Request) pinned(position int) bool {
+	return position < len(r.Revisions) && r.Revisions[position] != ""
+}
+
+// isSpec says whether this is the app as its spec has it, rather than an operation or a preview.
+func (r *Request) isSpec() bool {
+	own := r.App.Spec.Sources
+	if len(own) == 0 && r.App.Spec.Source != nil {
+		own = []api.Source{*r.App.Spec.Source}
+	}
+	return strings.Join(r.Revisions, "") == "" && slices.EqualFunc(own, r.Sources, func(a, b api.Source) bool { return specOf(a) == specOf(b) })
+}
+
+// Session renders one app, and keeps its results. It is safe for concurrent use.
+type Session struct {
+	renderer *Renderer
+	watcher  *source.Watcher
+	notify   func()
+	// turn is held while a source is rendered, so that two callers who want the same thing get one result, even from a random chart.
+	turn chan struct{}
+
+	mu      sync.Mutex
+	parts   []*part // the one used last is first
+	last    *Result
+	wasSlow bool
+	retry   *time.Timer
+}
+
+// Open returns a Session. notify, which must not block, is called when a new Render may give another result.
+func (r *Renderer) Open(notify func()) *Session {
+	return &Session{renderer: r, watcher: r.hub.Watch(notify), notify: notify, turn: make(chan struct{}, 1)}
+}
+
+// Close gives up the session's repositories.
+func (s *Session) Close() {
+	s.watcher.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.retry != nil {
+		s.retry.Stop()
+	}
+}
+
+// call is one Render.
+type call struct {
+	*Session
+	*Request
+	pass *source.Pass
+	// trees has one for each source.
+	trees []*source.Tree
+}
+
+// Render returns the app's manifests. If nothing that it read has changed, it does no I/O.
+func (s *Session) Render(ctx context.Context, req Request) (*Result, error) {
+	if err := checkSources(&req); err != nil {
+		return nil, err
+	}
+	result, err := s.renderOnce(ctx, &req)
+	if errors.Is(err, source.ErrDamaged) {
+		s.renderer.options.Log.Warn("a repository's cache was damaged, and is fetched again", "app", req.appID())
+		return s.renderOnce(ctx, &req)
+	}
+	return result, err
+}
+
+var refName = regexp.MustCompile(`^[\w-]+$`)
+
+func checkSources(req *Request) error {
+	if req.App.Spec.SourceHydrator != nil {
+		return errors.New("spec.sourceHydrator is not supported; point spec.source at the branch with the hydrated manifests")
+	}
+	if len(req.Sources) == 0 {
+		return errors.New("the app has no source; set spec.source or spec.sources")
+	}
+	for i, s := range req.Sources {
+		switch {
+		case s.RepoURL == "":
+			return fmt.Errorf("source %d has no repoURL", i+1)
+		case s.Ref == "":
+		case !refName.MatchString(s.Ref):
+			return fmt.Errorf("ref %q may hold only letters, digits, _ and -", s.Ref)
+		case slices.ContainsFunc(req.Sources[:i], func(other api.Source) bool { return other.Ref == s.Ref }):
+			return fmt.Errorf("two sources have ref %q; rename one", s.Ref)
+		}
+	}
+	return nil
+}
+
+func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error) {
+	c := &call{Session: s, Request: req, pass: s.watcher.Begin(source.Access{
+		Owner: req.ID, Project: req.project(), Settings: req.Settings, Permit: req.Permit,
+		Refresh: req.Refresh, Hard: req.Hard, Checkout: req.Checkout,
+	})}
+	defer c.pass.End(req.isSpec())
+	if err := c.openSources(ctx); err != nil {
+		return nil, err
+	}
+	parts := make([]*part, len(req.Sources))
+	for i, src := range req.Sources {
+		if src.Ref != "" && src.Path == "" && src.Chart == "" {
+			continue
+		}
+		var err error
+		if parts[i], err = c.part(ctx, i); err != nil {
+			return nil, c.inSource(i, err)
+		}
+	}
+	return c.result(parts), nil
+}
+
+func specOf(s api.Source) source.Spec {
+	spec := source.Spec{URL: s.RepoURL, Revision: s.TargetRevision, TagPrefix: s.TagPrefix}
+	switch {
+	case s.Chart != "":
+		spec.Protocol, spec.Chart, spec.PassCredentials = source.Chart, s.Chart, s.Helm != nil && s.Helm.PassCredentials
+	case strings.HasPrefix(s.RepoURL, "oci://"):
+		spec.Protocol = source.OCI
+	}
+	return spec
+}
+
+func (c *call) openSources(ctx context.Context) error {
+	specs := make([]source.Spec, len(c.Sources))
+	for i, s := range c.Sources {
+		if specs[i] = specOf(s); c.pinned(i) {
+			specs[i].Revision = c.Revisions[i]
+		}
+		spec := specs[i]
+		// Two spellings of one branch of one repository are asked about apart, and must still give one commit.
+		if twin := slices.IndexFunc(specs[:i], func(other source.Spec) bool { return isTwin(other, spec) }); twin >= 0 {
+			spec.Revision = c.trees[twin].Revision.ID
+		}
+		tree, err := c.pass.Open(ctx, spec)
+		if err != nil {
+			return c.inSource(i, err)
+		}
+		c.trees = append(c.trees, tree)
+	}
+	return nil
+}
+
+func isTwin(a, b source.Spec) bool {
+	return a != b && a.Protocol == source.Git && b.Protocol == source.Git && a.TagPrefix == b.TagPrefix &&
+		cmp.Or(a.Revision, "HEAD") == cmp.Or(b.Revision, "HEAD") && settings.NormalizeURL(a.URL) == settings.NormalizeURL(b.URL)
+}
+
+func (c *call) inSource(position int, err error) error {
+	if len(c.Sources) == 1 {
+		return err
+	}
+	return fmt.Errorf("source %s: %w", cmp.Or(c.Sources[position].Name, fmt.Sprint(position+1)), err)
+}

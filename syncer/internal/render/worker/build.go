@@ -1,0 +1,230 @@
+package worker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"sigs.k8s.io/kustomize/api/konfig"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/source"
+)
+
+const mostWarnings = 10
+
+// build is one job under way.
+type build struct {
+	Job
+	ask func(Query) Answer
+
+	own *tree
+	// dir is the source's folder in own.
+	dir     string
+	trees   map[int]*tree
+	secrets secrets
+
+	output Output
+	// room is how many more bytes of manifests the job may make.
+	room int64
+}
+
+func newBuild(job Job, ask func(Query) Answer) *build {
+	b := &build{Job: job, ask: ask, trees: map[int]*tree{}, room: job.ManifestBytes}
+	b.own = b.tree(0, "")
+	return b
+}
+
+func (b *build) run() *Output {
+	if err := b.renderSafely(); err != nil {
+		return &Output{Type: b.output.Type, Err: b.scrub(err.Error())}
+	}
+	return &b.output
+}
+
+func (b *build) renderSafely() (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%s: %s failed on this input: %v", b.own.label(b.dir), b.output.Type, cause)
+		}
+	}()
+	if err := b.findFolder(); err != nil {
+		return err
+	}
+	if err := b.override(); err != nil {
+		return err
+	}
+	if b.output.Type, err = b.sourceType(); err != nil {
+		return err
+	}
+	switch b.output.Type {
+	case api.SourceHelm:
+		return b.helm()
+	case api.SourceKustomize:
+		return b.kustomize()
+	case api.SourceDirectory:
+		return b.directory()
+	default:
+		return errPlugin(b.Source.Plugin.Name)
+	}
+}
+
+func errPlugin(name string) error {
+	if name != "" {
+		name = fmt.Sprintf(" %q", name)
+	}
+	return fmt.Errorf("the config management plugin%s is not supported; use Helm, Kustomize or Jsonnet, or commit what the plugin prints", name)
+}
+
+func (b *build) findFolder() error {
+	dir := b.Source.Path
+	if b.Source.Chart != "" {
+		return nil
+	}
+	if path.IsAbs(dir) {
+		return fmt.Errorf("path %q is absolute; write it relative to the root of the repository", dir)
+	}
+	found, err := b.own.stat(dir)
+	switch {
+	case err != nil:
+		return fmt.Errorf("path %w", err)
+	case found.Kind == source.Missing:
+		return fmt.Errorf("path %q does not exist in the repository at this revision; commit the folder, or change the path", dir)
+	case found.Kind != source.Folder:
+		return fmt.Errorf("path %q is a file; name its folder, and pick the file with directory.include", dir)
+	}
+	b.dir = found.Path
+	return nil
+}
+
+// override applies the files in which a folder sets its own options, as Argo CD Image Updater does.
+func (b *build) override() error {
+	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + b.AppID + ".yaml"} {
+		file := path.Join(b.dir, name)
+		text, err := b.own.text(file)
+		if errors.Is(err, os.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		patch, err := b.parseMapping(file, text)
+		if err != nil {
+			return err
+		}
+		if b.Source, err = patched(b.Source, patch); err != nil {
+			return fmt.Errorf("%s: %w", file, err)
+		}
+	}
+	return nil
+}
+
+func patched(before api.Source, patch map[string]any) (after api.Source, err error) {
+	original, errOriginal := json.Marshal(before)
+	changes, errChanges := json.Marshal(patch)
+	if err := errors.Join(errOriginal, errChanges); err != nil || len(patch) == 0 {
+		return before, err
+	}
+	merged, err := jsonpatch.MergePatch(original, changes)
+	if err != nil {
+		return before, err
+	}
+	if err := json.Unmarshal(merged, &after); err != nil {
+		return before, err
+	}
+	after.RepoURL, after.Path, after.Chart = before.RepoURL, before.Path, before.Chart
+	return after, nil
+}
+
+func (b *build) sourceType() (api.SourceType, error) {
+	s := b.Source
+	var named []api.SourceType
+	for kind, set := range map[api.SourceType]bool{
+		api.SourceHelm: isSet(s.Helm), api.SourceKustomize: isSet(s.Kustomize), api.SourceDirectory: isSet(s.Directory), api.SourcePlugin: s.Plugin != nil,
+	} {
+		if set {
+			named = append(named, kind)
+		}
+	}
+	switch slices.Sort(named); {
+	case len(named) > 1:
+		return "", fmt.Errorf("the source has options for both %s and %s; keep one of them", named[0], named[1])
+	case len(named) == 1:
+		return named[0], nil
+	case s.Chart != "":
+		return api.SourceHelm, nil
+	case b.kustomizationIn(b.own, b.dir) != "":
+		return api.SourceKustomize, nil
+	case b.own.is(source.File, path.Join(b.dir, "Chart.yaml")):
+		return api.SourceHelm, nil
+	}
+	return api.SourceDirectory, nil
+}
+
+func (b *build) kustomizationIn(t *tree, dir string) string {
+	for _, name := range konfig.RecognizedKustomizationFileNames() {
+		if file := path.Join(dir, name); t.is(source.File, file) {
+			return file
+		}
+	}
+	return ""
+}
+
+// isSet is false for a block such as "helm: {}", which decides nothing.
+func isSet[T any](block *T) bool {
+	text, _ := json.Marshal(block)
+	return !slices.Contains([]string{"null", "{}", `{"jsonnet":{}}`}, string(text))
+}
+
+func orEmpty[T any](block *T) *T {
+	if block == nil {
+		return new(T)
+	}
+	return block
+}
+
+// expand fills in build variables.
+func (b *build) expand(text string) string {
+	return os.Expand(text, func(name string) string {
+		if name == "$" {
+			return "$"
+		}
+		if !strings.HasPrefix(name, "ARGOCD_APP_") {
+			return ""
+		}
+		return b.ask(Query{Op: Variable, Path: name}).Text
+	})
+}
+
+func (b *build) warn(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if len(b.output.Warnings) < mostWarnings && !slices.Contains(b.output.Warnings, text) {
+		b.output.Warnings = append(b.output.Warnings, text)
+	}
+}
+
+func (b *build) errTooLarge() error {
+	return fmt.Errorf("the manifests are larger than the limit of %s once YAML aliases are expanded; make them smaller, or raise --max-manifest-size",
+		source.Size(b.ManifestBytes))
+}
+
+// emit adds objects to the output.
+func (b *build) emit(objects []object) error {
+	for _, obj := range objects {
+		m, err := manifest.New(obj.Unstructured, obj.origin)
+		if err != nil {
+			return fmt.Errorf("%s: %w", obj.origin, err)
+		}
+		if b.room -= int64(len(m.JSON)); b.room < 0 {
+			return fmt.Errorf("%s: %w", obj.origin, b.errTooLarge())
+		}
+		b.output.Manifests = append(b.output.Manifests, m)
+	}
+	return nil
+}

@@ -1,0 +1,221 @@
+package worker
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+)
+
+var (
+	testHooks  = []string{"test", "test-success"}
+	knownHooks = append([]string{
+		"pre-install", "post-install", "pre-upgrade", "post-upgrade", "pre-delete", "post-delete", "pre-rollback", "post-rollback",
+	}, testHooks...)
+)
+
+// release is one run of "helm template".
+type release struct {
+	files *tree
+	dir   string
+
+	name, namespace string
+	values          map[string]any
+	kubeVersion     string
+	apiVersions     []string
+
+	skipCRDs, skipTests, skipHooks, skipSchema, passCredentials bool
+}
+
+func (b *build) helm() error {
+	options := orEmpty(b.Source.Helm)
+	if !slices.Contains([]string{"", "v3", "v4"}, options.Version) {
+		return fmt.Errorf("helm.version %q is not supported; remove it", options.Version)
+	}
+	values, err := b.helmValues(options)
+	if err != nil {
+		return err
+	}
+	r := release{
+		files: b.own, dir: b.dir, values: values,
+		name: cmp.Or(options.ReleaseName, b.AppName), namespace: cmp.Or(options.Namespace, b.Namespace),
+		skipCRDs: options.SkipCRDs, skipTests: options.SkipTests, skipSchema: options.SkipSchemaValidation, passCredentials: options.PassCredentials,
+	}
+	r.kubeVersion, r.apiVersions = b.capabilities(options.KubeVersion, options.APIVersions)
+	objects, err := b.template(r)
+	if err != nil {
+		return err
+	}
+	return b.emit(objects)
+}
+
+// capabilities fills in from the cluster what the app does not set.
+func (b *build) capabilities(version string, apiVersions []string) (string, []string) {
+	if version != "" && len(apiVersions) > 0 {
+		return version, apiVersions
+	}
+	cluster := b.ask(Query{Op: Capabilities})
+	if len(apiVersions) == 0 {
+		apiVersions = cluster.APIVersions
+	}
+	return cmp.Or(version, cluster.Text), apiVersions
+}
+
+// template renders a chart, and warns if it would not render the same again.
+func (b *build) template(r release) ([]object, error) {
+	ch, err := b.loadChart(r)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := b.execute(r, ch, nil)
+	if err != nil || !mayVary(ch) {
+		return objects, err
+	}
+	// Rendering changes the chart, so the second run needs its own.
+	if ch, err = b.loadChart(r); err != nil {
+		return nil, err
+	}
+	r.skipSchema = true
+	if again, err := b.execute(r, ch, template.FuncMap{"now": later}); err == nil {
+		b.warnOfDifferences(objects, again)
+	}
+	return objects, nil
+}
+
+func (b *build) execute(r release, ch *chart.Chart, funcs template.FuncMap) ([]object, error) {
+	chartFile := r.files.label(path.Join(r.dir, "Chart.yaml"))
+	capabilities, err := r.capabilitiesFor(ch)
+	if err != nil {
+		return nil, in(chartFile, err)
+	}
+	values := copyValues(r.values)
+	if err := chartutil.ProcessDependencies(ch, values); err != nil {
+		return nil, in(chartFile, err)
+	}
+	options := common.ReleaseOptions{Name: r.name, Namespace: cmp.Or(r.namespace, "default"), Revision: 1, IsInstall: true}
+	// Helm's own check of the schema would read files and URLs.
+	top, err := commonutil.ToRenderValuesWithSchemaValidation(ch, values, options, capabilities, true)
+	if err != nil {
+		return nil, in(chartFile, err)
+	}
+	all, _ := top["Values"].(common.Values)
+	if !r.skipSchema {
+		if err := b.checkSchemas(r, ch, all); err != nil {
+			return nil, err
+		}
+	}
+	rendered, err := engine.Engine{CustomTemplateFuncs: funcs}.Render(ch, top)
+	if err != nil {
+		b.secrets.addValues(map[string]any(all), failsInSecret(ch, err))
+		return nil, r.explain(ch, err)
+	}
+	return b.collect(r, ch, rendered)
+}
+
+func (r release) capabilitiesFor(ch *chart.Chart) (*common.Capabilities, error) {
+	capabilities := common.DefaultCapabilities.Copy()
+	capabilities.APIVersions = slices.Concat(capabilities.APIVersions, r.apiVersions)
+	if r.kubeVersion != "" {
+		version, err := common.ParseKubeVersion(r.kubeVersion)
+		if err != nil {
+			return nil, fmt.Errorf("the Kubernetes version %q is not of the form 1.34.0", r.kubeVersion)
+		}
+		capabilities.KubeVersion = *version
+	}
+	if want := ch.Metadata.KubeVersion; want != "" && !chartutil.IsCompatibleRange(want, capabilities.KubeVersion.String()) {
+		return nil, fmt.Errorf("the chart needs Kubernetes %s, not %s", want, capabilities.KubeVersion.Version)
+	}
+	return capabilities, nil
+}
+
+// label turns Helm's name for a file, which begins with the chart's name, into its path.
+func (r release) label(file string) string {
+	_, rest, _ := strings.Cut(file, "/")
+	return r.files.label(path.Join(r.dir, rest))
+}
+
+func (r release) explain(ch *chart.Chart, err error) error {
+	files := regexp.MustCompile(`(^|[\s("])(` + regexp.QuoteMeta(ch.Name()) + `/(?:templates|charts)/[^\s:")]+)`)
+	text := files.ReplaceAllStringFunc(err.Error(), func(match string) string {
+		parts := files.FindStringSubmatch(match)
+		return parts[1] + r.label(parts[2])
+	})
+	return errors.New(text)
+}
+
+// failsInSecret says whether a template that the error names makes a Secret, in which case any value may be secret.
+func failsInSecret(ch *chart.Chart, err error) bool {
+	return slices.ContainsFunc(ch.Templates, func(file *common.File) bool {
+		return strings.Contains(err.Error(), path.Join(ch.ChartFullPath(), file.Name)) && secretKind.Match(file.Data)
+	}) || slices.ContainsFunc(ch.Dependencies(), func(sub *chart.Chart) bool { return failsInSecret(sub, err) })
+}
+
+func (b *build) collect(r release, ch *chart.Chart, rendered map[string]string) ([]object, error) {
+	var all []object
+	for _, crd := range ch.CRDObjects() {
+		if r.skipCRDs {
+			break
+		}
+		objects, err := b.renderedObjects(r.label(crd.Filename), crd.File.Data)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	for _, file := range slices.Sorted(maps.Keys(rendered)) {
+		if strings.HasSuffix(file, "NOTES.txt") {
+			continue
+		}
+		objects, err := b.renderedObjects(r.label(file), []byte(rendered[file]))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, slices.DeleteFunc(objects, r.leavesOut)...)
+	}
+	return all, nil
+}
+
+func (b *build) renderedObjects(file string, text []byte) ([]object, error) {
+	var all []object
+	for _, d := range splitDocuments(text, true) {
+		// Helm trims each document and ends it with a line break, and templates rely on both.
+		trimmed := bytes.TrimLeft(d.text, " \t\r\n")
+		d = document{slices.Concat(trimmed, []byte("\n")), d.line + bytes.Count(d.text[:len(d.text)-len(trimmed)], []byte("\n"))}
+		value, err := b.parse(d)
+		if syntax, ok := errors.AsType[*syntaxError](err); ok {
+			return nil, fmt.Errorf("%s: line %d of its output: %s", file, syntax.line, syntax.problem)
+		}
+		if err != nil {
+			return nil, in(file, err)
+		}
+		objects, err := objectsOf(value, file)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
+
+// leavesOut is true for the hooks that the options skip, and, as in Helm, for those of a type that it does not know.
+func (r release) leavesOut(obj object) bool {
+	metadata, _ := obj.Object["metadata"].(map[string]any)
+	annotations, _ := metadata["annotations"].(map[string]any)
+	hooks, isHook := annotations["helm.sh/hook"].(string)
+	return isHook && slices.ContainsFunc(strings.Split(strings.ToLower(hooks), ","), func(hook string) bool {
+		hook = strings.TrimSpace(hook)
+		return r.skipHooks || !slices.Contains(knownHooks, hook) || r.skipTests && slices.Contains(testHooks, hook)
+	})
+}

@@ -1,0 +1,183 @@
+package worker
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/ignore"
+
+	"headway/syncer/internal/source"
+)
+
+var (
+	// chartSettings are the YAML files that Helm itself parses, in a chart or in its subcharts.
+	chartSettings = regexp.MustCompile(`^(charts/[^/]+/)*(Chart\.(yaml|lock)|values\.yaml|requirements\.(yaml|lock))$`)
+	chartText     = regexp.MustCompile(`^(charts/[^/]+/)*(templates/|crds/|values\.schema\.json$)`)
+)
+
+// loadChart reads a chart, and fetches the dependencies that it does not hold, as "helm dependency build" would.
+func (b *build) loadChart(r release) (*chart.Chart, error) {
+	chartFile := r.files.label(path.Join(r.dir, "Chart.yaml"))
+	ch, err := b.readChart(r.files, r.dir)
+	if err != nil {
+		return nil, err
+	}
+	if ch.Metadata.Type == "library" {
+		return nil, fmt.Errorf("%s: a library chart cannot be deployed", chartFile)
+	}
+	held := slices.Clone(ch.Dependencies())
+	for _, wanted := range ch.Metadata.Dependencies {
+		named := func(sub *chart.Chart) bool { return sub.Name() == wanted.Name }
+		fits := func(sub *chart.Chart) bool {
+			return named(sub) && chartutil.IsCompatibleRange(wanted.Version, sub.Metadata.Version)
+		}
+		if slices.ContainsFunc(held, named) || slices.ContainsFunc(ch.Dependencies(), fits) {
+			continue
+		}
+		sub, err := b.dependency(r, wanted, lockedVersion(ch.Lock, wanted))
+		if err != nil {
+			return nil, fmt.Errorf("%s: dependency %s: %w", chartFile, wanted.Name, err)
+		}
+		ch.AddDependency(sub)
+	}
+	return ch, nil
+}
+
+// lockedVersion passes over a lock that no longer fits Chart.yaml.
+func lockedVersion(lock *chart.Lock, wanted *chart.Dependency) string {
+	for _, locked := range orEmpty(lock).Dependencies {
+		if locked != nil && locked.Name == wanted.Name && (wanted.Version == "" || chartutil.IsCompatibleRange(wanted.Version, locked.Version)) {
+			return locked.Version
+		}
+	}
+	return wanted.Version
+}
+
+func (b *build) dependency(r release, wanted *chart.Dependency, version string) (*chart.Chart, error) {
+	dir, isLocal := strings.CutPrefix(wanted.Repository, "file://")
+	switch {
+	case wanted.Repository == "":
+		return nil, errors.New("it has no repository, and is not in the chart's charts folder")
+	case isLocal && path.IsAbs(dir):
+		return nil, fmt.Errorf("%s: %w", dir, source.ErrOutside)
+	case isLocal:
+		sub, err := b.readChart(r.files, path.Join(r.dir, dir))
+		if err == nil && wanted.Version != "" && !chartutil.IsCompatibleRange(wanted.Version, sub.Metadata.Version) {
+			err = fmt.Errorf("%s has version %s, not %s", wanted.Repository, sub.Metadata.Version, wanted.Version)
+		}
+		return sub, err
+	}
+	spec := source.Spec{Protocol: source.Chart, URL: wanted.Repository, Chart: wanted.Name, Revision: version, PassCredentials: r.passCredentials}
+	files, err := b.open(spec, wanted.Name)
+	if err != nil {
+		return nil, err
+	}
+	return b.readChart(files, "")
+}
+
+func (b *build) readChart(t *tree, dir string) (*chart.Chart, error) {
+	if _, err := t.read(path.Join(dir, "Chart.yaml")); err != nil {
+		return nil, err
+	}
+	rules, err := ignoreRules(t, dir)
+	if err != nil {
+		return nil, err
+	}
+	folder := &chartFolder{tree: t, dir: dir, rules: rules}
+	if err := folder.read("", nil); err != nil {
+		return nil, err
+	}
+	// Helm's loader would take a file with a stray indent for a shorter one, and does not say which file it cannot parse.
+	for _, file := range folder.files {
+		if chartSettings.MatchString(file.Name) {
+			if _, err := b.parseMapping(t.label(path.Join(dir, file.Name)), file.Data); err != nil {
+				return nil, err
+			}
+		}
+	}
+	archive.MaxDecompressedChartSize = b.UnpackedBytes
+	ch, err := loader.LoadFiles(folder.files)
+	if err != nil {
+		return nil, in(t.label(path.Join(dir, "Chart.yaml")), err)
+	}
+	return ch, nil
+}
+
+func ignoreRules(t *tree, dir string) (*ignore.Rules, error) {
+	file := path.Join(dir, ignore.HelmIgnore)
+	text, err := t.text(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	rules, err := ignore.Parse(bytes.NewReader(text))
+	if err != nil {
+		return nil, in(t.label(file), err)
+	}
+	rules.AddDefaults()
+	return rules, nil
+}
+
+type chartFolder struct {
+	tree  *tree
+	dir   string
+	rules *ignore.Rules
+	files []*archive.BufferedFile
+}
+
+// read follows links to folders, as Helm does. links are those that led here, so that a loop ends.
+func (c *chartFolder) read(below string, links []string) error {
+	return c.tree.walk(c.dir, below, func(name string, kind source.Kind) (bool, error) {
+		if c.rules.Ignore(name, kindInfo{kind: kind}) {
+			return false, nil
+		}
+		if kind == source.Folder {
+			return true, nil
+		}
+		if kind == source.Link {
+			return false, c.follow(name, links)
+		}
+		return false, c.add(name)
+	})
+}
+
+func (c *chartFolder) follow(name string, links []string) error {
+	target, err := c.tree.stat(path.Join(c.dir, name))
+	switch {
+	case err != nil:
+		return err
+	case target.Kind != source.Folder:
+		return c.add(name)
+	case c.rules.Ignore(name, kindInfo{kind: source.Folder}):
+		return nil
+	case slices.Contains(links, target.Path):
+		return in(c.tree.label(path.Join(c.dir, name)), source.ErrLinkLoop)
+	}
+	return c.read(name, append(links, target.Path))
+}
+
+func (c *chartFolder) add(name string) error {
+	data, err := c.tree.read(path.Join(c.dir, name))
+	if chartSettings.MatchString(name) || chartText.MatchString(name) {
+		data = asText(data)
+	}
+	c.files = append(c.files, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(data, []byte("\ufeff"))})
+	return err
+}
+
+// kindInfo answers the one question that Helm's ignore rules ask of a file.
+type kindInfo struct {
+	fs.FileInfo
+	kind source.Kind
+}
+
+func (i kindInfo) IsDir() bool { return i.kind == source.Folder }

@@ -1,0 +1,116 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/go-jsonnet"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/source"
+)
+
+var jsonnetPlace = regexp.MustCompile(`(?m)^\t(\S+):\(?(\d+):\d+`)
+
+func (b *build) jsonnet(file string) error {
+	options := orEmpty(b.Source.Directory).Jsonnet
+	// Later libraries win, and all of them over the app's own folder.
+	search := append([]string{b.dir}, options.Libs...)
+	slices.Reverse(search)
+	vm := jsonnet.MakeVM()
+	vm.SetTraceOut(io.Discard)
+	vm.Importer(&importer{files: b.own, search: search, known: map[string]jsonnet.Contents{}})
+	b.setVariables(options.ExtVars, vm.ExtVar, vm.ExtCode)
+	b.setVariables(options.TLAs, vm.TLAVar, vm.TLACode)
+	text, err := vm.EvaluateFile(file)
+	if err != nil {
+		return jsonnetError(file, err)
+	}
+	if int64(len(text)) > b.ManifestBytes {
+		return in(file, b.errTooLarge())
+	}
+	value, err := parseJSON([]byte(text))
+	if err != nil {
+		return in(file, err)
+	}
+	values, isArray := value.([]any)
+	if !isArray {
+		values = []any{value}
+	}
+	objects, err := objectsOfEach(values, file)
+	if err != nil {
+		return err
+	}
+	return b.emit(objects)
+}
+
+func (b *build) setVariables(variables []api.JsonnetVar, asText, asCode func(name, value string)) {
+	for _, variable := range variables {
+		set := asText
+		if variable.Code {
+			set = asCode
+		}
+		set(variable.Name, b.expand(variable.Value))
+	}
+}
+
+// jsonnetError keeps the message and its place. The lines after them quote the source.
+func jsonnetError(file string, err error) error {
+	message, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "RUNTIME ERROR: "), "\n")
+	if place := jsonnetPlace.FindStringSubmatch(err.Error()); place != nil {
+		file = place[1] + ":" + place[2]
+	}
+	if strings.HasPrefix(message, file+":") {
+		return errors.New(message)
+	}
+	return fmt.Errorf("%s: %s", file, message)
+}
+
+// importer resolves imports within the source's tree.
+type importer struct {
+	files  *tree
+	search []string
+	// known keeps one value for each file, as Jsonnet demands.
+	known map[string]jsonnet.Contents
+}
+
+func (i *importer) Import(from, name string) (jsonnet.Contents, string, error) {
+	if path.IsAbs(name) {
+		return jsonnet.Contents{}, "", fmt.Errorf("import %q: %w", name, source.ErrOutside)
+	}
+	var refused error
+	for _, dir := range append([]string{path.Dir(from)}, i.search...) {
+		file := path.Join(dir, name)
+		found, err := i.files.stat(file)
+		if err != nil {
+			refused = err
+		}
+		if found.Kind == source.File {
+			return i.contents(file)
+		}
+	}
+	if refused != nil {
+		return jsonnet.Contents{}, "", fmt.Errorf("import %w", refused)
+	}
+	return jsonnet.Contents{}, "", fmt.Errorf("import %q: no such file beside the importing one, in the app's folder or in jsonnet.libs", name)
+}
+
+func (i *importer) contents(file string) (jsonnet.Contents, string, error) {
+	if _, ok := i.known[file]; !ok {
+		read := i.files.read
+		if strings.HasSuffix(file, "sonnet") || strings.HasSuffix(file, ".json") {
+			read = i.files.text
+		}
+		data, err := read(file)
+		if err != nil {
+			return jsonnet.Contents{}, "", err
+		}
+		i.known[file] = jsonnet.MakeContentsRaw(data)
+	}
+	return i.known[file], file, nil
+}

@@ -1,0 +1,83 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+
+	"headway/syncer/internal/source"
+)
+
+var (
+	// remoteForm covers all that Kustomize would hand to git.
+	remoteForm = regexp.MustCompile(`(?i)^(?:git::)?(?:[a-z]+://|[a-z][a-z0-9-]*@|github\.com[/:])`)
+	remoteHost = regexp.MustCompile(`(?i)^(?:git::)?(?:([a-z]+://[^/]+/)|([a-z][a-z0-9-]*@[^/:]+)[/:]|github\.com[/:])(.+)$`)
+	// repoEnds are the ways to mark where the repository ends and the folder begins, strongest first.
+	repoEnds = []*regexp.Regexp{
+		regexp.MustCompile(`^(.*?_git/[^/]+)(.*)$`),
+		regexp.MustCompile(`^(.*?)/(/.*)$`),
+		regexp.MustCompile(`^(.*?\.git)(/.*|)$`),
+	}
+	ownerAndName = regexp.MustCompile(`^([^/]+/[^/]+)(.*)$`)
+)
+
+func isRemote(entry string) bool { return remoteForm.MatchString(entry) }
+
+// remoteBase is a folder of a git repository, as a kustomization writes it.
+type remoteBase struct {
+	url, dir, revision string
+	// marked says that it can only be a repository, and not the URL of a file.
+	marked bool
+}
+
+func parseRemote(entry string) (remoteBase, bool) {
+	address, rawQuery, _ := strings.Cut(entry, "?")
+	parts := remoteHost.FindStringSubmatch(address)
+	if parts == nil {
+		return remoteBase{}, false
+	}
+	host := cmp.Or(parts[1], "https://github.com/")
+	if parts[2] != "" {
+		host = parts[2] + ":"
+	}
+	query, _ := url.ParseQuery(rawQuery)
+	base := remoteBase{revision: cmp.Or(query.Get("ref"), query.Get("version")), marked: true}
+	split := ownerAndName.FindStringSubmatch(parts[3])
+	for i, end := range repoEnds {
+		if found := end.FindStringSubmatch(parts[3]); found != nil {
+			split = found
+			break
+		}
+		base.marked = i+1 < len(repoEnds) || !strings.HasPrefix(address, "http")
+	}
+	if split == nil || split[1] == "" {
+		return remoteBase{}, false
+	}
+	base.url, base.dir = host+split[1], path.Join(".", split[2])
+	return base, true
+}
+
+// openRemote returns the tree and folder of a remote base. It returns no tree for the URL of a file, which Kustomize reads itself.
+func (b *build) openRemote(entry string) (*tree, string, error) {
+	base, ok := parseRemote(entry)
+	if isHTTP := strings.HasPrefix(entry, "http://") || strings.HasPrefix(entry, "https://"); isHTTP && !base.marked {
+		file, err := b.openURL(entry)
+		if err != nil {
+			return nil, "", err
+		}
+		address, _, _ := strings.Cut(entry, "?")
+		if found, _ := file.query(Sniff, source.URLFile); found.Kind == source.File {
+			return nil, "", nil
+		} else if ext := path.Ext(address); !ok || ext == ".yaml" || ext == ".yml" || ext == ".json" {
+			return nil, "", errors.New(file.name + ": the server has no such manifest, or needs credentials for it")
+		}
+	}
+	if !ok {
+		return nil, "", errors.New(source.Redact(entry) + " is not of the form https://host/repository//folder?ref=revision")
+	}
+	t, err := b.open(source.Spec{URL: base.url, Revision: base.revision}, source.Redact(base.url)+"/")
+	return t, base.dir, err
+}

@@ -1,0 +1,89 @@
+// Package worker is the inside of a render process. It turns one source into manifests, as a directory,
+// with Kustomize, with Helm or with Jsonnet.
+//
+// It opens no file and no connection. Whatever a render needs, it asks its parent for, one Query at a time,
+// so the parent knows all that the result depends on.
+package worker
+
+import (
+	"headway/syncer/api"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/source"
+)
+
+// Argument is the only argument of a render process.
+const Argument = "--render-worker"
+
+// ExitMemory is the exit code of a render process that passed its memory limit.
+const ExitMemory = 86
+
+// Job is one source to render. Equal jobs whose queries get equal answers have equal outputs, unless a chart is random.
+type Job struct {
+	// Source has no TargetRevision. Its files are tree 0.
+	Source api.Source
+	// AppName is the app's own name. AppID also has its namespace, if that is not the control namespace.
+	AppName, AppID string
+	Namespace      string
+
+	KustomizeBuildOptions string
+	ValueSchemes          []string
+
+	MemoryBytes, ManifestBytes, UnpackedBytes int64
+}
+
+// Op is the sort of a Query.
+type Op uint8
+
+// The queries.
+const (
+	// Stat gives the Kind and the real Path of Path in Tree.
+	Stat Op = iota
+	// List gives the Entries of a folder.
+	List
+	// Read gives the Data of a file.
+	Read
+	// Sniff gives the Kind File if Tree, which is a URL, holds a file other than a web page.
+	Sniff
+	// Open gives the Tree of Spec.
+	Open
+	// Ref gives the Tree of the app's source whose ref is Path.
+	Ref
+	// Variable gives the Text of the build variable named Path.
+	Variable
+	// Capabilities gives the cluster's version as Text, and its APIVersions.
+	Capabilities
+)
+
+// Query asks the parent for one input.
+type Query struct {
+	Op   Op
+	Tree int
+	Path string
+	Spec *source.Spec
+}
+
+// Answer has the fields that its Op names, or else Err.
+type Answer struct {
+	Err         string
+	Kind        source.Kind
+	Path        string
+	Entries     []source.Entry
+	Data        []byte
+	Tree        int
+	Text        string
+	APIVersions []string
+}
+
+// Output is the end of a job. Err holds no Secret value.
+type Output struct {
+	Type      api.SourceType
+	Manifests []*manifest.Manifest
+	Warnings  []string
+	Err       string
+}
+
+// Message is what a render process sends: queries, and then an output.
+type Message struct {
+	Query  *Query
+	Output *Output
+}
