@@ -1,0 +1,110 @@
+// Package webhook takes a git host's notice of a push, and asks for the repository to be read again.
+//
+// Nothing in a body is believed but the names of the repository, so a forged one can cause an early poll and no more.
+package webhook
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"headway/syncer/model"
+)
+
+const (
+	defaultMaxMegabytes = 50
+	// Any number of ordinary bodies may be read at once, but only a few large ones, which bounds their memory.
+	ordinaryBytes = 256 << 10
+	largeAtOnce   = 2
+	readWithin    = 30 * time.Second
+)
+
+type handler struct {
+	access func() *model.Access
+	poke   func(urls []string)
+	large  chan struct{}
+}
+
+// Handler serves POST /api/webhook. access gives the present settings, or nil before they have been read.
+func Handler(access func() *model.Access, poke func(urls []string)) http.Handler {
+	return &handler{access: access, poke: poke, large: make(chan struct{}, largeAtOnce)}
+}
+
+// refusal is an answer other than 200. Its text is fixed, and never has anything from the request.
+type refusal struct {
+	status int
+	text   string
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if refused := h.serve(w, r); refused != nil {
+		http.Error(w, refused.text, refused.status)
+	}
+}
+
+func (h *handler) serve(w http.ResponseWriter, r *http.Request) *refusal {
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		return &refusal{http.StatusMethodNotAllowed, "A webhook must be a POST."}
+	}
+	access := h.access()
+	if access == nil {
+		return &refusal{http.StatusServiceUnavailable, "Headway has not read its settings yet."}
+	}
+	from := providerOf(r.Header)
+	if from == nil {
+		return &refusal{http.StatusBadRequest, "Unknown webhook event: no header of GitHub, GitLab, Gitea, Bitbucket or Azure DevOps."}
+	}
+	body, done, refused := h.read(w, r, maxBytes(access))
+	defer done()
+	if refused != nil {
+		return refused
+	}
+	if key := from.verify(r, body, secrets{access}); key != "" {
+		return &refusal{http.StatusUnauthorized, fmt.Sprintf("The request does not match %s in argocd-secret.", key)}
+	}
+	urls, refused := from.pushed(r, body)
+	if len(urls) > 0 {
+		h.poke(urls)
+	}
+	return refused
+}
+
+func maxBytes(access *model.Access) int64 {
+	megabytes, _ := strconv.ParseInt(access.Config["webhook.maxPayloadSizeMB"], 10, 32)
+	return cmp.Or(max(megabytes, 0), defaultMaxMegabytes) << 20
+}
+
+// read returns the body. done must be called when it is no longer held.
+func (h *handler) read(w http.ResponseWriter, r *http.Request, limit int64) (body []byte, done func(), refused *refusal) {
+	done = func() {}
+	tooLarge := &refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("The body is larger than %d MB, the limit in webhook.maxPayloadSizeMB.", limit>>20)}
+	if r.ContentLength > limit {
+		return nil, done, tooLarge
+	}
+	// A writer that has no deadlines is one in a test.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readWithin))
+	limited := http.MaxBytesReader(w, r.Body, limit)
+	body, err := io.ReadAll(io.LimitReader(limited, ordinaryBytes))
+	if err == nil && len(body) == ordinaryBytes {
+		select {
+		case h.large <- struct{}{}:
+			done = func() { <-h.large }
+		default:
+			return nil, done, &refusal{http.StatusTooManyRequests, "Too many large webhooks at once. Send it again."}
+		}
+		body, err = io.ReadAll(io.MultiReader(bytes.NewReader(body), limited))
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, done, tooLarge
+	}
+	if err != nil {
+		return nil, done, &refusal{http.StatusBadRequest, "The body was cut short."}
+	}
+	return body, done, nil
+}
