@@ -28,8 +28,11 @@ const (
 	keptOverdue = 20
 )
 
-// ErrOverdue is in the error of work that passed its deadline.
-var ErrOverdue = errors.New("passed its deadline")
+// The errors of work that passed its deadline, and of work that panicked.
+var (
+	ErrOverdue = errors.New("passed its deadline")
+	ErrPanic   = errors.New("hit a bug in Headway")
+)
 
 // Watchdog tracks running work. Its methods are safe for concurrent use.
 type Watchdog struct {
@@ -72,7 +75,7 @@ func (w *Watchdog) Do(ctx context.Context, owner, doing string, limit time.Durat
 		if value := recover(); value != nil {
 			w.log.Error("panic", "owner", owner, "doing", doing, "value", value, "stack", string(debug.Stack()))
 			w.note(t.Work, "panicked")
-			err = fmt.Errorf("%s hit a bug in Headway (%v); the support bundle has the stack", doing, value)
+			err = fmt.Errorf("%s %w (%v); the support bundle has the stack", doing, ErrPanic, value)
 		}
 	}()
 	err = work(ctx)

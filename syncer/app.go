@@ -1,0 +1,277 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/control"
+	"headway/syncer/internal/operation"
+	"headway/syncer/internal/render"
+	"headway/syncer/model"
+)
+
+var errAppGone = fmt.Errorf("%w by the removal of the Application", operation.ErrSuperseded)
+
+// app is one Application. Its loop decides everything and does no I/O: that runs in jobs, whose
+// results come back through the inbox. So a hung repository or cluster never delays a decision.
+type app struct {
+	engine *Engine
+	id     string
+	uid    types.UID
+	key    control.Key
+	log    *slog.Logger
+	stop   context.CancelCauseFunc
+
+	wake  chan struct{}
+	inbox chan func(context.Context)
+	done  chan struct{}
+	jobs  sync.WaitGroup
+	// due holds the dueWork that has been asked for and not begun.
+	due atomic.Uint32
+	// operationWake passes watch events on to the running operation.
+	operationWake chan struct{}
+
+	// Any goroutine may read these.
+	held       atomic.Pointer[heldObject]
+	snapshot   atomic.Pointer[model.App]
+	assessment atomic.Pointer[assessment]
+	// shownAssessment is the one that snapshot was made from.
+	shownAssessment atomic.Pointer[assessment]
+	renders         *render.Session
+	link            link
+	// releasing keeps operations from starting while the app is handed back to Argo CD.
+	releasing atomic.Bool
+
+	// Only the loop touches these.
+	comparing comparing
+	operating operating
+	auto      autoState
+	writing   writing
+	explained explained
+	// alarm is when the loop must look again although nothing has happened.
+	alarm time.Time
+}
+
+// heldObject is the newest version of the Application that has been seen.
+type heldObject struct {
+	*api.Application
+	// unreadable is why the object does not fit its type. It then has only its metadata.
+	unreadable error
+	at         time.Time
+}
+
+func newApp(e *Engine, id string, obj *unstructured.Unstructured) *app {
+	a := &app{
+		engine: e, id: id, uid: obj.GetUID(), log: e.log.With("app", id),
+		key:  control.Key{Resource: control.Applications, Namespace: obj.GetNamespace(), Name: obj.GetName()},
+		wake: make(chan struct{}, 1), operationWake: make(chan struct{}, 1),
+		inbox: make(chan func(context.Context)), done: make(chan struct{}),
+	}
+	a.renders = e.renderer.Open(func() { a.request(dueSource) })
+	a.held.Store(decodeApp(obj))
+	a.snapshot.Store(&model.App{ID: id, Object: a.object()})
+	a.due.Store(uint32(dueSource))
+	return a
+}
+
+// decodeApp leaves out a status that it cannot read, as Headway writes that anew.
+func decodeApp(obj *unstructured.Unstructured) *heldObject {
+	held := &heldObject{at: time.Now()}
+	for _, fields := range [][]string{{"spec", "operation", "status"}, {"spec", "operation"}, {"status"}, {}} {
+		metadata, _ := obj.Object["metadata"].(map[string]any)
+		part := &unstructured.Unstructured{Object: map[string]any{"apiVersion": obj.GetAPIVersion(), "kind": obj.GetKind(), "metadata": metadata}}
+		for _, field := range fields {
+			part.Object[field] = obj.Object[field]
+		}
+		typed, err := control.Decode[api.Application](part)
+		if err == nil {
+			typed.ManagedFields = nil
+			held.Application = typed
+			break
+		}
+		if len(fields) == 2 {
+			held.unreadable = err
+		}
+	}
+	return held
+}
+
+// newer takes any version that it cannot order to be newer.
+func newer(version, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, than)
+	return err != nil || order > 0
+}
+
+func (a *app) object() *api.Application { return a.held.Load().Application }
+
+// see keeps obj unless a newer version is known, since the reply to a write often overtakes the watch.
+// After a restore of etcd the versions start lower, so an older one that comes much later is believed.
+func (a *app) see(obj *unstructured.Unstructured) {
+	var next *heldObject
+	for {
+		held, version := a.held.Load(), obj.GetResourceVersion()
+		if version == held.ResourceVersion || (!newer(version, held.ResourceVersion) && time.Since(held.at) < goneFor) {
+			return
+		}
+		if next == nil {
+			next = decodeApp(obj)
+		}
+		if a.held.CompareAndSwap(held, next) {
+			if adopted(next.Application) != adopted(held.Application) {
+				a.engine.gate.lease.Nudge()
+			}
+			signal(a.operationWake)
+			a.nudge()
+			return
+		}
+	}
+}
+
+func (a *app) nudge() { signal(a.wake) }
+
+// post hands f to the loop. It reports false if the loop has ended.
+func (a *app) post(f func(context.Context)) bool {
+	select {
+	case a.inbox <- f:
+		return true
+	case <-a.done:
+		return false
+	}
+}
+
+// spawn runs work under the watchdog, and then done in the loop.
+func (a *app) spawn(ctx context.Context, doing string, limit time.Duration, work func(context.Context) error, done func(context.Context, error)) {
+	a.jobs.Go(func() {
+		err := a.engine.watchdog.Do(ctx, "app "+a.id, doing, limit, work)
+		a.post(func(ctx context.Context) { done(ctx, err) })
+	})
+}
+
+// ring makes the loop look again at t, and reports whether t has already come.
+func (a *app) ring(t time.Time) bool {
+	if !t.After(time.Now()) {
+		return true
+	}
+	if a.alarm.IsZero() || t.Before(a.alarm) {
+		a.alarm = t
+	}
+	return false
+}
+
+func (a *app) loop(ctx context.Context) {
+	defer a.close()
+	a.claim(a.object(), nil)
+	a.recall(ctx)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		event := func(context.Context) {}
+		select {
+		case <-ctx.Done():
+			a.leave(ctx)
+			return
+		case event = <-a.inbox:
+		case <-a.wake:
+		case <-timer.C:
+		}
+		a.alarm = time.Time{}
+		// The jobs that a step starts must outlive it, so they get the loop's context and not the watchdog's.
+		err := a.engine.watchdog.Do(ctx, "app "+a.id, "deciding", time.Minute, func(context.Context) error {
+			event(ctx)
+			a.step(ctx)
+			return nil
+		})
+		if err != nil {
+			a.showPanic(err)
+		}
+		if timer.Stop(); !a.alarm.IsZero() {
+			timer.Reset(time.Until(a.alarm))
+		}
+	}
+}
+
+// step looks at the present state and starts whatever it calls for. Events only wake it.
+func (a *app) step(ctx context.Context) {
+	held := a.held.Load()
+	obj := held.Application
+	refusal := a.refusal(obj)
+	a.compareIfDue(ctx, held)
+	a.operate(ctx, obj, refusal)
+	a.explainIfDue(ctx, obj)
+	want := a.wanted(obj, refusal)
+	a.show(obj, want, refusal)
+	if refusal == nil {
+		a.writeIfDue(ctx, obj, want)
+	}
+}
+
+// refusal says why this process may not act on the app now.
+func (a *app) refusal(obj *api.Application) error {
+	if err := a.engine.gate.app(obj); err != nil {
+		return err
+	}
+	if config, err := a.engine.settings.snapshot().Cluster(obj.Spec.Destination, obj.Spec.ProjectName()); err == nil && config.SkipReconcile {
+		return model.Errorf(model.Refused, "the app is left alone, as the Secret of cluster %s has the annotation %s", config.Name, api.AnnotationSkipReconcile)
+	}
+	return nil
+}
+
+// show replaces the app's snapshot, if anything in it has changed.
+func (a *app) show(obj, want *api.Application, refusal error) {
+	shown := *obj
+	shown.Status, shown.Operation = want.Status, want.Operation
+	next := &model.App{
+		ID: a.id, Object: &shown, Operation: a.operating.shown,
+		AutoSyncHold: a.auto.hold, Paused: a.auto.paused, Adopted: adopted(obj),
+		Set: setOf(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
+	}
+	found := a.assessment.Load()
+	if found != nil {
+		next.Server, next.ClusterName, next.Revisions = found.cluster.Server, found.cluster.Name, found.revisions
+		next.ComparedAt, next.StaleSince = found.at, found.staleSince
+	}
+	if refusal != nil {
+		next.ReadOnly = refusal.Error()
+	}
+	next.Trouble = a.trouble(obj, &want.Status)
+	if found != a.shownAssessment.Load() || !reflect.DeepEqual(next, a.snapshot.Load()) {
+		a.snapshot.Store(next)
+		a.shownAssessment.Store(found)
+		a.engine.changed.notify()
+	}
+}
+
+func (a *app) showPanic(err error) {
+	next := *a.snapshot.Load()
+	next.Trouble = &model.Wait{Reason: "Headway failed on this app", Since: time.Now(), Cause: &model.Cause{Code: "Panic", Summary: err.Error()}}
+	a.snapshot.Store(&next)
+	a.engine.changed.notify()
+	a.alarm = time.Now().Add(time.Minute)
+}
+
+// leave closes the history of an operation whose Application was removed under it.
+func (a *app) leave(ctx context.Context) {
+	close(a.done)
+	a.jobs.Wait()
+	if last := a.operating.published.Load(); errors.Is(context.Cause(ctx), errAppGone) && last.Running() {
+		a.engine.recorder.record(ctx, interrupted(last, "The Application was removed before the operation ended."), func(*model.Operation) {})
+	}
+}
+
+func (a *app) close() {
+	a.renders.Close()
+	a.link.close()
+	a.engine.claims.set(a, "", nil)
+	a.engine.metrics.forget(a)
+}

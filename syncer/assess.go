@@ -1,0 +1,272 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/compare"
+	"headway/syncer/internal/operation"
+	"headway/syncer/internal/render"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// dueWork is a set of reasons to compare.
+type dueWork uint32
+
+const (
+	// dueCompare is a change in the cluster or the settings.
+	dueCompare dueWork = 1 << iota
+	// dueSource is a change of the spec, or in one of the app's repositories.
+	dueSource
+	// dueRefresh asks the repositories again, and dueHard renders and dry-runs anew.
+	dueRefresh
+	dueHard
+)
+
+const (
+	compareLimit = 10 * time.Minute
+	// A running operation causes a watch event with each write, and compares once more at its end.
+	compareGapWhileOperating = time.Second
+	compareGap               = 20 * time.Millisecond
+)
+
+// assessment is the outcome of one comparison. It is never changed.
+type assessment struct {
+	// spec and foreign are what it was made for.
+	spec    *api.ApplicationSpec
+	foreign bool
+	began   time.Time
+	// refreshedAt is when the last one that asked the repositories began.
+	refreshedAt time.Time
+	// err is why there is no new verdict, since failingSince. The rest is then as fresh as it could be made.
+	err          error
+	failingSince time.Time
+	staleSince   time.Time
+
+	at         time.Time
+	cluster    settings.Cluster
+	place      *place
+	rendered   *render.Result
+	revisions  []model.Revision
+	input      compare.Input
+	result     *compare.Result
+	resources  []api.ResourceStatus
+	conditions []api.Condition
+}
+
+// comparing is the loop's state for comparisons.
+type comparing struct {
+	// cancel is set while one runs.
+	cancel context.CancelFunc
+	// asked is what the running or last one was begun for.
+	asked     comparedFor
+	began     time.Time
+	notBefore time.Time
+	againAt   time.Time
+	failures  int
+	// servedRefresh is the refresh annotation that has been carried out, and is to be removed.
+	servedRefresh string
+}
+
+type comparedFor struct {
+	spec              *api.ApplicationSpec
+	unreadable        bool
+	foreign, deleting bool
+	refresh           string
+}
+
+func (a *app) request(work dueWork) {
+	if dueWork(a.due.Or(uint32(work)))&work != work {
+		a.nudge()
+	}
+}
+
+// refreshAsked identifies a request by annotation. It is empty when there is none.
+func refreshAsked(obj *api.Application) string {
+	if value, ok := obj.Annotations[api.AnnotationRefresh]; ok {
+		return value + "@" + obj.Annotations[api.AnnotationRefreshTimestamp]
+	}
+	return ""
+}
+
+func (a *app) compareIfDue(ctx context.Context, held *heldObject) {
+	c, obj := &a.comparing, held.Application
+	now := comparedFor{&obj.Spec, held.unreadable != nil, a.engine.gate.foreign(obj) != nil, obj.DeletionTimestamp != nil, refreshAsked(obj)}
+	if now.refresh == "" {
+		c.asked.refresh, c.servedRefresh = "", ""
+	}
+	if !reflect.DeepEqual(now, c.asked) {
+		// Whatever is being compared is out of date, and may hang on a repository that the app no longer names.
+		if c.cancel != nil {
+			c.cancel()
+		}
+		a.due.Or(uint32(dueSource | refreshWork(obj, c.servedRefresh)))
+		c.asked, c.notBefore = now, time.Time{}
+	}
+	if c.cancel != nil {
+		return
+	}
+	if !c.againAt.IsZero() && a.ring(c.againAt) {
+		a.due.Or(uint32(dueCompare))
+	}
+	if due := dueWork(a.due.Load()); due != 0 && (due != dueCompare || a.ring(c.notBefore)) {
+		a.startComparing(ctx, obj, dueWork(a.due.Swap(0)))
+	}
+}
+
+func refreshWork(obj *api.Application, served string) dueWork {
+	switch {
+	case refreshAsked(obj) == served:
+		return 0
+	case obj.Annotations[api.AnnotationRefresh] == "hard":
+		return dueHard
+	}
+	return dueRefresh
+}
+
+func (a *app) startComparing(ctx context.Context, obj *api.Application, due dueWork) {
+	c := &a.comparing
+	asked := c.asked
+	jobCtx, cancel := context.WithCancel(ctx)
+	c.cancel, c.began = cancel, time.Now()
+	next := &assessment{}
+	if last := a.assessment.Load(); last != nil {
+		*next = *last
+	}
+	next.spec, next.foreign, next.began = &obj.Spec, asked.foreign, c.began
+	if due&(dueRefresh|dueHard) != 0 {
+		next.refreshedAt = c.began
+	}
+	work := func(ctx context.Context) error { return a.assess(ctx, obj, due, next) }
+	a.spawn(jobCtx, "comparing", compareLimit, work, func(_ context.Context, err error) {
+		outdated := jobCtx.Err() != nil
+		cancel()
+		c.cancel = nil
+		if outdated {
+			a.due.Or(uint32(due))
+			return
+		}
+		c.servedRefresh = asked.refresh
+		a.compared(obj, next, err)
+	})
+}
+
+// assess fills in next. When the sources fail it still follows the cluster, with the last manifests.
+func (a *app) assess(ctx context.Context, obj *api.Application, due dueWork, next *assessment) error {
+	p, err := a.connect(obj)
+	if err != nil {
+		return err
+	}
+	next.cluster = p.dest.Cluster
+	rendered, renderErr := next.rendered, error(nil)
+	if obj.DeletionTimestamp != nil {
+		rendered = nil
+	} else if fresh, err := a.render(ctx, obj, p, operation.Target{Refresh: due&dueRefresh != 0}, due&dueHard != 0); err != nil {
+		renderErr = err
+	} else {
+		rendered, next.rendered, next.revisions = fresh, fresh, fresh.Revisions
+	}
+	in := a.input(obj, p, rendered)
+	in.Fresh = due&dueHard != 0
+	result, err := compare.Compare(ctx, in)
+	if err != nil {
+		if renderErr != nil {
+			return renderErr
+		}
+		return err
+	}
+	next.place, next.input, next.result = p, in, result
+	next.resources = resourceStatuses(obj, result, rendered != nil)
+	next.conditions = slices.Concat(result.Conditions, a.projectConditions(ctx, obj, p))
+	if rendered != nil {
+		next.conditions = append(next.conditions, rendered.Conditions...)
+	}
+	return renderErr
+}
+
+func (a *app) compared(obj *api.Application, next *assessment, err error) {
+	c, now := &a.comparing, time.Now()
+	a.logFault(next.err, err)
+	next.err = err
+	snapshot := a.engine.settings.snapshot()
+	c.againAt = now.Add(max(snapshot.Poll, time.Minute) + rand.N(snapshot.PollJitter+1))
+	if err == nil {
+		c.failures, next.at, next.failingSince, next.staleSince = 0, now, time.Time{}, time.Time{}
+		if recheck := next.result.Recheck; !recheck.IsZero() && recheck.Before(c.againAt) {
+			c.againAt = recheck
+		}
+	} else {
+		if c.failures++; c.failures == 1 {
+			next.failingSince = now
+		}
+		if isFault(err) && next.staleSince.IsZero() && !next.at.IsZero() {
+			next.staleSince = next.failingSince
+		}
+		c.againAt = now.Add(backOff(c.failures, 2*time.Minute))
+	}
+	c.notBefore = now.Add(compareGap)
+	if a.operating.busy() {
+		c.notBefore = now.Add(compareGapWhileOperating)
+	}
+	a.assessment.Store(next)
+	a.claim(obj, next)
+	a.engine.metrics.compared(obj, next.cluster.Server, now.Sub(next.began))
+}
+
+// logFault logs an app's own error when it begins. A shared one is logged by what failed, once.
+func (a *app) logFault(before, err error) {
+	if err != nil && !isFault(err) && (before == nil || before.Error() != err.Error()) {
+		a.log.Warn("cannot compare", "error", err)
+	}
+}
+
+func isFault(err error) bool {
+	_, ok := errors.AsType[*model.Fault](err)
+	return ok
+}
+
+// backOff doubles from one second up to limit, with jitter.
+func backOff(failures int, limit time.Duration) time.Duration {
+	pause := min(time.Second<<min(failures-1, 20), limit)
+	return pause + rand.N(pause/4+1)
+}
+
+// claim records what the app declares. Until it has been rendered, its status says.
+func (a *app) claim(obj *api.Application, found *assessment) {
+	config, err := a.engine.settings.snapshot().Cluster(obj.Spec.Destination, obj.Spec.ProjectName())
+	if err != nil {
+		return
+	}
+	resources := obj.Status.Resources
+	if found != nil && found.result != nil {
+		resources = found.resources
+	}
+	var refs []model.Ref
+	if namespace := obj.Spec.Destination.Namespace; namespace != "" {
+		refs = append(refs, namespaceRef(namespace))
+	}
+	for _, r := range resources {
+		if !r.RequiresPruning && !r.Hook {
+			refs = append(refs, refOf(r))
+		}
+	}
+	a.engine.claims.set(a, config.Server, refs)
+}
+
+// current reports whether the assessment is a whole one of this spec, begun after t.
+func (found *assessment) current(obj *api.Application, t time.Time) bool {
+	return found != nil && found.err == nil && found.rendered != nil && !found.began.Before(t) && reflect.DeepEqual(found.spec, &obj.Spec)
+}
+
+func (found *assessment) items() []compare.Item {
+	if found == nil || found.result == nil {
+		return nil
+	}
+	return found.result.Items
+}

@@ -1,0 +1,195 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/autosync"
+	"headway/syncer/internal/operation"
+	"headway/syncer/model"
+)
+
+const checkLimit = 5 * time.Minute
+
+// autoState is the loop's state for auto-sync.
+type autoState struct {
+	// hold says why auto-sync waits, and paused whether a person can lift that.
+	hold   string
+	paused bool
+	// refusal says why auto-sync has given up on the present revision.
+	refusal string
+	// last is the last operation that was no dry run.
+	last *api.OperationState
+	// tried is the render that was last synced, and inSync the one that last matched the cluster.
+	tried, inSync renderMark
+
+	// After a rejection, checks dry runs have been made, and the next is due at checkAt.
+	checking   bool
+	checks     int
+	checkAt    time.Time
+	rejections int
+}
+
+// renderMark tells a render that has changed from one that only has random values in it.
+type renderMark struct {
+	inputs, digest string
+	destination    api.Destination
+}
+
+func markOf(found *assessment) renderMark {
+	if found == nil || found.rendered == nil {
+		return renderMark{}
+	}
+	return renderMark{found.rendered.Inputs, found.rendered.Digest, found.spec.Destination}
+}
+
+func (m renderMark) differsFrom(tried renderMark) bool {
+	return tried != renderMark{} && (m.destination != tried.destination || (m.inputs != tried.inputs && m.digest != tried.digest))
+}
+
+func (s *autoState) started(found *assessment) {
+	s.hold, s.refusal, s.checkAt, s.tried = "", "", time.Time{}, markOf(found)
+}
+
+// targetRevisions is the value of api.AnnotationRolledBack for what the app's sources are at now.
+func targetRevisions(status *api.ApplicationStatus) string {
+	return strings.Join(status.Sync.AllRevisions(), ",")
+}
+
+// pause says why a person's choice holds auto-sync, if one does.
+func pause(obj *api.Application, found *assessment) string {
+	if by, ok := obj.Annotations[api.AnnotationPaused]; ok {
+		return "Auto-sync was paused by " + by + "."
+	}
+	if from, ok := obj.Annotations[api.AnnotationRolledBack]; ok && !movedOn(from, found) {
+		return "Auto-sync is held after a rollback, until the next commit or until someone resumes it."
+	}
+	return ""
+}
+
+func movedOn(from string, found *assessment) bool {
+	return found != nil && found.err == nil && len(found.revisions) > 0 && from != strings.Join(model.RevisionIDs(found.revisions), ",")
+}
+
+func (a *app) considerAutoSync(ctx context.Context, obj *api.Application) {
+	s, found := &a.auto, a.assessment.Load()
+	if state := obj.Status.OperationState; state != nil && (s.last == nil || state.Operation.Sync == nil || !state.Operation.Sync.DryRun) {
+		s.last = state
+	}
+	if s.hold, s.paused = "", false; obj.Spec.AutoSync() == nil {
+		s.refusal = ""
+		return
+	}
+	if s.hold = pause(obj, found); s.hold != "" {
+		s.paused, s.refusal = true, ""
+		return
+	}
+	if !found.current(obj, a.operating.endedAt) || found.foreign || found.place.rules.Unenforceable() != nil {
+		return
+	}
+	decision := a.decide(obj, found)
+	if s.refusal = decision.Refusal; !decision.CheckFirst {
+		s.checks, s.checkAt = 0, time.Time{}
+	}
+	if decision.Sync == nil || !a.mayAutoSync(obj, decision) {
+		return
+	}
+	op, err := operation.NewSync(obj, model.SyncRequest{Sync: *decision.Sync}, true)
+	switch {
+	case err != nil:
+		s.refusal = err.Error()
+	case decision.CheckFirst:
+		a.checkThenSync(ctx, found, op)
+	default:
+		a.startSync(ctx, obj, operation.Begin(obj, op, time.Now()))
+	}
+}
+
+func (a *app) decide(obj *api.Application, found *assessment) autosync.Decision {
+	s, mark := &a.auto, markOf(found)
+	if found.result.Status == api.Synced {
+		s.tried, s.inSync = mark, mark
+	} else if s.tried == (renderMark{}) {
+		s.tried = mark
+	}
+	return autosync.Decide(autosync.Facts{
+		Spec: &obj.Spec, Status: found.result.Status, Resources: found.resources, Revisions: model.RevisionIDs(found.revisions),
+		Last: s.last, Now: time.Now(), Curable: a.curable(s.last), Rerendered: mark.differsFrom(s.tried),
+		Untouched: obj.Annotations[api.AnnotationGeneratePaths] != "" && mark == s.inSync,
+	})
+}
+
+// curable reports a failure that needs no new commit to mend.
+func (a *app) curable(last *api.OperationState) bool {
+	if last == nil {
+		return false
+	}
+	if shown := a.operating.published.Load(); shown != nil && shown.Terminated {
+		return operation.Superseded(last)
+	}
+	heal := last.Operation.Sync != nil && last.Operation.Sync.AutoHealAttemptsCount > 0
+	return heal || last.Phase == api.Error || operation.Rejected(last)
+}
+
+func (a *app) mayAutoSync(obj *api.Application, decision autosync.Decision) bool {
+	s := &a.auto
+	if ref := a.revivesArgo(decision.Sync); !ref.IsZero() {
+		s.refusal = fmt.Sprintf("Auto-sync would start Argo CD's controller again (%s). Remove it from git, or sync by hand and confirm.", ref)
+		return false
+	}
+	if wait := a.window(obj, time.Time{}, false); wait != nil {
+		s.hold = wait.String()
+		if wait.Deadline.IsZero() || a.ring(wait.Deadline) {
+			a.ring(time.Now().Add(time.Minute))
+		}
+		return false
+	}
+	if !a.ring(decision.NotBefore) {
+		s.hold = "Self-heal backs off, as the app keeps drifting. The next heal is at " + decision.NotBefore.UTC().Format("15:04:05 UTC") + "."
+		return false
+	}
+	return true
+}
+
+// checkThenSync repeats preflight alone, with back-off, so that a rejected revision fills no history and runs no hook.
+func (a *app) checkThenSync(ctx context.Context, found *assessment, op api.Operation) {
+	s, rejections := &a.auto, 0
+	for _, item := range found.items() {
+		if item.Rejected != nil {
+			rejections++
+		}
+	}
+	if s.checkAt.IsZero() {
+		s.checks++
+		s.checkAt = time.Now().Add(backOff(s.checks+1, 2*time.Minute))
+	}
+	if rejections < s.rejections {
+		s.checkAt = time.Now() // Someone has mended something in the cluster.
+	}
+	if s.rejections = rejections; s.checking || !a.ring(s.checkAt) {
+		return
+	}
+	s.checking = true
+	env, last := a.env(), s.last
+	a.spawn(ctx, "checking a rejected sync again", checkLimit, func(ctx context.Context) error { return operation.Check(ctx, env, op) }, func(ctx context.Context, err error) {
+		s.checking, s.checkAt = false, time.Time{}
+		obj, now := a.object(), a.assessment.Load()
+		idle := !a.operating.busy() && obj.Operation == nil && obj.DeletionTimestamp == nil && a.refusal(obj) == nil
+		if err == nil && idle && s.last != nil && operation.ID(obj, s.last) == operation.ID(obj, last) && now.current(obj, found.began) && markOf(now) == markOf(found) && pause(obj, now) == "" {
+			a.startSync(ctx, obj, operation.Begin(obj, op, time.Now()))
+		}
+	})
+}
+
+// outdated reports an automatic sync that is getting nowhere while a newer revision waits.
+func (a *app) outdated(obj *api.Application) bool {
+	state, found := a.operating.state, a.assessment.Load()
+	if !running(state) || !state.Operation.InitiatedBy.Automated || obj.Spec.AutoSync() == nil || !found.current(obj, time.Time{}) {
+		return false
+	}
+	op := a.operating.published.Load()
+	return op.Running() && operation.Supersedable(op) && pause(obj, found) == "" && autosync.Outdated(state, &obj.Spec, model.RevisionIDs(found.revisions))
+}

@@ -1,0 +1,131 @@
+package syncer
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+)
+
+// The API server refuses an object past 1.5 MiB, and a write takes seconds well before that.
+// These limits keep a status under about 700 KiB. Pages and the history always have everything.
+const (
+	maxResources    = 1000
+	maxResults      = 500
+	maxConditions   = 20
+	maxSummary      = 100
+	maxMessage      = 4000
+	maxLineMessage  = 200
+	maxHistoryBytes = 128 << 10
+)
+
+// cut returns a status that fits, and that says so if a list was shortened.
+func cut(status api.ApplicationStatus) api.ApplicationStatus {
+	var notes []string
+	if total := len(status.Resources); total > maxResources {
+		// Headway finds what an app owns by the kinds and namespaces listed here, so each must stay.
+		status.Resources = withKinds(mostTelling(status.Resources, maxResources, func(r api.ResourceStatus) bool {
+			return r.Status != api.Synced || (r.Health != nil && r.Health.Status != api.Healthy)
+		}), oneOfEachKind(status.Resources))
+		notes = append(notes, fmt.Sprintf("%d of %d resources", len(status.Resources), total))
+	}
+	status.Resources = shortenEach(status.Resources, func(r *api.ResourceStatus) *string {
+		if r.Health == nil {
+			return new("")
+		}
+		r.Health = new(*r.Health)
+		return &r.Health.Message
+	}, maxLineMessage)
+	if status.OperationState != nil {
+		status.OperationState = cutState(*status.OperationState, &notes)
+	}
+	for len(status.History) > 1 && encodedSize(status.History) > maxHistoryBytes {
+		status.History = status.History[1:]
+	}
+	status.Health.Message = shorten(status.Health.Message, maxMessage)
+	status.Summary.Images, status.Summary.ExternalURLs = first(status.Summary.Images, maxSummary), first(status.Summary.ExternalURLs, maxSummary)
+	if total := len(status.Conditions); total > maxConditions {
+		notes = append(notes, fmt.Sprintf("%d of %d conditions", maxConditions, total))
+		status.Conditions = mostTelling(status.Conditions, maxConditions, func(c api.Condition) bool { return c.Type.IsError() })
+	}
+	status.Conditions = shortenEach(status.Conditions, func(c *api.Condition) *string { return &c.Message }, maxMessage)
+	if len(notes) > 0 {
+		message := "To stay small, this status lists " + strings.Join(notes, " and ") + ". The dashboard and the API have all of them."
+		status.Conditions = append(status.Conditions, api.Condition{Type: api.StatusCutWarning, Message: message})
+	}
+	return status
+}
+
+func cutState(state api.OperationState, notes *[]string) *api.OperationState {
+	state.Message = shorten(state.Message, maxMessage)
+	if state.SyncResult == nil {
+		return &state
+	}
+	result := *state.SyncResult
+	if total := len(result.Resources); total > maxResults {
+		*notes = append(*notes, fmt.Sprintf("%d of %d sync results", maxResults, total))
+		result.Resources = mostTelling(result.Resources, maxResults, func(r api.ResourceResult) bool { return r.HookType != "" || r.Status != api.ResultSynced })
+	}
+	result.Resources = shortenEach(result.Resources, func(r *api.ResourceResult) *string { return &r.Message }, 2*maxLineMessage)
+	state.SyncResult = &result
+	return &state
+}
+
+// mostTelling keeps limit of the items, those that tell of trouble first.
+func mostTelling[T any](items []T, limit int, telling func(T) bool) []T {
+	dull := func(item T) bool { return !telling(item) }
+	return first(append(slices.DeleteFunc(slices.Clone(items), dull), slices.DeleteFunc(slices.Clone(items), telling)...), limit)
+}
+
+func first[T any](items []T, limit int) []T { return items[:min(len(items), limit)] }
+
+func shortenEach[T any](items []T, message func(*T) *string, limit int) []T {
+	items = slices.Clone(items)
+	for i := range items {
+		text := message(&items[i])
+		*text = shorten(*text, limit)
+	}
+	return items
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+func encodedSize(history []api.HistoryEntry) int {
+	text, err := json.Marshal(history)
+	if err != nil {
+		return 0 // The write reports it.
+	}
+	return len(text)
+}
+
+func kindAndNamespace(r api.ResourceStatus) model.Ref {
+	return model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace}
+}
+
+func oneOfEachKind(resources []api.ResourceStatus) []api.ResourceStatus {
+	return withKinds(nil, resources)
+}
+
+// withKinds adds to resources the first of more for each kind and namespace that it lacks.
+func withKinds(resources, more []api.ResourceStatus) []api.ResourceStatus {
+	listed := map[model.Ref]bool{}
+	for _, r := range resources {
+		listed[kindAndNamespace(r)] = true
+	}
+	resources = slices.Clip(resources)
+	for _, r := range more {
+		if !listed[kindAndNamespace(r)] {
+			listed[kindAndNamespace(r)] = true
+			resources = append(resources, r)
+		}
+	}
+	return resources
+}

@@ -1,0 +1,131 @@
+package syncer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/control"
+	"headway/syncer/internal/operation"
+	"headway/syncer/model"
+)
+
+// normalized returns what a person may set of an Application. The deletion annotation is left out, as it can force a delete.
+func (e *Engine) normalized(obj *api.Application) *api.Application {
+	clean := &api.Application{
+		TypeMeta: metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: api.ApplicationKind.Kind},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cmp.Or(obj.Namespace, e.config.Namespace), Name: obj.Name,
+			Labels: obj.Labels, Annotations: maps.Clone(obj.Annotations), Finalizers: obj.Finalizers,
+		},
+		Spec: obj.Spec,
+	}
+	clean.Spec.Project = obj.Spec.ProjectName()
+	delete(clean.Annotations, api.AnnotationDeletion)
+	return clean
+}
+
+// ValidateApp checks an Application's name, sources and destination against its project. It fetches nothing.
+func (e *Engine) ValidateApp(_ context.Context, obj *api.Application) error {
+	obj = e.normalized(obj)
+	if faults := validation.IsDNS1123Subdomain(obj.Name); len(faults) > 0 {
+		return model.Errorf(model.Invalid, "the name %q is not valid: %s", obj.Name, strings.Join(faults, "; "))
+	}
+	if !e.apps.runs(obj.Namespace) {
+		return model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", obj.Namespace)
+	}
+	err := e.checkSpec(obj)
+	if errors.As(err, new(invalidSpec)) {
+		return model.Errorf(model.Invalid, "%w", err)
+	}
+	return coded(err)
+}
+
+func (e *Engine) checkSpec(obj *api.Application) error {
+	snapshot, rules, err := e.rules(obj)
+	if err != nil {
+		return err
+	}
+	if _, err := snapshot.Cluster(obj.Spec.Destination, obj.Spec.Project); err != nil {
+		return invalidSpec{err}
+	}
+	for _, source := range obj.Spec.AllSources() {
+		if source.RepoURL == "" {
+			return invalidSpec{errors.New("a source has no repoURL")}
+		}
+		if err := rules.Source(source.RepoURL); err != nil {
+			return invalidSpec{err}
+		}
+	}
+	return checkSources(&obj.Spec, obj.Spec.AllSources())
+}
+
+// PreviewApp returns the plan that a sync would run if the Application were saved like this.
+func (e *Engine) PreviewApp(ctx context.Context, obj *api.Application) (*model.Preview, error) {
+	if err := e.ValidateApp(ctx, obj); err != nil {
+		return nil, err
+	}
+	obj = e.normalized(obj)
+	id := obj.ID(e.config.Namespace)
+	if shown, ok := e.App(id); ok {
+		obj.Status.Resources = shown.Object.Status.Resources
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	if err != nil {
+		return nil, model.Errorf(model.Invalid, "%w", err)
+	}
+	// An app with no loop: it renders and compares, and nothing hears of it.
+	draft := newApp(e, id, &unstructured.Unstructured{Object: content})
+	defer draft.link.close()
+	defer draft.renders.Close()
+	auto := obj.Spec.AutoSync()
+	op, err := operation.NewSync(obj, model.SyncRequest{Sync: api.SyncOperation{Prune: auto != nil && auto.Prune}}, false)
+	if err != nil {
+		return nil, err
+	}
+	preview, err := operation.PreviewSync(ctx, draft.env(), op)
+	return preview, coded(err)
+}
+
+// CreateApp saves a new Application. It fails with model.Conflict if one of that name exists.
+func (e *Engine) CreateApp(ctx context.Context, obj *api.Application) (*api.Application, error) {
+	obj = e.normalized(obj)
+	if !e.apps.runs(obj.Namespace) {
+		return nil, model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", obj.Namespace)
+	}
+	reply, err := e.control.Create(ctx, func() error { return e.gate.app(obj) }, control.Applications, obj)
+	if err != nil {
+		return nil, coded(err)
+	}
+	e.apps.see(reply)
+	return decodeApp(reply).Application, nil
+}
+
+// UpdateApp lets change edit an Application's spec, labels, annotations and finalizers. It may be called more than once.
+func (e *Engine) UpdateApp(ctx context.Context, id string, change func(*api.Application) error) (*api.Application, error) {
+	var edited *app
+	err := e.edit(ctx, id, func(a *app, obj *api.Application) error {
+		draft := obj.DeepCopy()
+		if err := change(draft); err != nil {
+			return err
+		}
+		draft = e.normalized(draft)
+		if choice, ok := obj.Annotations[api.AnnotationDeletion]; ok {
+			metav1.SetMetaDataAnnotation(&draft.ObjectMeta, api.AnnotationDeletion, choice)
+		}
+		obj.Spec, obj.Labels, obj.Annotations, obj.Finalizers, edited = draft.Spec, draft.Labels, draft.Annotations, draft.Finalizers, a
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return edited.snapshot.Load().Object, nil
+}

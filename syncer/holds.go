@@ -1,0 +1,109 @@
+package syncer
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/compare"
+	"headway/syncer/internal/operation"
+	"headway/syncer/model"
+)
+
+func (a *app) connectForOperation(context.Context) (*cluster.View, cluster.Access, error) {
+	p, err := a.connect(a.object())
+	if err != nil {
+		return nil, cluster.Access{}, err
+	}
+	return p.view, p.access, nil
+}
+
+// holdOperation returns what keeps an operation's next wave from starting, if anything does.
+func (a *app) holdOperation(state *api.OperationState) *model.Wait {
+	obj := a.object()
+	if operation.IsDeletion(&state.Operation) || (state.Operation.Sync != nil && state.Operation.Sync.DryRun) {
+		return nil
+	}
+	if wait := a.window(obj, state.StartedAt.Time, !state.Operation.InitiatedBy.Automated); wait != nil {
+		return wait
+	}
+	approved, _ := time.Parse(time.RFC3339, obj.Annotations[api.AnnotationDeletionApproved])
+	if ref := a.revivesArgo(state.Operation.Sync); !ref.IsZero() && approved.Before(state.StartedAt.Truncate(time.Second)) {
+		return &model.Wait{Ref: ref, Reason: "Waiting for a person to confirm", Since: state.StartedAt.Time, Cause: &model.Cause{
+			Code: "RevivesArgo", Chain: []model.Link{{Ref: ref}}, Summary: "this sync would start Argo CD's controller again",
+			Remedies: []model.Remedy{
+				{Text: "Remove the controller from git, or set its replicas to 0 there."},
+				{Action: model.RemedyTerminate, Text: "Terminate"},
+				{Action: model.RemedyConfirm, Text: "Start Argo CD anyway"},
+			},
+		}}
+	}
+	return nil
+}
+
+// window returns the sync window that blocks now. A project that cannot be read is reported by the comparison.
+func (a *app) window(obj *api.Application, startedAt time.Time, manual bool) *model.Wait {
+	_, rules, err := a.engine.rules(obj)
+	if err != nil {
+		return nil
+	}
+	return rules.Window(time.Now(), startedAt, manual)
+}
+
+// revivesArgo returns a stopped controller of Argo CD that this sync would give replicas.
+func (a *app) revivesArgo(sync *api.SyncOperation) model.Ref {
+	found := a.assessment.Load()
+	if found == nil || sync == nil || found.cluster.Server != api.LocalServer || a.engine.gate.observing() != nil {
+		return model.Ref{}
+	}
+	for _, item := range found.items() {
+		if item.Status != api.Synced && a.engine.isArgoController(item) && wantsReplicas(item.Desired.Object()) && selects(sync, item.Ref) {
+			return item.Ref
+		}
+	}
+	return model.Ref{}
+}
+
+func (e *Engine) isArgoController(item compare.Item) bool {
+	if item.Desired == nil || item.Ref.Namespace != e.config.Namespace || item.Ref.Group != "apps" || !slices.Contains(argoWorkloadKinds, item.Ref.Kind) {
+		return false
+	}
+	component := argoComponentOf(item.Desired.Object())
+	return component == argoApps || (component == argoSets && e.gate.argo.blocksSets() == nil)
+}
+
+func selects(sync *api.SyncOperation, ref model.Ref) bool {
+	return len(sync.Resources) == 0 || slices.ContainsFunc(sync.Resources, func(r api.SyncResource) bool { return r.Kind == ref.Kind && r.Name == ref.Name })
+}
+
+func (a *app) declaredElsewhere(ref model.Ref) string {
+	dest, _ := a.link.current()
+	if dest == nil {
+		return ""
+	}
+	if other := a.engine.claims.other(a, dest.Server, ref); other != nil {
+		return other.id
+	}
+	return ""
+}
+
+// protected covers what Headway itself runs on, which the app that installed Argo CD often owns.
+func (a *app) protected(ref model.Ref) bool {
+	namespace := a.engine.config.Namespace
+	if dest, _ := a.link.current(); dest == nil || dest.Server != api.LocalServer {
+		return false
+	}
+	switch {
+	case ref.Is("apiextensions.k8s.io", "CustomResourceDefinition"):
+		return slices.Contains([]string{"applications.argoproj.io", "applicationsets.argoproj.io", "appprojects.argoproj.io"}, ref.Name)
+	case ref.Namespace != namespace:
+		return ref == namespaceRef(namespace)
+	case ref.Is("", configMapKind.Kind):
+		name, ok := strings.CutPrefix(ref.Name, "argocd-")
+		return ok && slices.Contains([]string{"cm", "rbac-cm", "ssh-known-hosts-cm", "tls-certs-cm"}, name)
+	}
+	return ref.Is("", secretKind.Kind) && ref.Name == accessSecret
+}

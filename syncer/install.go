@@ -1,0 +1,61 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+)
+
+// keepInstalled makes the CRDs, the default project and the first password, whenever they are missing and the gate allows.
+func (e *Engine) keepInstalled(ctx context.Context) error {
+	var contact model.Contact
+	installed := false
+	for {
+		if err := e.await(ctx, func() bool { return e.gate.decided() && (e.install.Load() == nil || e.lacksSomething(installed)) }); err != nil {
+			return err
+		}
+		err := e.watchdog.Do(ctx, "engine", "installing", 2*time.Minute, func(ctx context.Context) (err error) {
+			if e.gate.own() == nil {
+				if err = e.control.Install(ctx, e.gate.own, e.config.Namespace); err != nil {
+					return fmt.Errorf("install the CRDs and the default project: %w", err)
+				}
+				installed = true
+			}
+			return e.ensureSignIn(ctx)
+		})
+		// A pause after success too lets the watch bring what was just made.
+		pause := time.Second
+		if err != nil && ctx.Err() == nil {
+			if contact.Error != err.Error() {
+				e.log.Error("cannot finish setting up", "error", err)
+			}
+			pause = 3 * time.Second
+			contact.Fail(err, time.Now().Add(pause))
+		} else {
+			contact = model.Contact{LastSuccess: time.Now()}
+		}
+		e.install.Store(new(contact))
+		e.changed.notify()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (e *Engine) lacksSomething(installed bool) bool {
+	writes := e.gate.own() == nil
+	if writes && !installed {
+		return true
+	}
+	snapshot, err := e.settings.whole()
+	if err != nil {
+		return false
+	}
+	_, hasDefault := snapshot.Project(api.DefaultProject)
+	return (writes && !hasDefault) || (!e.canSignIn() && (writes || e.gate.observing() != nil))
+}

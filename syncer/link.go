@@ -1,0 +1,213 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/compare"
+	"headway/syncer/internal/operation"
+	"headway/syncer/internal/project"
+	"headway/syncer/internal/render"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// invalidSpec marks an error that lies in the Application or its project, and not in git or the cluster.
+type invalidSpec struct{ error }
+
+func (e invalidSpec) Unwrap() error { return e.error }
+
+// coded gives an error of the control cluster the code that a caller should see.
+func coded(err error) error {
+	switch {
+	case err == nil, model.CodeOf(err) != model.Internal:
+		return err
+	case apierrors.IsNotFound(err):
+		return model.Errorf(model.NotFound, "%w", err)
+	case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err):
+		return model.Errorf(model.Conflict, "%w", err)
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err), errors.As(err, new(invalidSpec)):
+		return model.Errorf(model.Invalid, "%w", err)
+	}
+	return model.Errorf(model.Unavailable, "%w", err)
+}
+
+// link is an app's view of its destination, which is opened anew when the cluster's Secret changes.
+type link struct {
+	mu     sync.Mutex
+	dest   *destination
+	view   *cluster.View
+	closed bool
+}
+
+func (l *link) to(dest *destination, id string, notify func()) (*cluster.View, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return nil, model.Errorf(model.NotFound, "the app %s has gone", id)
+	}
+	if l.dest != dest {
+		if l.view != nil {
+			l.view.Close()
+		}
+		l.dest, l.view = dest, dest.live.Open(id, notify)
+	}
+	return l.view, nil
+}
+
+func (l *link) current() (*destination, *cluster.View) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.dest, l.view
+}
+
+func (l *link) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.view != nil {
+		l.view.Close()
+	}
+	l.dest, l.view, l.closed = nil, nil, true
+}
+
+// place is where an app deploys to, and what it may do there, under one snapshot of the settings.
+type place struct {
+	settings *settings.Snapshot
+	rules    *project.Rules
+	dest     *destination
+	view     *cluster.View
+	access   cluster.Access
+}
+
+// rules checks an app's spec against its project, before anything is fetched or read.
+func (e *Engine) rules(obj *api.Application) (*settings.Snapshot, *project.Rules, error) {
+	snapshot, err := e.settings.whole()
+	if err != nil {
+		return nil, nil, err
+	}
+	rules, err := project.For(snapshot, obj, e.config.Namespace)
+	if err != nil {
+		return nil, nil, invalidSpec{err}
+	}
+	return snapshot, rules, nil
+}
+
+func (a *app) connect(obj *api.Application) (*place, error) {
+	if err := a.held.Load().unreadable; err != nil {
+		return nil, invalidSpec{err}
+	}
+	snapshot, rules, err := a.engine.rules(obj)
+	if err != nil {
+		return nil, err
+	}
+	p := &place{settings: snapshot, rules: rules, access: cluster.Access{Gate: a.mayWrite}}
+	if p.dest, err = a.engine.destinations.find(snapshot, &obj.Spec); err != nil {
+		return nil, err
+	}
+	if p.access.Impersonate, err = rules.ServiceAccount(); err != nil {
+		return nil, invalidSpec{err}
+	}
+	p.view, err = a.link.to(p.dest, a.id, a.liveChanged)
+	return p, err
+}
+
+func (a *app) liveChanged() {
+	signal(a.operationWake)
+	a.request(dueCompare)
+	a.engine.changed.notify()
+}
+
+// mayWrite is asked before each write to the destination, and goes by the Lease and the project as they are then.
+func (a *app) mayWrite(ref model.Ref) error {
+	obj := a.object()
+	if err := a.refusal(obj); err != nil {
+		return err
+	}
+	_, rules, err := a.engine.rules(obj)
+	if err != nil {
+		return err
+	}
+	return rules.Object(ref)
+}
+
+func checkSources(spec *api.ApplicationSpec, sources []api.Source) error {
+	if spec.SourceHydrator != nil {
+		return invalidSpec{errors.New("spec.sourceHydrator is not supported: point spec.source at the hydrated branch")}
+	}
+	if len(sources) == 0 {
+		return invalidSpec{errors.New("the app has no source: set spec.source or spec.sources")}
+	}
+	return nil
+}
+
+// render makes the manifests of a target, for this cluster's version and APIs.
+func (a *app) render(ctx context.Context, obj *api.Application, p *place, target operation.Target, hard bool) (*render.Result, error) {
+	if len(target.Manifests) > 0 {
+		return render.Local(target.Manifests)
+	}
+	sources := target.Sources
+	if len(sources) == 0 {
+		sources = obj.Spec.AllSources()
+	}
+	if err := checkSources(&obj.Spec, sources); err != nil {
+		return nil, err
+	}
+	version, apis, err := p.dest.live.Capabilities(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.renders.Render(ctx, render.Request{
+		App: obj, ID: a.id, Settings: p.settings, Sources: sources, Revisions: target.Revisions,
+		KubeVersion: version, APIVersions: apis, Refresh: target.Refresh || hard, Hard: hard,
+		Permit: func(url string) error {
+			if err := p.rules.Source(url); err != nil {
+				return invalidSpec{err}
+			}
+			return nil
+		},
+	})
+}
+
+// input is what to compare. With no render, it finds what the app owns.
+func (a *app) input(obj *api.Application, p *place, rendered *render.Result) compare.Input {
+	in := compare.Input{
+		App: obj, ID: a.id, View: p.view, Access: p.access, Cache: a.engine.verdicts, Settings: p.settings, Permit: p.rules.Object,
+		// A dry run changes nothing, but it needs the right to write, and shows in the audit log as a write.
+		ReadOnly: a.engine.gate.foreign(obj) != nil,
+	}
+	if rendered != nil {
+		in.Manifests, in.Inputs = rendered.Manifests, rendered.Inputs
+	}
+	if last := a.assessment.Load(); last != nil {
+		in.Previous = last.result
+	}
+	return in
+}
+
+// load renders and compares for an operation or a preview.
+func (a *app) load(ctx context.Context, target operation.Target) (*operation.Loaded, error) {
+	obj := a.object()
+	p, err := a.connect(obj)
+	if err != nil {
+		return nil, err
+	}
+	loaded := &operation.Loaded{}
+	var rendered *render.Result
+	if !target.NoRender {
+		if err := p.rules.Unenforceable(); err != nil {
+			return nil, err
+		}
+		if rendered, err = a.render(ctx, obj, p, target, false); err != nil {
+			return nil, err
+		}
+		loaded.Revisions, loaded.Digest = rendered.Revisions, rendered.Digest
+	}
+	loaded.Input = a.input(obj, p, rendered)
+	loaded.Compare, err = compare.Compare(ctx, loaded.Input)
+	return loaded, err
+}

@@ -1,0 +1,79 @@
+package syncer
+
+import (
+	"context"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/operation"
+	"headway/syncer/model"
+)
+
+// recall loads the app's last operation, and closes one that a crash left in the history and nowhere else.
+func (a *app) recall(ctx context.Context) {
+	readCtx, cancel := context.WithTimeout(ctx, saveLimit)
+	defer cancel()
+	obj, history := a.object(), a.engine.config.History
+	last, _ := history.LastOperation(readCtx, a.id) // Without the store, mirror tells what the status does.
+	if last.Running() && !a.resumable(obj, last) {
+		a.engine.recorder.record(ctx, interrupted(last, "Headway stopped during this operation, and it was not resumed."), func(*model.Operation) {})
+	}
+	state := obj.Status.OperationState
+	if state == nil {
+		return
+	}
+	if id := operation.ID(obj, state); last == nil || last.ID != id {
+		last, _ = history.Operation(readCtx, id)
+	}
+	a.operating.shown = last
+	a.operating.published.Store(last)
+	if last != nil && last.Phase == state.Phase && state.Phase.Ended() {
+		a.operating.mirrored = mirrorKey(obj, state)
+	}
+}
+
+// resumable reports whether the Application still tells of this operation.
+func (a *app) resumable(obj *api.Application, op *model.Operation) bool {
+	state := obj.Status.OperationState
+	return (state != nil && operation.ID(obj, state) == op.ID) ||
+		(obj.Operation != nil && operation.RequestID(obj.Operation) == op.ID) ||
+		(obj.DeletionTimestamp != nil && op.Kind.Deletes())
+}
+
+func interrupted(op *model.Operation, message string) *model.Operation {
+	ended := *op
+	ended.Phase, ended.Message, ended.FinishedAt, ended.Wait = api.Error, message, time.Now(), nil
+	return &ended
+}
+
+func mirrorKey(obj *api.Application, state *api.OperationState) string {
+	return operation.ID(obj, state) + " " + string(state.Phase) + " " + state.Message
+}
+
+// mirror records an operation that only the status tells of: Argo CD's, another replica's, or one whose end a crash kept from the store.
+func (a *app) mirror(ctx context.Context, obj *api.Application) {
+	o, state := &a.operating, obj.Status.OperationState
+	if state == nil || mirrorKey(obj, state) == o.mirrored {
+		return
+	}
+	o.mirrored = mirrorKey(obj, state)
+	op := operation.Record(obj, a.id, state)
+	op.Observed = operation.RequestID(&state.Operation) == "" && !operation.IsDeletion(&state.Operation)
+	switch known := o.published.Load(); {
+	case known != nil && known.ID == op.ID && !op.Observed:
+		op.Attempts, op.Revisions = known.Attempts, known.Revisions // They have the timings and the evidence.
+	case known.Running():
+		a.engine.recorder.record(ctx, interrupted(known, "The end of this operation was not seen."), func(*model.Operation) {})
+	}
+	a.publish(ctx, op)
+}
+
+// argoVerdict is nil unless the status in the cluster is Argo CD's.
+func (a *app) argoVerdict(obj *api.Application, own *api.ApplicationStatus) *model.ArgoVerdict {
+	if obj.Status.Sync.Status == "" || a.engine.gate.observing() == nil || a.engine.gate.foreign(obj) == nil {
+		return nil
+	}
+	verdict := &model.ArgoVerdict{Sync: obj.Status.Sync.Status, Health: obj.Status.Health.Status}
+	verdict.Differs = verdict.Sync != own.Sync.Status || verdict.Health != own.Health.Status
+	return verdict
+}

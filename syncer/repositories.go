@@ -1,0 +1,130 @@
+package syncer
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"headway/syncer/internal/control"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// withoutPassword is a repository's URL as it may be shown.
+func withoutPassword(repoURL string) string {
+	if parsed, err := url.Parse(repoURL); err == nil && parsed.User != nil && strings.HasPrefix(parsed.Scheme, "http") {
+		parsed.User = nil
+		return parsed.String()
+	}
+	return repoURL
+}
+
+func repositoryKey(repoURL string) string { return settings.NormalizeURL(withoutPassword(repoURL)) }
+
+func (e *Engine) configured(repoURL, project string) (settings.Repository, bool) {
+	all := e.settings.snapshot().Repositories
+	at := slices.IndexFunc(all, func(r settings.Repository) bool {
+		return r.Project == project && repositoryKey(r.URL) == repositoryKey(repoURL)
+	})
+	if at < 0 {
+		return settings.Repository{}, false
+	}
+	return all[at], true
+}
+
+// AddRepository saves a repository and its credentials in a Secret.
+func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) error {
+	switch _, exists := e.configured(repo.URL, repo.Project); {
+	case strings.TrimSpace(repo.URL) == "":
+		return model.Errorf(model.Invalid, "a repository needs a URL")
+	case withoutPassword(repo.URL) != repo.URL:
+		return model.Errorf(model.Invalid, "give the user name and password in their own fields, not in the URL")
+	case !slices.Contains([]string{"", "git", "helm", "oci"}, repo.Type):
+		return model.Errorf(model.Invalid, "the type must be git, helm or oci")
+	case exists:
+		return model.Errorf(model.Conflict, "the repository %s is already configured", repo.URL)
+	}
+	fields := map[string]string{
+		"url": repo.URL, "type": repo.Type, "name": repo.Name, "project": repo.Project,
+		"username": repo.Username, "password": repo.Password, "sshPrivateKey": repo.SSHPrivateKey,
+	}
+	if repo.EnableOCI {
+		fields["enableOCI"] = "true"
+	}
+	sum := sha256.Sum256([]byte(repo.Project + " " + repositoryKey(repo.URL)))
+	return e.saveSecret(ctx, fmt.Sprintf("repo-%x", sum[:6]), map[string]string{secretTypeLabel: "repository"}, func(data map[string][]byte) error {
+		for key, value := range fields {
+			if value != "" {
+				data[key] = []byte(value)
+			}
+		}
+		return nil
+	})
+}
+
+// RemoveRepository deletes a repository's Secret.
+func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) error {
+	repo, ok := e.configured(repoURL, project)
+	if !ok {
+		return model.Errorf(model.NotFound, "the repository %s is not configured", withoutPassword(repoURL))
+	}
+	key := control.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: repo.SecretName}
+	secret, err := e.control.Get(ctx, key)
+	if err == nil {
+		err = e.control.Delete(ctx, e.gate.own, key, secret.GetUID())
+	}
+	if err == nil {
+		e.settings.forget(secret)
+	}
+	return coded(err)
+}
+
+// CheckRepository connects to a repository that is configured or in use. It calls no other URL.
+func (e *Engine) CheckRepository(ctx context.Context, repoURL, project string) error {
+	if !slices.ContainsFunc(e.repositories(e.Apps()), func(r model.Repository) bool { return repositoryKey(r.URL) == repositoryKey(repoURL) }) {
+		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", withoutPassword(repoURL))
+	}
+	snapshot := e.settings.snapshot()
+	defer e.changed.notify()
+	return coded(e.sources.Check(ctx, snapshot, snapshot.Repository(repoURL, project)))
+}
+
+// repositories joins what is configured, what has been fetched, and which apps use each.
+func (e *Engine) repositories(apps []*model.App) []model.Repository {
+	users, fetched := map[string][]string{}, map[string]model.Repository{}
+	for _, shown := range apps {
+		for _, source := range shown.Object.Spec.AllSources() {
+			if key := repositoryKey(source.RepoURL); len(users[key]) == 0 || users[key][len(users[key])-1] != shown.ID {
+				users[key] = append(users[key], shown.ID)
+			}
+		}
+	}
+	for _, repo := range e.sources.Status() {
+		if key := repositoryKey(repo.URL); fetched[key].Error == "" {
+			fetched[key] = repo
+		}
+	}
+	var all []model.Repository
+	listed := map[string]bool{}
+	for _, repo := range e.settings.snapshot().Repositories {
+		key := repositoryKey(repo.URL)
+		shown := model.Repository{
+			Contact: fetched[key].Contact, URL: withoutPassword(repo.URL), Type: string(repo.Type), Name: repo.Name, Project: repo.Project,
+			Configured: true, Auth: repo.Auth(), Apps: users[key],
+		}
+		if repo.Err != nil {
+			shown.Error = repo.Err.Error()
+		}
+		all, listed[key] = append(all, shown), true
+	}
+	for key, repo := range fetched {
+		if repo.Apps = users[key]; !listed[key] {
+			all = append(all, repo)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b model.Repository) int { return strings.Compare(a.URL, b.URL) })
+	return all
+}

@@ -1,0 +1,298 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/control"
+	"headway/syncer/internal/operation"
+	"headway/syncer/model"
+)
+
+// showLimit is how long a request that has been carried out waits for the app's snapshot to show it.
+const showLimit = 3 * time.Second
+
+// edit changes an Application under the app's gate, and returns once its snapshot shows the change.
+func (e *Engine) edit(ctx context.Context, id string, change func(*app, *api.Application) error) error {
+	a, err := e.apps.find(id)
+	if err != nil {
+		return err
+	}
+	return a.edit(ctx, func() error { return a.refusal(a.object()) }, func(obj *api.Application) error { return change(a, obj) })
+}
+
+func (a *app) edit(ctx context.Context, gate control.Gate, change func(*api.Application) error) error {
+	if err := gate(); err != nil {
+		return err
+	}
+	reply, err := control.Update(ctx, a.engine.control, gate, a.key, func(obj *api.Application) error {
+		if obj.UID != a.uid {
+			return model.Errorf(model.Conflict, "the app %s has been deleted and made again", a.id)
+		}
+		return change(obj)
+	})
+	if err != nil {
+		return coded(err)
+	}
+	a.engine.apps.see(reply)
+	a.awaitShown(ctx, func(shown *model.App) bool { return !newer(reply.GetResourceVersion(), shown.Object.ResourceVersion) })
+	return nil
+}
+
+// awaitShown gives up in silence, as the request stands whether or not it shows yet.
+func (a *app) awaitShown(ctx context.Context, shows func(*model.App) bool) {
+	ctx, cancel := context.WithTimeout(ctx, showLimit)
+	defer cancel()
+	_ = a.engine.await(ctx, func() bool { return a.gone() || shows(a.snapshot.Load()) })
+}
+
+func (a *app) gone() bool {
+	current, err := a.engine.apps.find(a.id)
+	return err != nil || current != a
+}
+
+// PreviewSync returns the plan that Sync would run, with its diffs and the API server's objections.
+func (e *Engine) PreviewSync(ctx context.Context, id string, req model.SyncRequest) (*model.Preview, error) {
+	a, err := e.apps.find(id)
+	if err != nil {
+		return nil, err
+	}
+	obj := a.object()
+	op, err := operation.NewSync(obj, req, false)
+	if err != nil {
+		return nil, err
+	}
+	preview, err := operation.PreviewSync(ctx, a.env(), op)
+	if err != nil {
+		return nil, coded(err)
+	}
+	if operation.IsRollback(&op) && obj.Spec.AutoSync() != nil {
+		preview.Warnings = append(preview.Warnings, "Auto-sync will be held until the next commit, or until someone resumes it.")
+	}
+	if wait := a.window(obj, time.Time{}, true); wait != nil {
+		preview.Warnings = append(preview.Warnings, wait.String())
+	}
+	return preview, nil
+}
+
+// Sync starts a sync or a rollback, and returns its ID without waiting for its end.
+func (e *Engine) Sync(ctx context.Context, id string, req model.SyncRequest) (operationID string, err error) {
+	if req.Digest != "" {
+		preview, err := e.PreviewSync(ctx, id, req)
+		if err != nil {
+			return "", err
+		}
+		if preview.Digest != req.Digest {
+			return "", model.Errorf(model.Conflict, "the plan has changed since it was shown")
+		}
+	}
+	var started *app
+	err = e.edit(ctx, id, func(a *app, obj *api.Application) error {
+		if err := a.admitSync(obj, req); err != nil {
+			return err
+		}
+		op, err := operation.NewSync(obj, req, false)
+		if err != nil {
+			return err
+		}
+		if operation.IsRollback(&op) && obj.Spec.AutoSync() != nil && !op.Sync.DryRun {
+			metav1.SetMetaDataAnnotation(&obj.ObjectMeta, api.AnnotationRolledBack, targetRevisions(&a.snapshot.Load().Object.Status))
+		}
+		// Scripts take an ended operationState for the end of the sync that they have just asked for.
+		obj.Operation, obj.Status.OperationState = &op, nil
+		started, operationID = a, operation.RequestID(&op)
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	started.awaitShown(ctx, func(shown *model.App) bool { return shown.Operation != nil && shown.Operation.ID == operationID })
+	return operationID, nil
+}
+
+func (a *app) admitSync(obj *api.Application, req model.SyncRequest) error {
+	if obj.DeletionTimestamp != nil {
+		return model.Errorf(model.Conflict, "%s is being deleted", a.id)
+	}
+	if obj.Operation != nil || running(obj.Status.OperationState) {
+		return model.Errorf(model.Conflict, "another operation is already in progress on %s", a.id)
+	}
+	_, rules, err := a.engine.rules(obj)
+	if err == nil {
+		err = rules.Unenforceable()
+	}
+	if err != nil || req.Sync.DryRun {
+		return err
+	}
+	if wait := rules.Window(time.Now(), time.Time{}, true); wait != nil {
+		return model.Errorf(model.Refused, "%s", wait)
+	}
+	if obj.Spec.AutoSync() != nil && pause(obj, a.assessment.Load()) == "" && req.Rollback == nil && !a.isTarget(obj, req.Sync) {
+		return model.Errorf(model.Conflict, "auto-sync would undo a sync to another revision at once: pause it first, or roll back")
+	}
+	return nil
+}
+
+// isTarget reports whether a request asks for what the spec does, by name or by what that has resolved to.
+func (a *app) isTarget(obj *api.Application, sync api.SyncOperation) bool {
+	sources, resolved := obj.Spec.AllSources(), a.snapshot.Load().Object.Status.Sync.AllRevisions()
+	for i, revision := range sync.AllRevisions() {
+		named := i < len(sources) && (revision == sources[i].TargetRevision || (revision == "HEAD" && sources[i].TargetRevision == ""))
+		if revision != "" && !named && (i >= len(resolved) || revision != resolved[i]) {
+			return false
+		}
+	}
+	return len(sync.Manifests) == 0
+}
+
+// Terminate ends the running operation, or pauses the deletion.
+func (e *Engine) Terminate(ctx context.Context, id, actor string) error {
+	a, err := e.apps.find(id)
+	if err != nil {
+		return err
+	}
+	// The runner is told directly, so that this works while the control cluster hangs too.
+	told := make(chan bool, 1)
+	if a.post(func(context.Context) {
+		r := a.operating.run
+		if told <- r != nil && !r.dropped; r != nil {
+			r.cancel(fmt.Errorf("%w by %s", operation.ErrTerminated, actor))
+		}
+	}) && !<-told {
+		err = e.edit(ctx, id, func(_ *app, obj *api.Application) error { return markTerminating(obj) })
+	}
+	if err == nil {
+		a.awaitShown(ctx, func(shown *model.App) bool {
+			return !shown.Operation.Running() && !running(shown.Object.Status.OperationState) && !running(a.object().Status.OperationState)
+		})
+	}
+	return err
+}
+
+func markTerminating(obj *api.Application) error {
+	if !running(obj.Status.OperationState) {
+		if obj.Operation == nil {
+			return model.Errorf(model.Conflict, "no operation is in progress on %s", obj.Name)
+		}
+		obj.Status.OperationState = new(operation.Begin(obj, *obj.Operation, time.Now()))
+		obj.Operation = &obj.Status.OperationState.Operation
+	}
+	obj.Status.OperationState.Phase = api.Terminating
+	return nil
+}
+
+// Refresh asks the app's repositories what they hold now, and returns once it has been compared with that.
+// A hard one also renders and dry-runs anew.
+func (e *Engine) Refresh(ctx context.Context, id string, hard bool) error {
+	a, err := e.apps.find(id)
+	if err != nil {
+		return err
+	}
+	asked, work := time.Now(), dueRefresh
+	if hard {
+		work = dueHard
+	}
+	a.request(work)
+	return coded(e.await(ctx, func() bool {
+		found := a.shownAssessment.Load()
+		return a.gone() || (found != nil && found.refreshedAt.After(asked))
+	}))
+}
+
+// PauseAutoSync holds auto-sync without touching the spec, or lifts that and a rollback's hold.
+func (e *Engine) PauseAutoSync(ctx context.Context, id, actor string, paused bool) error {
+	return e.edit(ctx, id, func(_ *app, obj *api.Application) error {
+		delete(obj.Annotations, api.AnnotationPaused)
+		delete(obj.Annotations, api.AnnotationRolledBack)
+		if paused {
+			metav1.SetMetaDataAnnotation(&obj.ObjectMeta, api.AnnotationPaused, actor)
+		}
+		return nil
+	})
+}
+
+// ConfirmDeletion releases whatever the running operation holds for a person's confirmation.
+func (e *Engine) ConfirmDeletion(ctx context.Context, id string) error {
+	return e.edit(ctx, id, func(_ *app, obj *api.Application) error {
+		metav1.SetMetaDataAnnotation(&obj.ObjectMeta, api.AnnotationDeletionApproved, time.Now().UTC().Format(time.RFC3339))
+		return nil
+	})
+}
+
+// PreviewDelete returns the plan that Delete would run.
+func (e *Engine) PreviewDelete(ctx context.Context, id string, req model.DeleteRequest) (*model.Preview, error) {
+	a, err := e.findFor(id, req.Resource)
+	if err != nil {
+		return nil, err
+	}
+	preview, err := operation.PreviewDelete(ctx, a.env(), req)
+	if err != nil {
+		return nil, coded(err)
+	}
+	if shown := a.snapshot.Load(); req.Resource.IsZero() && shown.Set != "" {
+		preview.Warnings = append(preview.Warnings, "The set "+shown.Set+" makes this app, and will make it again.")
+	} else if req.Resource.IsZero() && shown.Parent != "" {
+		preview.Warnings = append(preview.Warnings, "The app "+shown.Parent+" declares this app, and brings it back at its next sync.")
+	}
+	return preview, nil
+}
+
+// Delete starts or changes the deletion of an app, or deletes one of its objects.
+func (e *Engine) Delete(ctx context.Context, id string, req model.DeleteRequest) error {
+	a, err := e.findFor(id, req.Resource)
+	if err != nil {
+		return err
+	}
+	if !req.Resource.IsZero() {
+		return a.deleteResource(ctx, req)
+	}
+	gate := func() error { return a.refusal(a.object()) }
+	err = a.edit(ctx, gate, func(obj *api.Application) error {
+		finalizers, annotation := operation.DeletionPatch(obj, req)
+		if req.Force && req.RemoveFinalizers {
+			finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return !operation.IsAppFinalizer(f) })
+		}
+		obj.Finalizers = finalizers
+		metav1.SetMetaDataAnnotation(&obj.ObjectMeta, api.AnnotationDeletion, annotation)
+		return nil
+	})
+	if err == nil {
+		err = e.control.Delete(ctx, gate, a.key, a.uid)
+	}
+	if err != nil {
+		return coded(err)
+	}
+	_ = a.reload(ctx) // It only makes the deletion show sooner than the watch would.
+	a.awaitShown(ctx, (*model.App).Deleting)
+	return nil
+}
+
+// deleteResource waits a moment for the result. A deletion that takes longer goes on, and shows in the history.
+func (a *app) deleteResource(ctx context.Context, req model.DeleteRequest) error {
+	if err := a.mayWrite(req.Resource); err != nil {
+		return err
+	}
+	result := make(chan error, 1)
+	a.post(func(ctx context.Context) {
+		env := a.env()
+		env.Publish = func(op *model.Operation) {
+			a.engine.recorder.record(ctx, op, func(*model.Operation) { a.engine.changed.notify() })
+		}
+		work := func(ctx context.Context) error { return operation.DeleteResource(ctx, env, req) }
+		a.spawn(ctx, "deleting "+req.Resource.String(), time.Hour, work, func(_ context.Context, err error) { result <- err })
+	})
+	select {
+	case err := <-result:
+		return coded(err)
+	case <-time.After(showLimit):
+		return nil
+	case <-ctx.Done():
+		return errors.Join(errors.New("the deletion goes on"), ctx.Err())
+	}
+}

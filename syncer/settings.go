@@ -1,0 +1,218 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/control"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+const (
+	secretTypeLabel = "argocd.argoproj.io/secret-type"
+	accessSecret    = "argocd-secret"
+	// relistEvery bounds what a lost watch event on one of Headway's own objects can cost.
+	relistEvery = 20 * time.Second
+)
+
+var (
+	configMapKind = corev1.SchemeGroupVersion.WithKind("ConfigMap")
+	secretKind    = corev1.SchemeGroupVersion.WithKind("Secret")
+	settingsKinds = []schema.GroupVersionKind{configMapKind, secretKind, api.AppProjectKind}
+)
+
+// settingsFeed keeps one Snapshot current from the ConfigMaps, Secrets and projects of the control namespace.
+type settingsFeed struct {
+	namespace string
+	observe   bool
+	changed   func()
+	latest    atomic.Pointer[settingsState]
+
+	mu      sync.Mutex
+	objects map[string]map[string]*unstructured.Unstructured // by kind and name
+	// unread holds, for each kind that has been tried, why it has never been listed. A listed kind has nil.
+	unread map[string]error
+}
+
+type settingsState struct {
+	snapshot *settings.Snapshot
+	tried    bool
+	// fault means that a kind has never been listed. A failed list is not an empty one, so nothing may act on snapshot.
+	fault error
+}
+
+func newSettingsFeed(namespace string, observe bool, changed func()) *settingsFeed {
+	f := &settingsFeed{
+		namespace: namespace, observe: observe, changed: changed,
+		objects: map[string]map[string]*unstructured.Unstructured{}, unread: map[string]error{},
+	}
+	for _, kind := range settingsKinds {
+		f.objects[kind.Kind] = map[string]*unstructured.Unstructured{}
+	}
+	f.latest.Store(&settingsState{snapshot: settings.Parse(settings.Input{Namespace: namespace})})
+	return f
+}
+
+func (f *settingsFeed) snapshot() *settings.Snapshot { return f.latest.Load().snapshot }
+func (f *settingsFeed) tried() bool                  { return f.latest.Load().tried }
+func (f *settingsFeed) fault() error                 { return f.latest.Load().fault }
+
+// whole returns the snapshot, unless a part of the settings is missing from it.
+func (f *settingsFeed) whole() (*settings.Snapshot, error) {
+	state := f.latest.Load()
+	if !state.tried {
+		return nil, model.Errorf(model.Unavailable, "the settings have not been read yet")
+	}
+	return state.snapshot, state.fault
+}
+
+func (f *settingsFeed) follow(ctx context.Context, home *cluster.Cluster, client *control.Client) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, kind := range settingsKinds {
+		spec := cluster.FollowSpec{
+			Kind: kind, Namespace: f.namespace, Relist: relistEvery,
+			OnList:   func(all []*unstructured.Unstructured) { f.replace(kind.Kind, all) },
+			OnChange: f.see,
+			OnDelete: f.forget,
+			OnError: func(err error) {
+				if f.fail(kind.Kind, err) && kind == secretKind {
+					f.fetchAccessSecret(ctx, client)
+				}
+			},
+		}
+		group.Go(func() error { return home.Follow(ctx, spec) })
+	}
+	return group.Wait()
+}
+
+// fetchAccessSecret lets people sign in, and read the fault, while Secrets cannot be listed.
+func (f *settingsFeed) fetchAccessSecret(ctx context.Context, client *control.Client) {
+	if secret, err := client.Get(ctx, control.Key{Resource: control.Secrets, Namespace: f.namespace, Name: accessSecret}); err == nil {
+		f.see(secret)
+	}
+}
+
+// isSetting leaves out what else the namespace holds, such as Helm's release Secrets.
+func isSetting(obj *unstructured.Unstructured) bool {
+	labels := obj.GetLabels()
+	switch obj.GetKind() {
+	case configMapKind.Kind:
+		return strings.HasPrefix(obj.GetName(), "argocd-")
+	case secretKind.Kind:
+		return obj.GetName() == accessSecret || labels[secretTypeLabel] != "" || labels["app.kubernetes.io/part-of"] == "argocd"
+	}
+	return true
+}
+
+func (f *settingsFeed) replace(kind string, all []*unstructured.Unstructured) {
+	f.edit(func() bool {
+		f.unread[kind] = nil
+		clear(f.objects[kind])
+		for _, obj := range all {
+			if isSetting(obj) {
+				f.objects[kind][obj.GetName()] = obj
+			}
+		}
+		return true
+	})
+}
+
+// see takes a watch event, or the reply to a write, whichever is newer.
+func (f *settingsFeed) see(obj *unstructured.Unstructured) {
+	if !isSetting(obj) {
+		f.forget(obj)
+		return
+	}
+	f.edit(func() bool {
+		held := f.objects[obj.GetKind()][obj.GetName()]
+		if held != nil && !newer(obj.GetResourceVersion(), held.GetResourceVersion()) {
+			return false
+		}
+		f.objects[obj.GetKind()][obj.GetName()] = obj
+		return true
+	})
+}
+
+func (f *settingsFeed) forget(obj *unstructured.Unstructured) {
+	f.edit(func() bool {
+		held := f.objects[obj.GetKind()][obj.GetName()]
+		if held == nil || held.GetUID() != obj.GetUID() {
+			return false
+		}
+		delete(f.objects[obj.GetKind()], obj.GetName())
+		return true
+	})
+}
+
+// fail reports whether the kind has never been listed. After a list, the last known objects serve through a fault.
+func (f *settingsFeed) fail(kind string, err error) (unread bool) {
+	f.edit(func() bool {
+		before, tried := f.unread[kind]
+		if err == nil || (tried && before == nil) {
+			return false
+		}
+		if f.observe && kind == secretKind.Kind && apierrors.IsForbidden(err) {
+			err = nil // Read-only credentials often cannot read Secrets. Public repositories and the local cluster need none.
+		}
+		f.unread[kind], unread = err, err != nil
+		return true
+	})
+	return unread
+}
+
+func (f *settingsFeed) edit(change func() bool) {
+	f.mu.Lock()
+	changed := change() && len(f.unread) == len(settingsKinds)
+	if changed {
+		f.latest.Store(f.parse())
+	}
+	f.mu.Unlock()
+	if changed {
+		f.changed()
+	}
+}
+
+func (f *settingsFeed) parse() *settingsState {
+	var problems []string
+	snapshot := settings.Parse(settings.Input{
+		Namespace:  f.namespace,
+		ConfigMaps: decodeAll[corev1.ConfigMap](f.objects[configMapKind.Kind], &problems),
+		Secrets:    decodeAll[corev1.Secret](f.objects[secretKind.Kind], &problems),
+		Projects:   decodeAll[api.AppProject](f.objects[api.AppProjectKind.Kind], &problems),
+	})
+	snapshot.Problems = append(snapshot.Problems, problems...)
+	state := &settingsState{snapshot: snapshot, tried: true}
+	for _, kind := range settingsKinds {
+		if err := f.unread[kind.Kind]; err != nil {
+			state.fault = &model.Fault{Subject: "settings in namespace " + f.namespace, Err: fmt.Errorf("%ss cannot be listed: %w", kind.Kind, err)}
+		}
+	}
+	return state
+}
+
+func decodeAll[T any](objects map[string]*unstructured.Unstructured, problems *[]string) []*T {
+	var all []*T
+	for _, name := range slices.Sorted(maps.Keys(objects)) {
+		if typed, err := control.Decode[T](objects[name]); err != nil {
+			*problems = append(*problems, err.Error())
+		} else {
+			all = append(all, typed)
+		}
+	}
+	return all
+}

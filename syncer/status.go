@@ -1,0 +1,278 @@
+package syncer
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/compare"
+	"headway/syncer/internal/operation"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// verdictGrace is how long an app keeps its sync status while its repository cannot be reached, as under Argo CD.
+const verdictGrace = 3 * time.Minute
+
+// wanted returns the Application as Headway would have it written now. It shares what it does not change.
+func (a *app) wanted(obj *api.Application, refusal error) *api.Application {
+	want := *obj
+	found, before := a.assessment.Load(), &a.snapshot.Load().Object.Status
+	if found != nil {
+		a.fillVerdict(&want, found)
+		want.Status.Conditions = keepTimes(a.conditions(found), before.Conditions)
+		want.Status.Health.LastTransitionTime = before.Health.LastTransitionTime
+		if want.Status.Health.Status != before.Health.Status || before.Health.LastTransitionTime == nil {
+			want.Status.Health.LastTransitionTime = second(time.Now())
+		}
+	}
+	if refusal == nil {
+		a.fillOperation(&want)
+		a.fillMetadata(&want, found)
+	}
+	return &want
+}
+
+// second is a time as it reads back from the API server.
+func second(t time.Time) *metav1.Time { return &metav1.Time{Time: t.Truncate(time.Second)} }
+
+func (a *app) fillVerdict(want *api.Application, found *assessment) {
+	status, spec := &want.Status, found.spec
+	status.ControllerNamespace, status.ResourceHealthSource = a.engine.config.Namespace, ""
+	status.Sync.ComparedTo = api.ComparedTo{Destination: spec.Destination, IgnoreDifferences: spec.IgnoreDifferences}
+	if spec.MultiSource() {
+		status.Sync.ComparedTo.Sources = spec.Sources
+	} else {
+		status.Sync.ComparedTo.Source = spec.Source
+	}
+	status.Sync.Status = a.syncCode(want, found)
+	if !found.at.IsZero() {
+		status.ReconciledAt = second(found.at)
+	}
+	if rendered := found.rendered; rendered != nil && found.err == nil {
+		status.Sync.Revision, status.Sync.Revisions = oneOrMany(model.RevisionIDs(rendered.Revisions), spec.MultiSource())
+		status.SourceType, status.SourceTypes = oneOrMany(rendered.Types, spec.MultiSource())
+	}
+	status.Health = api.HealthStatus{Status: api.HealthUnknown}
+	if found.result != nil {
+		status.Resources, status.Summary = found.resources, summarize(found.result)
+		status.Health = api.HealthStatus{Status: found.result.Health.Status, Message: found.result.Health.Message}
+		if found.rendered == nil && !slices.ContainsFunc(found.items(), func(item compare.Item) bool { return item.Live != nil }) {
+			status.Health = api.HealthStatus{Status: api.HealthUnknown} // Nothing is known to be wanted, and nothing is there.
+		}
+	}
+	if want.DeletionTimestamp != nil {
+		status.Health = api.HealthStatus{Status: api.Progressing, Message: "The app is being deleted."}
+	} else if cause := a.explained.cause; cause != nil && status.Health.Status != api.Healthy {
+		status.Health.Message = cause.String()
+	}
+}
+
+func (a *app) syncCode(obj *api.Application, found *assessment) api.SyncCode {
+	switch {
+	case found.result == nil || found.rendered == nil:
+		return api.SyncUnknown
+	case obj.DeletionTimestamp != nil:
+		return api.OutOfSync
+	case found.err == nil, !found.staleSince.IsZero() && isFault(found.err) && !a.ring(found.staleSince.Add(verdictGrace)):
+		return found.result.Status
+	}
+	return api.SyncUnknown
+}
+
+func oneOrMany[T any](values []T, multi bool) (one T, many []T) {
+	if multi || len(values) != 1 {
+		return one, values
+	}
+	return values[0], nil
+}
+
+func (a *app) conditions(found *assessment) []api.Condition {
+	var conditions []api.Condition
+	add := func(kind api.ConditionType, message string) {
+		if message != "" {
+			conditions = append(conditions, api.Condition{Type: kind, Message: message})
+		}
+	}
+	if errors.As(found.err, new(invalidSpec)) {
+		add(api.InvalidSpecError, found.err.Error())
+	} else if found.err != nil {
+		add(api.ComparisonError, found.err.Error())
+	}
+	if op := a.operating.shown; op != nil && op.Kind.Deletes() && a.object().DeletionTimestamp != nil {
+		if op.Wait != nil && op.Wait.Cause != nil && troubled(op) {
+			add(api.DeletionError, op.Wait.String())
+		} else if op.Phase == api.Failed || op.Phase == api.Error {
+			add(api.DeletionError, op.Message)
+		}
+	}
+	add(api.SyncError, a.auto.refusal)
+	add(api.SyncHeldWarning, a.auto.hold)
+	return append(conditions, found.conditions...)
+}
+
+// keepTimes stamps each condition with when it began.
+func keepTimes(conditions, before []api.Condition) []api.Condition {
+	for i, condition := range conditions {
+		at := slices.IndexFunc(before, func(old api.Condition) bool { return old.Type == condition.Type && old.Message == condition.Message })
+		if conditions[i].LastTransitionTime = second(time.Now()); at >= 0 && before[at].LastTransitionTime != nil {
+			conditions[i].LastTransitionTime = before[at].LastTransitionTime
+		}
+	}
+	return conditions
+}
+
+func (a *app) fillOperation(want *api.Application) {
+	o := &a.operating
+	if want.DeletionTimestamp != nil && (o.state == nil || operation.IsDeletion(&o.state.Operation)) {
+		want.Operation = nil
+	}
+	if o.state == nil {
+		return
+	}
+	state := *o.state
+	if live := want.Status.OperationState; o.recorded && live != nil && live.Phase == api.Terminating && state.Phase == api.Running && operation.ID(want, live) == operation.ID(want, &state) {
+		state.Phase = api.Terminating
+	}
+	want.Status.OperationState = &state
+	// The request is written with its ID, which tells it from one that arrives while this runs.
+	ours := !o.recorded || (want.Operation != nil && operation.RequestID(want.Operation) == operation.RequestID(&state.Operation))
+	if ours && state.Phase.Ended() {
+		want.Operation = nil
+	} else if !o.recorded {
+		want.Operation = &state.Operation
+	}
+	if o.history != nil {
+		want.Status.History = o.history
+	}
+	if o.run != nil && o.run.kinds.Load() != nil {
+		want.Status.Resources = withKinds(want.Status.Resources, *o.run.kinds.Load())
+	}
+}
+
+func (a *app) fillMetadata(want *api.Application, found *assessment) {
+	var done []string
+	if asked := refreshAsked(want); asked != "" && asked == a.comparing.servedRefresh {
+		done = append(done, api.AnnotationRefresh, api.AnnotationRefreshTimestamp)
+	}
+	if from, ok := want.Annotations[api.AnnotationRolledBack]; ok && movedOn(from, found) {
+		done = append(done, api.AnnotationRolledBack)
+	}
+	if len(done) > 0 {
+		want.Annotations = maps.Clone(want.Annotations)
+		maps.DeleteFunc(want.Annotations, func(key, _ string) bool { return slices.Contains(done, key) })
+	}
+	switch {
+	case a.operating.deleted:
+		want.Finalizers = slices.DeleteFunc(slices.Clone(want.Finalizers), operation.IsAppFinalizer)
+	case want.DeletionTimestamp == nil && found.current(want, time.Time{}):
+		want.Finalizers = hookFinalizer(want.Finalizers, api.FinalizerPreDelete, hasHook(found, api.PreDelete))
+		want.Finalizers = hookFinalizer(want.Finalizers, api.FinalizerPostDelete, hasHook(found, api.PostDelete))
+	}
+}
+
+func hasHook(found *assessment, phase api.Phase) bool {
+	return slices.ContainsFunc(found.items(), func(item compare.Item) bool {
+		return item.Hook && item.Desired != nil && slices.Contains(item.Desired.Annotations.Phases(), phase)
+	})
+}
+
+func hookFinalizer(finalizers []string, name string, needed bool) []string {
+	matches := func(finalizer string) bool { return strings.HasPrefix(finalizer, name) }
+	switch has := slices.ContainsFunc(finalizers, matches); {
+	case needed && !has:
+		return append(slices.Clone(finalizers), name)
+	case has && !needed:
+		return slices.DeleteFunc(slices.Clone(finalizers), matches)
+	}
+	return finalizers
+}
+
+func refOf(r api.ResourceStatus) model.Ref {
+	return model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
+}
+
+// resourceStatuses lists a comparison's objects. With no manifests to go by, nothing is said to need pruning anew.
+func resourceStatuses(obj *api.Application, result *compare.Result, rendered bool) []api.ResourceStatus {
+	var statuses []api.ResourceStatus
+	for _, item := range result.Items {
+		if item.Hook && item.Live == nil {
+			continue
+		}
+		r := api.ResourceStatus{
+			Group: item.Ref.Group, Kind: item.Ref.Kind, Namespace: item.Ref.Namespace, Name: item.Ref.Name,
+			Hook: item.Hook, RequiresPruning: item.Prune && rendered,
+		}
+		if r.Status = item.Status; item.Hook {
+			r.Status = ""
+		} else if !rendered {
+			r.Status = api.SyncUnknown
+		}
+		if live := item.Live; live != nil {
+			options := append(live.Annotations.Options(), obj.Spec.Policy().SyncOptions...)
+			r.Version, r.SyncWave = live.Version, int64(live.Annotations.Wave())
+			r.RequiresDeletionConfirmation = options.Has("Delete=confirm") || options.Has("Prune=confirm")
+		}
+		if item.Desired != nil {
+			r.Version, r.SyncWave = item.Desired.Version, int64(item.Desired.Annotations.Wave())
+		}
+		if health := healthOf(item); health.Status != "" {
+			r.Health = &api.HealthStatus{Status: health.Status, Message: health.Message}
+		}
+		statuses = append(statuses, r)
+	}
+	return statuses
+}
+
+func healthOf(item compare.Item) model.Health {
+	switch {
+	case item.Live != nil:
+		return item.Live.Health.Health
+	case item.Unreadable != nil:
+		return model.Health{Status: api.HealthUnknown, Message: item.Unreadable.Error()}
+	case item.Hook:
+		return model.Health{}
+	}
+	return model.Health{Status: api.Missing}
+}
+
+func summarize(result *compare.Result) api.Summary {
+	var summary api.Summary
+	for _, item := range result.Items {
+		summary.IsAppOfApps = summary.IsAppOfApps || item.Ref.GroupKind() == api.ApplicationKind.GroupKind()
+		if item.Live != nil && !item.Hook {
+			summary.Images = append(summary.Images, item.Live.Health.Images...)
+			summary.ExternalURLs = append(summary.ExternalURLs, item.Live.Health.URLs...)
+		}
+	}
+	slices.Sort(summary.Images)
+	slices.Sort(summary.ExternalURLs)
+	summary.Images, summary.ExternalURLs = slices.Compact(summary.Images), slices.Compact(summary.ExternalURLs)
+	return summary
+}
+
+func setOf(obj *api.Application) string {
+	if owner := metav1.GetControllerOf(obj); owner != nil && owner.Kind == api.ApplicationSetKind.Kind {
+		return owner.Name
+	}
+	return ""
+}
+
+// parentOf reads the tracking mark that an app of apps has put on this one.
+func (a *app) parentOf(obj *api.Application) string {
+	parent := ""
+	if tracking := a.engine.settings.snapshot().Tracking; tracking.Method == settings.TrackLabel {
+		parent = obj.Labels[tracking.LabelKey]
+	} else if id, ok := strings.CutSuffix(obj.Annotations[api.AnnotationTrackingID], ":argoproj.io/Application:"+obj.Namespace+"/"+obj.Name); ok {
+		parent = id
+	}
+	if parent == a.id {
+		return ""
+	}
+	return parent
+}
