@@ -14,9 +14,9 @@ func AppLink(id string) Link {
 }
 
 // CauseForOthers says what the app is doing or suffering from, to something that waits for it.
-// The chain begins with the app. Its buttons stay behind, as they would act on the one that waits.
+// The chain begins with the app. Its buttons and logs stay behind, as the rights to them are that app's own.
 func (a *App) CauseForOthers(code string) *Cause {
-	cause := &Cause{Code: code, Chain: []Link{AppLink(a.ID)}, Summary: a.standing()}
+	cause := &Cause{Code: code, Chain: []Link{AppLink(a.ID)}, Summary: a.Standing()}
 	wait := a.Trouble
 	if wait == nil && a.Operation.Running() {
 		wait = a.Operation.Wait
@@ -29,13 +29,15 @@ func (a *App) CauseForOthers(code string) *Cause {
 		for _, link := range inner.Chain {
 			cause.Chain = append(cause.Chain, Link{Ref: link.Ref, App: cmp.Or(link.App, a.ID)})
 		}
-		cause.Summary, cause.Evidence = inner.Summary, inner.Evidence
+		cause.Summary = inner.Summary
+		cause.Evidence = slices.DeleteFunc(slices.Clone(inner.Evidence), func(e Evidence) bool { return e.Log })
 		cause.Remedies = slices.DeleteFunc(slices.Clone(inner.Remedies), func(r Remedy) bool { return r.Action != "" })
 	}
 	return cause
 }
 
-func (a *App) standing() string {
+// Standing says in a clause how far the app is, and names none of its objects.
+func (a *App) Standing() string {
 	status := &a.Object.Status
 	switch {
 	case a.Deleting():

@@ -9,13 +9,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"headway/syncer/api"
 	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
@@ -23,14 +25,24 @@ import (
 const maxResults = 20000
 
 // World is what generators read.
-type World interface {
-	// Clusters may return some clusters together with the reason that others are missing.
-	Clusters() ([]settings.Cluster, error)
-	// Tree returns the files of a repository. Project picks the credentials.
-	Tree(ctx context.Context, repoURL, revision, project string) (fs.FS, error)
+type World struct {
+	Clusters []settings.Cluster
+	// MissingCluster says why Clusters may lack one.
+	MissingCluster error
+	// Open returns the files of a repository, with the credentials of Project.
+	Open func(context.Context, source.Spec) (*source.Tree, error)
 	// Secret and ConfigMap read from the set's namespace.
-	Secret(ctx context.Context, name string) (map[string]string, error)
-	ConfigMap(ctx context.Context, name string) (map[string]string, error)
+	Secret    func(ctx context.Context, name string) (*corev1.Secret, error)
+	ConfigMap func(ctx context.Context, name string) (*corev1.ConfigMap, error)
+}
+
+// Project returns the project whose credentials a set's generators may use.
+// One that results choose has none to lend, as it would then choose who may read those results.
+func Project(set *api.ApplicationSet) string {
+	if strings.Contains(set.Spec.Template.Spec.Project, "{{") {
+		return ""
+	}
+	return set.Spec.Template.Spec.ProjectName()
 }
 
 // Expansion is what a set wants.

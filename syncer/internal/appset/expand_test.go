@@ -4,67 +4,82 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"os"
+	"path"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source"
 )
 
-type testWorld struct {
-	files      map[string]string
-	clusterErr error
-	objects    map[string]map[string]string
-	projects   []string
-}
-
-func (w *testWorld) Clusters() ([]settings.Cluster, error) {
-	return []settings.Cluster{
-		{Name: api.LocalName, Server: api.LocalServer},
-		{Name: "EU_1", Server: "https://eu.test", SecretName: "eu", Labels: map[string]string{"env": "prod", "example.com/zone": "a"}},
-		{Name: "lab", Server: "https://lab.test", SecretName: "lab", Labels: map[string]string{"env": "dev"}},
-	}, w.clusterErr
-}
-
-func (w *testWorld) Tree(_ context.Context, url, _, project string) (fs.FS, error) {
-	w.projects = append(w.projects, project)
-	if url != "repo" {
-		return nil, errors.New("no such repository")
+// worldOf has one repository, "repo", and Secrets and ConfigMaps with the same names and keys.
+func worldOf(t testing.TB, files map[string]string, objects map[string]map[string]string) World {
+	t.Helper()
+	return World{
+		Clusters: []settings.Cluster{
+			{Name: api.LocalName, Server: api.LocalServer},
+			{Name: "EU_1", Server: "https://eu.test", SecretName: "eu", Labels: map[string]string{"env": "prod", "example.com/zone": "a"}},
+			{Name: "lab", Server: "https://lab.test", SecretName: "lab", Labels: map[string]string{"env": "dev"}},
+		},
+		Open: func(_ context.Context, spec source.Spec) (*source.Tree, error) {
+			if spec.URL != "repo" {
+				return nil, errors.New("no such repository")
+			}
+			return checkout(t, files), nil
+		},
+		Secret: func(_ context.Context, name string) (*corev1.Secret, error) {
+			secret := &corev1.Secret{Data: map[string][]byte{}}
+			for key, value := range objects[name] {
+				secret.Data[key] = []byte(value)
+			}
+			return secret, present(objects, name)
+		},
+		ConfigMap: func(_ context.Context, name string) (*corev1.ConfigMap, error) {
+			return &corev1.ConfigMap{Data: objects[name]}, present(objects, name)
+		},
 	}
-	tree := fstest.MapFS{}
-	for name, text := range w.files {
-		tree[name] = &fstest.MapFile{Data: []byte(text)}
+}
+
+func present(objects map[string]map[string]string, name string) error {
+	if objects[name] == nil {
+		return fmt.Errorf("%s was not found", name)
 	}
-	return tree, nil
+	return nil
 }
 
-func (w *testWorld) Secret(_ context.Context, name string) (map[string]string, error) {
-	if data, ok := w.objects[name]; ok {
-		return data, nil
+func checkout(t testing.TB, files map[string]string) *source.Tree {
+	t.Helper()
+	root, err := os.OpenRoot(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
 	}
-	return nil, fmt.Errorf("%s was not found", name)
+	t.Cleanup(func() { _ = root.Close() })
+	for name, text := range files {
+		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return source.Checkout(root, "HEAD")
 }
 
-func (w *testWorld) ConfigMap(ctx context.Context, name string) (map[string]string, error) {
-	return w.Secret(ctx, name)
-}
-
-func newWorld() *testWorld {
-	return &testWorld{files: map[string]string{
+func newWorld(t testing.TB) World {
+	t.Helper()
+	return worldOf(t, map[string]string{
 		"apps/Web_UI/app.yaml": "", "apps/db/app.yaml": "", "apps/db/deep/app.yaml": "", "apps/.hidden/app.yaml": "",
 		"envs/dev/config.json":       `{"cluster": {"name": "dev", "ports": [80, 443]}, "on": true}`,
 		"envs/prod/eu/config.json":   `[{"cluster": {"name": "eu1"}}, {"cluster": {"name": "eu2"}}]`,
 		"broken/good.yaml":           "name: good",
 		"broken/bad.yaml":            "name: [",
 		"regions/prod/settings.yaml": "tiers: [{tier: gold}, {tier: iron}]",
-	}}
+	}, nil)
 }
 
 func parseSet(t testing.TB, spec string) *api.ApplicationSet {
@@ -161,29 +176,29 @@ func TestGenerators(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.title, func(t *testing.T) {
 			set := probe(t, strings.ReplaceAll(test.generators, "\t", " "), test.name, test.text)
-			expect(t, new(Expander).Expand(t.Context(), newWorld(), set), test.apps, test.failure)
+			expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), test.apps, test.failure)
 		})
 	}
 }
 
 func TestMissingClustersAreAFailure(t *testing.T) {
-	world := newWorld()
-	world.clusterErr = errors.New("a Secret is broken")
+	world := newWorld(t)
+	world.MissingCluster = errors.New("a Secret is broken")
 	expect(t, new(Expander).Expand(t.Context(), world, probe(t, `[{clusters: {}}]`, "{{nameNormalized}}", "")), "eu-1; in-cluster; lab", "a Secret is broken")
 	expect(t, new(Expander).Expand(t.Context(), world, probe(t, `[{clusters: {flatList: true}}]`, "all", "")), "", "a Secret is broken")
 }
 
 func TestMissingKeyOption(t *testing.T) {
 	set := probe(t, `[{list: {elements: [{name: a, v: x}, {name: b}]}}]`, "{{.name}}", "{{.v}}")
-	expect(t, new(Expander).Expand(t.Context(), newWorld(), set), "a=x; b=<no value>", "")
+	expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "a=x; b=<no value>", "")
 	set.Spec.GoTemplateOptions = []string{"missingkey=error"}
-	expect(t, new(Expander).Expand(t.Context(), newWorld(), set), "a=x", `{name=b}: spec: destination: namespace: line 1: at <.v>: map has no entry for key "v"`)
+	expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "a=x", `{name=b}: spec: destination: namespace: line 1: at <.v>: map has no entry for key "v"`)
 	set.Spec.GoTemplateOptions = []string{"strict"}
-	expect(t, new(Expander).Expand(t.Context(), newWorld(), set), "", `goTemplateOptions has "strict"`)
+	expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "", `goTemplateOptions has "strict"`)
 }
 
 func TestRepeatedNameIsRefused(t *testing.T) {
-	x := new(Expander).Expand(t.Context(), newWorld(), probe(t, `[{list: {elements: [{id: a}, {id: b}]}}, {list: {elements: [{id: a}]}}]`, "{{id}}", ""))
+	x := new(Expander).Expand(t.Context(), newWorld(t), probe(t, `[{list: {elements: [{id: a}, {id: b}]}}, {list: {elements: [{id: a}]}}]`, "{{id}}", ""))
 	expect(t, x, "a; b", "")
 	if x.Apps[0].Err == nil || x.Apps[1].Err != nil {
 		t.Errorf("errors are %v and %v; want one for a alone", x.Apps[0].Err, x.Apps[1].Err)
@@ -192,7 +207,7 @@ func TestRepeatedNameIsRefused(t *testing.T) {
 
 func TestMatrixIsBounded(t *testing.T) {
 	many := `{list: {elementsYaml: "[` + strings.Repeat("{}, ", 200) + `]"}}`
-	expect(t, new(Expander).Expand(t.Context(), newWorld(), probe(t, "[{matrix: {generators: ["+many+", "+many+"]}}]", "a", "")), "", "more than 20000 results")
+	expect(t, new(Expander).Expand(t.Context(), newWorld(t), probe(t, "[{matrix: {generators: ["+many+", "+many+"]}}]", "a", "")), "", "more than 20000 results")
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -201,20 +216,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, text := range []string{"v: é", "\ufeff{\"v\": \"é\"}", "v: é\r\n", utf16, "# note\n---\n\n---\nv: é\n---\n", "{\n\t\"v\": \"é\"\n}\n"} {
-		world := &testWorld{files: map[string]string{"a/f": text}}
+		world := worldOf(t, map[string]string{"a/f": text}, nil)
 		expect(t, new(Expander).Expand(t.Context(), world, probe(t, `[{git: {repoURL: repo, files: [{path: "*"}]}}]`, "{{path}}", "{{v}}")), "a=é", "")
 	}
 }
 
-func TestTemplatedProjectPicksNoCredentials(t *testing.T) {
-	world := newWorld()
-	for _, project := range []string{"team", "{{path.basename}}"} {
-		set := probe(t, `[{git: {repoURL: repo, directories: [{path: apps}]}}]`, "a", "")
-		set.Spec.Template.Spec.Project = project
-		new(Expander).Expand(t.Context(), world, set)
-	}
-	if diff := cmp.Diff([]string{"team", ""}, world.projects); diff != "" {
-		t.Error(diff)
+func TestTemplatedProjectLendsNoCredentials(t *testing.T) {
+	for project, want := range map[string]string{"team": "team", "{{path.basename}}": ""} {
+		if got := Project(parseSet(t, `template: {spec: {project: "`+project+`"}}`)); got != want {
+			t.Errorf("project %s reads as %q; want %q", project, got, want)
+		}
 	}
 }
 
@@ -238,7 +249,7 @@ templatePatch: |
     syncPolicy: {automated: {prune: true}}
     {{- end}}
 `)
-	x := new(Expander).Expand(t.Context(), newWorld(), set)
+	x := new(Expander).Expand(t.Context(), newWorld(t), set)
 	expect(t, x, "a", "")
 	var want api.Application
 	if err := yaml.UnmarshalStrict([]byte(`
@@ -263,7 +274,7 @@ spec:
 func TestPreserveResourcesLeavesTheFinalizerOff(t *testing.T) {
 	set := probe(t, `[{list: {elements: [{}]}}]`, "a", "")
 	set.Spec.SyncPolicy.PreserveResourcesOnDeletion = true
-	if finalizers := new(Expander).Expand(t.Context(), newWorld(), set).Apps[0].Object.Finalizers; finalizers != nil {
+	if finalizers := new(Expander).Expand(t.Context(), newWorld(t), set).Apps[0].Object.Finalizers; finalizers != nil {
 		t.Errorf("finalizers = %v", finalizers)
 	}
 }
@@ -274,7 +285,7 @@ func TestParametersStayText(t *testing.T) {
 		text := rapid.StringOf(rapid.SampledFrom([]rune("{}.v\"'\\\n:#é $"))).Draw(rt, "text")
 		set.Spec.GoTemplate = rapid.Bool().Draw(rt, "goTemplate")
 		set.Spec.Template.Spec.Destination.Namespace = map[bool]string{true: "{{.v}}", false: "{{v}}"}[set.Spec.GoTemplate]
-		x := new(Expander).Expand(t.Context(), &testWorld{files: map[string]string{"f": fmt.Sprintf("v: %q", text)}}, set)
+		x := new(Expander).Expand(t.Context(), worldOf(t, map[string]string{"f": fmt.Sprintf("v: %q", text)}, nil), set)
 		if len(x.Apps) != 1 || x.Apps[0].Object.Spec.Destination.Namespace != text {
 			rt.Fatal(outcome(x))
 		}

@@ -201,15 +201,14 @@ func (r *run) matchingClusters(_ context.Context, spec clustersSpec) ([]params, 
 	if err != nil {
 		return nil, fmt.Errorf("selector: %w", err)
 	}
-	clusters, partial := r.world.Clusters()
 	var results []params
-	for _, cluster := range clusters {
+	for _, cluster := range r.world.Clusters {
 		// Without a Secret the local cluster has no labels, and no selector picks it, not even NotIn.
 		if spec.Selector.Size() == 0 || (cluster.SecretName != "" && matches(cluster.Labels)) {
 			results = append(results, r.shape(clusterParameters(cluster)))
 		}
 	}
-	return results, partial
+	return results, r.world.MissingCluster
 }
 
 func clusterParameters(cluster settings.Cluster) map[string]any {

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/url"
 	"path"
 	"slices"
@@ -21,6 +20,7 @@ import (
 	kyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
+	"headway/syncer/internal/source"
 	"headway/syncer/pattern"
 )
 
@@ -64,46 +64,51 @@ func (r *run) git(ctx context.Context, spec gitSpec) ([]params, error) {
 	if spec.RequeueAfterSeconds > 0 {
 		r.runAgainBy(time.Now().Add(seconds(spec.RequeueAfterSeconds)))
 	}
-	// A project that results choose must not also choose the credentials that read them.
-	project := r.set.Spec.Template.Spec.Project
-	if strings.Contains(project, "{{") {
-		project = ""
-	}
-	tree, err := r.world.Tree(ctx, spec.RepoURL, cmp.Or(spec.Revision, "HEAD"), project)
+	tree, err := r.world.Open(ctx, source.Spec{URL: spec.RepoURL, Revision: cmp.Or(spec.Revision, "HEAD")})
 	if err != nil {
 		return nil, err
 	}
 	if len(spec.Directories) > 0 {
-		return r.directories(tree, spec)
+		return r.directories(ctx, tree, spec)
 	}
-	return r.files(tree, spec)
+	return r.files(ctx, tree, spec)
 }
 
-func (r *run) directories(tree fs.FS, spec gitSpec) ([]params, error) {
-	depth := 0
+func (r *run) directories(ctx context.Context, tree *source.Tree, spec gitSpec) ([]params, error) {
 	for _, rule := range spec.Directories {
 		if _, err := path.Match(rule.Path, ""); err != nil {
 			return nil, fmt.Errorf("%q is not a valid pattern", rule.Path)
 		}
-		depth = max(depth, strings.Count(rule.Path, "/"))
 	}
 	var results []params
-	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == "." || !entry.IsDir() {
-			return err
-		}
-		if strings.HasPrefix(entry.Name(), ".") {
-			return fs.SkipDir
+	err := tree.Walk(ctx, func(name string, kind source.Kind) bool {
+		if (kind != source.Folder && kind != source.Submodule) || strings.HasPrefix(path.Base(name), ".") {
+			return false
 		}
 		if picked(spec.Directories, name, matchDirectory) {
 			results = append(results, r.withPath(params{}, spec.PathParamPrefix, name, ""))
 		}
-		if strings.Count(name, "/") >= depth {
-			return fs.SkipDir
-		}
-		return nil
+		return worthEntering(spec.Directories, name, directoriesBelow)
 	})
 	return results, err
+}
+
+// worthEntering keeps a walk out of folders that hold no match, which may be submodules that cannot be fetched.
+func worthEntering(rules []pathRule, folder string, below func(glob, folder string) bool) bool {
+	return slices.ContainsFunc(rules, func(rule pathRule) bool { return !rule.Exclude && below(rule.Path, folder) })
+}
+
+func directoriesBelow(glob, folder string) bool {
+	parts, depth := strings.Split(glob, "/"), strings.Count(folder, "/")+1
+	return len(parts) > depth && matchDirectory(strings.Join(parts[:depth], "/"), folder)
+}
+
+func filesBelow(glob, folder string) bool {
+	literal := path.Clean(glob)
+	if wild := strings.IndexAny(literal, `*?[\`); wild >= 0 {
+		literal = literal[:wild]
+	}
+	return strings.HasPrefix(folder+"/", literal) || strings.HasPrefix(literal, folder+"/")
 }
 
 func picked(rules []pathRule, name string, match func(glob, name string) bool) bool {
@@ -132,25 +137,28 @@ func matchFile(glob, name string) bool {
 
 var literalBraces = strings.NewReplacer("{", `\{`)
 
-func (r *run) files(tree fs.FS, spec gitSpec) ([]params, error) {
+func (r *run) files(ctx context.Context, tree *source.Tree, spec gitSpec) ([]params, error) {
 	for _, rule := range spec.Files {
 		if pattern.Check(literalBraces.Replace(rule.Path)) != nil {
 			return nil, fmt.Errorf("%q is not a valid pattern", rule.Path)
 		}
 	}
 	var names []string
-	partial := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && picked(spec.Files, name, matchFile) {
+	partial := tree.Walk(ctx, func(name string, kind source.Kind) bool {
+		if kind == source.Folder || kind == source.Submodule {
+			return worthEntering(spec.Files, name, filesBelow)
+		}
+		if picked(spec.Files, name, matchFile) {
 			names = append(names, name)
 		}
-		return err
+		return false
 	})
 	slices.Sort(names)
 	var results []params
 	for _, name := range names {
-		objects, err := readObjects(tree, name)
+		objects, err := readObjects(ctx, tree, name)
 		if err != nil {
-			partial = firstOf(partial, fmt.Errorf("%s: %w", name, err))
+			partial = firstOf(partial, err)
 		}
 		for _, object := range objects {
 			results = append(results, r.withPath(r.shape(object), spec.PathParamPrefix, path.Dir(name), path.Base(name)))
@@ -160,23 +168,23 @@ func (r *run) files(tree fs.FS, spec gitSpec) ([]params, error) {
 }
 
 // readObjects reads a file that holds an object or a list of them. An empty file counts as one empty object.
-func readObjects(tree fs.FS, name string) ([]map[string]any, error) {
-	data, err := fs.ReadFile(tree, name)
+func readObjects(ctx context.Context, tree *source.Tree, name string) ([]map[string]any, error) {
+	data, err := tree.ReadFile(ctx, name, maxRendered)
+	if source.OverLimit(err) {
+		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxRendered>>20)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxRendered {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxRendered>>20)
-	}
 	if data, err = firstDocument(data); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if data[0] != '[' {
 		data = slices.Concat([]byte("["), data, []byte("]"))
 	}
 	var objects []map[string]any
 	if json.Unmarshal(data, &objects) != nil {
-		return nil, errors.New("it must hold an object, or a list of objects")
+		return nil, fmt.Errorf("%s must hold an object, or a list of objects", name)
 	}
 	return objects, nil
 }

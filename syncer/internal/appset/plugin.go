@@ -63,10 +63,11 @@ func (r *run) callPlugin(ctx context.Context, spec pluginSpec) ([]map[string]any
 }
 
 func (r *run) pluginServer(ctx context.Context, name string) (server, string, error) {
-	config, err := r.world.ConfigMap(ctx, name)
+	configMap, err := r.world.ConfigMap(ctx, name)
 	if err != nil {
 		return server{}, "", err
 	}
+	config := configMap.Data
 	reference, ok := strings.CutPrefix(strings.TrimSpace(config["token"]), "$")
 	if !ok || config["baseUrl"] == "" {
 		return server{}, "", fmt.Errorf("the ConfigMap %s needs a baseUrl, and a token of the form $key or $secret:key", name)

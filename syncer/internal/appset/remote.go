@@ -207,11 +207,11 @@ func (r *run) token(ctx context.Context, ref *secretRef) (string, error) {
 	if ref == nil {
 		return "", nil
 	}
-	data, err := r.world.Secret(ctx, ref.SecretName)
+	secret, err := r.world.Secret(ctx, ref.SecretName)
 	if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)
 	}
-	token := strings.TrimSpace(data[ref.Key])
+	token := strings.TrimSpace(string(secret.Data[ref.Key]))
 	if token == "" {
 		return "", fmt.Errorf("the Secret %s has no token under the key %q", ref.SecretName, ref.Key)
 	}
@@ -224,12 +224,12 @@ type configMapRef struct {
 }
 
 func (r *run) authorities(ctx context.Context, ref *configMapRef) (*x509.CertPool, error) {
-	data, err := r.world.ConfigMap(ctx, ref.ConfigMapName)
+	config, err := r.world.ConfigMap(ctx, ref.ConfigMapName)
 	if err != nil {
 		return nil, fmt.Errorf("read caRef: %w", err)
 	}
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM([]byte(data[ref.Key])) {
+	if !pool.AppendCertsFromPEM([]byte(config.Data[ref.Key])) {
 		return nil, fmt.Errorf("the ConfigMap %s has no PEM certificate under the key %q", ref.ConfigMapName, ref.Key)
 	}
 	return pool, nil

@@ -91,7 +91,7 @@ func (l *Loop) expand(ctx context.Context, set *api.ApplicationSet, forget, refr
 	}
 	var expansion *appset.Expansion
 	err := l.Watchdog.Do(ctx, "set "+set.Name, "running its generators", workLimit, func(ctx context.Context) error {
-		world, done := l.Engine.World(refresh)
+		world, done := l.Engine.World(set, refresh)
 		defer done()
 		expansion = g.expander.Expand(ctx, world, set)
 		return nil

@@ -38,7 +38,7 @@ type Engine interface {
 	// Gate says why the set and its apps may not be written now.
 	Gate() error
 	// World is what the generators read in one run. With refresh, repositories are asked anew.
-	World(refresh bool) (world appset.World, done func())
+	World(set *api.ApplicationSet, refresh bool) (world appset.World, done func())
 	// Validate says why an app could not run, such as an unknown project.
 	Validate(app *api.Application) error
 	App(name string) (App, bool)
@@ -48,10 +48,11 @@ type Engine interface {
 	Lost(name string, uid types.UID)
 	// SawSet passes on the set itself.
 	SawSet(obj *unstructured.Unstructured)
-	// Current reports whether the app's state rests on a look at its repositories that began after since. If not, it asks for one.
-	Current(name string, since time.Time) bool
-	// Sync starts an automatic sync.
-	Sync(ctx context.Context, name string, sync api.SyncOperation, retry *api.Retry) error
+	// Current reports whether the app's State is still its latest, and rests on a look at its repositories
+	// that began after since. If not, it asks for such a look.
+	Current(app App, since time.Time) bool
+	// Sync starts an automatic sync, unless the app has moved on from its State.
+	Sync(ctx context.Context, app App, sync api.SyncOperation) error
 	// Changed announces a new State.
 	Changed()
 }

@@ -229,8 +229,7 @@ func (p *pass) roll(ctx context.Context) error {
 		return err
 	}
 	each(ready, func(it *item) {
-		retry := cmp.Or(it.live.Object.Spec.Policy().Retry, &api.Retry{Limit: 5})
-		if err := p.Engine.Sync(ctx, it.name, *p.rollout.syncs[it.name], retry); err != nil {
+		if err := p.Engine.Sync(ctx, *it.live, *p.rollout.syncs[it.name]); err != nil {
 			it.problem, it.reason = fmt.Errorf("cannot sync it: %w", err), "UpdateApplicationError"
 		}
 	})
@@ -248,13 +247,7 @@ func (p *pass) earlierStepsCurrent(ready plan) bool {
 	current := true
 	for _, s := range p.rollout.steps[:p.rollout.open-1] {
 		for _, it := range s.apps {
-			// The state that this pass judged by must be the one that is current.
-			if !p.Engine.Current(it.name, since) {
-				current = false
-			} else if now, _ := p.Engine.App(it.name); now.State != it.live.State {
-				current = false
-				p.Wake()
-			}
+			current = p.Engine.Current(*it.live, since) && current
 		}
 	}
 	return current
