@@ -66,3 +66,11 @@ const (
 	// SetSkip is a generated app that cannot be made.
 	SetSkip SetChange = "skip"
 )
+
+// Project is the template's, which rights to the set go by.
+func (s *Set) Project() string { return s.Object.Spec.Template.Spec.ProjectName() }
+
+// Held returns the apps whose deletion waits for a person.
+func (s *Set) Held() []SetApp {
+	return slices.DeleteFunc(slices.Clone(s.Apps), func(app SetApp) bool { return app.Change != SetHeld })
+}

@@ -1,0 +1,96 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"headway/syncer/model"
+	"headway/web/auth"
+)
+
+// Sets are the engine's ApplicationSets.
+type Sets interface {
+	Sets() []*model.Set
+	Set(name string) (*model.Set, bool)
+	RefreshSet(name string) error
+	ConfirmSetDeletion(ctx context.Context, name, code string) error
+}
+
+// Sets returns the sets that the caller may see, by name.
+func (e *Engine) Sets(ctx context.Context) []*model.Set {
+	caller := auth.From(ctx)
+	var seen []*model.Set
+	for _, set := range e.inner.Sets() {
+		if caller.CanIn(auth.GetSet, set.Project(), set.Object.Name) {
+			seen = append(seen, e.censored(caller, set))
+		}
+	}
+	return seen
+}
+
+// Set fails with auth.ErrDenied, also when there is no such set.
+func (e *Engine) Set(ctx context.Context, name string) (*model.Set, error) {
+	caller := auth.From(ctx)
+	set, ok := e.inner.Set(name)
+	if !ok || !caller.CanIn(auth.GetSet, set.Project(), name) {
+		return nil, auth.ErrDenied
+	}
+	return e.censored(caller, set), nil
+}
+
+// censored drops the evidence that comes from an app which the caller may not see.
+func (e *Engine) censored(caller *auth.Identity, set *model.Set) *model.Set {
+	hidden := func(link model.Link) bool {
+		app, ok := e.App(link.App)
+		return !ok || !caller.CanApp(auth.Get, app)
+	}
+	seen := *set
+	seen.Waits = slices.Clone(set.Waits)
+	for i, wait := range set.Waits {
+		if wait.Cause != nil && len(wait.Cause.Evidence) > 0 && slices.ContainsFunc(wait.Cause.Chain, hidden) {
+			seen.Waits[i] = new(*wait)
+			seen.Waits[i].Cause = new(*wait.Cause)
+			seen.Waits[i].Cause.Evidence = nil
+		}
+	}
+	return &seen
+}
+
+// RefreshSet needs only the right to see the set, as the refresh of an app does.
+func (e *Engine) RefreshSet(ctx context.Context, name string) error {
+	if _, err := e.Set(ctx, name); err != nil {
+		return err
+	}
+	return e.inner.RefreshSet(name)
+}
+
+// MayConfirmSetDeletion checks for the rights to update the set and to delete each app that it holds.
+func (*Engine) MayConfirmSetDeletion(ctx context.Context, set *model.Set) error {
+	caller := auth.From(ctx)
+	if !caller.CanIn(auth.UpdateSet, set.Project(), set.Object.Name) {
+		return auth.Lacks(auth.UpdateSet)
+	}
+	if slices.ContainsFunc(set.Held(), func(app model.SetApp) bool { return !caller.CanIn(auth.Delete, app.Project, app.Name) }) {
+		return auth.Lacks(auth.Delete)
+	}
+	return nil
+}
+
+// ConfirmSetDeletion releases the held deletion with this code.
+func (e *Engine) ConfirmSetDeletion(ctx context.Context, name, code string) error {
+	return change{action: "confirm-set-deletion", detail: fmt.Sprintf("set %s: %s", name, code)}.run(ctx, func(string) error {
+		set, err := e.Set(ctx, name)
+		if err != nil {
+			return err
+		}
+		if err := e.MayConfirmSetDeletion(ctx, set); err != nil {
+			return err
+		}
+		// The rights were checked for the apps of this snapshot, so it must be the one that the code stands for.
+		if code == "" || code != set.HeldDeletion {
+			return model.Errorf(model.Conflict, "the apps that the set would delete are no longer those that were shown")
+		}
+		return e.inner.ConfirmSetDeletion(ctx, name, code)
+	})
+}

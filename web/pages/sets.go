@@ -1,0 +1,115 @@
+package pages
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/a-h/templ"
+
+	"headway/syncer/model"
+	"headway/views"
+)
+
+// setEngine is the part of Engine that is about ApplicationSets.
+type setEngine interface {
+	Sets(ctx context.Context) []*model.Set
+	Set(ctx context.Context, name string) (*model.Set, error)
+	RefreshSet(ctx context.Context, name string) error
+	MayConfirmSetDeletion(ctx context.Context, set *model.Set) error
+	ConfirmSetDeletion(ctx context.Context, name, code string) error
+}
+
+func (v *visit) sets() (views.Page, error) {
+	sets := v.engine.Sets(v.ctx)
+	calm := func(set *model.Set) int { return views.When(views.SetTone(set) == "", 1) }
+	slices.SortStableFunc(sets, func(a, b *model.Set) int { return calm(a) - calm(b) })
+	sets, pager := paged(v, sets)
+	return views.Page{Title: "Sets", Body: views.Sets(sets, pager)}, nil
+}
+
+// paged returns the items of the page that the address asks for.
+func paged[T any](v *visit, items []T) ([]T, views.Pager) {
+	last := max((len(items)+pageSize-1)/pageSize, 1)
+	number := min(max(v.number("page", 1), 1), last)
+	from, to := (number-1)*pageSize, min(number*pageSize, len(items))
+	return items[from:to], views.Pager{
+		Range: views.Number(from+1) + "–" + views.Number(to) + " of " + views.Number(len(items)),
+		Back:  views.Tab{Label: "Previous", Path: views.When(number > 1, v.here("page", strconv.Itoa(number-1)))},
+		Ahead: views.Tab{Label: "Next", Path: views.When(number < last, v.here("page", strconv.Itoa(number+1)))},
+	}
+}
+
+func (v *visit) findSet() (*model.Set, error) { return v.engine.Set(v.ctx, v.route.URLParam("set")) }
+
+func (v *visit) setPage() (views.Page, error) {
+	set, err := v.findSet()
+	if err != nil {
+		return views.Page{}, err
+	}
+	name, search := set.Object.Name, strings.TrimSpace(v.form.Get("q"))
+	page := views.SetPage{
+		Set: set, Search: search, Idle: sentence(set.ReadOnly),
+		Refresh: views.Action{ID: "refresh", Label: "Refresh", Icon: "refresh", Post: views.SetPath(name) + "/refresh"},
+	}
+	if set.HeldDeletion != "" {
+		page.Remedies = []views.Action{v.confirmSetButton(set)}
+	}
+	apps := slices.DeleteFunc(slices.Clone(set.Apps), func(app model.SetApp) bool { return !strings.Contains(app.Name, strings.ToLower(search)) })
+	// Only what a set cannot settle by itself moves up, so that rows keep still during a rollout.
+	rank := func(app model.SetApp) int { return views.When(app.Change != model.SetSkip && app.Change != model.SetHeld, 1) }
+	slices.SortStableFunc(apps, func(a, b model.SetApp) int { return cmp.Or(rank(a)-rank(b), a.Step-b.Step) })
+	apps, page.Pager = paged(v, apps)
+	for _, app := range apps {
+		page.Rows = append(page.Rows, views.SetRow{SetApp: app, Linked: app.Exists && v.who.Sees(app.Project, app.Name)})
+	}
+	return views.Page{Title: name, Body: views.Set(page)}, nil
+}
+
+func (v *visit) confirmSetButton(set *model.Set) views.Action {
+	button := views.Action{
+		ID: "confirm-deletion", Label: "Delete " + views.Count(len(set.Held()), "app"), Icon: "trash", Style: views.Danger,
+		Dialog: views.SetPath(set.Object.Name) + "/confirm", Denied: sentence(set.ReadOnly),
+	}
+	if err := v.engine.MayConfirmSetDeletion(v.ctx, set); err != nil {
+		button.Denied = sentence(err.Error())
+	}
+	return button
+}
+
+func (v *visit) refreshSet() (outcome, error) {
+	return outcome{said: "The generators are running again."}, v.engine.RefreshSet(v.ctx, v.route.URLParam("set"))
+}
+
+func (v *visit) askConfirmSet() (templ.Component, error) {
+	set, err := v.findSet()
+	if err != nil {
+		return nil, err
+	}
+	if set.HeldDeletion == "" {
+		return nil, model.Errorf(model.Conflict, "the set holds no deletion")
+	}
+	var names []string
+	for _, app := range set.Held() {
+		names = append(names, app.Name)
+	}
+	name, apps := set.Object.Name, views.Count(len(names), "app")
+	text := "The set no longer generates these apps. Each is deleted together with its resources."
+	if set.Object.Spec.SyncPolicy.PreserveResourcesOnDeletion && len(set.Object.Spec.Template.Metadata.Finalizers) == 0 {
+		text = "The set no longer generates these apps. They are deleted, and their resources stay."
+	}
+	return views.Confirm(views.Confirmation{
+		Dialog: views.Dialog{Title: "Delete " + apps + " of " + name, Submit: "Delete " + apps, Destroys: true, Name: name, Post: views.SetPath(name) + "/confirm"},
+		Text:   text, Items: names, Hidden: []views.Option{{Label: "code", Value: set.HeldDeletion}},
+	}), nil
+}
+
+func (v *visit) confirmSet() (outcome, error) {
+	name := v.route.URLParam("set")
+	if v.form.Get("confirm") != name {
+		return outcome{}, model.Errorf(model.Invalid, "type the name of the set to confirm")
+	}
+	return outcome{said: "The deletion is confirmed."}, v.engine.ConfirmSetDeletion(v.ctx, name, v.form.Get("code"))
+}
