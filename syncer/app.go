@@ -50,6 +50,10 @@ type app struct {
 	shownAssessment atomic.Pointer[assessment]
 	renders         *render.Session
 	link            link
+	standing        atomic.Pointer[standing]
+	// refreshAskedAt is when something that waits for the app last made it ask its repositories.
+	refreshAskedAt atomic.Pointer[time.Time]
+	turn           atomic.Pointer[turn]
 	// releasing keeps operations from starting while the app is handed back to Argo CD.
 	releasing atomic.Bool
 
@@ -59,6 +63,8 @@ type app struct {
 	auto      autoState
 	writing   writing
 	explained explained
+	// misordered is what is wrong with the app's dependencies.
+	misordered *model.Cause
 	// alarm is when the loop must look again although nothing has happened.
 	alarm time.Time
 }
@@ -81,6 +87,7 @@ func newApp(e *Engine, id string, obj *unstructured.Unstructured) *app {
 	a.renders = e.renderer.Open(func() { a.request(dueSource) })
 	a.held.Store(decodeApp(obj))
 	a.snapshot.Store(&model.App{ID: id, Object: a.object()})
+	a.standing.Store(&standing{shown: a.snapshot.Load()})
 	a.due.Store(uint32(dueSource))
 	return a
 }
@@ -207,10 +214,12 @@ func (a *app) step(ctx context.Context) {
 	obj := held.Application
 	refusal := a.refusal(obj)
 	a.compareIfDue(ctx, held)
+	a.checkOrder(obj)
 	a.operate(ctx, obj, refusal)
 	a.explainIfDue(ctx, obj)
 	want := a.wanted(obj, refusal)
 	a.show(obj, want, refusal)
+	a.stand(obj, refusal)
 	if refusal == nil {
 		a.writeIfDue(ctx, obj, want)
 	}
@@ -234,7 +243,7 @@ func (a *app) show(obj, want *api.Application, refusal error) {
 	next := &model.App{
 		ID: a.id, Object: &shown, Operation: a.operating.shown,
 		AutoSyncHold: a.auto.hold, Paused: a.auto.paused, Adopted: adopted(obj),
-		Set: setOf(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
+		Set: setOf(obj), DependsOn: a.engine.dependsOn(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
 	}
 	found := a.assessment.Load()
 	if found != nil {
@@ -263,6 +272,7 @@ func (a *app) showPanic(err error) {
 // leave closes the history of an operation whose Application was removed under it.
 func (a *app) leave(ctx context.Context) {
 	close(a.done)
+	a.engine.appChanged(a)
 	a.jobs.Wait()
 	if last := a.operating.published.Load(); errors.Is(context.Cause(ctx), errAppGone) && last.Running() {
 		a.engine.recorder.record(ctx, interrupted(last, "The Application was removed before the operation ended."), func(*model.Operation) {})
@@ -273,5 +283,6 @@ func (a *app) close() {
 	a.renders.Close()
 	a.link.close()
 	a.engine.claims.set(a, "", nil)
+	a.engine.order.forget(a)
 	a.engine.metrics.forget(a)
 }

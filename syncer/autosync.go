@@ -79,13 +79,17 @@ func (a *app) considerAutoSync(ctx context.Context, obj *api.Application) {
 	if state := obj.Status.OperationState; state != nil && (s.last == nil || state.Operation.Sync == nil || !state.Operation.Sync.DryRun) {
 		s.last = state
 	}
-	if s.hold, s.paused = "", false; obj.Spec.AutoSync() == nil {
+	if s.hold, s.paused = "", false; !a.engine.syncsItself(obj) {
 		s.refusal = ""
 		return
 	}
 	if s.hold = pause(obj, found); s.hold != "" {
 		s.paused, s.refusal = true, ""
 		return
+	}
+	if obj.Spec.AutoSync() == nil {
+		s.refusal = ""
+		return // Its set starts its syncs.
 	}
 	if !found.current(obj, a.operating.endedAt) || found.foreign || found.place.rules.Unenforceable() != nil {
 		return
@@ -187,7 +191,7 @@ func (a *app) checkThenSync(ctx context.Context, found *assessment, op api.Opera
 // outdated reports an automatic sync that is getting nowhere while a newer revision waits.
 func (a *app) outdated(obj *api.Application) bool {
 	state, found := a.operating.state, a.assessment.Load()
-	if !running(state) || !state.Operation.InitiatedBy.Automated || obj.Spec.AutoSync() == nil || !found.current(obj, time.Time{}) {
+	if !running(state) || !state.Operation.InitiatedBy.Automated || !a.engine.syncsItself(obj) || !found.current(obj, time.Time{}) {
 		return false
 	}
 	op := a.operating.published.Load()

@@ -22,6 +22,7 @@ import (
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
 	"headway/syncer/internal/control"
+	"headway/syncer/internal/converge"
 	"headway/syncer/internal/lease"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/source"
@@ -74,6 +75,8 @@ type Engine struct {
 	watchdog     *watchdog.Watchdog
 	metrics      *metrics
 	apps         *registry
+	sets         setRegistry
+	order        order
 	claims       claims
 	changed      broadcast
 
@@ -94,7 +97,7 @@ func New(config Config) (*Engine, error) {
 	e.recorder = newRecorder(config.History, e.log)
 	e.settings = newSettingsFeed(config.Namespace, config.Observe, e.settingsChanged)
 	e.destinations = &destinations{engine: e}
-	e.apps = newRegistry(e)
+	e.apps, e.sets.engine = newRegistry(e), e
 	e.sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: e.log, OnRequest: e.metrics.gitRequest})
 	config.RenderLimits.Log = e.log
 	e.renderer = render.New(e.sources, config.RenderLimits)
@@ -166,6 +169,13 @@ func (e *Engine) followControl(ctx context.Context) error {
 		}
 		return e.apps.follow(ctx)
 	})
+	group.Go(func() error {
+		// Else every start would report, on every set, that it does not know the apps yet.
+		if err := e.await(ctx, func() bool { return e.apps.tried() && e.gate.decided() }); err != nil {
+			return err
+		}
+		return e.sets.follow(ctx)
+	})
 	return group.Wait()
 }
 
@@ -232,6 +242,7 @@ func (e *Engine) await(ctx context.Context, done func() bool) error {
 func (e *Engine) settingsChanged() {
 	e.destinations.update()
 	e.apps.each(func(a *app) { a.request(dueCompare) })
+	e.sets.each((*converge.Loop).Regenerate)
 	e.changed.notify()
 }
 
@@ -240,6 +251,7 @@ func (e *Engine) gateChanged() {
 	if state, changed := e.gate.poll(); changed {
 		e.log.Info("write gate", "state", state)
 		e.apps.each((*app).nudge)
+		e.sets.each((*converge.Loop).Wake)
 		e.changed.notify()
 	}
 }

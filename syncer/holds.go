@@ -24,7 +24,10 @@ func (a *app) connectForOperation(context.Context) (*cluster.View, cluster.Acces
 // holdOperation returns what keeps an operation's next wave from starting, if anything does.
 func (a *app) holdOperation(state *api.OperationState) *model.Wait {
 	obj := a.object()
-	if operation.IsDeletion(&state.Operation) || (state.Operation.Sync != nil && state.Operation.Sync.DryRun) {
+	if operation.IsDeletion(&state.Operation) {
+		return a.awaitDependents(state)
+	}
+	if state.Operation.Sync != nil && state.Operation.Sync.DryRun {
 		return nil
 	}
 	if wait := a.window(obj, state.StartedAt.Time, !state.Operation.InitiatedBy.Automated); wait != nil {
@@ -41,7 +44,7 @@ func (a *app) holdOperation(state *api.OperationState) *model.Wait {
 			},
 		}}
 	}
-	return nil
+	return a.awaitDependencies(state)
 }
 
 // window returns the sync window that blocks now. A project that cannot be read is reported by the comparison.

@@ -14,12 +14,15 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/converge"
 	"headway/syncer/internal/project"
 	"headway/syncer/model"
 )
 
 // goneFor is how long a deleted app is remembered, so that a late watch event cannot bring it back.
 const goneFor = 5 * time.Minute
+
+var errAppsNotTried = errors.New("the Applications have not been listed yet")
 
 // registry starts a loop for each Application, and stops it when the Application has gone.
 type registry struct {
@@ -39,7 +42,7 @@ type registry struct {
 func newRegistry(e *Engine) *registry {
 	return &registry{
 		engine: e, byID: map[string]*app{}, gone: map[types.UID]time.Time{},
-		unlisted: errors.New("the Applications have not been listed yet"),
+		unlisted: errAppsNotTried,
 	}
 }
 
@@ -85,6 +88,7 @@ func (r *registry) follow(ctx context.Context) error {
 					r.unlisted = err
 				}
 			})
+			e.changed.notify()
 		},
 	}
 	if len(e.config.AppNamespaces) > 0 {
@@ -122,6 +126,7 @@ func (r *registry) replace(ctx context.Context, jobs *sync.WaitGroup, all []*uns
 		}
 	}
 	r.locked(func() { r.unlisted = nil })
+	r.engine.sets.each((*converge.Loop).Wake)
 	r.engine.changed.notify()
 }
 
@@ -160,6 +165,7 @@ func (r *registry) add(a *app, obj *unstructured.Unstructured) *app {
 	r.byID[a.id], r.sorted = a, nil
 	r.start(a)
 	r.mu.Unlock()
+	r.engine.appChanged(a)
 	r.engine.changed.notify()
 	return a
 }
@@ -216,6 +222,8 @@ func (r *registry) listed() error {
 	defer r.mu.Unlock()
 	return r.unlisted
 }
+
+func (r *registry) tried() bool { return !errors.Is(r.listed(), errAppsNotTried) }
 
 func (r *registry) anyAdopted() bool {
 	return slices.ContainsFunc(r.all(), func(a *app) bool { return adopted(a.object()) })

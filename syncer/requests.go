@@ -72,7 +72,7 @@ func (e *Engine) PreviewSync(ctx context.Context, id string, req model.SyncReque
 	if err != nil {
 		return nil, coded(err)
 	}
-	if operation.IsRollback(&op) && obj.Spec.AutoSync() != nil {
+	if operation.IsRollback(&op) && e.syncsItself(obj) {
 		preview.Warnings = append(preview.Warnings, "Auto-sync will be held until the next commit, or until someone resumes it.")
 	}
 	if wait := a.window(obj, time.Time{}, true); wait != nil {
@@ -92,6 +92,9 @@ func (e *Engine) Sync(ctx context.Context, id string, req model.SyncRequest) (op
 			return "", model.Errorf(model.Conflict, "the plan has changed since it was shown")
 		}
 	}
+	if err := e.makeWay(ctx, id, req); err != nil {
+		return "", err
+	}
 	var started *app
 	err = e.edit(ctx, id, func(a *app, obj *api.Application) error {
 		if err := a.admitSync(obj, req); err != nil {
@@ -101,7 +104,7 @@ func (e *Engine) Sync(ctx context.Context, id string, req model.SyncRequest) (op
 		if err != nil {
 			return err
 		}
-		if operation.IsRollback(&op) && obj.Spec.AutoSync() != nil && !op.Sync.DryRun {
+		if operation.IsRollback(&op) && e.syncsItself(obj) && !op.Sync.DryRun {
 			metav1.SetMetaDataAnnotation(&obj.ObjectMeta, api.AnnotationRolledBack, targetRevisions(&a.snapshot.Load().Object.Status))
 		}
 		// Scripts take an ended operationState for the end of the sync that they have just asked for.
@@ -133,7 +136,7 @@ func (a *app) admitSync(obj *api.Application, req model.SyncRequest) error {
 	if wait := rules.Window(time.Now(), time.Time{}, true); wait != nil {
 		return model.Errorf(model.Refused, "%s", wait)
 	}
-	if obj.Spec.AutoSync() != nil && pause(obj, a.assessment.Load()) == "" && req.Rollback == nil && !a.isTarget(obj, req.Sync) {
+	if a.engine.syncsItself(obj) && pause(obj, a.assessment.Load()) == "" && req.Rollback == nil && !a.isTarget(obj, req.Sync) {
 		return model.Errorf(model.Conflict, "auto-sync would undo a sync to another revision at once: pause it first, or roll back")
 	}
 	return nil

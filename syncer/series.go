@@ -1,11 +1,13 @@
 package syncer
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"headway/syncer/api"
 	"headway/syncer/model"
 )
 
@@ -20,6 +22,7 @@ var (
 	appSyncs    = series("argocd_app_sync_total", "Finished syncs.", "namespace", "name", "project", "dest_server", "phase", "dry_run")
 	appRequests = series("argocd_app_k8s_request_total", "Requests to Kubernetes for an app.",
 		"namespace", "name", "project", "server", "response_code", "verb", "resource_kind", "resource_namespace", "dry_run")
+	setInfo          = series("argocd_appset_info", "An ApplicationSet and its state.", "namespace", "name", "resource_update_status")
 	clusterInfo      = series("argocd_cluster_info", "A cluster.", "server", "k8s_version", "name")
 	clusterConnected = series("argocd_cluster_connection_status", "1 while a cluster answers.", "server", "k8s_version")
 	clusterObjects   = series("argocd_cluster_api_resource_objects", "Objects held from a cluster's watches.", "server")
@@ -76,6 +79,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		if op := shown.Operation; op.Running() && op.Wait != nil {
 			oldest, stalls = max(oldest, time.Since(op.Wait.Since)), stalls+one(op.Wait.Stalled)
 		}
+	}
+	for _, set := range e.Sets() {
+		s.gauge(setInfo, 1, set.Object.Namespace, set.Object.Name, cmp.Or(set.Object.Status.Condition(api.ResourcesUpToDate).Reason, "Unknown"))
 	}
 	s.gauge(oldestWait, oldest.Seconds())
 	s.gauge(stalled, stalls)

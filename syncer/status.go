@@ -111,6 +111,9 @@ func (a *app) conditions(found *assessment) []api.Condition {
 			add(api.DeletionError, op.Message)
 		}
 	}
+	if a.misordered != nil {
+		add(api.DependencyError, a.misordered.Summary)
+	}
 	add(api.SyncError, a.auto.refusal)
 	add(api.SyncHeldWarning, a.auto.hold)
 	return append(conditions, found.conditions...)

@@ -121,7 +121,7 @@ func (a *app) trouble(obj *api.Application, status *api.ApplicationStatus) *mode
 		return nil
 	}
 	for _, look := range []func(*api.Application, *api.ApplicationStatus, *assessment) *model.Wait{
-		a.deletionTrouble, a.foreignSyncTrouble, a.comparisonTrouble, a.failureTrouble, a.conditionTrouble, a.healthTrouble,
+		a.deletionTrouble, a.foreignSyncTrouble, a.comparisonTrouble, a.failureTrouble, a.orderTrouble, a.conditionTrouble, a.healthTrouble,
 	} {
 		if wait := look(obj, status, found); wait != nil {
 			return wait
@@ -222,7 +222,7 @@ func (a *app) failureTrouble(obj *api.Application, status *api.ApplicationStatus
 	if wait.Cause == nil {
 		wait.Cause = &model.Cause{Code: "Failed", Summary: op.Message, Remedies: []model.Remedy{{Action: model.RemedySync, Text: "Sync again"}}}
 	}
-	if obj.Spec.AutoSync() != nil && !a.auto.paused {
+	if a.engine.syncsItself(obj) && !a.auto.paused {
 		wait.Next = "Auto-sync starts again at the next commit."
 	}
 	if !a.auto.checkAt.IsZero() {

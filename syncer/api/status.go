@@ -122,6 +122,8 @@ const (
 
 // Headway's own condition types.
 const (
+	// DependencyError is a cycle, or an unknown name, in AnnotationDependsOn.
+	DependencyError ConditionType = "DependencyError"
 	// ManifestWarning is a manifest or an option that was mended or passed over.
 	ManifestWarning ConditionType = "ManifestWarning"
 	// ComparisonWarning is a verdict that is less sure than usual, or a field that keeps drifting.

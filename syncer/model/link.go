@@ -53,3 +53,9 @@ func (a *App) Standing() string {
 	}
 	return fmt.Sprintf("it is %s and %s", status.Sync.Status, status.Health.Status)
 }
+
+// AwaitsApps reports whether o is a sync that has changed nothing and waits for other apps. It may be nil.
+func (o *Operation) AwaitsApps() bool {
+	return o.Running() && o.Wait != nil && o.Wait.Cause != nil &&
+		slices.ContainsFunc(o.Wait.Cause.Remedies, func(r Remedy) bool { return r.Action == RemedySyncAnyway })
+}

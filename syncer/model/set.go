@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"time"
 
 	"headway/syncer/api"
@@ -16,7 +17,7 @@ type Set struct {
 	GeneratedAt, NextRun time.Time
 	// Apps are those that the set wants or owns, by name.
 	Apps []SetApp
-	// Waits are all that keeps the set from being done: errors first, then a held deletion, deletions and the rollout.
+	// Waits are all that keeps the set from being done: a held deletion first, then errors, deletions and the rollout.
 	Waits []*Wait
 	// HeldDeletion is the code that confirms the deletion of the apps whose Change is SetHeld. It is empty when none is held.
 	HeldDeletion string

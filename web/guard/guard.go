@@ -71,6 +71,7 @@ type Unguarded interface {
 	Reads
 	Operations
 	Edits
+	Sets
 	Bundle(ctx context.Context, w io.Writer) error
 }
 

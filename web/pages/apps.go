@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"headway/syncer/api"
@@ -94,7 +93,7 @@ func (v *visit) apps() (views.Page, error) {
 	}
 
 	var wanted []*model.App
-	wanted, list.Pager = v.onePage(byUrgency(matching, chosen.holds))
+	wanted, list.Pager = paged(v, byUrgency(matching, chosen.holds))
 	shown := v.memory.keepOrder(wanted, visible)
 	list.Moved = moves(shown, wanted)
 	for _, app := range shown {
@@ -158,17 +157,6 @@ func byUrgency(apps []*model.App, holds func(*model.App) bool) []*model.App {
 		}
 	}
 	return slices.Concat(degrees[:]...)
-}
-
-func (v *visit) onePage(apps []*model.App) ([]*model.App, views.Pager) {
-	last := max((len(apps)+pageSize-1)/pageSize, 1)
-	number := min(max(v.number("page", 1), 1), last)
-	from, to := (number-1)*pageSize, min(number*pageSize, len(apps))
-	return apps[from:to], views.Pager{
-		Range: views.Number(from+1) + "–" + views.Number(to) + " of " + views.Number(len(apps)),
-		Back:  views.Tab{Label: "Previous", Path: views.When(number > 1, v.here("page", strconv.Itoa(number-1)))},
-		Ahead: views.Tab{Label: "Next", Path: views.When(number < last, v.here("page", strconv.Itoa(number+1)))},
-	}
 }
 
 // keepOrder returns the rows that are on screen already, with their present state, so that none moves under the pointer.

@@ -24,6 +24,8 @@ import (
 // Engine is what pages ask of the engine. A method that takes a context checks the rights of the
 // caller in it, names them as the actor and writes the audit entry. The others show everything.
 type Engine interface {
+	setEngine
+
 	Namespace() string
 	Changed() <-chan struct{}
 	Apps() []*model.App
@@ -93,6 +95,8 @@ func livePages() []livePage {
 		{"/apps/{name}/compare", auth.OnApp(auth.Get), (*visit).compare},
 		{"/apps/{name}/edit", auth.OnApp(auth.Update), (*visit).editApp},
 		{"/new", auth.Filtered(), (*visit).newApp},
+		{"/sets", auth.Filtered(), (*visit).sets},
+		{"/sets/{set}", auth.Filtered(), (*visit).setPage},
 		{"/history", auth.Filtered(), (*visit).historyPage},
 		{"/history/{id}", auth.Filtered(), (*visit).operation},
 		{"/system", auth.Filtered(), (*visit).system},
@@ -153,6 +157,9 @@ func (p *Pages) Routes() []auth.Route {
 	asked("/apps/{name}/sync", auth.OnApp(auth.Get), (*visit).askSync, (*visit).sync)
 	asked("/apps/{name}/delete", auth.OnApp(auth.Get), (*visit).askDelete, (*visit).delete)
 	asked("/apps/{name}/act", auth.OnApp(auth.Get), (*visit).askAct, (*visit).act)
+
+	post("/sets/{set}/refresh", auth.Filtered(), (*visit).refreshSet)
+	asked("/sets/{set}/confirm", auth.Filtered(), (*visit).askConfirmSet, (*visit).confirmSet)
 
 	post("/bulk/review", auth.Filtered(), (*visit).reviewBulkSync)
 	post("/bulk/sync", auth.Filtered(), (*visit).bulkSync)

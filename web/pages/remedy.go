@@ -121,7 +121,11 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 	case model.RemedySync:
 		return sync()
 	case model.RemedySyncAnyway:
-		return sync("anyway", "true")
+		button := sync("anyway", "true")
+		if app.Operation.AwaitsApps() {
+			button.Denied = v.whyNoChange(auth.Sync, app)
+		}
+		return button
 	case model.RemedyRecreate:
 		return sync("recreate", key)
 	case model.RemedyRollback:

@@ -59,7 +59,9 @@ func (v *visit) setPage() (views.Page, error) {
 	}
 	apps := slices.DeleteFunc(slices.Clone(set.Apps), func(app model.SetApp) bool { return !strings.Contains(app.Name, strings.ToLower(search)) })
 	// Only what a set cannot settle by itself moves up, so that rows keep still during a rollout.
-	rank := func(app model.SetApp) int { return views.When(app.Change != model.SetSkip && app.Change != model.SetHeld, 1) }
+	rank := func(app model.SetApp) int {
+		return views.When(app.Change != model.SetSkip && app.Change != model.SetHeld, 1)
+	}
 	slices.SortStableFunc(apps, func(a, b model.SetApp) int { return cmp.Or(rank(a)-rank(b), a.Step-b.Step) })
 	apps, page.Pager = paged(v, apps)
 	for _, app := range apps {

@@ -100,6 +100,7 @@ func (v *visit) frame(socket string) *views.Frame {
 	frame.Socket, frame.Notice, frame.Banner = socket, sentence(system.ReadOnly), v.who.Site().Banner
 	frame.Sections = []views.Tab{
 		{Label: "Apps", Path: "/apps"},
+		{Label: "Sets", Path: "/sets"},
 		{Label: "History", Path: "/history"},
 		{Label: "System", Path: "/system", Count: v.who.System(withoutApps(system)).Faults()},
 		{Label: "Settings", Path: "/settings"},

@@ -62,7 +62,7 @@ func New(c Config) *API {
 func (a *API) endpoints() []endpoint {
 	return slices.Concat(
 		a.sessionEndpoints(), a.appEndpoints(), a.operationEndpoints(), a.resourceEndpoints(),
-		a.historyEndpoints(), a.accountEndpoints(), a.settingsEndpoints(), a.systemEndpoints(),
+		a.historyEndpoints(), a.setEndpoints(), a.accountEndpoints(), a.settingsEndpoints(), a.systemEndpoints(),
 	)
 }
 

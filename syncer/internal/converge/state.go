@@ -61,12 +61,12 @@ func (p *pass) waits(status *api.SetStatus) []*model.Wait {
 		return []*model.Wait{{Reason: "Waiting for the generators", Since: p.generation.began, Next: "The apps are updated when they have answered."}}
 	}
 	var waits []*model.Wait
+	if p.held != "" {
+		waits = append(waits, since(api.DeletionHeld, p.heldWait()))
+	}
 	faults := p.faults()
 	for _, f := range faults[:min(len(faults), maxWaits)] {
 		waits = append(waits, since(api.ErrorOccurred, p.faultWait(f)))
-	}
-	if p.held != "" {
-		waits = append(waits, since(api.DeletionHeld, p.heldWait()))
 	}
 	waits = append(waits, p.deletionWaits()...)
 	if p.rollout.open > 0 {

@@ -89,6 +89,9 @@ func (r *run) deleteApp(ctx context.Context, c choice) *ending {
 	case c.Force:
 		return r.forceApp(ctx, c)
 	}
+	if err := r.hold(ctx); err != nil {
+		return asEnding(err)
+	}
 	var last *ending
 	for {
 		if err := r.awaitRetry(ctx, last); err != nil {

@@ -51,6 +51,8 @@ type wait struct {
 	scheduled bool
 	until     time.Time
 	next      string
+	// stalled marks a scheduled wait that its cause shows to be getting nowhere.
+	stalled bool
 	// endless is not failed by a blocker.
 	endless bool
 	// quiet is not shown unless it lasts.
@@ -98,7 +100,7 @@ func (w *wait) deadline() time.Time {
 func (w *wait) model(operationDeadline time.Time) *model.Wait {
 	m := &model.Wait{
 		Ref: w.ref, UID: w.uid, Reason: w.reason, Since: w.since, Cause: w.shownCause(),
-		Deadline: w.until, Next: w.next, Stalled: !w.scheduled && time.Since(w.progressed) >= stallAfter,
+		Deadline: w.until, Next: w.next, Stalled: w.stalled || (!w.scheduled && time.Since(w.progressed) >= stallAfter),
 	}
 	if w.held || w.timeout != nil {
 		operationDeadline = time.Time{}

@@ -147,7 +147,7 @@ func (a *attempt) closeWave(ctx context.Context, wave plan.Wave) error {
 	return nil
 }
 
-// awaitHold waits out a sync window or a dependency. Neither holds a deletion, or what follows a failure.
+// awaitHold waits out a sync window or a dependency. Neither holds a deletion that has begun, or what follows a failure.
 func (a *attempt) awaitHold(ctx context.Context, wave plan.Wave) error {
 	if wave.Phase != api.PreSync && wave.Phase != api.Sync && wave.Phase != api.PostSync {
 		return nil
@@ -171,7 +171,10 @@ func (r *run) hold(ctx context.Context) error {
 		hold := r.env.Hold(state)
 		if hold != nil {
 			r.edit(func() {
-				w.ref, w.reason, w.cause, w.until, w.next = hold.Ref, hold.Reason, hold.Cause, hold.Deadline, hold.Next
+
+				w.ref, w.reason, w.cause = hold.Ref, hold.Reason, hold.Cause
+				w.until, w.next, w.stalled = hold.Deadline, hold.Next, hold.Stalled
+
 			})
 		}
 		return hold == nil, nil

@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -42,6 +43,9 @@ func (l Limits) withDefaults() Limits {
 type limitError struct{ what, flag string }
 
 func (e *limitError) Error() string { return e.what + "; make it smaller, or raise " + e.flag }
+
+// OverLimit reports whether err is about something too large.
+func OverLimit(err error) bool { return errors.As(err, new(*limitError)) }
 
 // Size writes a number of bytes as the limit flags take it.
 func Size(bytes int64) string { return resource.NewQuantity(bytes, resource.BinarySI).String() }

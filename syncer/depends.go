@@ -1,0 +1,298 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/operation"
+	"headway/syncer/model"
+)
+
+const (
+	// Deletions count as one while each follows another within togetherGap, for up to togetherLimit.
+	togetherGap   = 3 * time.Second
+	togetherLimit = time.Minute
+
+	codeDependency = "Dependency"
+	codeDependent  = "Dependent"
+)
+
+var syncAnyway = model.Remedy{Action: model.RemedySyncAnyway, Text: "Sync anyway"}
+
+// order knows which apps wait for which, so that a change wakes only those that it concerns. Its zero value is ready.
+type order struct {
+	mu sync.Mutex
+	// watched holds the IDs that each app has looked at, and watchers the same the other way round.
+	watched  map[*app][]string
+	watchers map[string]map[*app]bool
+	// deleting are the apps whose deletion has been seen, the last of them at lastDeletion.
+	deleting     map[*app]bool
+	lastDeletion time.Time
+}
+
+// watch makes a change of any of these apps wake a, in place of those that did before.
+func (o *order) watch(a *app, ids []string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if slices.Equal(o.watched[a], ids) {
+		return
+	}
+	if o.watched == nil {
+		o.watched, o.watchers = map[*app][]string{}, map[string]map[*app]bool{}
+	}
+	for _, id := range o.watched[a] {
+		if delete(o.watchers[id], a); len(o.watchers[id]) == 0 {
+			delete(o.watchers, id)
+		}
+	}
+	for _, id := range ids {
+		if o.watchers[id] == nil {
+			o.watchers[id] = map[*app]bool{}
+		}
+		o.watchers[id][a] = true
+	}
+	if o.watched[a] = ids; len(ids) == 0 {
+		delete(o.watched, a)
+	}
+}
+
+func (o *order) appChanged(a *app) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for watcher := range o.watchers[a.id] {
+		watcher.nudge()
+		signal(watcher.operationWake)
+	}
+	if a.object().DeletionTimestamp != nil && !o.deleting[a] {
+		if o.deleting == nil {
+			o.deleting = map[*app]bool{}
+		}
+		o.deleting[a], o.lastDeletion = true, time.Now()
+	}
+}
+
+func (o *order) forget(a *app) {
+	o.watch(a, nil)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.deleting, a)
+}
+
+func (o *order) deletionsGoOn() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return time.Since(o.lastDeletion) < togetherGap
+}
+
+// dependsOn returns the IDs that an app's annotation names. A bare name is in the app's own namespace.
+func (e *Engine) dependsOn(obj *api.Application) []string {
+	var ids []string
+	for _, name := range strings.Fields(strings.ReplaceAll(obj.Annotations[api.AnnotationDependsOn], ",", " ")) {
+		var other api.Application
+		other.Namespace, other.Name = obj.Namespace, name
+		if namespace, name, ok := strings.Cut(name, "/"); ok {
+			other.Namespace, other.Name = namespace, name
+		}
+		if id := other.ID(e.config.Namespace); !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// reach follows dependencies from an app. For each ID that it comes to, it returns the app that led there first.
+func (e *Engine) reach(from *app) map[string]string {
+	via := map[string]string{}
+	for queue := []*app{from}; len(queue) > 0; queue = queue[1:] {
+		for _, id := range e.dependsOn(queue[0].object()) {
+			if _, seen := via[id]; seen {
+				continue
+			}
+			via[id] = queue[0].id
+			if next, err := e.apps.find(id); err == nil {
+				queue = append(queue, next)
+			}
+		}
+	}
+	return via
+}
+
+// misorder says what is wrong with an app's dependencies: a cycle through it, or a name that is no app.
+func (a *app) misorder(via map[string]string) *model.Cause {
+	cause := &model.Cause{Code: string(api.DependencyError), Blocker: true}
+	if last, cyclic := via[a.id]; cyclic {
+		cycle := []string{a.id}
+		for id := last; id != a.id; id = via[id] {
+			cycle = append(cycle, id)
+		}
+		slices.Reverse(cycle)
+		cause.Summary = api.AnnotationDependsOn + " forms a cycle: " + a.id + " > " + strings.Join(cycle, " > ")
+		cause.Remedies = []model.Remedy{{Text: "Remove one of these dependencies."}}
+		return cause
+	}
+	unknown := slices.DeleteFunc(a.engine.dependsOn(a.object()), func(id string) bool {
+		_, err := a.engine.apps.find(id)
+		return err == nil
+	})
+	if len(unknown) == 0 {
+		return nil
+	}
+	cause.Summary = fmt.Sprintf("%s names %s, and there is no such app", api.AnnotationDependsOn, strings.ReplaceAll(strings.Join(unknown, " and "), "_", "/"))
+	cause.Remedies = []model.Remedy{{Text: "Create the app, or correct the annotation. Write namespace/name for an app in another namespace."}}
+	return cause
+}
+
+// checkOrder runs in the app's loop, and keeps what its status says of its dependencies.
+func (a *app) checkOrder(obj *api.Application) {
+	var via map[string]string
+	if a.misordered = nil; obj.Annotations[api.AnnotationDependsOn] != "" && obj.DeletionTimestamp == nil {
+		via = a.engine.reach(a)
+	}
+	a.engine.order.watch(a, slices.Sorted(maps.Keys(via)))
+	switch {
+	case len(via) == 0:
+	case a.engine.apps.listed() != nil:
+		a.ring(time.Now().Add(time.Second))
+	default:
+		a.misordered = a.misorder(via)
+	}
+}
+
+func (a *app) orderTrouble(_ *api.Application, status *api.ApplicationStatus, _ *assessment) *model.Wait {
+	at := slices.IndexFunc(status.Conditions, func(c api.Condition) bool { return c.Type == api.DependencyError })
+	if at < 0 || a.misordered == nil {
+		return nil
+	}
+	return &model.Wait{
+		Reason: "The dependencies cannot be met", Since: status.Conditions[at].LastTransitionTime.Time,
+		Next: "Syncs wait until this is mended.", Cause: a.misordered,
+	}
+}
+
+// turn is one operation's wait for other apps.
+type turn struct {
+	// key is the operation and its revisions. A sync that turns out to be of a newer commit waits anew.
+	key    string
+	since  time.Time
+	passed bool
+}
+
+func (a *app) turnOf(state *api.OperationState) *turn {
+	key := operation.ID(a.object(), state)
+	if state.SyncResult != nil {
+		key += strings.Join(state.SyncResult.AllRevisions(), ",")
+	}
+	if t := a.turn.Load(); t != nil && t.key == key {
+		return t
+	}
+	t := &turn{key: key, since: time.Now()}
+	a.turn.Store(t)
+	return t
+}
+
+// awaitDependencies holds a sync before its first change. One that has begun goes on, whatever becomes of them.
+func (a *app) awaitDependencies(state *api.OperationState) *model.Wait {
+	ids, begun := a.engine.dependsOn(a.object()), state.SyncResult != nil && len(state.SyncResult.Resources) > 0
+	if len(ids) == 0 || begun || operation.Anyway(&state.Operation) || operation.IsRollback(&state.Operation) {
+		return nil
+	}
+	t := a.turnOf(state)
+	if t.passed {
+		return nil
+	}
+	wait := a.unmet(ids, t.since)
+	if wait == nil {
+		a.turn.Store(&turn{key: t.key, passed: true})
+		return nil
+	}
+	wait.Stalled = wait.Stalled || time.Since(t.since) > stallAfter
+	wait.Cause.Remedies = append(wait.Cause.Remedies, syncAnyway)
+	return wait
+}
+
+// unmet names the dependency to wait for, and prefers one that is in trouble.
+// Each is asked to look at its repositories again, as it may be Synced only for not having seen the commit that both share.
+func (a *app) unmet(ids []string, since time.Time) (wait *model.Wait) {
+	if a.engine.apps.listed() != nil {
+		return &model.Wait{Reason: "Waiting for the list of apps", Cause: &model.Cause{Code: codeDependency, Summary: "Headway is starting"}}
+	}
+	if cause := a.misorder(a.engine.reach(a)); cause != nil {
+		return &model.Wait{Reason: "The dependencies cannot be met", Next: "The sync starts when this is mended.", Stalled: true, Cause: cause}
+	}
+	for _, id := range ids {
+		other, err := a.engine.apps.find(id)
+		if err != nil {
+			return a.unmet(a.engine.dependsOn(a.object()), since) // It has just gone.
+		}
+		now := other.standing.Load()
+		status, fresh := &now.shown.Object.Status, other.refreshedSince(now, since)
+		good := status.Sync.Status == api.Synced && status.Health.Status == api.Healthy
+		if fresh && good && now.settledFor(other.object()) {
+			continue
+		}
+		if troubled := now.shown.Trouble != nil; wait == nil || (troubled && !wait.Stalled) {
+			wait = &model.Wait{
+				Reason: "Waiting for app " + id, Next: "The sync starts when " + id + " is Synced and Healthy.",
+				Stalled: troubled, Cause: a.causeIn(now.shown, codeDependency),
+			}
+			if good && !troubled && !now.shown.Operation.Running() {
+				wait.Cause.Summary = "it is being compared with its latest revision"
+			}
+		}
+	}
+	return wait
+}
+
+// causeIn goes on into another app, unless that is in another project, which those who see this app may have no right to.
+func (a *app) causeIn(other *model.App, code string) *model.Cause {
+	if other.Object.Spec.ProjectName() == a.object().Spec.ProjectName() {
+		return other.CauseForOthers(code)
+	}
+	return &model.Cause{Code: code, Chain: []model.Link{model.AppLink(other.ID)}, Summary: other.Standing()}
+}
+
+// awaitDependents holds a deletion while an app that depends on this one is being deleted, or may be about to.
+func (a *app) awaitDependents(state *api.OperationState) *model.Wait {
+	var staying *app
+	var via map[string]string
+	for _, other := range a.engine.apps.all() {
+		obj := other.object()
+		if !slices.Contains(a.engine.dependsOn(obj), a.id) {
+			continue
+		}
+		if via == nil {
+			via = a.engine.reach(a)
+		}
+		if _, cyclic := via[other.id]; cyclic {
+			continue // Each would wait for the other.
+		}
+		if obj.DeletionTimestamp == nil {
+			staying = other
+			continue
+		}
+		shown := other.snapshot.Load()
+		return &model.Wait{
+			Reason: "Waiting for app " + other.id + " to be deleted", Next: "This app's objects go once " + other.id + " has gone, as it depends on them.",
+			Stalled: shown.Trouble != nil, Cause: a.causeIn(shown, codeDependent),
+		}
+	}
+	if waited := time.Since(a.turnOf(state).since); staying != nil && (waited < togetherGap || (waited < togetherLimit && a.engine.order.deletionsGoOn())) {
+		return &model.Wait{Reason: "Waiting a moment, in case " + staying.id + " is deleted too", Next: "If it is not, this deletion goes on."}
+	}
+	return nil
+}
+
+// makeWay ends a sync that only waits for other apps, for a request that does not.
+func (e *Engine) makeWay(ctx context.Context, id string, req model.SyncRequest) error {
+	shown, ok := e.App(id)
+	if !ok || (!req.Anyway && req.Rollback == nil) || req.Sync.DryRun || !shown.Operation.AwaitsApps() {
+		return nil
+	}
+	return e.Terminate(ctx, id, req.Actor)
+}

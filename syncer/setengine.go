@@ -1,0 +1,134 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/appset"
+	"headway/syncer/internal/control"
+	"headway/syncer/internal/converge"
+	"headway/syncer/internal/operation"
+	"headway/syncer/internal/source"
+	"headway/syncer/model"
+)
+
+// setEngine is the engine as the loop of one set sees it.
+type setEngine struct {
+	engine  *Engine
+	name    string
+	sources *source.Watcher
+}
+
+func (s *setEngine) Gate() error                           { return s.engine.gate.sets() }
+func (s *setEngine) Saw(obj *unstructured.Unstructured)    { s.engine.apps.see(obj) }
+func (s *setEngine) Lost(name string, uid types.UID)       { s.engine.apps.forget(name, uid) }
+func (s *setEngine) SawSet(obj *unstructured.Unstructured) { s.engine.sets.see(obj) }
+func (s *setEngine) Changed()                              { s.engine.changed.notify() }
+
+func (s *setEngine) Unready() error {
+	snapshot, err := s.engine.settings.whole()
+	if err != nil {
+		return err
+	}
+	if snapshot.Unsafe != nil {
+		return snapshot.Unsafe
+	}
+	return s.engine.apps.listed()
+}
+
+func (s *setEngine) World(set *api.ApplicationSet, refresh bool) (appset.World, func()) {
+	snapshot := s.engine.settings.snapshot()
+	pass := s.sources.Begin(source.Access{Owner: "set " + s.name, Project: appset.Project(set), Settings: snapshot, Refresh: refresh})
+	world := appset.World{Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Open: pass.Open, Secret: s.secret, ConfigMap: s.configMap}
+	return world, func() { pass.End(true) }
+}
+
+func (s *setEngine) secret(ctx context.Context, name string) (*corev1.Secret, error) {
+	return fetch[corev1.Secret](ctx, s.engine.control, control.Key{Resource: control.Secrets, Namespace: s.engine.config.Namespace, Name: name})
+}
+
+func (s *setEngine) configMap(ctx context.Context, name string) (*corev1.ConfigMap, error) {
+	return fetch[corev1.ConfigMap](ctx, s.engine.control, control.Key{Resource: control.ConfigMaps, Namespace: s.engine.config.Namespace, Name: name})
+}
+
+func fetch[T any](ctx context.Context, client *control.Client, key control.Key) (*T, error) {
+	obj, err := client.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return control.Decode[T](obj)
+}
+
+// Validate leaves the project's limits to the app itself, which enforces them like any other.
+func (s *setEngine) Validate(obj *api.Application) error {
+	snapshot, name := s.engine.settings.snapshot(), obj.Spec.ProjectName()
+	if _, ok := snapshot.Project(name); !ok {
+		return fmt.Errorf("the project %s does not exist. Create it, or change the template", name)
+	}
+	_, err := snapshot.Cluster(obj.Spec.Destination, name)
+	return err
+}
+
+func (s *setEngine) App(name string) (converge.App, bool) {
+	a, err := s.engine.apps.find(name)
+	if err != nil {
+		return converge.App{}, false
+	}
+	return a.forSet(), true
+}
+
+func (s *setEngine) Owned(uid types.UID) []converge.App {
+	var owned []converge.App
+	for _, a := range s.engine.apps.all() {
+		if owner := metav1.GetControllerOfNoCopy(a.object()); owner != nil && owner.UID == uid && a.key.Namespace == s.engine.config.Namespace {
+			owned = append(owned, a.forSet())
+		}
+	}
+	return owned
+}
+
+func (a *app) forSet() converge.App {
+	obj, now := a.object(), a.standing.Load()
+	return converge.App{Object: obj, State: now.shown, Settled: now.settledFor(obj), Last: now.last, Hold: now.hold}
+}
+
+func (s *setEngine) Current(judged converge.App, since time.Time) bool {
+	a, err := s.engine.apps.find(judged.Object.Name)
+	if err != nil {
+		return false
+	}
+	now := a.standing.Load()
+	return a.refreshedSince(now, since) && now.shown == judged.State
+}
+
+func (s *setEngine) Sync(ctx context.Context, judged converge.App, sync api.SyncOperation) error {
+	a, err := s.engine.apps.find(judged.Object.Name)
+	if err != nil {
+		return err
+	}
+	return a.edit(ctx, s.Gate, func(obj *api.Application) error {
+		// Whatever has happened to the app since it was judged, the set's next pass judges again.
+		before := judged.State.Object
+		if obj.Operation != nil || obj.DeletionTimestamp != nil || lastOperationID(obj) != lastOperationID(before) || !reflect.DeepEqual(obj.Spec, before.Spec) {
+			return nil
+		}
+		op, err := operation.NewSync(obj, model.SyncRequest{Sync: sync}, true)
+		obj.Operation = &op
+		return err
+	})
+}
+
+func lastOperationID(obj *api.Application) string {
+	if obj.Status.OperationState == nil {
+		return ""
+	}
+	return operation.ID(obj, obj.Status.OperationState)
+}
