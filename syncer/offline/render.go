@@ -146,11 +146,13 @@ func renderIn(ctx context.Context, dir string, app *api.Application, o RenderOpt
 		return Rendered{}, err
 	}
 	defer local.close()
-	renderer, stop, err := startRenderer(ctx)
+	hub, stop, err := startHub(ctx)
 	if err != nil {
 		return Rendered{}, err
 	}
 	defer stop()
+	renderer := render.New(hub, render.Options{})
+	defer start(ctx, renderer.Run)()
 	s := *settings.Parse(settings.Input{})
 	s.KustomizeBuildOptions = o.KustomizeBuildOptions
 	session := renderer.Open(func() {})
@@ -160,23 +162,29 @@ func renderIn(ctx context.Context, dir string, app *api.Application, o RenderOpt
 	return Rendered{result}, err
 }
 
-// startRenderer returns a renderer with a cache of its own, which stop removes.
-func startRenderer(ctx context.Context) (renderer *render.Renderer, stop func(), err error) {
+// startHub returns a hub with a cache of its own, which stop removes.
+func startHub(ctx context.Context) (hub *source.Hub, stop func(), err error) {
 	cache, err := os.MkdirTemp("", "headway-")
 	if err != nil {
 		return nil, nil, err
 	}
-	hub := source.New(source.Options{Dir: cache})
-	renderer = render.New(hub, render.Options{})
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { _ = hub.Run(ctx) })
-	running.Go(func() { _ = renderer.Run(ctx) })
-	return renderer, func() {
-		cancel()
-		running.Wait()
+	hub = source.New(source.Options{Dir: cache})
+	stopHub := start(ctx, hub.Run)
+	return hub, func() {
+		stopHub()
 		_ = os.RemoveAll(cache)
 	}, nil
+}
+
+// start runs a long-lived part until stop is called.
+func start(ctx context.Context, run func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { _ = run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // checkout is a folder that stands in for a git repository.

@@ -1,0 +1,175 @@
+package offline
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/appset"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/render"
+	"headway/syncer/internal/render/worker"
+	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source"
+)
+
+// setFile is some ApplicationSets, and what stands in for their namespace.
+type setFile struct {
+	sets []*api.ApplicationSet
+	settings.Input
+}
+
+// RenderSets returns the Applications that the sets in file would make. The folder checkout stands in for
+// their repository, any other is fetched, and the Secrets and ConfigMaps in file are those of the cluster.
+func RenderSets(ctx context.Context, file, checkout string) (Rendered, error) {
+	in, err := readSets(file)
+	if err != nil {
+		return Rendered{}, err
+	}
+	if checkout, err = existingFolder(checkout); err != nil {
+		return Rendered{}, err
+	}
+	local, err := openCheckout(checkout)
+	if err != nil {
+		return Rendered{}, err
+	}
+	defer local.close()
+	hub, stop, err := startHub(ctx)
+	if err != nil {
+		return Rendered{}, err
+	}
+	defer stop()
+	result := &render.Result{}
+	var failures []error
+	for _, set := range in.sets {
+		failures = append(failures, collect(result, set, in.expand(ctx, hub, local, set))...)
+	}
+	return Rendered{result}, errors.Join(failures...)
+}
+
+func readSets(file string) (*setFile, error) {
+	text, err := os.ReadFile(filepath.Clean(file))
+	if err != nil {
+		return nil, err
+	}
+	output := worker.Parse(file, text, render.DefaultManifestBytes)
+	if output.Err != "" {
+		return nil, errors.New(output.Err)
+	}
+	in := &setFile{}
+	for _, m := range output.Manifests {
+		switch {
+		case m.Ref.GroupKind() == api.ApplicationSetKind.GroupKind():
+			in.sets, err = appendDecoded(in.sets, m)
+		case m.Ref.Is("", "Secret"):
+			in.Secrets, err = appendDecoded(in.Secrets, m)
+		case m.Ref.Is("", "ConfigMap"):
+			in.ConfigMaps, err = appendDecoded(in.ConfigMaps, m)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(in.sets) == 0 {
+		return nil, fmt.Errorf("%s holds no ApplicationSet", file)
+	}
+	for _, secret := range in.Secrets {
+		foldStringData(secret)
+	}
+	return in, nil
+}
+
+func appendDecoded[T any](all []*T, m *manifest.Manifest) ([]*T, error) {
+	decoded := new(T)
+	if err := json.Unmarshal(m.JSON, decoded); err != nil {
+		return nil, fmt.Errorf("%s: %s: %w", m.Origin, m.Ref.Short(), err)
+	}
+	return append(all, decoded), nil
+}
+
+// foldStringData does what the API server would.
+func foldStringData(secret *corev1.Secret) {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	for key, value := range secret.StringData {
+		secret.Data[key] = []byte(value)
+	}
+}
+
+func (f *setFile) expand(ctx context.Context, hub *source.Hub, local *checkout, set *api.ApplicationSet) *appset.Expansion {
+	var sources []api.Source
+	for _, url := range appset.Repositories(set.Spec.Generators) {
+		sources = append(sources, api.Source{RepoURL: url})
+	}
+	snapshot, watcher := settings.Parse(f.Input), hub.Watch(func() {})
+	defer watcher.Close()
+	pass := watcher.Begin(source.Access{Project: appset.Project(set), Settings: snapshot, Checkout: local.standIn(sources)})
+	defer pass.End(true)
+	return new(appset.Expander).Expand(ctx, appset.World{
+		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Open: pass.Open,
+		Secret: finder("Secret", f.Secrets), ConfigMap: finder("ConfigMap", f.ConfigMaps),
+	}, set)
+}
+
+func finder[T metav1.Object](kind string, all []T) func(context.Context, string) (T, error) {
+	return func(_ context.Context, name string) (found T, err error) {
+		at := slices.IndexFunc(all, func(obj T) bool { return obj.GetName() == name })
+		if at < 0 {
+			return found, fmt.Errorf("there is no %s %s. Add it to the file that holds the set", kind, name)
+		}
+		return all[at], nil
+	}
+}
+
+// collect adds a set's apps to result, and returns what is wrong with it.
+func collect(result *render.Result, set *api.ApplicationSet, expansion *appset.Expansion) (failures []error) {
+	for _, failure := range expansion.Failures {
+		failures = append(failures, fmt.Errorf("set %s: %w", set.Name, failure.Err))
+	}
+	for _, app := range expansion.Apps {
+		if err := addApp(result, set, app); err != nil {
+			failures = append(failures, fmt.Errorf("set %s: app %s: %w", set.Name, app.Object.Name, err))
+		}
+	}
+	for i, generator := range expansion.Generators {
+		if generator.Results > 0 || generator.Error != "" {
+			continue
+		}
+		warning := fmt.Sprintf("set %s: generator %d (%s) gives no results", set.Name, i+1, strings.TrimSpace(generator.Kind+" "+generator.Detail))
+		if strings.Contains(warning, "clusters") {
+			warning += ". To stand in for clusters, add their Secrets to the file"
+		}
+		result.Conditions = append(result.Conditions, api.Condition{Message: warning})
+	}
+	return failures
+}
+
+func addApp(result *render.Result, set *api.ApplicationSet, app appset.App) error {
+	if app.Err != nil {
+		return app.Err
+	}
+	if at := slices.IndexFunc(result.Manifests, func(m *manifest.Manifest) bool { return m.Ref.Name == app.Object.Name }); at >= 0 {
+		return fmt.Errorf("the set %s makes it too", result.Manifests[at].Origin)
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(app.Object)
+	if err != nil {
+		return err
+	}
+	m, err := manifest.New(&unstructured.Unstructured{Object: content}, set.Name)
+	if err == nil {
+		result.Manifests = append(result.Manifests, m)
+	}
+	return err
+}
