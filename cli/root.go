@@ -57,7 +57,7 @@ func Root(version string) *cobra.Command {
 		c.options.addFlags(cmd.PersistentFlags())
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(versionCommand(version), backupCommand(), restoreCommand())
+	root.AddCommand(versionCommand(version), renderCommand(), backupCommand(), restoreCommand())
 	return root
 }
 

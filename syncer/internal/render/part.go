@@ -89,7 +89,7 @@ func (c *call) part(ctx context.Context, position int) (*part, error) {
 // kept returns a part whose inputs are all as they were, if there is one.
 func (c *call) kept(ctx context.Context, position int, job worker.Job, scope string) (found *part, err error) {
 	if c.Hard {
-		return nil, nil //nolint:nilnil // Having none is no error.
+		return nil, nil // Having none is no error.
 	}
 	c.mu.Lock()
 	parts := slices.DeleteFunc(slices.Clone(c.parts), func(p *part) bool {
@@ -196,7 +196,7 @@ func (c *call) newPart(job worker.Job, r *recorder, output *worker.Output, exhau
 func keyOf(job worker.Job, asked []input) string {
 	sum := sha256.New()
 	// A Job has nothing that JSON cannot hold.
-	_ = json.NewEncoder(sum).Encode(job) //nolint:errchkjson,musttag // The text is only hashed.
+	_ = json.NewEncoder(sum).Encode(job) // The text is only hashed.
 	for _, in := range asked {
 		_, _ = fmt.Fprintf(sum, "%d %d %q %v %d %q\n", in.query.Op, in.query.Tree, in.query.Path, in.query.Spec, in.seen.kind, in.seen.value)
 	}

@@ -169,7 +169,7 @@ func (g *gitRepo) stored(prefix string) (*Tree, error) {
 		return nil, fmt.Errorf("more than one commit of %s begins with %s; give more digits", g.remote.name, prefix)
 	}
 	if len(found) == 0 {
-		return nil, nil //nolint:nilnil // Absence is the usual reason to fetch.
+		return nil, nil // Absence is the usual reason to fetch.
 	}
 	tree, err := g.store.tree(found[0])
 	if errors.Is(err, ErrDamaged) {

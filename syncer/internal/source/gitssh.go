@@ -127,7 +127,7 @@ func (g *gitSSH) config() (*ssh.ClientConfig, error) {
 	}
 	config := &ssh.ClientConfig{User: g.remote.url.User.Username(), Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}}
 	if repo.Insecure || repo.InsecureIgnoreHostKey {
-		config.HostKeyCallback = ssh.InsecureIgnoreHostKey() //nolint:gosec // The repository's Secret asks for this.
+		config.HostKeyCallback = ssh.InsecureIgnoreHostKey() // The repository's Secret asks for this.
 		return config, nil
 	}
 	known, err := g.knownHosts()

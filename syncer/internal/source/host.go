@@ -123,7 +123,7 @@ func backOff(failures int, longest time.Duration) time.Duration {
 }
 
 func jitter(most time.Duration) time.Duration {
-	return rand.N(max(most, 0) + 1) //nolint:gosec // Spreading load needs no secrecy.
+	return rand.N(max(most, 0) + 1) // Spreading load needs no secrecy.
 }
 
 // meter watches one call: it ends it when the host falls silent or sends too much, and remembers a broken connection.

@@ -42,7 +42,7 @@ type Hub struct {
 	onRequest func(url, requestType string, took time.Duration)
 	pokes     chan struct{}
 
-	life context.Context //nolint:containedctx // Calls to a repository are shared, and end with the Hub rather than with a caller.
+	life context.Context // Calls to a repository are shared, and end with the Hub rather than with a caller.
 	stop context.CancelFunc
 	// starting orders the start of background work against the wait for it.
 	starting sync.Mutex

@@ -204,7 +204,7 @@ func (b *build) parseMapping(file string, text []byte) (map[string]any, error) {
 
 func parseJSON(text []byte) (value any, err error) {
 	if len(bytes.TrimSpace(text)) == 0 {
-		return nil, nil //nolint:nilnil // An empty file holds no value, as in YAML.
+		return nil, nil // An empty file holds no value, as in YAML.
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		return nil, &syntaxError{1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), "invalid JSON: " + syntax.Error()}
