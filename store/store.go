@@ -39,6 +39,7 @@ var migrations embed.FS
 
 // Store is the history. It is safe for concurrent use.
 type Store struct {
+	lock           *os.File
 	writer, reader *sql.DB
 	// migrated is false only while a disk that was full at the start still is.
 	migrated atomic.Bool
@@ -50,13 +51,29 @@ type Store struct {
 	revoked map[string]time.Time
 }
 
-// Open opens the history in dir, and creates or upgrades it as needed. Losing
-// the history must not stop deploys, so a damaged file is set aside, and a
+// Open claims the data folder dir for this process, and opens the history in it, creating or upgrading that as needed.
+// Losing the history must not stop deploys, so a damaged file is set aside, and a
 // full disk fails the calls that follow rather than this one.
 func Open(ctx context.Context, dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data folder: %w", err)
 	}
+	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("write to the data folder: %w", err)
+	}
+	if taken(lock) {
+		return nil, errors.Join(fmt.Errorf("another Headway is using the data folder %s: stop it, or give this one its own --data-dir", dir), lock.Close())
+	}
+	s, err := openSound(ctx, dir)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	s.lock = lock
+	return s, nil
+}
+
+func openSound(ctx context.Context, dir string) (*Store, error) {
 	if err := takeRestored(dir); err != nil {
 		return nil, fmt.Errorf("put the restored history in place: %w", err)
 	}
@@ -92,7 +109,7 @@ func open(ctx context.Context, path string) (*Store, error) {
 	s := &Store{writer: writer, reader: reader, turn: make(chan struct{}, 1), revoked: map[string]time.Time{}}
 	err = s.prepare(ctx)
 	if code := sqliteCode(err); err != nil && code != sqlite3.SQLITE_FULL && code != sqlite3.SQLITE_IOERR {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), s.Close())
+		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), reader.Close(), writer.Close())
 	}
 	return s, nil
 }
@@ -148,8 +165,8 @@ func migrate(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
-// Close ends all use of the file.
-func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
+// Close ends all use of the file, and frees the folder.
+func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close(), s.lock.Close()) }
 
 // read runs query on one snapshot of the history.
 func (s *Store) read(ctx context.Context, query func(context.Context, *sql.Tx) error) error {

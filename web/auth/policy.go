@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gobwas/glob"
-
 	"headway/syncer/api"
+	"headway/syncer/pattern"
 )
 
 const (
@@ -43,19 +42,19 @@ type line struct {
 
 type (
 	matcher  func(string) bool
-	compiler func(pattern string) (matcher, error)
+	compiler func(text string) (matcher, error)
 )
 
-func compileGlob(pattern string) (matcher, error) {
-	compiled, err := glob.Compile(pattern)
-	if err != nil {
-		return nil, fmt.Errorf("%q is not a glob: %w", pattern, err)
+func compileGlob(glob string) (matcher, error) {
+	// Lists check every app, and most lines end in the only star that they have.
+	if prefix, ok := strings.CutSuffix(glob, "*"); ok && !strings.ContainsAny(prefix, `*?[{\`) {
+		return func(text string) bool { return strings.HasPrefix(text, prefix) }, nil
 	}
-	return compiled.Match, nil
+	return func(text string) bool { return pattern.Match(glob, text) }, pattern.Check(glob)
 }
 
-func compileRegex(pattern string) (matcher, error) {
-	compiled, err := regexp.Compile(pattern)
+func compileRegex(text string) (matcher, error) {
+	compiled, err := regexp.Compile(text)
 	if err != nil {
 		return nil, err
 	}
@@ -151,9 +150,9 @@ func parseLine(fields []string, compile compiler) (line, error) {
 		return line{}, errors.New(`expected "p, subject, resource, action, object, allow or deny" or "g, member, role"`)
 	}
 	var matchers [3]matcher
-	for i, pattern := range fields[2:5] {
+	for i, text := range fields[2:5] {
 		var err error
-		if matchers[i], err = compile(pattern); err != nil {
+		if matchers[i], err = compile(text); err != nil {
 			return line{}, err
 		}
 	}

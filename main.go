@@ -1,0 +1,31 @@
+// Headway keeps Kubernetes clusters equal to git, and shows the work on a dashboard.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"headway/cli"
+	"headway/syncer/offline"
+)
+
+func main() {
+	offline.RenderWorker()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// With the handler gone, a second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	root := cli.Root(version())
+	root.AddCommand(serveCommand())
+	os.Exit(cli.Execute(ctx, root))
+}
+
+// version is the tag or commit that Go stamped on the build.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"headway/store"
+	"headway/syncer"
+	"headway/web"
+)
+
+// serve wires the parts together, and runs them until ctx ends or one fails.
+func serve(ctx context.Context, o *options) (err error) {
+	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))
+	slog.SetDefault(log)
+	klog.SetSlogLogger(log.With("logger", "client-go"))
+
+	o.engine.Version, o.engine.Log = version(), log
+	if o.engine.REST, err = loadKubeconfig(o.kubeconfig); err != nil {
+		return err
+	}
+	// The ports come first: a second start by mistake then fails before it touches the data folder.
+	ports, err := listen(o, log)
+	if err != nil {
+		return err
+	}
+	history, err := store.Open(ctx, o.engine.DataDir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, history.Close()) }()
+	o.engine.History = history
+	engine, err := syncer.New(o.engine)
+	if err != nil {
+		return err
+	}
+	server, err := web.New(web.Config{
+		Engine: engine, Store: history, Version: version(), BasePath: o.basePath, TrustedProxies: o.proxies, Log: log,
+	})
+	if err != nil {
+		return err
+	}
+
+	log.Info("listening", "url", ports.url, "version", version(), "cluster", o.engine.REST.Host, "namespace", o.engine.Namespace, "data", o.engine.DataDir)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return web.Serve(ctx, ports.main, server, ports.secure, log) })
+	if ports.metrics != nil {
+		mux := http.NewServeMux()
+		mux.Handle("GET /metrics", engine.Metrics())
+		group.Go(func() error { return web.Serve(ctx, ports.metrics, mux, nil, log) })
+	}
+	group.Go(func() error { return history.Run(ctx) })
+	group.Go(func() error { return engine.Run(ctx) })
+	group.Go(func() error { return explainProbes(ctx, engine, log) })
+	defer log.Info("stopped")
+	return group.Wait()
+}
+
+func loadKubeconfig(path string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster to talk to: pass --kubeconfig, set KUBECONFIG, or run Headway in a pod")
+	} else if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	return config, nil
+}
+
+type ports struct {
+	// metrics and secure may be nil.
+	main, metrics net.Listener
+	secure        *tls.Config
+	url           string
+}
+
+func listen(o *options, log *slog.Logger) (p ports, err error) {
+	scheme := "http"
+	if o.certFile != "" {
+		scheme = "https"
+		if p.secure, err = web.TLS(o.certFile, o.keyFile, log); err != nil {
+			return p, err
+		}
+	}
+	if p.main, err = net.Listen("tcp", o.listen); err != nil {
+		return p, fmt.Errorf("--listen: %w", err)
+	}
+	p.url = scheme + "://" + p.main.Addr().String() + o.basePath
+	if o.metricsListen != "" {
+		if p.metrics, err = net.Listen("tcp", o.metricsListen); err != nil {
+			return p, fmt.Errorf("--metrics-listen: %w", err)
+		}
+	}
+	return p, nil
+}
+
+// explainProbes logs why a probe fails, each time the reason changes. The probes themselves are open to anyone, and do not say.
+func explainProbes(ctx context.Context, engine *syncer.Engine, log *slog.Logger) error {
+	said := "nothing"
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(2 * time.Second):
+		}
+		reason := ""
+		if err := errors.Join(engine.Alive(), engine.Ready()); err != nil {
+			reason = err.Error()
+		}
+		switch reason {
+		case said:
+		case "":
+			log.Info("ready")
+		default:
+			log.Warn("not ready", "reason", reason)
+		}
+		said = reason
+	}
+}

@@ -1,0 +1,8 @@
+//go:build !unix
+
+package store
+
+import "os"
+
+// taken cannot tell on this system.
+func taken(*os.File) bool { return false }
