@@ -10,24 +10,30 @@ import (
 )
 
 func renderCommand() *cobra.Command {
-	var appFile string
+	var appFile, setFile string
 	var options offline.RenderOptions
 	cmd := &cobra.Command{
-		Use:   "render [--app FILE] DIR",
-		Short: "Print what a folder or an Application renders to, with no cluster",
+		Use:   "render [--app FILE | --set FILE] DIR",
+		Short: "Print what a folder, an Application or an ApplicationSet renders to, with no cluster",
 		Long: `Print what a folder or an Application renders to, as YAML, with the controller's own code.
 
 It reads the files on disk, committed or not. Without --app, DIR is the folder to render, and the
 git checkout around it is the repository. With --app, DIR stands in for the Application's repository.
-Remote bases, charts and other repositories are fetched, with no credentials.`,
-		Example: "  headway render apps/shop\n  headway render --app apps/shop.yaml --kube-version 1.34.0 .",
+Remote bases, charts and other repositories are fetched, with no credentials.
+
+With --set it prints the Applications that the sets in FILE would make, and DIR stands in for their
+repository. FILE may also hold cluster Secrets, and the Secrets and ConfigMaps that generators name.`,
+		Example: "  headway render apps/shop\n  headway render --app apps/shop.yaml --kube-version 1.34.0 .\n  headway render --set sets/services.yaml .",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var rendered offline.Rendered
-			if appFile == "" {
-				rendered, err = offline.RenderFolder(cmd.Context(), args[0], options)
-			} else {
+			switch {
+			case setFile != "":
+				rendered, err = offline.RenderSets(cmd.Context(), setFile, args[0])
+			case appFile != "":
 				rendered, err = offline.RenderApp(cmd.Context(), appFile, args[0], options)
+			default:
+				rendered, err = offline.RenderFolder(cmd.Context(), args[0], options)
 			}
 			if err != nil {
 				return err
@@ -46,5 +52,7 @@ Remote bases, charts and other repositories are fetched, with no credentials.`,
 	flags.StringVar(&appFile, "app", "", "render the Application in this file")
 	flags.StringVar(&options.KubeVersion, "kube-version", "", "the Kubernetes version that charts see")
 	flags.StringVar(&options.KustomizeBuildOptions, "kustomize-build-options", "", `as kustomize.buildOptions in argocd-cm, such as "--enable-helm"`)
+	flags.StringVar(&setFile, "set", "", "print the Applications of the ApplicationSets in this file")
+	cmd.MarkFlagsMutuallyExclusive("app", "set")
 	return cmd
 }
