@@ -1,0 +1,110 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"headway/e2e/harness"
+	"headway/sandbox"
+	"headway/sandbox/kubelet"
+	"headway/syncer/api"
+)
+
+func TestACommitDuringASyncGetsAnOperationOfItsOwn(t *testing.T) {
+	t.Parallel()
+	for name, paths := range map[string]string{"plain": "", "generate paths": "."} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			files := func(value, image string) harness.Files {
+				return oneFile(harness.Job("migrate", image, harness.Hook(api.PreSync)), harness.ConfigMap("a", value), harness.ConfigMap("only-"+value, value))
+			}
+			app := harness.Shared(t).NewApp(files("a", "db:hang"), harness.AutoSync, harness.Annotate(api.AnnotationGeneratePaths, paths))
+			first := app.Repo.Head()
+			app.WaitRunning("migrate")
+			second := app.Commit(files("b", "db:1"))
+			app.WaitStatus(api.OutOfSync)
+			app.Finish("migrate", kubelet.Succeed)
+
+			history := app.WaitSynced().Status.History
+			if len(history) != 2 || history[0].Revision != first || history[1].Revision != second {
+				t.Errorf("history %+v; want %s and then %s", history, first, second)
+			}
+			wantNames(t, "created", app.Writes(0).Creations().Where(func(w sandbox.Write) bool { return w.Name != "a" }).Names(), "migrate", "only-a", "migrate", "only-b")
+		})
+	}
+}
+
+func TestAMendingCommitTakesOver(t *testing.T) {
+	t.Parallel()
+	rollout := func(tag string) harness.Files {
+		return oneFile(harness.Deployment("web", "web:"+tag), harness.ConfigMap("late", tag, harness.Wave(1)))
+	}
+	hook := func(tag string) harness.Files {
+		return oneFile(harness.Job("migrate", "db:"+tag, harness.Hook(api.PreSync)), harness.ConfigMap("late", tag))
+	}
+	tests := map[string]struct {
+		files      func(tag string) harness.Files
+		tag, stuck string
+	}{
+		"a stalled rollout":        {rollout, "1.4-missing", "image web:1.4-missing"},
+		"a hook that cannot start": {hook, "missing", "image db:missing"},
+		"between retries":          {hook, "fail", "Waiting for retry 1 of 5"},
+	}
+	// These wait for the stall side by side, so that they take one test's turn and not three.
+	h, apps := harness.Shared(t), map[string]*harness.App{}
+	for name, test := range tests {
+		apps[name] = h.NewApp(test.files(test.tag), harness.AutoSync, withRetry(5, "3m"))
+	}
+	for name, test := range tests {
+		apps[name].WaitMessage(test.stuck)
+		apps[name].Commit(test.files("2"))
+	}
+	for name, app := range apps {
+		app.WaitSynced()
+		if history := app.History(); len(history) != 2 || !history[0].Terminated || !strings.Contains(history[0].Message, "superseded") {
+			t.Errorf("%s: %d operations, the first %+v", name, len(history), history[0])
+		}
+	}
+}
+
+func TestAFailedRevisionIsNotTriedAgain(t *testing.T) {
+	t.Parallel()
+	app := harness.Shared(t).NewApp(oneFile(harness.Job("migrate", "db:fail", harness.Hook(api.PreSync)), harness.ConfigMap("a", "1")), harness.SelfHeal, withRetry(1, "0"))
+	wantEnd(t, app.WaitSyncOf(app.Repo.Head()), api.Failed, "2 attempts")
+	app.WaitCondition(api.SyncError, "Job migrate")
+	// A dry run says nothing of whether the revision would work.
+	app.MustSync(harness.DryRun)
+	app.Refresh()
+	app.WaitCondition(api.SyncError, "Job migrate")
+	wantNames(t, "hooks", app.Runs(), "migrate", "migrate")
+}
+
+func TestRollbackHoldsAutoSyncUntilACommitOrAPerson(t *testing.T) {
+	t.Parallel()
+	files := func(value string) harness.Files {
+		return oneFile(harness.ConfigMap("a", value), harness.Job("migrate", "db:1", harness.Hook(api.PreSync)))
+	}
+	app := harness.Shared(t).SyncedApp(files("1"), harness.SelfHeal)
+	first := app.Repo.Head()
+	app.CommitAndWait(files("2"))
+	rollBack := func() {
+		t.Helper()
+		runs := len(app.Runs())
+		wantEnd(t, app.Request("/rollback", `{"id": 0}`), api.Succeeded)
+		app.WaitCondition(api.SyncHeldWarning, "rollback")
+		status := app.Refresh().Status
+		if last := status.History[len(status.History)-1]; app.Value("a") != "1" || last.Revision != first || status.Sync.Status != api.OutOfSync || len(app.Runs()) != runs {
+			t.Fatalf("value %s, %s, hooks %q, last entry %+v", app.Value("a"), status.Sync.Status, app.Runs(), last)
+		}
+	}
+	rollBack()
+	app.Call(http.MethodPost, "/resume", nil, nil)
+	app.WaitSynced()
+	rollBack()
+	app.Commit(files("3"))
+	app.WaitSynced()
+	if got := app.Value("a"); got != "3" {
+		t.Errorf("value %s after a new commit", got)
+	}
+}
