@@ -174,6 +174,17 @@ func withAdvice(message string, cause *model.Cause) string {
 	return message
 }
 
+// withWaysOut is withAdvice for a wait. One that is as it should be needs none.
+func withWaysOut(message string, cause *model.Cause) string {
+	if cause.Code == "Running" || cause.Code == "Deleting" {
+		return message
+	}
+	if message = withAdvice(message, cause); slices.Contains(cause.Remedies, deletionRemedies[1]) {
+		message += " To stop waiting, force delete the app, or delete it with cascade=false."
+	}
+	return message
+}
+
 func sentence(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	if size == 0 {

@@ -153,6 +153,9 @@ func (j *journal) message() string {
 		if others > 0 {
 			text += fmt.Sprintf(" Also waiting for %s.", count(others, "other object"))
 		}
+		if cause := wait.Cause; cause != nil && j.progress.RetryAt.IsZero() {
+			text = withWaysOut(text, cause)
+		}
 		if !wait.Deadline.IsZero() && wait.Next != "" {
 			text += fmt.Sprintf(" At %s: %s", wait.Deadline.UTC().Format(time.RFC3339), wait.Next)
 		}

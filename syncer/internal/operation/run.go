@@ -48,6 +48,8 @@ type run struct {
 	backend backend
 	// recorded holds the steps that the status had when this process took the operation up.
 	recorded []model.Step
+	// metadata is the managedNamespaceMetadata that the plan was made from.
+	metadata *api.NamespaceMetadata
 	// single marks the deletion of one object that a person has picked.
 	single bool
 	// overtaken, if set, returns a cause with which to end the operation.

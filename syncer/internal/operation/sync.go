@@ -169,6 +169,7 @@ func (r *run) planSync(ctx context.Context) (*scene, plan.Plan, error) {
 		return nil, nil, err
 	}
 	r.pin(s.revisions)
+	r.metadata = app.Spec.Policy().ManagedNamespaceMetadata.DeepCopy()
 	in := plan.SyncInput{
 		Objects: s.objects, Sync: *op.Sync, Recreate: recreateRefs(&op), Partial: s.partial != nil,
 		Defer:       Anyway(&op) || app.Annotations[api.AnnotationPreflight] == "false",
@@ -224,9 +225,12 @@ func namespaceToWrite(ctx context.Context, app *api.Application, w world) (*plan
 func (a *attempt) rehearsed() *ending {
 	for i := range a.plan {
 		if a.plan[i].Action != model.ActionKeep && a.plan[i].Phase != api.SyncFail {
-			a.editStep(i, func(step *model.Step) { step.UID, step.Message = "", "dry run" })
-			a.endStep(i, model.StepSucceeded, "", nil)
+			a.endStep(i, model.StepSucceeded, "dry run", nil)
 		}
+	}
+	if a.current().SyncResult.ManagedNamespaceMetadata == nil {
+		// The state that this one replaces may be gone, and without the copy the app would count as OutOfSync.
+		a.keepNamespaceMetadata()
 	}
 	return &ending{phase: api.Succeeded, message: "The dry run passed, and changed nothing. A sync would have: " + tally(a.steps())}
 }
@@ -239,9 +243,13 @@ func (a *attempt) succeeded(ctx context.Context) *ending {
 		}
 		a.endHooks(ctx, true)
 	}
-	metadata := a.env.App().Spec.Policy().ManagedNamespaceMetadata.DeepCopy()
-	a.edit(func() { a.state.SyncResult.ManagedNamespaceMetadata = metadata })
+	a.keepNamespaceMetadata()
 	return &ending{phase: api.Succeeded, message: "Synced: " + tally(a.steps())}
+}
+
+// keepNamespaceMetadata notes what the sync has put on the namespace. The comparison goes by that, and not by the Namespace.
+func (a *attempt) keepNamespaceMetadata() {
+	a.edit(func() { a.state.SyncResult.ManagedNamespaceMetadata = a.metadata })
 }
 
 // failed runs the SyncFail hooks. The failure is recorded, and shown, before anything is waited for.
