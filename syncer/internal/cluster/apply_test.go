@@ -266,7 +266,7 @@ func TestCreateAndReplaceLeaveFieldsRemovable(t *testing.T) {
 	must(r.writer.Create(t.Context(), r.manifest(deployment("", "env: [{name: A}],")), Options{}))(t)
 	r.expect("the managers", r.managers("Deployment/web"), "[headway/Apply]")
 	_, err := r.writer.Create(t.Context(), r.manifest(deployment("", "")), Options{})
-	r.rejection(err, Exists)
+	r.expect("the sort", SortOf(err), Exists)
 	r.Patch("Deployment/web", "metadata: {labels: {by: hand}}")
 	r.expect("the action", must(r.writer.Replace(t.Context(), r.manifest(deployment("", "env: [{name: B}],")), Options{}))(t).Action, Replaced)
 	r.expect("the labels", r.field("Deployment/web", "/metadata/labels"), "absent")
@@ -275,7 +275,7 @@ func TestCreateAndReplaceLeaveFieldsRemovable(t *testing.T) {
 
 	must(r.writer.Replace(t.Context(), r.manifest(statefulSet("1Gi")), Options{}))(t)
 	_, err = r.writer.Replace(t.Context(), r.manifest(statefulSet("2Gi")), Options{})
-	r.rejection(err, Immutable)
+	r.expect("the sort", SortOf(err), Immutable)
 
 	hook := r.manifest(job("generateName: migrate-, annotations: {argocd.argoproj.io/hook: PreSync}", "job:1")).Object()
 	Rename(hook, "migrate-1")
@@ -298,7 +298,7 @@ func TestDeleteTakesOnlyTheObjectThatWasMeant(t *testing.T) {
 	check(t, r.writer.Delete(t.Context(), now.Ref, now.UID, metav1.DeletePropagationBackground))
 	r.expect("Deleting", r.view.Lookup(now.Ref).Deleting, true)
 	_, err := r.writer.Create(t.Context(), r.manifest(configMap("a", "1")), Options{})
-	r.rejection(err, Terminating)
+	r.expect("the sort", SortOf(err), Terminating)
 	check(t, r.writer.RemoveFinalizers(t.Context(), now.Ref, now.UID, "test/one"))
 	r.expect("the finalizers", r.Get("ConfigMap/a").GetFinalizers(), "[test/two]")
 	check(t, r.writer.RemoveFinalizers(t.Context(), now.Ref, now.UID))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -171,7 +172,7 @@ func (r *rig) rejection(err error, want Sort) *Rejection {
 }
 
 func (r *rig) realWrites() int {
-	return len(r.proxy.Seen(func(req faultproxy.Request) bool { return req.Method != "GET" && !req.DryRun }))
+	return len(r.proxy.Seen(func(req faultproxy.Request) bool { return req.Method != http.MethodGet && !req.DryRun }))
 }
 
 func (r *rig) managers(ref string) []string {
