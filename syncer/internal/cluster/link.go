@@ -39,6 +39,9 @@ func newLink(config *rest.Config) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
+	if config.ExecProvider != nil {
+		transport = impatient{transport}
+	}
 	if l.base, _, err = rest.DefaultServerUrlFor(config); err != nil {
 		return nil, err
 	}
@@ -74,4 +77,31 @@ func (h harmless) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, errors.Join(errDryRunWrite, req.Body.Close())
 	}
 	return nil, errDryRunWrite
+}
+
+// impatient gives up on a request when its context ends. client-go waits for a credential command without limit.
+type impatient struct{ next http.RoundTripper }
+
+func (i impatient) RoundTrip(req *http.Request) (*http.Response, error) {
+	type answer struct {
+		resp *http.Response
+		err  error
+	}
+	answered := make(chan answer)
+	go func() {
+		resp, err := i.next.RoundTrip(req.Clone(req.Context()))
+		select {
+		case answered <- answer{resp, err}:
+		case <-req.Context().Done():
+			if err == nil {
+				_ = resp.Body.Close()
+			}
+		}
+	}()
+	select {
+	case got := <-answered:
+		return got.resp, got.err
+	case <-req.Context().Done():
+		return nil, req.Context().Err()
+	}
 }

@@ -112,13 +112,15 @@ func (p *prober) probe(ctx context.Context) (bool, error) {
 	case err != nil && timed.Err() != nil:
 		// Calls that hang on the same connections fail now, and the next probe gets a new one.
 		err = fmt.Errorf("no answer within %s", c.timing.probe)
+		if exec := c.config.REST.ExecProvider; exec != nil {
+			err = fmt.Errorf("%w, from it or from the credential command %s", err, exec.Command)
+		}
 		c.unusable.Store(c.fault(err))
 		c.link.dialer.CloseAll()
 		return false, err
 	case apierrors.IsUnauthorized(err):
 		return false, fmt.Errorf("the credentials were refused: %w", err)
 	case err != nil:
-		p.all.etag = "" // The next good probe must build the catalog, whatever this one had read.
 		return false, err
 	case before == [3]string{p.version, p.core.etag, p.all.etag} && p.all.etag != "" && len(p.missing) == 0:
 		return false, nil
