@@ -248,8 +248,11 @@ func (e *Engine) settingsChanged() {
 
 // gateChanged wakes every app when what Headway may write is no longer the same.
 func (e *Engine) gateChanged() {
-	if state, changed := e.gate.poll(); changed {
-		e.log.Info("write gate", "state", state)
+	now, before := e.gate.poll()
+	if now.decided && (now.description != before.description || !before.decided) {
+		e.log.Info("write gate", "state", now.description)
+	}
+	if now != before {
 		e.apps.each((*app).nudge)
 		e.sets.each((*converge.Loop).Wake)
 		e.changed.notify()

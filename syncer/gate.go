@@ -3,7 +3,6 @@ package syncer
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,7 +22,7 @@ type gate struct {
 	anyAdopted func() bool
 	// handovers counts adoptions and releases under way, which need the Lease while no app is adopted.
 	handovers atomic.Int32
-	lastState atomic.Pointer[string]
+	lastState atomic.Pointer[gateState]
 }
 
 var errObserveFlag = model.Errorf(model.Refused, "Headway was started with --observe, so it changes nothing")
@@ -105,12 +104,19 @@ func (g *gate) describe() string {
 	return "this process holds the Lease, and writes"
 }
 
-// poll reports whether any answer of the gate may differ from that at the last poll.
-func (g *gate) poll() (state string, changed bool) {
-	state = g.describe()
-	key := fmt.Sprint(state, g.leased() == nil, g.sets() == nil, g.decided())
-	last := g.lastState.Swap(&key)
-	return state, last == nil || *last != key
+// gateState tells whether any answer of the gate has changed.
+type gateState struct {
+	description           string
+	decided, leased, sets bool
+}
+
+// poll returns the gate's state, and what that was at the last poll.
+func (g *gate) poll() (now, before gateState) {
+	now = gateState{description: g.describe(), decided: g.decided(), leased: g.leased() == nil, sets: g.sets() == nil}
+	if last := g.lastState.Swap(&now); last != nil {
+		before = *last
+	}
+	return now, before
 }
 
 func adopted(app *api.Application) bool {

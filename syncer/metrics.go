@@ -12,6 +12,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/source"
 )
 
 // metrics counts events. All that is a matter of present state is read at each scrape: see series.go.
@@ -64,8 +65,8 @@ func (m *metrics) compared(obj *api.Application, server string, took time.Durati
 }
 
 func (m *metrics) gitRequest(url, requestType string, took time.Duration) {
-	m.gitRequests.WithLabelValues(withoutPassword(url), requestType).Inc()
-	m.gitDuration.WithLabelValues(withoutPassword(url), requestType).Observe(took.Seconds())
+	m.gitRequests.WithLabelValues(source.Redact(url), requestType).Inc()
+	m.gitDuration.WithLabelValues(source.Redact(url), requestType).Observe(took.Seconds())
 }
 
 func (m *metrics) kubeRequest(req cluster.Request) {

@@ -4,25 +4,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
 	"headway/syncer/internal/control"
 	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
-// withoutPassword is a repository's URL as it may be shown.
-func withoutPassword(repoURL string) string {
-	if parsed, err := url.Parse(repoURL); err == nil && parsed.User != nil && strings.HasPrefix(parsed.Scheme, "http") {
-		parsed.User = nil
-		return parsed.String()
-	}
-	return repoURL
-}
-
-func repositoryKey(repoURL string) string { return settings.NormalizeURL(withoutPassword(repoURL)) }
+func repositoryKey(repoURL string) string { return settings.NormalizeURL(source.Redact(repoURL)) }
 
 func (e *Engine) configured(repoURL, project string) (settings.Repository, bool) {
 	all := e.settings.snapshot().Repositories
@@ -40,7 +31,7 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 	switch _, exists := e.configured(repo.URL, repo.Project); {
 	case strings.TrimSpace(repo.URL) == "":
 		return model.Errorf(model.Invalid, "a repository needs a URL")
-	case withoutPassword(repo.URL) != repo.URL:
+	case source.Redact(repo.URL) != strings.TrimSpace(repo.URL):
 		return model.Errorf(model.Invalid, "give the user name and password in their own fields, not in the URL")
 	case !slices.Contains([]string{"", "git", "helm", "oci"}, repo.Type):
 		return model.Errorf(model.Invalid, "the type must be git, helm or oci")
@@ -69,7 +60,7 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) error {
 	repo, ok := e.configured(repoURL, project)
 	if !ok {
-		return model.Errorf(model.NotFound, "the repository %s is not configured", withoutPassword(repoURL))
+		return model.Errorf(model.NotFound, "the repository %s is not configured", source.Redact(repoURL))
 	}
 	key := control.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: repo.SecretName}
 	secret, err := e.control.Get(ctx, key)
@@ -85,7 +76,7 @@ func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) 
 // CheckRepository connects to a repository that is configured or in use. It calls no other URL.
 func (e *Engine) CheckRepository(ctx context.Context, repoURL, project string) error {
 	if !slices.ContainsFunc(e.repositories(e.Apps()), func(r model.Repository) bool { return repositoryKey(r.URL) == repositoryKey(repoURL) }) {
-		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", withoutPassword(repoURL))
+		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", source.Redact(repoURL))
 	}
 	snapshot := e.settings.snapshot()
 	defer e.changed.notify()
@@ -96,8 +87,8 @@ func (e *Engine) CheckRepository(ctx context.Context, repoURL, project string) e
 func (e *Engine) repositories(apps []*model.App) []model.Repository {
 	users, fetched := map[string][]string{}, map[string]model.Repository{}
 	for _, shown := range apps {
-		for _, source := range shown.Object.Spec.AllSources() {
-			if key := repositoryKey(source.RepoURL); len(users[key]) == 0 || users[key][len(users[key])-1] != shown.ID {
+		for _, src := range shown.Object.Spec.AllSources() {
+			if key := repositoryKey(src.RepoURL); len(users[key]) == 0 || users[key][len(users[key])-1] != shown.ID {
 				users[key] = append(users[key], shown.ID)
 			}
 		}
@@ -112,7 +103,7 @@ func (e *Engine) repositories(apps []*model.App) []model.Repository {
 	for _, repo := range e.settings.snapshot().Repositories {
 		key := repositoryKey(repo.URL)
 		shown := model.Repository{
-			Contact: fetched[key].Contact, URL: withoutPassword(repo.URL), Type: string(repo.Type), Name: repo.Name, Project: repo.Project,
+			Contact: fetched[key].Contact, URL: source.Redact(repo.URL), Type: string(repo.Type), Name: repo.Name, Project: repo.Project,
 			Configured: true, Auth: repo.Auth(), Apps: users[key],
 		}
 		if repo.Err != nil {

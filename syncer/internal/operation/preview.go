@@ -29,6 +29,9 @@ func rehearse(ctx context.Context, env Env, op api.Operation) (*attempt, *scene,
 		return nil, nil, nil, err
 	}
 	a := r.begin(s.world, p, op.Sync.SyncOptions)
+	if s.observed {
+		return a, s, nil, nil
+	}
 	err = a.preflight(ctx, s, true)
 	if end, ok := errors.AsType[*ending](err); ok {
 		return a, s, end, nil
@@ -52,6 +55,9 @@ func PreviewSync(ctx context.Context, env Env, op api.Operation) (*model.Preview
 		return nil, err
 	}
 	preview := a.preview(s.revisions)
+	if s.observed {
+		preview.Warnings = append(preview.Warnings, "The API server has not checked this plan, as Headway sends no dry run while it only observes.")
+	}
 	if end != nil {
 		preview.Warnings = append(preview.Warnings, strings.Replace(end.message, nothingChanged, " The sync would fail, and change nothing.", 1))
 	}

@@ -35,7 +35,9 @@ type scene struct {
 	shared map[model.Ref]string
 	// local means that the destination is the cluster that the Application is in.
 	local bool
-	diff  func(ctx context.Context, step *plan.Step) model.Diff
+	// observed means that Headway only watches the app, and so sends not even a dry run.
+	observed bool
+	diff     func(ctx context.Context, step *plan.Step) model.Diff
 }
 
 // realBackend renders and compares through the Env.
@@ -70,7 +72,7 @@ func (b realBackend) load(ctx context.Context, target Target) (*scene, error) {
 	w.input, w.items = loaded.Input, map[*manifest.Manifest]compare.Item{}
 	s := &scene{
 		world: w, revisions: loaded.Revisions, digest: loaded.Digest,
-		partial: loaded.Compare.Partial, local: w.view.Server() == api.LocalServer,
+		partial: loaded.Compare.Partial, local: w.view.Server() == api.LocalServer, observed: loaded.Input.ReadOnly,
 		checked: map[model.Ref]bool{}, forbidden: map[*manifest.Manifest]error{}, shared: map[model.Ref]string{},
 	}
 	if model.CodeOf(s.partial) == model.Invalid {

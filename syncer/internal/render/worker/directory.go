@@ -11,8 +11,8 @@ import (
 	"slices"
 
 	"headway/syncer/api"
-	"headway/syncer/pattern"
 	"headway/syncer/internal/source"
+	"headway/syncer/pattern"
 )
 
 const skipMarker = "+argocd:skip-file-rendering"
