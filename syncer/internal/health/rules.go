@@ -54,6 +54,11 @@ func (r *Rules) Digest() string {
 	return r.digest
 }
 
+// Approximates reports whether Argo CD has a rule for a kind that Headway judges by standard conditions only.
+func (r *Rules) Approximates(kind schema.GroupKind) bool {
+	return holdsWaves(kind) && operatorRule(kind) == nil && r.script(kind) == nil
+}
+
 func (r *Rules) script(kind schema.GroupKind) *script {
 	if r.Digest() == "" {
 		return nil

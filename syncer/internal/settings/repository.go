@@ -81,6 +81,16 @@ func (s *Snapshot) Repository(url, project string) Repository {
 	return repo
 }
 
+// TemplateByPrefix names a template whose URL is a plain prefix of url, which is all that Argo CD asks of it.
+func (s *Snapshot) TemplateByPrefix(url string) string {
+	for _, template := range s.templates {
+		if template.Auth() != "" && strings.HasPrefix(NormalizeURL(url), NormalizeURL(template.URL)) {
+			return template.SecretName
+		}
+	}
+	return ""
+}
+
 func best(candidates []Repository, project string, fits func(Place) bool) *Repository {
 	var found *Repository
 	for i := range candidates {

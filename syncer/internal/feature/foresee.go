@@ -1,0 +1,121 @@
+package feature
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/health"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/project"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// Foresee returns, beyond Unsupported, how an app would behave differently, and what would stop it once it ran.
+// It says nothing of a project or a cluster that the settings lack.
+func Foresee(s *settings.Snapshot, app *api.Application, controlNamespace string) []Finding {
+	found := slices.Concat(Unsupported(s, app), ofProject(s, app, controlNamespace), ofCluster(s, app))
+	for i, source := range app.Spec.AllSources() {
+		found = append(found, ofRepository(s, source.RepoURL, app.Spec.ProjectName())...)
+		if source.Kustomize != nil && source.Kustomize.Version != "" {
+			found = append(found, toolVersion.Use("%s.kustomize.version", sourceField(app, i)))
+		}
+	}
+	if app.Spec.Policy().SyncOptions.Has("ServerSideApply=false") {
+		found = append(found, clientSide.Use("spec.syncPolicy.syncOptions ServerSideApply=false"))
+	}
+	if slices.ContainsFunc(slices.Collect(maps.Keys(app.Annotations)), func(key string) bool { return strings.HasPrefix(key, "notifications.argoproj.io/") }) {
+		found = append(found, notifications.Use("annotations notifications.argoproj.io/"))
+	}
+	return found
+}
+
+// Refused makes a finding of an error that would stop an app.
+func Refused(where string, err error) Finding {
+	return Finding{Support: Blocks, Where: where, Message: err.Error()}
+}
+
+func ofProject(s *settings.Snapshot, app *api.Application, controlNamespace string) []Finding {
+	name := app.Spec.ProjectName()
+	if _, ok := s.Project(name); !ok {
+		return nil
+	}
+	rules, err := project.For(s, app, controlNamespace)
+	if err != nil {
+		return []Finding{Refused("spec.project", err)}
+	}
+	var found []Finding
+	if refusal, ok := errors.AsType[*project.Refusal](rules.Unenforceable()); ok {
+		found = append(found, signedCommits.Use("spec.%s of project %s", refusal.Field, name))
+	}
+	for i, source := range app.Spec.AllSources() {
+		if err := rules.Source(source.RepoURL); err != nil {
+			found = append(found, Refused(sourceField(app, i)+".repoURL", err))
+		}
+	}
+	return found
+}
+
+func ofCluster(s *settings.Snapshot, app *api.Application) []Finding {
+	cluster, err := s.Cluster(app.Spec.Destination, app.Spec.ProjectName())
+	switch {
+	case model.CodeOf(err) == model.NotFound:
+	case err != nil:
+		return []Finding{Refused("spec.destination", err)}
+	case cluster.Err != nil:
+		return []Finding{Refused("spec.destination", cluster.Err)}
+	case cluster.ExecCommand() != "":
+		return []Finding{execProvider.Use("command %s in cluster Secret %s", cluster.ExecCommand(), cluster.SecretName)}
+	}
+	return nil
+}
+
+func ofRepository(s *settings.Snapshot, url, project string) []Finding {
+	repo := s.Repository(url, project)
+	switch template := s.TemplateByPrefix(url); {
+	case repo.Err != nil:
+		return []Finding{Refused("repository "+repo.String(), repo.Err)}
+	case repo.Auth() == "" && template != "":
+		return []Finding{looseTemplate.Use("repo-creds Secret %s no longer covers %s", template, repo)}
+	case repo.EnableLFS:
+		return []Finding{largeFiles.Use("enableLfs in repository Secret %s", repo.SecretName)}
+	}
+	return nil
+}
+
+// OfKinds returns how the health of an app's objects would be judged differently.
+func OfKinds(rules *health.Rules, kinds []schema.GroupKind) []Finding {
+	var names []string
+	for _, kind := range kinds {
+		if rules.Approximates(kind) {
+			names = append(names, kind.String())
+		}
+	}
+	if slices.Sort(names); len(names) == 0 {
+		return nil
+	}
+	return []Finding{standardHealth.Use("health of %s", strings.Join(slices.Compact(names), ", "))}
+}
+
+// vaultPlaceholder is what argocd-vault-plugin replaces, in JSON, which escapes the angle brackets.
+var vaultPlaceholder = regexp.MustCompile(`\\u003cpath:[^#"]+#`)
+
+// OfManifests looks for signs of a plugin that Argo CD would pick by discovery.
+func OfManifests(app *api.Application, manifests []*manifest.Manifest) []Finding {
+	if slices.ContainsFunc(app.Spec.AllSources(), namesTool) {
+		return nil
+	}
+	for _, m := range manifests {
+		if bytes.Contains(m.JSON, []byte(`"avp.kubernetes.io/path":`)) || vaultPlaceholder.Match(m.JSON) {
+			return []Finding{foundPlugin.Use("placeholders of argocd-vault-plugin in %s", m.Ref)}
+		}
+	}
+	return nil
+}

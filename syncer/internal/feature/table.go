@@ -1,0 +1,109 @@
+package feature
+
+// The features that can be found in use. Each note must make sense after the name of a field or key.
+var (
+	plugin = Feature{"Config management plugins", Blocks,
+		"Config management plugins are not supported. Use Helm, Kustomize or Jsonnet, or commit what the plugin prints."}
+	foundPlugin = Feature{"A plugin that claims an app by discovery", Blocks,
+		"This app relies on a plugin that Argo CD picks by discovery, and plugins are not supported. " +
+			"If its files need none, name the tool in the source: `helm: {}`, `kustomize: {}` or `directory: {}`."}
+	hydrator = Feature{"The source hydrator", Blocks,
+		"The source hydrator is not supported. Point `spec.source` at the branch with the hydrated manifests."}
+	kustomizePlugins = Feature{"Kustomize plugins and functions", Differs,
+		"Kustomize plugins and functions, such as KSOPS, never run. An app whose kustomization names one is blocked; the others are not affected."}
+	toolVersion = Feature{"Choosing a version of Kustomize", Missing, "Headway has one Kustomize, built in, and renders with that."}
+	toolSwitch  = Feature{"Switching a tool off", Missing, "Helm, Kustomize and Jsonnet cannot be switched off, so their folders are always rendered."}
+	largeFiles  = Feature{"Git LFS", Differs, "Git LFS is not fetched. An app is blocked only if its render reads a file that is kept there."}
+
+	cloudIdentity = Feature{"Repository sign-in by Google or Azure identity", Blocks,
+		"Signing in to a repository as a Google or Azure identity is not supported. Use a token, an SSH key or a GitHub App."}
+	looseTemplate = Feature{"Credential templates (`repo-creds`)", Differs,
+		"A credential template matches on scheme, host, port and whole path segments: `/team` does not cover `/team-two`. End its URL at a `/`, or add a template."}
+	awsAuth = Feature{"`awsAuthConfig` in a cluster Secret", Blocks,
+		"`awsAuthConfig` is not supported. Use `execProviderConfig` with a command such as `aws eks get-token`."}
+	execProvider = Feature{"`execProviderConfig` in a cluster Secret", Differs,
+		"The command must be in Headway's image, which holds no other program. `argocd-k8s-auth` comes with Argo CD only."}
+	scopedCluster = Feature{"A cluster Secret that names a project", Differs,
+		"A cluster Secret that names a project lends its credentials to no other project."}
+
+	unknownOption = Feature{"An unknown sync option", Missing, "Neither Headway nor Argo CD knows this sync option, so it has no effect. Case matters."}
+	clientSide    = Feature{"Client-side apply", Differs,
+		"Headway always applies server-side. It takes over the fields of Argo CD and kubectl at its first apply, so a field that is dropped from git goes."}
+	standardHealth = Feature{"Argo CD's other bundled health scripts", Differs,
+		"Headway has no rule of its own for these kinds and reads their standard conditions. A wave does not wait for one that has none. A script in `argocd-cm` overrides this."}
+	customActions = Feature{"Resource actions in Lua", Missing, "Custom actions are not run. Restart, scale, pause, resume, suspend and create-job are built in."}
+
+	otherGenerators = Feature{"The generators `scmProvider` and `clusterDecisionResource`", Blocks,
+		"This generator is not supported. Use list, clusters, git, matrix, merge, pullRequest or plugin."}
+	otherHosts = Feature{"Pull requests on Gitea, Bitbucket and Azure DevOps", Blocks,
+		"Pull requests are read from GitHub and GitLab only. For another host, use a plugin generator."}
+	pullsByApp = Feature{"`appSecretName` in a pull request generator", Blocks, "A pull request generator cannot sign in as a GitHub App. Use `tokenRef`."}
+
+	signedCommits = Feature{"Signed commits (`signatureKeys`, `sourceIntegrity`)", Blocks,
+		"Headway cannot verify signatures, so it syncs no app whose project demands them. Enforce signing on the git host, and take the demand out of the project."}
+	dex = Feature{"The bundled Dex (`dex.config`)", Missing,
+		"Headway has no Dex inside. Run Dex by itself and name it in `oidc.config`, or name your provider there directly."}
+	notifications = Feature{"Notifications", Missing,
+		"Headway sends no notifications. Argo CD's notifications controller reads only the Application, whose status Headway writes in the same format, so keep it running. That pairing is untested."}
+	terminal  = Feature{"The web terminal, status badges, deep links and UI extensions", Missing, "The dashboard has no terminal, status badges, deep links or extensions."}
+	notNeeded = Feature{"`ignoreResourceUpdates`, `knownTypeFields`, `resource.respectRBAC`", Works,
+		"Not needed: Headway watches only the kinds that apps use, compares by dry run, and lets a watch that it may not make fail alone."}
+	otherKeys = Feature{"Other keys of `argocd-cm`", Missing, "Headway does not read this key."}
+)
+
+// Area is a part of the table.
+type Area struct {
+	Name     string
+	Features []Feature
+}
+
+// Table returns every feature.
+func Table() []Area {
+	return []Area{
+		{"Sources", []Feature{
+			{"Git over HTTPS and SSH, submodules, tag ranges", Works, ""},
+			{"Helm repositories, OCI charts and OCI artifacts", Works, ""},
+			{"Directory, Jsonnet, Kustomize and Helm, with every option of the source", Works, ""},
+			{"Several sources, `$ref` values, override files, build variables", Works, ""},
+			{"Push webhooks and `manifest-generate-paths`", Works, ""},
+			looseTemplate, largeFiles, kustomizePlugins, toolVersion, toolSwitch, cloudIdentity, plugin, foundPlugin, hydrator,
+		}},
+		{"Clusters", []Feature{
+			{"Cluster Secrets: token, password, client certificate, proxy, limited namespaces", Works, ""},
+			execProvider, scopedCluster,
+			{"Sharding", Missing, "One process runs every cluster, and `shard` has no effect."},
+			awsAuth,
+		}},
+		{"Syncing", []Feature{
+			{"Hooks, Helm hooks, waves, sync options, retry, auto-sync, selfHeal, prune, finalizers", Works, ""},
+			{"`ignoreDifferences`, compare options, exclusions, the three tracking methods", Works, ""},
+			notNeeded, clientSide,
+			{"Comparison", Differs, "By server-side dry run, so defaults and quantities never show as drift."},
+			{"A manifest that the API server rejects", Differs, "The sync fails at once, with nothing changed, no hook run and no retry."},
+			{"Waiting", Differs, "A sync fails after 1 hour, or after 10 minutes on a known blocker. `headway/timeout` changes this."},
+			{"Rollback under auto-sync", Differs, "Allowed. It holds auto-sync until the next commit, or until a person resumes."},
+			unknownOption,
+		}},
+		{"Health", []Feature{
+			{"Kubernetes' own kinds, and health scripts in `argocd-cm`", Works, ""},
+			{"The operators listed in [Health](health.md)", Works, "By Headway's own rules."},
+			{"Kinds with no rule", Differs, "Their standard conditions count towards the app's health, but hold no wave."},
+			standardHealth, customActions,
+		}},
+		{"ApplicationSets", []Feature{
+			{"The generators list, clusters, git, matrix, merge, pullRequest and plugin", Works, ""},
+			{"Both template modes, `templatePatch`, policies, preserved fields, RollingSync", Works, ""},
+			{"Deleting most of a set's apps", Differs, "Held until a person confirms, when it is over half of them and at least 5."},
+			otherGenerators, otherHosts, pullsByApp,
+		}},
+		{"Projects and access", []Feature{
+			{"Project rules, sync windows, global projects, impersonation, apps in other namespaces", Works, ""},
+			{"OIDC, local accounts, tokens, `argocd-rbac-cm`, project roles", Works, ""},
+			{"The REST API", Differs, "The routes that scripts use, in Argo CD's shapes. `headway` takes the common flags of `argocd`."},
+			{"gRPC", Missing, "The `argocd` command speaks gRPC, and cannot talk to Headway."},
+			dex, notifications, terminal, otherKeys,
+			{"`argocd-cmd-params-cm`", Missing, "Not read. Use the flags of `headway serve`, such as `--application-namespaces`."},
+			signedCommits,
+		}},
+	}
+}
