@@ -57,7 +57,7 @@ func Root(version string) *cobra.Command {
 		c.options.addFlags(cmd.PersistentFlags())
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(versionCommand(version), renderCommand(), backupCommand(), restoreCommand())
+	root.AddCommand(versionCommand(version), renderCommand(), checkCommand(), backupCommand(), restoreCommand())
 	return root
 }
 
@@ -73,7 +73,7 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}
-	if cmd.Name() == "diff" {
+	if cmd.Name() == "diff" || cmd.Name() == "check" {
 		return exitUsage
 	}
 	return exitFailed

@@ -10,6 +10,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/compare"
+	"headway/syncer/internal/feature"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/settings"
@@ -183,7 +184,7 @@ func (a *app) assess(ctx context.Context, obj *api.Application, due dueWork, nex
 	}
 	next.place, next.input, next.result = p, in, result
 	next.resources = resourceStatuses(obj, result, rendered != nil)
-	next.conditions = slices.Concat(result.Conditions, a.projectConditions(ctx, obj, p))
+	next.conditions = slices.Concat(result.Conditions, a.projectConditions(ctx, obj, p), feature.Warnings(p.settings, obj))
 	if rendered != nil {
 		next.conditions = append(next.conditions, rendered.Conditions...)
 	}

@@ -65,7 +65,7 @@ func (e *Engine) checkSpec(obj *api.Application) error {
 			return invalidSpec{err}
 		}
 	}
-	return checkSources(&obj.Spec, obj.Spec.AllSources())
+	return checkSources(snapshot, obj, obj.Spec.AllSources())
 }
 
 // PreviewApp returns the plan that a sync would run if the Application were saved like this.

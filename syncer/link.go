@@ -10,6 +10,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
+	"headway/syncer/internal/feature"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/project"
 	"headway/syncer/internal/render"
@@ -135,9 +136,11 @@ func (a *app) mayWrite(ref model.Ref) error {
 	return rules.Object(ref)
 }
 
-func checkSources(spec *api.ApplicationSpec, sources []api.Source) error {
-	if spec.SourceHydrator != nil {
-		return invalidSpec{errors.New("spec.sourceHydrator is not supported: point spec.source at the hydrated branch")}
+func checkSources(s *settings.Snapshot, obj *api.Application, sources []api.Source) error {
+	for _, finding := range feature.Unsupported(s, obj) {
+		if finding.Support == feature.Blocks {
+			return invalidSpec{errors.New(finding.String())}
+		}
 	}
 	if len(sources) == 0 {
 		return invalidSpec{errors.New("the app has no source: set spec.source or spec.sources")}
@@ -154,7 +157,7 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 	if len(sources) == 0 {
 		sources = obj.Spec.AllSources()
 	}
-	if err := checkSources(&obj.Spec, sources); err != nil {
+	if err := checkSources(p.settings, obj, sources); err != nil {
 		return nil, err
 	}
 	version, apis, err := p.dest.live.Capabilities(ctx)

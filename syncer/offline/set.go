@@ -93,7 +93,7 @@ func readSets(file string) (*setFile, error) {
 func appendDecoded[T any](all []*T, m *manifest.Manifest) ([]*T, error) {
 	decoded := new(T)
 	if err := json.Unmarshal(m.JSON, decoded); err != nil {
-		return nil, fmt.Errorf("%s: %s: %w", m.Origin, m.Ref.Short(), err)
+		return all, fmt.Errorf("%s: %s: %w", m.Origin, m.Ref.Short(), err)
 	}
 	return append(all, decoded), nil
 }

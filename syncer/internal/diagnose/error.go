@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"headway/syncer/internal/project"
+	"headway/syncer/internal/render"
 	"headway/syncer/model"
 )
 
@@ -17,6 +18,10 @@ func Error(err error) *model.Cause {
 	if no, ok := errors.AsType[*project.Refusal](err); ok {
 		c := &model.Cause{Code: codeProject, Summary: err.Error(), Blocker: true}
 		return advise(c, "Change the app, or have spec.%s of project %s changed.", no.Field, no.Project)
+	}
+	if _, ok := errors.AsType[*render.Error](err); ok {
+		c := &model.Cause{Code: codeRender, Summary: err.Error(), Blocker: true}
+		return advise(c, "Mend it in git, or in the app's source. headway render shows the same error on your machine.")
 	}
 	if fault, ok := errors.AsType[*model.Fault](err); ok {
 		return faultCause(fault)

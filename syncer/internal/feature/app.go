@@ -14,26 +14,37 @@ import (
 func Unsupported(s *settings.Snapshot, app *api.Application) []Finding {
 	var found []Finding
 	if app.Spec.SourceHydrator != nil {
-		found = append(found, hydrator.Use("spec.sourceHydrator"))
+		found = append(found, hydrator.use("spec.sourceHydrator"))
 	}
 	for i, source := range app.Spec.AllSources() {
 		if source.Plugin != nil {
-			found = append(found, plugin.Use("%s", strings.TrimSpace(sourceField(app, i)+".plugin "+source.Plugin.Name)))
+			found = append(found, plugin.use("%s", strings.TrimSpace(sourceField(app, i)+".plugin "+source.Plugin.Name)))
 		} else if claimedByPlugin(app, i) {
-			found = append(found, foundPlugin.Use("%s", sourceField(app, i)))
+			found = append(found, foundPlugin.use("%s", sourceField(app, i)))
 		}
 	}
 	for _, option := range app.Spec.Policy().SyncOptions {
 		if !knownOption(option) {
-			found = append(found, unknownOption.Use("spec.syncPolicy.syncOptions %s", option))
+			found = append(found, unknownOption.use("spec.syncPolicy.syncOptions %s", option))
 		}
 	}
 	for _, key := range toolSwitches {
 		if strings.TrimSpace(s.Access.Config[key]) == "false" {
-			found = append(found, toolSwitch.Use("%s in %s", key, settings.ConfigName))
+			found = append(found, toolSwitch.use("%s in %s", key, settings.ConfigName))
 		}
 	}
 	return found
+}
+
+// Warnings returns, as conditions, what is Unsupported but blocks nothing.
+func Warnings(s *settings.Snapshot, app *api.Application) []api.Condition {
+	var conditions []api.Condition
+	for _, finding := range Unsupported(s, app) {
+		if finding.Support != Blocks {
+			conditions = append(conditions, api.Condition{Type: api.ManifestWarning, Message: finding.String()})
+		}
+	}
+	return conditions
 }
 
 var toolSwitches = []string{"helm.enable", "kustomize.enable", "jsonnet.enable"}

@@ -36,7 +36,7 @@ type Finding struct {
 
 func (f Finding) String() string { return f.Where + ": " + f.Message }
 
-// Use says that a feature is used in a place.
-func (f Feature) Use(where string, args ...any) Finding {
+// use says that a feature is used in a place.
+func (f Feature) use(where string, args ...any) Finding {
 	return Finding{Support: f.Support, Where: fmt.Sprintf(where, args...), Message: f.Note}
 }

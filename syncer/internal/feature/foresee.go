@@ -25,14 +25,14 @@ func Foresee(s *settings.Snapshot, app *api.Application, controlNamespace string
 	for i, source := range app.Spec.AllSources() {
 		found = append(found, ofRepository(s, source.RepoURL, app.Spec.ProjectName())...)
 		if source.Kustomize != nil && source.Kustomize.Version != "" {
-			found = append(found, toolVersion.Use("%s.kustomize.version", sourceField(app, i)))
+			found = append(found, toolVersion.use("%s.kustomize.version", sourceField(app, i)))
 		}
 	}
 	if app.Spec.Policy().SyncOptions.Has("ServerSideApply=false") {
-		found = append(found, clientSide.Use("spec.syncPolicy.syncOptions ServerSideApply=false"))
+		found = append(found, clientSide.use("spec.syncPolicy.syncOptions ServerSideApply=false"))
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Keys(app.Annotations)), func(key string) bool { return strings.HasPrefix(key, "notifications.argoproj.io/") }) {
-		found = append(found, notifications.Use("annotations notifications.argoproj.io/"))
+		found = append(found, notifications.use("annotations notifications.argoproj.io/"))
 	}
 	return found
 }
@@ -41,6 +41,12 @@ func Foresee(s *settings.Snapshot, app *api.Application, controlNamespace string
 func Refused(where string, err error) Finding {
 	return Finding{Support: Blocks, Where: where, Message: err.Error()}
 }
+
+// UnknownField is the finding on a field that is in no schema.
+func UnknownField(path string) Finding { return unknownField.use("%s", path) }
+
+// InstallsArgoCD is the finding on the app that does.
+func InstallsArgoCD() Finding { return ownInstall.use("switching") }
 
 func ofProject(s *settings.Snapshot, app *api.Application, controlNamespace string) []Finding {
 	name := app.Spec.ProjectName()
@@ -53,7 +59,7 @@ func ofProject(s *settings.Snapshot, app *api.Application, controlNamespace stri
 	}
 	var found []Finding
 	if refusal, ok := errors.AsType[*project.Refusal](rules.Unenforceable()); ok {
-		found = append(found, signedCommits.Use("spec.%s of project %s", refusal.Field, name))
+		found = append(found, signedCommits.use("spec.%s of project %s", refusal.Field, name))
 	}
 	for i, source := range app.Spec.AllSources() {
 		if err := rules.Source(source.RepoURL); err != nil {
@@ -72,7 +78,7 @@ func ofCluster(s *settings.Snapshot, app *api.Application) []Finding {
 	case cluster.Err != nil:
 		return []Finding{Refused("spec.destination", cluster.Err)}
 	case cluster.ExecCommand() != "":
-		return []Finding{execProvider.Use("command %s in cluster Secret %s", cluster.ExecCommand(), cluster.SecretName)}
+		return []Finding{execProvider.use("command %s in cluster Secret %s", cluster.ExecCommand(), cluster.SecretName)}
 	}
 	return nil
 }
@@ -83,9 +89,9 @@ func ofRepository(s *settings.Snapshot, url, project string) []Finding {
 	case repo.Err != nil:
 		return []Finding{Refused("repository "+repo.String(), repo.Err)}
 	case repo.Auth() == "" && template != "":
-		return []Finding{looseTemplate.Use("repo-creds Secret %s no longer covers %s", template, repo)}
+		return []Finding{looseTemplate.use("repo-creds Secret %s no longer covers %s", template, repo)}
 	case repo.EnableLFS:
-		return []Finding{largeFiles.Use("enableLfs in repository Secret %s", repo.SecretName)}
+		return []Finding{largeFiles.use("enableLfs in repository Secret %s", repo.SecretName)}
 	}
 	return nil
 }
@@ -101,7 +107,7 @@ func OfKinds(rules *health.Rules, kinds []schema.GroupKind) []Finding {
 	if slices.Sort(names); len(names) == 0 {
 		return nil
 	}
-	return []Finding{standardHealth.Use("health of %s", strings.Join(slices.Compact(names), ", "))}
+	return []Finding{standardHealth.use("health of %s", strings.Join(slices.Compact(names), ", "))}
 }
 
 // vaultPlaceholder is what argocd-vault-plugin replaces, in JSON, which escapes the angle brackets.
@@ -114,7 +120,7 @@ func OfManifests(app *api.Application, manifests []*manifest.Manifest) []Finding
 	}
 	for _, m := range manifests {
 		if bytes.Contains(m.JSON, []byte(`"avp.kubernetes.io/path":`)) || vaultPlaceholder.Match(m.JSON) {
-			return []Finding{foundPlugin.Use("placeholders of argocd-vault-plugin in %s", m.Ref)}
+			return []Finding{foundPlugin.use("placeholders of argocd-vault-plugin in %s", m.Ref)}
 		}
 	}
 	return nil

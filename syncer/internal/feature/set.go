@@ -20,7 +20,7 @@ func OfSet(set *api.ApplicationSet) []Finding {
 		case "pullRequest":
 			found = append(found, ofPullRequests(body)...)
 		default:
-			found = append(found, otherGenerators.Use("generator %s", kind))
+			found = append(found, otherGenerators.use("generator %s", kind))
 		}
 	})
 	return found
@@ -38,11 +38,11 @@ func AsksServers(set *api.ApplicationSet) bool {
 func ofPullRequests(body map[string]json.RawMessage) []Finding {
 	for _, host := range []string{"azuredevops", "bitbucket", "bitbucketServer", "gitea"} {
 		if body[host] != nil {
-			return []Finding{otherHosts.Use("generator pullRequest.%s", host)}
+			return []Finding{otherHosts.use("generator pullRequest.%s", host)}
 		}
 	}
 	if decoded[map[string]json.RawMessage](body["github"])["appSecretName"] != nil {
-		return []Finding{pullsByApp.Use("generator pullRequest.github.appSecretName")}
+		return []Finding{pullsByApp.use("generator pullRequest.github.appSecretName")}
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func OfSettings(s *settings.Snapshot) []Finding {
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		value := strings.TrimSpace(config[key])
 		if f := featureOf(key, value); f.Support != Works && value != "" && value != "false" {
-			found = append(found, f.Use("%s", key))
+			found = append(found, f.use("%s", key))
 		}
 	}
 	for _, problem := range s.Problems {

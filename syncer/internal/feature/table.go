@@ -48,6 +48,10 @@ var (
 	terminal  = Feature{"The web terminal, status badges, deep links and UI extensions", Missing, "The dashboard has no terminal, status badges, deep links or extensions."}
 	notNeeded = Feature{"`ignoreResourceUpdates`, `knownTypeFields`, `resource.respectRBAC`", Works,
 		"Not needed: Headway watches only the kinds that apps use, compares by dry run, and lets a watch that it may not make fail alone."}
+	unknownField = Feature{"A field that Headway does not know", Missing, "Headway does not know this field, and neither does Argo CD 3.6. Check its spelling and indentation."}
+	ownInstall   = Feature{"The app that installs Argo CD", Differs,
+		"This app installs Argo CD. Adopt it last, and take Argo CD's controller out of git when you stop it. " +
+			"Unless a person confirms, Headway neither starts that controller again nor deletes the CRDs, namespace and settings that the two share."}
 	otherKeys = Feature{"Other keys of `argocd-cm`", Missing, "Headway does not read this key."}
 )
 
@@ -82,7 +86,7 @@ func Table() []Area {
 			{"A manifest that the API server rejects", Differs, "The sync fails at once, with nothing changed, no hook run and no retry."},
 			{"Waiting", Differs, "A sync fails after 1 hour, or after 10 minutes on a known blocker. `headway/timeout` changes this."},
 			{"Rollback under auto-sync", Differs, "Allowed. It holds auto-sync until the next commit, or until a person resumes."},
-			unknownOption,
+			ownInstall, unknownOption, unknownField,
 		}},
 		{"Health", []Feature{
 			{"Kubernetes' own kinds, and health scripts in `argocd-cm`", Works, ""},

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"headway/syncer/offline"
+)
+
+func checkCommand() *cobra.Command {
+	var kubeconfig, namespace string
+	cmd := &cobra.Command{
+		Use:   "check [DIR]",
+		Short: "Say which of Argo CD's apps would work, work differently, or be blocked",
+		Long: `Reads Applications, ApplicationSets, projects and argocd-cm from a checkout, or with no DIR from the cluster.
+It writes nothing and fetches nothing. The exit code is 0 when nothing is blocked, 1 when something is, and 2 when the check failed.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig of the cluster (default $KUBECONFIG or ~/.kube/config)")
+	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "Argo CD's namespace (default argocd; in a checkout, the one that its files name)")
+	output := formatFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		report, err := runCheck(cmd.Context(), args, kubeconfig, namespace)
+		switch {
+		case err != nil:
+		case output.structured():
+			err = output.print(cmd.OutOrStdout(), report)
+		default:
+			err = printReport(cmd.OutOrStdout(), report)
+		}
+		if err == nil && report.Count(offline.Blocked) > 0 {
+			return exitError{code: exitFailed}
+		}
+		return err
+	}
+	return cmd
+}
+
+func runCheck(ctx context.Context, args []string, kubeconfig, namespace string) (*offline.Report, error) {
+	if len(args) > 0 {
+		if kubeconfig != "" {
+			return nil, errors.New("give a folder or --kubeconfig, not both")
+		}
+		return offline.CheckFolder(ctx, args[0], namespace)
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("nothing to check: name the folder of a checkout, or a cluster with --kubeconfig or KUBECONFIG")
+	} else if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	return offline.CheckCluster(ctx, config, cmp.Or(namespace, "argocd"))
+}
+
+func printReport(w io.Writer, report *offline.Report) error {
+	rows, unrendered := newTable(w), 0
+	rows.row("KIND", "NAME", "VERDICT", "FROM", "NOTE")
+	for _, item := range report.Items {
+		var notes []string
+		if item.InstallsArgoCD {
+			notes = append(notes, "installs Argo CD")
+		}
+		if item.Unrendered != "" && item.Origin != "" {
+			notes = append(notes, "spec only: "+item.Unrendered)
+		}
+		if item.Unrendered != "" {
+			unrendered++
+		}
+		rows.row(item.Kind, item.Name, string(item.Verdict), cmp.Or(item.Origin, "namespace "+item.Namespace), strings.Join(notes, "; "))
+	}
+	if err := rows.flush(); err != nil {
+		return err
+	}
+	for _, verdict := range []offline.Verdict{offline.Differs, offline.Blocked} {
+		for _, item := range report.Items {
+			if item.Verdict == verdict {
+				printFindings(w, fmt.Sprintf("%s %s (%s)", item.Kind, item.Name, verdict), item.Findings)
+			}
+		}
+	}
+	printFindings(w, "Settings", report.Settings)
+	fmt.Fprintln(w)
+	for _, note := range report.Notes {
+		fmt.Fprintln(w, "Note:", oneLine(note))
+	}
+	_, err := fmt.Fprintf(w, "%d checked: %d work, %d work differently, %d blocked. Judged by the spec only: %d.\n",
+		len(report.Items), report.Count(offline.Works), report.Count(offline.Differs), report.Count(offline.Blocked), unrendered)
+	return err
+}
+
+func printFindings(w io.Writer, heading string, findings []offline.Finding) {
+	if len(findings) > 0 {
+		fmt.Fprintf(w, "\n%s\n", oneLine(heading))
+	}
+	for _, finding := range findings {
+		fmt.Fprintf(w, "  %s\n", oneLine(finding.String()))
+	}
+}

@@ -1,0 +1,105 @@
+package offline
+
+import (
+	"encoding/json"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"headway/syncer/api"
+	"headway/syncer/model"
+)
+
+// isArgoCD reports whether an object is the heart of an Argo CD installation.
+func isArgoCD(ref model.Ref) bool {
+	controller := ref.Group == "apps" && strings.Contains(ref.Name, "argo") && strings.HasSuffix(ref.Name, "application-controller")
+	return controller || ref.Is(api.GroupVersion.Group, "ArgoCD") ||
+		(ref.Kind == "CustomResourceDefinition" && ref.Name == "applications."+api.GroupVersion.Group)
+}
+
+// upstream is where Argo CD's own manifests are published.
+var upstream = regexp.MustCompile(`(?i)argoproj/argo-cd(\.git)?(/|\?|$)|argoproj-labs/argocd-autopilot/+manifests`)
+
+func namesArgoCD(spec *api.ApplicationSpec) bool {
+	return slices.ContainsFunc(spec.AllSources(), func(s api.Source) bool {
+		return path.Base(s.Chart) == "argo-cd" || strings.HasSuffix(s.RepoURL, "argo-helm/argo-cd") ||
+			(upstream.MatchString(s.RepoURL) && strings.HasPrefix(s.Path, "manifests"))
+	})
+}
+
+type chartName struct {
+	Name string `json:"name"`
+}
+
+// imports is what a kustomization or a chart takes in.
+type imports struct {
+	Resources    []string    `json:"resources"`
+	Bases        []string    `json:"bases"`
+	Components   []string    `json:"components"`
+	HelmCharts   []chartName `json:"helmCharts"`
+	Dependencies []chartName `json:"dependencies"`
+}
+
+// pullsInArgoCD reports whether a folder takes in Argo CD from elsewhere, which a render with no network cannot show.
+func pullsInArgoCD(files fs.FS, folder string) bool {
+	seen := map[string]bool{}
+	for queue := []string{folder}; len(queue) > 0; queue = queue[1:] {
+		if seen[queue[0]] {
+			continue
+		}
+		seen[queue[0]] = true
+		in := importsOf(files, queue[0])
+		if slices.Contains(slices.Concat(in.HelmCharts, in.Dependencies), chartName{"argo-cd"}) {
+			return true
+		}
+		for _, resource := range slices.Concat(in.Resources, in.Bases, in.Components) {
+			if upstream.MatchString(resource) {
+				return true
+			}
+			queue = append(queue, path.Join(queue[0], resource))
+		}
+	}
+	return false
+}
+
+func importsOf(files fs.FS, folder string) (in imports) {
+	for _, name := range []string{"kustomization.yaml", "kustomization.yml", "Kustomization", "Chart.yaml"} {
+		if text, err := fs.ReadFile(files, path.Join(folder, name)); err == nil && yaml.Unmarshal(text, &in) == nil {
+			break
+		}
+	}
+	return in
+}
+
+// chartValues is the part of the values of Argo CD's chart that becomes argocd-cm.
+type chartValues struct {
+	Configs struct {
+		CM map[string]json.RawMessage `json:"cm"`
+	} `json:"configs"`
+}
+
+// configInValues returns the argocd-cm of a values file for Argo CD's chart, or for one that depends on it.
+func configInValues(text []byte) map[string]string {
+	var file struct {
+		chartValues
+		Dependency chartValues `json:"argo-cd"`
+	}
+	if yaml.Unmarshal(text, &file) != nil {
+		return nil
+	}
+	config := map[string]string{}
+	for _, values := range []chartValues{file.chartValues, file.Dependency} {
+		for key, raw := range values.Configs.CM {
+			value := string(raw)
+			_ = json.Unmarshal(raw, &value) // What is no string stays as JSON, which is YAML too.
+			config[key] = value
+		}
+	}
+	delete(config, "create")
+	delete(config, "annotations")
+	return config
+}

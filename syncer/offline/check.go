@@ -1,0 +1,142 @@
+package offline
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/feature"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+// Finding is a field or setting that would not simply work.
+type Finding = feature.Finding
+
+// Verdict is how an app or a set would fare under Headway.
+type Verdict string
+
+// The verdicts.
+const (
+	Works   Verdict = "works"
+	Differs Verdict = "differs"
+	Blocked Verdict = "blocked"
+)
+
+// Report is the result of a check.
+type Report struct {
+	Items []Item `json:"items"`
+	// Settings are findings that belong to no one app.
+	Settings []Finding `json:"settings"`
+	// Notes say what could not be checked.
+	Notes []string `json:"notes"`
+}
+
+// Item is the verdict on one Application or ApplicationSet.
+type Item struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Origin is the file, or the set or app that makes it. It is empty for an object of the cluster.
+	Origin   string    `json:"origin,omitempty"`
+	Verdict  Verdict   `json:"verdict"`
+	Findings []Finding `json:"findings"`
+	// InstallsArgoCD marks an app that manages Argo CD itself.
+	InstallsArgoCD bool `json:"installsArgoCD,omitempty"`
+	// Unrendered says why the verdict rests on the spec alone: an app was not rendered, or a set not expanded.
+	Unrendered string `json:"unrendered,omitempty"`
+}
+
+// Count returns how many items have this verdict.
+func (r *Report) Count(verdict Verdict) int {
+	count := 0
+	for _, item := range r.Items {
+		if item.Verdict == verdict {
+			count++
+		}
+	}
+	return count
+}
+
+// subject is an app or a set, with what has been learnt of it so far. One that cannot be read has neither.
+type subject struct {
+	Item
+	app *api.Application
+	set *api.ApplicationSet
+	// objects are those that the app deploys, where they are known.
+	objects []model.Ref
+	// generated is whether a set's apps are among the subjects, so that its template needs no check of its own.
+	generated bool
+}
+
+func (s *subject) add(findings ...Finding) { s.Findings = append(s.Findings, findings...) }
+
+// judge gives the verdicts. Only in a cluster is the lack of a project or of a cluster's Secret a fact.
+func (inv *inventory) judge(snapshot *settings.Snapshot, namespace string, complete bool) *Report {
+	report := &Report{Settings: append([]Finding{}, feature.OfSettings(snapshot)...), Notes: append([]string{}, inv.notes...)}
+	for _, s := range inv.subjects {
+		switch {
+		case s.app != nil:
+			s.judgeApp(snapshot, namespace, complete)
+		case s.set != nil:
+			s.judgeSet(snapshot)
+		}
+		report.Items = append(report.Items, s.item())
+	}
+	slices.SortStableFunc(report.Items, func(a, b Item) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
+	})
+	return report
+}
+
+func (s *subject) judgeApp(snapshot *settings.Snapshot, namespace string, complete bool) {
+	spec := &s.app.Spec
+	s.Findings = append(feature.Foresee(snapshot, s.app, namespace), s.Findings...)
+	if _, ok := snapshot.Project(spec.ProjectName()); complete && !ok {
+		s.add(Finding{Support: feature.Blocks, Where: "spec.project", Message: "Project " + spec.ProjectName() + " does not exist."})
+	}
+	if _, err := snapshot.Cluster(spec.Destination, spec.ProjectName()); complete && model.CodeOf(err) == model.NotFound {
+		s.add(feature.Refused("spec.destination", err))
+	}
+	var kinds []schema.GroupKind
+	for _, ref := range s.objects {
+		kinds = append(kinds, ref.GroupKind())
+	}
+	s.add(feature.OfKinds(snapshot.Health, kinds)...)
+	if s.InstallsArgoCD = s.InstallsArgoCD || namesArgoCD(spec) || slices.ContainsFunc(s.objects, isArgoCD); s.InstallsArgoCD {
+		s.add(feature.InstallsArgoCD())
+	}
+}
+
+func (s *subject) judgeSet(snapshot *settings.Snapshot) {
+	s.add(feature.OfSet(s.set)...)
+	if s.generated {
+		return
+	}
+	template := &api.Application{Spec: s.set.Spec.Template.Spec}
+	for _, finding := range feature.Unsupported(snapshot, template) {
+		finding.Where = "template: " + finding.Where
+		s.add(finding)
+	}
+	if s.InstallsArgoCD = namesArgoCD(&template.Spec); s.InstallsArgoCD {
+		s.add(feature.InstallsArgoCD())
+	}
+}
+
+func (s *subject) item() Item {
+	item := s.Item
+	item.Verdict, item.Findings = Works, []Finding{}
+	for _, finding := range s.Findings {
+		if !slices.Contains(item.Findings, finding) {
+			item.Findings = append(item.Findings, finding)
+		}
+		if finding.Support == feature.Blocks {
+			item.Verdict = Blocked
+		} else if item.Verdict == Works {
+			item.Verdict = Differs
+		}
+	}
+	return item
+}

@@ -1,0 +1,123 @@
+package offline
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/settings"
+	"headway/syncer/model"
+)
+
+const (
+	requestTimeout = 30 * time.Second
+	pageSize       = 200
+)
+
+// CheckCluster checks the apps, sets and settings of an Argo CD whose control namespace this is. It only lists.
+func CheckCluster(ctx context.Context, config *rest.Config, namespace string) (*Report, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout, config.QPS = requestTimeout, -1
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	r := &clusterReader{client: client, inv: newInventory(), namespace: namespace}
+	for _, read := range []func(context.Context) error{r.readSubjects, r.readSettings} {
+		if err := read(ctx); err != nil {
+			return nil, fmt.Errorf("read the cluster at %s: %w", config.Host, err)
+		}
+	}
+	if len(r.inv.subjects) == 0 {
+		return nil, fmt.Errorf("the cluster at %s has no Application or ApplicationSet. To check a checkout, name its folder", config.Host)
+	}
+	for _, s := range r.inv.subjects {
+		r.learnFromStatus(s)
+	}
+	return r.inv.judge(r.inv.snapshot(namespace), namespace, !r.noSecrets), nil
+}
+
+type clusterReader struct {
+	client    dynamic.Interface
+	inv       *inventory
+	namespace string
+	noSecrets bool
+}
+
+func (r *clusterReader) readSubjects(ctx context.Context) error {
+	for _, name := range []string{"applications", "applicationsets"} {
+		resource := api.GroupVersion.WithResource(name)
+		err := r.list(ctx, resource, metav1.NamespaceAll, metav1.ListOptions{})
+		if apierrors.IsForbidden(err) {
+			r.inv.note("You may not list %s in all namespaces, so only those of %s were checked.", name, r.namespace)
+			err = r.list(ctx, resource, r.namespace, metav1.ListOptions{})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *clusterReader) readSettings(ctx context.Context) error {
+	core := corev1.SchemeGroupVersion
+	if err := r.list(ctx, api.GroupVersion.WithResource("appprojects"), r.namespace, metav1.ListOptions{}); err != nil {
+		return err
+	}
+	if err := r.list(ctx, core.WithResource("configmaps"), r.namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + settings.ConfigName}); err != nil {
+		return err
+	}
+	if len(r.inv.projects)+len(r.inv.config) == 0 {
+		r.inv.note("Namespace %s has no project and no %s. If Argo CD runs in another, pass --namespace.", r.namespace, settings.ConfigName)
+	}
+	err := r.list(ctx, core.WithResource("secrets"), r.namespace, metav1.ListOptions{LabelSelector: settings.LabelSecretType})
+	if r.noSecrets = apierrors.IsForbidden(err); r.noSecrets {
+		r.inv.note("You may not list the Secrets of %s, so repositories and clusters were not checked.", r.namespace)
+		return nil
+	}
+	return err
+}
+
+// list takes in every object of a resource. One that the cluster does not serve has none.
+func (r *clusterReader) list(ctx context.Context, resource schema.GroupVersionResource, namespace string, options metav1.ListOptions) error {
+	for options.Limit = pageSize; ; {
+		page, err := r.client.Resource(resource).Namespace(namespace).List(ctx, options)
+		if apierrors.IsNotFound(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for i := range page.Items {
+			m, err := manifest.New(&page.Items[i], "")
+			if err != nil {
+				return err
+			}
+			r.inv.take(m, "")
+		}
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return nil
+		}
+	}
+}
+
+func (r *clusterReader) learnFromStatus(s *subject) {
+	if s.Namespace != r.namespace {
+		r.inv.note("Headway runs the apps of namespace %s only if --application-namespaces names it.", s.Namespace)
+	}
+	if s.app == nil {
+		return
+	}
+	s.Unrendered = "it was read from the cluster; check a checkout to render it"
+	for _, resource := range s.app.Status.Resources {
+		s.objects = append(s.objects, model.Ref{Group: resource.Group, Kind: resource.Kind, Namespace: resource.Namespace, Name: resource.Name})
+	}
+}

@@ -1,0 +1,150 @@
+package offline
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/appset"
+	"headway/syncer/internal/feature"
+	"headway/syncer/internal/render"
+	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source"
+)
+
+func (c *folderCheck) follow(ctx context.Context, s *subject) {
+	switch {
+	case s.app != nil:
+		c.followApp(ctx, s)
+	case s.set != nil:
+		c.followSet(ctx, s)
+	}
+}
+
+// isOwn reports whether the checkout is that repository. A fork, or a copy with no remote, is known by holding the folder.
+func (c *folderCheck) isOwn(url, folder string) bool {
+	if slices.ContainsFunc(c.local.remotes, func(remote string) bool { return source.SameRepository(url, remote) }) {
+		return true
+	}
+	if path.Clean(folder) == "." || !c.exists(folder) {
+		return false
+	}
+	c.local.remotes = append(c.local.remotes, url)
+	return true
+}
+
+func (c *folderCheck) followApp(ctx context.Context, s *subject) {
+	sources, elsewhere := s.app.Spec.AllSources(), false
+	for _, src := range sources {
+		if src.Chart == "" && c.isOwn(src.RepoURL, src.Path) {
+			s.InstallsArgoCD = s.InstallsArgoCD || pullsInArgoCD(c.files, path.Clean(src.Path))
+			c.charts = slices.DeleteFunc(c.charts, func(chart string) bool { return chart == path.Clean(src.Path) })
+			elsewhere = elsewhere || !slices.Contains([]string{"", "HEAD", "main", "master"}, src.TargetRevision)
+		}
+	}
+	if slices.ContainsFunc(feature.Unsupported(c.inv.snapshot(""), s.app), func(f Finding) bool { return f.Support == feature.Blocks }) {
+		s.Unrendered = "it is blocked"
+		return
+	}
+	switch result, remote, err := c.render(ctx, s.app); {
+	case remote != "":
+		s.Unrendered = "it needs " + remote
+	case err != nil && elsewhere:
+		s.Unrendered = "it follows another revision, and fails at this one: " + err.Error()
+	case err != nil:
+		s.add(feature.Refused("render", err))
+	default:
+		s.add(feature.OfManifests(s.app, result.Manifests)...)
+		for _, m := range result.Manifests {
+			s.objects = append(s.objects, m.Ref)
+			c.inv.take(m, "app "+s.Name)
+		}
+	}
+}
+
+func (c *folderCheck) followChart(ctx context.Context, chart string) {
+	c.charts = c.charts[1:]
+	app := &api.Application{Spec: api.ApplicationSpec{Source: &api.Source{RepoURL: standInURL, Path: chart}}}
+	app.Name = "release-name"
+	switch result, remote, err := c.render(ctx, app); {
+	case remote != "":
+		c.inv.note("The apps of chart %s were not checked: it needs %s.", chart, remote)
+	case err != nil:
+		c.inv.note("The apps of chart %s were not checked: with its default values, %v", chart, err)
+	default:
+		for _, m := range result.Manifests {
+			c.inv.take(m, "chart "+chart)
+		}
+	}
+}
+
+const standInURL = "checkout"
+
+var errOffline = errors.New("a check fetches nothing")
+
+// render returns, as remote, the first address outside the checkout that the app needs.
+func (c *folderCheck) render(ctx context.Context, app *api.Application) (result *render.Result, remote string, err error) {
+	// The real options may be in a file that is not found, and Argo CD must have had those that the app needs.
+	s := *settings.Parse(settings.Input{})
+	s.KustomizeBuildOptions = "--enable-helm --load-restrictor LoadRestrictionsNone"
+	tree := source.Checkout(c.local.root, c.local.head)
+	session := c.renderer.Open(func() {})
+	defer session.Close()
+	asked := make(chan string, 1)
+	result, err = session.Render(ctx, render.Request{
+		App: app, Settings: &s, Sources: app.Spec.AllSources(),
+		Checkout: func(url string) *source.Tree {
+			if url == standInURL || c.isOwn(url, "") {
+				return tree
+			}
+			return nil
+		},
+		Permit: func(url string) error {
+			select {
+			case asked <- source.Redact(url):
+			default:
+			}
+			return errOffline
+		},
+	})
+	close(asked)
+	return result, <-asked, err
+}
+
+func (c *folderCheck) followSet(ctx context.Context, s *subject) {
+	if feature.AsksServers(s.set) || len(feature.OfSet(s.set)) > 0 {
+		s.Unrendered = "its generators ask a server"
+		return
+	}
+	expansion, remote := c.expand(ctx, s.set)
+	for _, app := range expansion.Apps {
+		made := &subject{Item: Item{Kind: api.ApplicationKind.Kind, Namespace: s.Namespace, Name: app.Object.Name, Origin: "set " + s.Name}, app: app.Object}
+		if app.Err != nil {
+			made.add(feature.Refused("set "+s.Name, app.Err))
+		}
+		c.inv.keep(made)
+	}
+	if s.generated = len(expansion.Apps) > 0; !s.generated && len(expansion.Failures) == 0 {
+		s.Unrendered = "it makes no app from what the checkout holds"
+	}
+	if remote != "" {
+		s.Unrendered = "it needs " + remote
+	} else if len(expansion.Failures) > 0 {
+		s.add(feature.Refused("spec", expansion.Failures[0].Err))
+	}
+}
+
+// expand lets generators read the checkout, and nothing else. It returns, as remote, another repository that one asked for.
+func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *appset.Expansion, remote string) {
+	open := func(_ context.Context, spec source.Spec) (*source.Tree, error) {
+		if len(c.local.remotes) > 0 && !c.isOwn(spec.URL, "") {
+			remote = source.Redact(spec.URL)
+			return nil, errOffline
+		}
+		return source.Checkout(c.local.root, c.local.head), nil
+	}
+	expansion = new(appset.Expander).Expand(ctx, appset.World{Clusters: c.inv.snapshot("").Clusters, Open: open}, set)
+	return expansion, remote
+}

@@ -1,0 +1,129 @@
+package offline
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	strictjson "sigs.k8s.io/json"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/feature"
+	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/settings"
+)
+
+// inventory is all that a check has found.
+type inventory struct {
+	subjects []*subject
+	projects []*api.AppProject
+	secrets  []*corev1.Secret
+	// config joins every argocd-cm, since a checkout often has it in pieces.
+	config map[string]string
+	notes  []string
+	seen   map[string]bool
+}
+
+func newInventory() *inventory {
+	return &inventory{config: map[string]string{}, seen: map[string]bool{}}
+}
+
+func (inv *inventory) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(inv.notes, text) {
+		inv.notes = append(inv.notes, text)
+	}
+}
+
+// take keeps an object if it is an app, a set or a setting.
+func (inv *inventory) take(m *manifest.Manifest, origin string) {
+	var err error
+	switch group := api.GroupVersion.Group; {
+	case m.Ref.Is(group, api.ApplicationKind.Kind), m.Ref.Is(group, api.ApplicationSetKind.Kind):
+		inv.takeSubject(m, origin)
+	case m.Ref.Is(group, api.AppProjectKind.Kind):
+		inv.projects, err = appendDecoded(inv.projects, m)
+	case m.Ref.Is("", "Secret") && m.Object().GetLabels()[settings.LabelSecretType] != "":
+		inv.secrets, err = appendDecoded(inv.secrets, m)
+	case m.Ref.Is("", "ConfigMap") && m.Ref.Name == settings.ConfigName:
+		var cm corev1.ConfigMap
+		err = json.Unmarshal(m.JSON, &cm)
+		maps.Copy(inv.config, cm.Data)
+	}
+	if err != nil { // The decoder's own words could quote a credential.
+		inv.note("%s %s is not valid, and was left out.", m.Ref, origin)
+	}
+}
+
+func (inv *inventory) takeSubject(m *manifest.Manifest, origin string) {
+	s := &subject{Item: Item{Kind: m.Ref.Kind, Namespace: m.Ref.Namespace, Name: m.Ref.Name, Origin: origin}}
+	if m.Ref.Kind == api.ApplicationKind.Kind {
+		s.app = decodeSubject[api.Application, api.ApplicationSpec](s, m.JSON)
+	} else {
+		s.set = decodeSubject[api.ApplicationSet, api.SetSpec](s, m.JSON)
+	}
+	inv.keep(s)
+}
+
+// decodeSubject names the fields of the spec that Headway does not know, and returns nil for an object that it cannot read.
+func decodeSubject[Object, Spec any](s *subject, data []byte) *Object {
+	object := new(Object)
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(data, object); err != nil {
+		s.add(feature.Refused("spec", err))
+		return nil
+	}
+	var outer struct {
+		Spec json.RawMessage `json:"spec"`
+	}
+	if json.Unmarshal(data, &outer) == nil && outer.Spec != nil {
+		unknown, _ := strictjson.UnmarshalStrict(outer.Spec, new(Spec), strictjson.DisallowUnknownFields) // It has been decoded once.
+		for _, err := range unknown {
+			if field, ok := errors.AsType[strictjson.FieldError](err); ok {
+				s.add(feature.UnknownField("spec." + field.FieldPath()))
+			}
+		}
+	}
+	return object
+}
+
+// keep passes over a patch, and over a repeat, such as a file that is also part of an app's render.
+// Neither occurs in a cluster, whose objects have no origin.
+func (inv *inventory) keep(s *subject) {
+	if s.Origin != "" {
+		key := s.identity()
+		if s.isPatch() || inv.seen[key] {
+			return
+		}
+		inv.seen[key] = true
+	}
+	inv.subjects = append(inv.subjects, s)
+}
+
+// identity leaves out the namespace, which a render may have filled in.
+func (s *subject) identity() string {
+	var spec any = s.Origin
+	if s.app != nil {
+		spec = s.app.Spec
+	} else if s.set != nil {
+		spec = s.set.Spec
+	}
+	data, _ := json.Marshal(spec) // It came from JSON.
+	return s.Kind + " " + s.Name + " " + string(data)
+}
+
+func (s *subject) isPatch() bool {
+	if s.set != nil {
+		return len(s.set.Spec.Generators) == 0 || s.set.Spec.Template.Metadata.Name == ""
+	}
+	return s.app != nil && s.app.Spec.Destination.Server+s.app.Spec.Destination.Name == ""
+}
+
+func (inv *inventory) snapshot(namespace string) *settings.Snapshot {
+	return settings.Parse(settings.Input{
+		Namespace: namespace, Secrets: inv.secrets, Projects: inv.projects,
+		ConfigMaps: []*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: settings.ConfigName}, Data: inv.config}},
+	})
+}
