@@ -221,8 +221,11 @@ func (e *Engine) Namespace() string { return e.config.Namespace }
 // Changed returns a channel that is closed at the next change of anything that a page shows.
 func (e *Engine) Changed() <-chan struct{} { return e.changed.next() }
 
-// Poke makes the repositories at these URLs be read again now.
-func (e *Engine) Poke(urls []string) { e.sources.Poke(urls) }
+// Poke makes the repositories at these URLs, and their pull requests, be read again now.
+func (e *Engine) Poke(urls []string) {
+	e.sources.Poke(urls)
+	e.sets.each(func(set *converge.Loop) { set.Poke(urls) })
+}
 
 // await returns once done does, asking again at every change.
 func (e *Engine) await(ctx context.Context, done func() bool) error {

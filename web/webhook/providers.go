@@ -32,10 +32,10 @@ var providers = []provider{
 	{marker: "X-Gitea-Event", eventHeader: "X-Gitea-Event", pushes: []string{"push", "create", "delete"}, verify: verifyGitea},
 	{marker: "X-Gogs-Event", eventHeader: "X-Gogs-Event", pushes: []string{"push", "create", "delete"}, verify: verifyGitea},
 	{
-		marker: "X-GitHub-Event", eventHeader: "X-GitHub-Event", pushes: []string{"push", "create", "delete"}, pings: []string{"ping"},
+		marker: "X-GitHub-Event", eventHeader: "X-GitHub-Event", pushes: []string{"push", "create", "delete", "pull_request"}, pings: []string{"ping"},
 		verify: signed("webhook.github.secret", "X-Hub-Signature-256"),
 	},
-	{marker: "X-Gitlab-Event", eventHeader: "X-Gitlab-Event", pushes: []string{"Push Hook", "Tag Push Hook", "System Hook"}, verify: token("webhook.gitlab.secret", "X-Gitlab-Token")},
+	{marker: "X-Gitlab-Event", eventHeader: "X-Gitlab-Event", pushes: []string{"Push Hook", "Tag Push Hook", "System Hook", "Merge Request Hook"}, verify: token("webhook.gitlab.secret", "X-Gitlab-Token")},
 	{marker: "X-Hook-UUID", eventHeader: "X-Event-Key", pushes: []string{"repo:push"}, verify: token("webhook.bitbucket.uuid", "X-Hook-UUID")},
 	{
 		marker: "X-Event-Key", eventHeader: "X-Event-Key", pushes: []string{"repo:refs_changed", "mirror:repo_synchronized"}, pings: []string{"diagnostics:ping"},
@@ -177,7 +177,7 @@ func (p *provider) pushed(r *http.Request, body []byte) ([]string, *refusal) {
 	case slices.Contains(p.pings, name):
 		return nil, nil
 	case !slices.Contains(p.pushes, name):
-		return nil, &refusal{http.StatusBadRequest, "Unknown webhook event: send only pushes."}
+		return nil, &refusal{http.StatusBadRequest, "Unknown webhook event: send only pushes and pull requests."}
 	case len(urls) == 0:
 		return nil, &refusal{http.StatusBadRequest, "The body names no repository."}
 	default:

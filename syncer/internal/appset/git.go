@@ -20,7 +20,6 @@ import (
 	kyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"headway/syncer/api"
 	"headway/syncer/internal/source"
 	"headway/syncer/pattern"
 )
@@ -230,19 +229,4 @@ func (r *run) withPath(p params, prefix, dir, file string) params {
 	}
 	r.put(p, fields, place...)
 	return p
-}
-
-// Repositories returns the URLs that a set's git generators name, at any depth, in order.
-func Repositories(generators []api.JSON) []string {
-	var urls []string
-	for _, raw := range generators {
-		g, _ := parseGenerator(raw) // The run reports what is wrong with it.
-		var combined combinedSpec
-		if url, ok := g.body["repoURL"].(string); ok {
-			urls = append(urls, url)
-		} else if decode(g.body, &combined) == nil {
-			urls = append(urls, Repositories(combined.Generators)...)
-		}
-	}
-	return urls
 }

@@ -45,12 +45,14 @@ type pull struct {
 	labels                             []string
 }
 
-func (s pullsSpec) String() string {
+func (s pullsSpec) String() string { return s.repository() }
+
+func (s pullsSpec) repository() string {
 	switch {
 	case s.GitHub != nil:
-		return s.GitHub.Owner + "/" + s.GitHub.Repo + " on GitHub"
+		return s.GitHub.Owner + "/" + s.GitHub.Repo
 	case s.GitLab != nil:
-		return s.GitLab.Project + " on GitLab"
+		return s.GitLab.Project
 	}
 	return ""
 }

@@ -222,3 +222,17 @@ func TestPlugin(t *testing.T) {
 		expect(t, new(Expander).Expand(t.Context(), world, probe(t, generators, test.name, test.text)), test.apps, test.failure)
 	}
 }
+
+func TestListsPulls(t *testing.T) {
+	for generator, want := range map[string]bool{
+		`{pullRequest: {github: {owner: Acme, repo: shop}}}`:                                           true,
+		`{pullRequest: {github: {owner: me, repo: shop}}}`:                                             false,
+		`{pullRequest: {gitlab: {project: "42"}}}`:                                                     true,
+		`{matrix: {generators: [{clusters: {}}, {pullRequest: {github: {owner: a, repo: "{{r}}"}}}]}}`: true,
+		`{git: {repoURL: "git@git.test:acme/shop.git"}}`:                                               false,
+	} {
+		if got := ListsPulls(parseSet(t, "generators: ["+generator+"]").Spec.Generators, []string{"git@git.test:acme/shop.git"}); got != want {
+			t.Errorf("%s: %v", generator, got)
+		}
+	}
+}

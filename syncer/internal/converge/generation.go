@@ -20,9 +20,10 @@ type generation struct {
 	stop    context.CancelFunc
 	ended   atomic.Pointer[generated]
 	// latest is nil until a run for the present version has ended.
-	latest *generated
-	next   time.Time
-	retry  time.Duration
+	latest  *generated
+	next    time.Time
+	retry   time.Duration
+	pokedAt time.Time
 	// term counts the times that this process became the writer.
 	term int
 }
@@ -62,6 +63,9 @@ func (l *Loop) generate(ctx context.Context, jobs *sync.WaitGroup, p *pass) {
 		return
 	}
 	stale, refresh := l.stale.Swap(false), l.refresh.Swap(false)
+	if time.Since(g.pokedAt) >= pokeGap && l.poked.Swap(false) {
+		g.pokedAt, refresh = time.Now(), true
+	}
 	if stale || refresh || g.latest == nil || (!g.next.IsZero() && !time.Now().Before(g.next)) {
 		g.running, g.began, g.version = true, time.Now(), present
 		ctx, g.stop = context.WithCancel(ctx)

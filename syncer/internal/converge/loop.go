@@ -26,6 +26,8 @@ import (
 const (
 	// passEvery is the longest rest between two passes. A pass that finds nothing to do sends no request.
 	passEvery = 30 * time.Second
+	// pokeGap keeps a flood of webhooks, which anyone may be able to send, from using up a rate limit.
+	pokeGap   = 10 * time.Second
 	workLimit = 10 * time.Minute
 	// Failed work is repeated after firstRetry, and then ever less often.
 	firstRetry, lastRetry = time.Second, time.Minute
@@ -87,7 +89,8 @@ type Loop struct {
 	state atomic.Pointer[model.Set]
 	wake  chan struct{}
 	// stale asks for a run of the generators, and refresh for one that believes no cache.
-	stale, refresh atomic.Bool
+	// poked is a refresh that a webhook has asked for.
+	stale, refresh, poked atomic.Bool
 
 	// Only Run touches these.
 	generation generation
@@ -143,6 +146,14 @@ func (l *Loop) Refresh() {
 	l.Wake()
 }
 
+// Poke is Refresh, if the set lists the pull requests of the repository at one of urls.
+func (l *Loop) Poke(urls []string) {
+	if appset.ListsPulls(l.Set().Spec.Generators, urls) {
+		l.poked.Store(true)
+		l.Wake()
+	}
+}
+
 // Run works until ctx ends.
 func (l *Loop) Run(ctx context.Context) {
 	var jobs sync.WaitGroup
@@ -178,6 +189,9 @@ func (l *Loop) untilNext() time.Duration {
 	}
 	if g := &l.generation; !g.running && !g.next.IsZero() {
 		pause = min(pause, time.Until(g.next))
+	}
+	if g := &l.generation; !g.running && l.poked.Load() {
+		pause = min(pause, max(time.Until(g.pokedAt.Add(pokeGap)), time.Second))
 	}
 	return pause
 }
