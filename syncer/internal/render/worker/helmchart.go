@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -97,20 +98,40 @@ func (b *build) readChart(t *tree, dir string) (*chart.Chart, error) {
 	if err := folder.read("", nil); err != nil {
 		return nil, err
 	}
-	// Helm's loader would take a file with a stray indent for a shorter one, and does not say which file it cannot parse.
-	for _, file := range folder.files {
-		if chartSettings.MatchString(file.Name) {
-			if _, err := b.parseMapping(t.label(path.Join(dir, file.Name)), file.Data); err != nil {
-				return nil, err
-			}
-		}
+	values, err := b.parseSettings(folder)
+	if err != nil {
+		return nil, err
 	}
 	archive.MaxDecompressedChartSize = b.UnpackedBytes
 	ch, err := loader.LoadFiles(folder.files)
 	if err != nil {
 		return nil, in(t.label(path.Join(dir, "Chart.yaml")), err)
 	}
+	ch.Values = values
 	return ch, nil
+}
+
+// parseSettings reads a chart's YAML files ahead of Helm's loader, which would take one with a stray indent for a shorter one.
+// It returns the chart's own values, and spares the loader parsing those again.
+func (b *build) parseSettings(folder *chartFolder) (values map[string]any, err error) {
+	for _, file := range folder.files {
+		if !chartSettings.MatchString(file.Name) {
+			continue
+		}
+		parsed, err := b.parseMapping(folder.tree.label(path.Join(folder.dir, file.Name)), file.Data)
+		switch {
+		case err != nil:
+		case file.Name == "values.yaml":
+			values, file.Data = withFloats(parsed), nil
+		case path.Base(file.Name) == "Chart.yaml":
+			// The loader reads only the first document, even if that is empty.
+			file.Data, err = json.Marshal(parsed)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
 }
 
 func ignoreRules(t *tree, dir string) (*ignore.Rules, error) {

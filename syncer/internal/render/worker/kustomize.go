@@ -99,7 +99,7 @@ var (
 	// Kustomize wraps an error once for each base on the way to it.
 	kustomizeBase = regexp.MustCompile(`(?s)^.*(?:recursed \w+ (?:of|from)|make target for) path '([^']*)': `)
 	kustomizeWrap = regexp.MustCompile(`(accumulating (resources|components)|accumulateDirectory): "?`)
-	kustomizeDump = regexp.MustCompile("(?s) with config: `.*`|\\[patch: \".*\"\\]|map\\[.*\\]|\\{.*\\}|\\[[^\\]]*=[^\\]]*\\]")
+	kustomizeDump = regexp.MustCompile("(?s) with config: `.*`|\\[patch: \".*\"\\]|map\\[.*\\]|\\{.*\\}|\\[[^\\]]*=[^\\]]*\\]|\\[\\d+( \\d+)+\\]")
 	kustomizeYAML = regexp.MustCompile(`yaml: |MalformedYAMLError|unable to parse`)
 )
 
