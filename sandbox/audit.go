@@ -142,7 +142,7 @@ func (c *Cluster) Writes(since Mark) (Writes, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	if _, err := f.Seek(int64(since), io.SeekStart); err != nil {
 		return nil, err
 	}
