@@ -1,0 +1,34 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"headway/e2e/harness"
+)
+
+func TestRestartKeepsHistoryAndCatchesUp(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{})
+	resting := h.NewApp(harness.Files{"kept.yaml": harness.ConfigMap("kept-in-history", "1")})
+	moving := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, harness.AutoSync)
+	id := resting.MustSync().ID()
+	resting.WaitSynced()
+
+	h.Stop()
+	mark := h.Cluster.Mark()
+	commit := moving.Commit(harness.Files{"a.yaml": harness.ConfigMap("a", "2")})
+	h.Start()
+
+	moving.WaitSyncOf(commit)
+	resting.Refresh()
+	if writes := resting.Writes(mark); len(writes) > 0 {
+		t.Errorf("an unchanged app cost applies or dry runs after the restart:\n%s", writes)
+	}
+	if !strings.Contains(h.Admin().Get("/history"), id) {
+		t.Errorf("the history has lost the operation %s", id)
+	}
+	if steps := h.Record(id).Steps(); len(steps) != 1 || steps[0].Ref.Name != "kept-in-history" {
+		t.Errorf("the stored steps are %+v", steps)
+	}
+}
