@@ -41,7 +41,7 @@ func (r *run) argoCD(t scope.T) {
 }
 
 // startArgoCD runs its controller, repository server, API server and Redis in Headway's place.
-// They need redis-server, git, helm and kustomize on PATH.
+// They need redis-server, git, helm, kustomize and Argo CD's git-verify-wrapper.sh on PATH.
 func (g *rig) startArgoCD(path string) {
 	path, err := filepath.Abs(path)
 	scope.Check(g.t, err)

@@ -50,7 +50,9 @@ type assessment struct {
 	failingSince time.Time
 	staleSince   time.Time
 
+	// at and judged are the time and the spec of the last comparison that gave a verdict.
 	at         time.Time
+	judged     *api.ApplicationSpec
 	cluster    settings.Cluster
 	place      *place
 	rendered   *render.Result
@@ -199,6 +201,7 @@ func (a *app) compared(obj *api.Application, next *assessment, err error) {
 	c.againAt = now.Add(max(snapshot.Poll, time.Minute) + rand.N(snapshot.PollJitter+1))
 	if err == nil {
 		c.failures, next.at, next.failingSince, next.staleSince = 0, now, time.Time{}, time.Time{}
+		next.judged = next.spec
 		if recheck := next.result.Recheck; !recheck.IsZero() && recheck.Before(c.againAt) {
 			c.againAt = recheck
 		}

@@ -3,6 +3,7 @@ package syncer
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -79,10 +80,15 @@ func (a *app) syncCode(obj *api.Application, found *assessment) api.SyncCode {
 		return api.SyncUnknown
 	case obj.DeletionTimestamp != nil:
 		return api.OutOfSync
-	case found.err == nil, !found.staleSince.IsZero() && isFault(found.err) && !a.ring(found.staleSince.Add(verdictGrace)):
+	case found.err == nil, !found.staleSince.IsZero() && isFault(found.err) && sameTarget(found.judged, found.spec) && !a.ring(found.staleSince.Add(verdictGrace)):
 		return found.result.Status
 	}
 	return api.SyncUnknown
+}
+
+// sameTarget reports whether a verdict on one spec says anything about another.
+func sameTarget(a, b *api.ApplicationSpec) bool {
+	return a.Destination == b.Destination && reflect.DeepEqual(a.AllSources(), b.AllSources())
 }
 
 func oneOrMany[T any](values []T, multi bool) (one T, many []T) {

@@ -8,7 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,14 +46,21 @@ var httpClient = &http.Client{
 // Anonymous returns a client that is signed out.
 func (h *Headway) Anonymous() *Client { return &Client{Header: http.Header{}, h: h} }
 
-// Password returns the first password of admin.
-func (h *Headway) Password() string {
+// Password returns the first password of admin. A Headway that may not write keeps it in its data folder.
+func (h *Headway) Password() (password string) {
 	h.t.Helper()
-	const ref = "Secret/argocd-initial-admin-secret"
-	h.Eventually("the first password", func() bool { return h.Kube.Exists(ref) })
-	var secret corev1.Secret
-	h.Kube.Read(ref, &secret)
-	return string(secret.Data["password"])
+	h.Eventually("the first password", func() bool {
+		const ref = "Secret/argocd-initial-admin-secret"
+		if h.Kube.Exists(ref) {
+			var secret corev1.Secret
+			h.Kube.Read(ref, &secret)
+			password = string(secret.Data["password"])
+		} else if data, err := os.ReadFile(filepath.Join(h.DataDir, "initial-admin-password")); err == nil {
+			password = strings.TrimSpace(string(data))
+		}
+		return password != ""
+	})
+	return password
 }
 
 // SignIn returns a client with a new session.

@@ -24,7 +24,7 @@ func main() {
 	flag.IntVar(&options.BigApp, "big", 5000, "objects in the big app")
 	flag.IntVar(&options.Unmanaged, "unmanaged", 50000, "objects that no app manages")
 	flag.DurationVar(&options.Rest, "rest", time.Minute, "how long to measure at rest")
-	flag.StringVar(&options.ArgoCD, "argocd", "", "`path` of an argocd binary to measure too; needs redis-server, helm and kustomize on PATH")
+	flag.StringVar(&options.ArgoCD, "argocd", "", "`path` of an argocd binary to measure too; see docs/performance.md")
 	flag.StringVar(&options.Profiles, "profile", "", "`folder` to save Headway's CPU and heap profiles in")
 	flag.Parse()
 
