@@ -54,6 +54,8 @@ type app struct {
 	// refreshAskedAt is when something that waits for the app last made it ask its repositories.
 	refreshAskedAt atomic.Pointer[time.Time]
 	turn           atomic.Pointer[turn]
+	// sourceMovedAt is when one of the app's repositories last told of a change.
+	sourceMovedAt atomic.Pointer[time.Time]
 	// releasing keeps operations from starting while the app is handed back to Argo CD.
 	releasing atomic.Bool
 
@@ -84,7 +86,7 @@ func newApp(e *Engine, id string, obj *unstructured.Unstructured) *app {
 		wake: make(chan struct{}, 1), operationWake: make(chan struct{}, 1),
 		inbox: make(chan func(context.Context)), done: make(chan struct{}),
 	}
-	a.renders = e.renderer.Open(func() { a.request(dueSource) })
+	a.renders = e.renderer.Open(a.sourceMoved)
 	a.held.Store(decodeApp(obj))
 	a.snapshot.Store(&model.App{ID: id, Object: a.object()})
 	a.standing.Store(&standing{shown: a.snapshot.Load()})

@@ -1,9 +1,12 @@
 package syncer
 
 import (
+	"context"
 	"slices"
 	"sync"
+	"time"
 
+	"headway/syncer/api"
 	"headway/syncer/model"
 )
 
@@ -64,4 +67,37 @@ func (c *claims) other(a *app, server string, ref model.Ref) *app {
 		}
 	}
 	return nil
+}
+
+// claimsWait bounds what one slow render can cost the prunes of the apps beside it.
+const claimsWait = 20 * time.Second
+
+// awaitClaims returns once the apps that share a repository with a have read its present commit.
+// One commit may move an object from one app to another, and the first must not prune it before the second has claimed it.
+func (a *app) awaitClaims(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, claimsWait)
+	defer cancel()
+	e, repos := a.engine, map[string]bool{}
+	for _, source := range a.object().Spec.AllSources() {
+		repos[repositoryKey(source.RepoURL)] = true
+	}
+	dest, _ := a.link.current()
+	_ = e.await(ctx, func() bool { return e.apps.listed() == nil }) // Past the limit, the claims that are known must do.
+	for _, other := range e.apps.all() {
+		theirs, _ := other.link.current()
+		shares := slices.ContainsFunc(other.object().Spec.AllSources(), func(source api.Source) bool { return repos[repositoryKey(source.RepoURL)] })
+		if other != a && shares && (dest == nil || theirs == nil || theirs.Server == dest.Server) {
+			_ = e.await(ctx, other.claimsAreCurrent)
+		}
+	}
+}
+
+func (a *app) claimsAreCurrent() bool {
+	found, moved := a.shownAssessment.Load(), a.sourceMovedAt.Load()
+	return a.gone() || (found != nil && (moved == nil || found.began.After(*moved)))
+}
+
+func (a *app) sourceMoved() {
+	a.sourceMovedAt.Store(new(time.Now()))
+	a.request(dueSource)
 }

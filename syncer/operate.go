@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/compare"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
@@ -119,6 +120,9 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 		loaded, err := a.load(ctx, target)
 		if err == nil && !target.NoRender {
 			r.kinds.Store(new(oneOfEachKind(resourceStatuses(obj, loaded.Compare, true))))
+			if slices.ContainsFunc(loaded.Compare.Items, func(item compare.Item) bool { return item.Prune }) {
+				a.awaitClaims(ctx)
+			}
 		}
 		return loaded, err
 	}
