@@ -350,3 +350,39 @@ func TestSetStaysWithArgoCDsController(t *testing.T) {
 	h.Kube.Delete("Deployment/argocd-applicationset-controller")
 	set.WaitApps("a")
 }
+
+func TestSetsAreShownAndConfirmedByRole(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{Setup: harness.Documents(harness.Settings(map[string]string{"users.anonymous.enabled": "true"}), `
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: argocd-rbac-cm}
+data:
+  policy.default: role:visitor
+  policy.csv: |
+    p, role:visitor, applicationsets, get, default/*, allow
+    p, role:visitor, applicationsets, update, default/*, allow
+`)})
+	hidden := h.NewSet(appFolders("1"), strings.Replace(folderSet, "project: default", "project: other", 1))
+	set := h.NewSet(appFolders("1", "a", "b", "c", "d", "e"), folderSet)
+	set.WaitApps("a", "b", "c", "d", "e")
+	set.Push(removal("apps"))
+	code := regexp.MustCompile(`delete-5-\w+`).FindString(set.WaitCondition(api.DeletionHeld, true))
+	hidden.WaitCondition(api.ErrorOccurred, false)
+
+	visitor := h.Anonymous()
+	for _, path := range []string{"/sets", "/api/v1/applicationsets"} {
+		if list := visitor.Get(path); !strings.Contains(list, set.Name) || strings.Contains(list, hidden.Name) {
+			t.Errorf("%s should list %s alone:\n%s", path, set.Name, list)
+		}
+		for _, name := range []string{hidden.Name, "absent"} {
+			if reply := visitor.Do(http.MethodGet, path+"/"+name, nil); reply.Code != http.StatusForbidden {
+				t.Errorf("%s/%s is answered %d", path, name, reply.Code)
+			}
+		}
+	}
+	reply := visitor.Do(http.MethodPost, "/sets/"+set.Name+"/confirm", url.Values{"confirm": {set.Name}, "code": {code}})
+	if reply.Code != http.StatusForbidden || set.Object().Annotations[api.AnnotationMassDeletion] != "" {
+		t.Errorf("someone who may not delete the apps is answered %d", reply.Code)
+	}
+}

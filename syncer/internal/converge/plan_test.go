@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,7 +21,7 @@ func ownedItem(set *api.ApplicationSet, name string, labels map[string]string) *
 	}}
 	app.Spec.Source = &api.Source{RepoURL: "repo"}
 	app.Status.Sync, app.Status.Health.Status = api.SyncStatus{Status: api.Synced, Revision: "new"}, api.Healthy
-	return &item{name: name, wanted: &appset.App{Object: app}, live: &App{Object: app, State: &model.App{ID: name, Object: app}, Settled: true}}
+	return &item{name: name, wanted: &appset.App{Object: app}, live: &App{Object: app, State: &model.App{ID: name, Object: app, ComparedAt: time.Now()}, Settled: true}}
 }
 
 func shrinking(set *api.ApplicationSet, doomed, kept int) plan {
@@ -95,6 +96,8 @@ func rolling(set *api.ApplicationSet, words string) plan {
 				it.live.State.Operation = &model.Operation{Phase: api.Running}
 			case "unsettled":
 				it.live.Settled = false
+			case "restarted":
+				it.live.Settled, it.live.State.ComparedAt = false, time.Time{}
 			case "paused":
 				it.live.Hold = "paused"
 			case "absent":
@@ -119,6 +122,8 @@ func TestRollout(t *testing.T) {
 		{"null", "dev:syncing prod:due", 1, ""},
 		{"null", "dev:ill prod:due", 1, ""},
 		{"null", "dev:unsettled prod:due", 1, ""},
+		{"null", "dev:restarted prod:restarted", 0, ""},
+		{"null", "dev:restarted+due prod:due", 1, ""},
 		{"null", "dev:absent prod:due", 1, ""},
 		{"null", "dev:due+paused prod:due", 1, ""},
 		{"null", "dev:due+Failed prod:due", 1, ""},

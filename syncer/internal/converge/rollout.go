@@ -128,6 +128,9 @@ func (r *rollout) place(it *item) (api.RolloutCode, string) {
 		return api.RolloutRunning, ""
 	case app.Object.Operation != nil:
 		return api.RolloutPending, ""
+	case app.State.ComparedAt.IsZero() && app.State.Trouble == nil && status.Sync.Status == api.Synced && status.Health.Status == api.Healthy:
+		// After a restart the last verdict stands until there is a new one. No later step begins on it, as it is not Current.
+		return api.RolloutHealthy, ""
 	case !app.Settled:
 		return api.RolloutRunning, ""
 	case status.Sync.Status == api.SyncUnknown:
