@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -65,29 +66,15 @@ func printReport(w io.Writer, report *offline.Report) error {
 	rows, unrendered := newTable(w), 0
 	rows.row("KIND", "NAME", "VERDICT", "FROM", "NOTE")
 	for _, item := range report.Items {
-		var notes []string
-		if item.InstallsArgoCD {
-			notes = append(notes, "installs Argo CD")
-		}
-		if item.Unrendered != "" && item.Origin != "" {
-			notes = append(notes, "spec only: "+item.Unrendered)
-		}
 		if item.Unrendered != "" {
 			unrendered++
 		}
-		rows.row(item.Kind, item.Name, string(item.Verdict), cmp.Or(item.Origin, "namespace "+item.Namespace), strings.Join(notes, "; "))
+		rows.row(item.Kind, item.Name, string(item.Verdict), cmp.Or(item.Origin, "namespace "+item.Namespace), itemNote(item))
 	}
 	if err := rows.flush(); err != nil {
 		return err
 	}
-	for _, verdict := range []offline.Verdict{offline.Differs, offline.Blocked} {
-		for _, item := range report.Items {
-			if item.Verdict == verdict {
-				printFindings(w, fmt.Sprintf("%s %s (%s)", item.Kind, item.Name, verdict), item.Findings)
-			}
-		}
-	}
-	printFindings(w, "Settings", report.Settings)
+	printFindings(w, report)
 	fmt.Fprintln(w)
 	for _, note := range report.Notes {
 		fmt.Fprintln(w, "Note:", oneLine(note))
@@ -97,11 +84,34 @@ func printReport(w io.Writer, report *offline.Report) error {
 	return err
 }
 
-func printFindings(w io.Writer, heading string, findings []offline.Finding) {
-	if len(findings) > 0 {
-		fmt.Fprintf(w, "\n%s\n", oneLine(heading))
+func itemNote(item offline.Item) string {
+	var notes []string
+	if item.InstallsArgoCD {
+		notes = append(notes, "installs Argo CD")
 	}
-	for _, finding := range findings {
-		fmt.Fprintf(w, "  %s\n", oneLine(finding.String()))
+	// Nothing from a cluster is rendered, which the last line says once.
+	if item.Unrendered != "" && item.Origin != "" && item.Verdict != offline.Blocked {
+		notes = append(notes, "spec only: "+item.Unrendered)
+	}
+	return strings.Join(notes, "; ")
+}
+
+// printFindings prints each finding once, with all that have it, and what blocks last.
+func printFindings(w io.Writer, report *offline.Report) {
+	findings, names := slices.Clone(report.Settings), map[offline.Finding][]string{}
+	for _, item := range report.Items {
+		for _, finding := range item.Findings {
+			if names[finding] = append(names[finding], item.Name); len(names[finding]) == 1 {
+				findings = append(findings, finding)
+			}
+		}
+	}
+	for _, blocks := range []bool{false, true} {
+		for _, finding := range findings {
+			if finding.Blocks() == blocks {
+				who := cmp.Or(strings.Join(names[finding], ", "), "the settings")
+				fmt.Fprintf(w, "\n%s: %s\n  In %s.\n  %s\n", finding.Support, oneLine(finding.Where), oneLine(who), oneLine(finding.Message))
+			}
+		}
 	}
 }

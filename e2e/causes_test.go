@@ -42,7 +42,7 @@ webhooks:
 - name: guard.example.com
   admissionReviewVersions: [v1]
   sideEffects: None
-  clientConfig: {service: {namespace: %[1]s, name: guard}}
+  clientConfig: {service: {namespace: %[1]s, name: guard, port: 80}}
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
   rules: [{apiGroups: [""], apiVersions: [v1], operations: [%[2]s], resources: [%[3]s]}]
 `, app.Name, verb, resource)
@@ -87,7 +87,7 @@ func TestAStuckSyncNamesItsCause(t *testing.T) {
 
 func TestADeadWebhookIsNamed(t *testing.T) {
 	t.Parallel()
-	for resource, words := range map[string]string{"configmaps": "guard.example.com", "pods": "Deployment web > cannot create pods: admission webhook guard.example.com does not answer"} {
+	for resource, words := range map[string]string{"configmaps": "/later could not be written", "pods": "Deployment web > cannot create pods"} {
 		t.Run(resource, func(t *testing.T) {
 			t.Parallel()
 			app := inFirstWave(harness.Shared(t), podsWith("image: shop:1", ""))
@@ -95,7 +95,7 @@ func TestADeadWebhookIsNamed(t *testing.T) {
 			t.Cleanup(func() { app.Delete("ValidatingWebhookConfiguration/" + app.Name) })
 			awaitAdmission(t, app, resource, "guard.example.com")
 			app.StartSync()
-			app.WaitMessage(words, "no endpoints")
+			app.WaitMessage(words, "admission webhook guard.example.com does not answer: no endpoints")
 		})
 	}
 }

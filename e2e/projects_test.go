@@ -104,8 +104,10 @@ func TestAProjectRefusesWhatItDoesNotList(t *testing.T) {
 			t.Parallel()
 			h := harness.Shared(t)
 			app := h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1"), "b.yaml": test.manifest}, newTeamProject(t, h, test.spec).join)
-			app.WaitCondition("", "spec."+test.field)
 			expectRefusal(t, app, "spec."+test.field)
+			if name != "hook" { // Hooks do not count towards an app's status.
+				app.WaitCondition("", "spec."+test.field)
+			}
 		})
 	}
 }

@@ -138,7 +138,7 @@ func (a *app) mayWrite(ref model.Ref) error {
 
 func checkSources(s *settings.Snapshot, obj *api.Application, sources []api.Source) error {
 	for _, finding := range feature.Unsupported(s, obj) {
-		if finding.Support == feature.Blocks {
+		if finding.Blocks() {
 			return invalidSpec{errors.New(finding.String())}
 		}
 	}

@@ -132,7 +132,7 @@ func (s *subject) item() Item {
 		if !slices.Contains(item.Findings, finding) {
 			item.Findings = append(item.Findings, finding)
 		}
-		if finding.Support == feature.Blocks {
+		if finding.Blocks() {
 			item.Verdict = Blocked
 		} else if item.Verdict == Works {
 			item.Verdict = Differs

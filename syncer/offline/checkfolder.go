@@ -30,7 +30,7 @@ type folderCheck struct {
 	local    *checkout
 	files    fs.FS
 	renderer *render.Renderer
-	// charts are the folders of those whose templates hold Applications.
+	// charts are the folders of those that make Applications.
 	charts []string
 }
 
@@ -63,7 +63,7 @@ func CheckFolder(ctx context.Context, dir, namespace string) (*Report, error) {
 		return nil, err
 	}
 	if len(c.inv.subjects) == 0 {
-		return nil, fmt.Errorf("%s holds no Application or ApplicationSet. %s", dir, strings.Join(c.inv.notes, " "))
+		return nil, fmt.Errorf("%s holds no Application or ApplicationSet that can be read. %s", dir, strings.Join(append(c.inv.notes, "To check a cluster, name no folder"), " "))
 	}
 	c.settleProjects()
 	if len(c.inv.config) == 0 {
@@ -124,6 +124,9 @@ func (c *folderCheck) read(name string, text []byte) {
 			c.charts = append(c.charts, chart)
 		}
 		return
+	}
+	if path.Base(name) == "Chart.yaml" && slices.Contains(importsOf(c.files, path.Dir(name)).Dependencies, chartName{"argocd-apps"}) {
+		c.charts = append(c.charts, path.Dir(name))
 	}
 	if bytes.Contains(ascii, []byte("configs:")) {
 		maps.Copy(c.inv.config, configInValues(text))

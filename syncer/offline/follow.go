@@ -44,7 +44,7 @@ func (c *folderCheck) followApp(ctx context.Context, s *subject) {
 			elsewhere = elsewhere || !slices.Contains([]string{"", "HEAD", "main", "master"}, src.TargetRevision)
 		}
 	}
-	if slices.ContainsFunc(feature.Unsupported(c.inv.snapshot(""), s.app), func(f Finding) bool { return f.Support == feature.Blocks }) {
+	if slices.ContainsFunc(feature.Unsupported(c.inv.snapshot(""), s.app), Finding.Blocks) {
 		s.Unrendered = "it is blocked"
 		return
 	}

@@ -40,7 +40,7 @@ func Unsupported(s *settings.Snapshot, app *api.Application) []Finding {
 func Warnings(s *settings.Snapshot, app *api.Application) []api.Condition {
 	var conditions []api.Condition
 	for _, finding := range Unsupported(s, app) {
-		if finding.Support != Blocks {
+		if !finding.Blocks() {
 			conditions = append(conditions, api.Condition{Type: api.ManifestWarning, Message: finding.String()})
 		}
 	}

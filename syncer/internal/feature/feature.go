@@ -36,6 +36,9 @@ type Finding struct {
 
 func (f Finding) String() string { return f.Where + ": " + f.Message }
 
+// Blocks reports whether the finding keeps its app or set from being synced.
+func (f Finding) Blocks() bool { return f.Support == Blocks }
+
 // use says that a feature is used in a place.
 func (f Feature) use(where string, args ...any) Finding {
 	return Finding{Support: f.Support, Where: fmt.Sprintf(where, args...), Message: f.Note}

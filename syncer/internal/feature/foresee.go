@@ -46,7 +46,7 @@ func Refused(where string, err error) Finding {
 func UnknownField(path string) Finding { return unknownField.use("%s", path) }
 
 // InstallsArgoCD is the finding on the app that does.
-func InstallsArgoCD() Finding { return ownInstall.use("switching") }
+func InstallsArgoCD() Finding { return ownInstall.use("the installation of Argo CD") }
 
 func ofProject(s *settings.Snapshot, app *api.Application, controlNamespace string) []Finding {
 	name := app.Spec.ProjectName()

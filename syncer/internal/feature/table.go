@@ -3,7 +3,7 @@ package feature
 // The features that can be found in use. Each note must make sense after the name of a field or key.
 var (
 	plugin = Feature{"Config management plugins", Blocks,
-		"Config management plugins are not supported. Use Helm, Kustomize or Jsonnet, or commit what the plugin prints."}
+		"Config management plugins are not supported. Use Helm, Jsonnet or Kustomize (`--enable-helm` works in `kustomize.buildOptions`), or commit what the plugin prints."}
 	foundPlugin = Feature{"A plugin that claims an app by discovery", Blocks,
 		"This app relies on a plugin that Argo CD picks by discovery, and plugins are not supported. " +
 			"If its files need none, name the tool in the source: `helm: {}`, `kustomize: {}` or `directory: {}`."}

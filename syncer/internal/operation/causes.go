@@ -89,6 +89,8 @@ func refusal(ref model.Ref, err error) *ending {
 	switch sort := cluster.SortOf(err); {
 	case sort == "":
 		end.message = sentence(fmt.Sprintf("%s: %v", ref, err))
+	case sort == cluster.WebhookDown:
+		end.message = sentence(fmt.Sprintf("%s could not be written: %s", ref, end.cause.Summary))
 	case sort == cluster.Invalid, sort == cluster.Immutable:
 		end.retry = false
 		fallthrough
