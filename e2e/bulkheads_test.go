@@ -162,6 +162,7 @@ func TestAPIServerRestartNeedsNoRestart(t *testing.T) {
 	private := sandboxtest.Private(t, sandbox.Options{Bare: true})
 	h := harness.Start(t, harness.Options{Cluster: private})
 	healthy := newBystander(t, h)
+	awaitNoFault(h) // This signs in, for which the test needs the API server.
 	mark := healthy.Mark()
 	scope.Check(t, private.StopAPIServer())
 	h.Eventually("the System page to show the fault", func() bool { return h.System().Clusters[0].Error != "" })

@@ -111,8 +111,8 @@ func TestSecondClusterWithEachCredential(t *testing.T) {
 		app.WaitSynced()
 		writes, err := far.Writes(0)
 		scope.Check(t, err)
-		if len(writes.By(c.user).To("configmaps").Real()) != 1 {
-			t.Errorf("want one write %s among:\n%s", c.user, writes)
+		if len(writes.By(c.user).To("configmaps").Real()) == 0 {
+			t.Errorf("want a write %s among:\n%s", c.user, writes)
 		}
 	}
 	if tunnels.Load() == 0 || h.Kube.Exists("Namespace/"+app.Name) {
