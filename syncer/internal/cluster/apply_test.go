@@ -29,6 +29,16 @@ func TestApplyIsOneRequest(t *testing.T) {
 	r.expect("the number of requests", len(r.proxy.Seen(faultproxy.Path("/configmaps/a"))), 3)
 }
 
+func TestCallThatWasTurnedAwayIsSentAgain(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	for _, code := range []int{http.StatusUnauthorized, http.StatusTooManyRequests} {
+		fault := r.proxy.FailNext(faultproxy.Verb("patch"), code, 2)
+		r.sync(configMap("a", fmt.Sprint(code)))
+		r.expect("the calls turned away", fault.Hits(), 2)
+	}
+}
+
 func TestNothingIsWrittenPastTheGate(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})

@@ -24,8 +24,8 @@ import (
 const (
 	jsonType      = "application/json"
 	maxErrorBytes = 1 << 20
-	// maxThrottled is how often a call is sent again when the API server asks it to wait.
-	maxThrottled = 3
+	// maxResends is how often a call is sent again when the API server has turned it away unread.
+	maxResends = 3
 )
 
 // call is one request. Without a resource, it is for path.
@@ -153,13 +153,15 @@ func (c *Cluster) open(ctx context.Context, r call) (io.ReadCloser, error) {
 
 // do sends a call within its lanes and its deadline, and has read take the reply.
 func (c *Cluster) do(ctx context.Context, r call, read func(io.Reader) error) error {
-	for throttled := 0; ; throttled++ {
+	for resends := 0; ; resends++ {
 		err := c.attempt(ctx, r, read)
-		seconds, asked := apierrors.SuggestsClientDelay(err)
-		if !asked || !apierrors.IsTooManyRequests(err) || throttled == maxThrottled {
+		// A 401 makes the transport fetch a new token, if it has a way to.
+		turnedAway := apierrors.IsTooManyRequests(err) || (apierrors.IsUnauthorized(err) && c.usable() == nil)
+		if !turnedAway || resends == maxResends {
 			return err
 		}
-		pause(ctx, jitter(min(time.Duration(seconds)*time.Second, c.timing.maxPause)), nil)
+		seconds, _ := apierrors.SuggestsClientDelay(err)
+		pause(ctx, max(c.timing.backoff(resends), min(time.Duration(seconds)*time.Second, c.timing.maxPause)), nil)
 	}
 }
 

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,7 +50,7 @@ func (c *Cluster) Follow(ctx context.Context, spec FollowSpec) error {
 	f := &follower{spec: spec}
 	f.stream = &stream{
 		cluster: c, kind: spec.Kind, namespace: spec.Namespace, selector: spec.LabelSelector,
-		timeout: max(cmp.Or(spec.Relist*4/5, c.timing.watch), time.Second), sink: f,
+		timeout: spec.Relist * 4 / 5, sink: f,
 	}
 	c.mu.Lock()
 	c.follows[f] = struct{}{}

@@ -60,7 +60,7 @@ func newKindWatch(c *Cluster, s scope) *kindWatch {
 	}
 	w.stream = &stream{
 		cluster: c, kind: s.kind.WithVersion(""), namespace: s.namespace,
-		timeout: c.timing.watch, sink: w, relistNow: make(chan struct{}, 1),
+		sink: w, relistNow: make(chan struct{}, 1),
 	}
 	return w
 }

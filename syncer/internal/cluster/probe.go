@@ -48,7 +48,7 @@ type document struct {
 
 func (c *Cluster) keepProbing(ctx context.Context) {
 	p := prober{cluster: c}
-	for failures := 0; ; {
+	for lastGood := time.Now(); ; {
 		select {
 		case <-c.probeNow:
 		default:
@@ -59,10 +59,11 @@ func (c *Cluster) keepProbing(ctx context.Context) {
 			return
 		}
 		wait, wake := jitter(c.timing.probeEvery), c.probeNow
-		if failures++; err == nil {
-			failures = 0
+		if err == nil {
+			lastGood = time.Now()
 		} else {
-			wait, wake = c.timing.backoff(failures), nil
+			// Everything waits for this, so the pause grows only with the length of the outage.
+			wait, wake = jitter(min(200*time.Millisecond+time.Since(lastGood)/20, c.timing.maxPause)), nil
 		}
 		c.recordProbe(err, changed, wait)
 		c.probesEnded.Store(number)

@@ -23,9 +23,14 @@ const (
 // echoes matches the places where the API server quotes a value that it could not read.
 var echoes = regexp.MustCompile(`(?m)(, got |cannot unmarshal number |unrecognized type: ).*$`)
 
+// IsSecret also holds for a Secret whose apiVersion or kind is misspelt, as its values are no less secret.
+func IsSecret(ref model.Ref) bool {
+	return strings.EqualFold(ref.Kind, "Secret") && !strings.Contains(ref.Group, ".")
+}
+
 // hider returns a function that takes what a Secret holds out of a text. body is the Secret or a patch of it.
 func hider(ref model.Ref, body []byte, annotations []string) func(string) string {
-	if !ref.Is("", "Secret") {
+	if !IsSecret(ref) {
 		return func(text string) string { return text }
 	}
 	return func(text string) string {

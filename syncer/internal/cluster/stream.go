@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -21,7 +23,13 @@ import (
 	"headway/syncer/model"
 )
 
-var errRelist = errors.New("list again")
+// maxRenewals is how many watches of a cluster time out and are opened again in a second.
+const maxRenewals = 5
+
+var (
+	errRelist = errors.New("list again")
+	errSilent = errors.New("the watch went silent")
+)
 
 // sink is where a stream delivers. All calls come from one goroutine.
 type sink interface {
@@ -44,10 +52,11 @@ type stream struct {
 	// kind has no version when the preferred one will do.
 	kind                schema.GroupVersionKind
 	namespace, selector string
-	timeout             time.Duration
-	sink                sink
-	relistNow           chan struct{}
-	events              atomic.Uint64
+	// timeout, if set, is the least timeoutSeconds of each watch.
+	timeout   time.Duration
+	sink      sink
+	relistNow chan struct{}
+	events    atomic.Uint64
 
 	mu       sync.Mutex
 	contact  model.Contact
@@ -71,12 +80,20 @@ func (s *stream) run(ctx context.Context) {
 		began := time.Now()
 		var err error
 		version, err = s.follow(ctx, call{resource: found, namespace: s.namespace, query: selecting(s.selector)}, version)
-		if err == nil && time.Since(began) < s.timeout/2 {
+		if err == nil && time.Since(began) < s.period()/2 {
 			pause(ctx, s.cluster.timing.backoff(2), moved) // Something between here and the API server ends watches early.
 		} else if err != nil && ctx.Err() == nil && !errors.Is(err, errRelist) {
 			pause(ctx, s.failed(err), moved)
 		}
 	}
+}
+
+// period grows with the number of watches, so that hundreds of namespaces do not keep the API server busy with renewals.
+func (s *stream) period() time.Duration {
+	c := s.cluster
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return cmp.Or(s.timeout, max(c.timing.watch, time.Duration(len(c.watches))*time.Second/maxRenewals))
 }
 
 // locate returns what to watch, if there is a point in trying now.
@@ -101,8 +118,13 @@ func (s *stream) locate() (resource, bool) {
 }
 
 // follow lists if it has no version, and then watches once. It returns no version when a list is due.
-func (s *stream) follow(ctx context.Context, r call, version string) (string, error) {
-	var err error
+func (s *stream) follow(ctx context.Context, r call, version string) (_ string, err error) {
+	defer func() {
+		if value := recover(); value != nil { // One odd object must not end the process.
+			s.cluster.log.Error("watch panicked", "kind", s.kind.Kind, "panic", value, "stack", string(debug.Stack()))
+			err = listError{fmt.Errorf("panic: %v", value)}
+		}
+	}()
 	if version == "" {
 		select {
 		case <-s.relistNow:
@@ -115,7 +137,7 @@ func (s *stream) follow(ctx context.Context, r call, version string) (string, er
 	}
 	if !r.resource.watchable {
 		s.working()
-		pause(ctx, jitter(s.timeout), s.relistNow)
+		pause(ctx, jitter(s.period()), s.relistNow)
 		return "", errRelist
 	}
 	if version, err = s.watch(ctx, r, version); err != nil {
@@ -130,7 +152,7 @@ type listError struct{ error }
 func (e listError) Unwrap() error { return e.error }
 
 func (s *stream) watch(ctx context.Context, r call, version string) (string, error) {
-	seconds := int(jitter(s.timeout).Seconds())
+	seconds := max(int(jitter(s.period()).Seconds()), 1)
 	limit := time.Duration(seconds)*time.Second + s.cluster.timing.overdue
 	ctx, stop := context.WithCancelCause(ctx)
 	var guard sync.WaitGroup
@@ -171,8 +193,6 @@ func (s *stream) guard(ctx context.Context, stop context.CancelCauseFunc, limit 
 		}
 	}
 }
-
-var errSilent = errors.New("the watch went silent")
 
 func (s *stream) read(body io.Reader, version string) (string, error) {
 	dec := json.NewDecoder(body)

@@ -37,6 +37,8 @@ type verdict struct {
 	// retry is set when the verdict may change with no change to the object, and tries counts how often it has not.
 	retry time.Time
 	tries int
+	// at is when the API server was asked. It is zero after a restart.
+	at time.Time
 }
 
 // kept is a verdict in the cache. Nearly all are a plain Synced, and need no more than their time.

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/fields"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
@@ -84,7 +85,7 @@ func Between(before, after []*manifest.Manifest, s *settings.Snapshot) []model.D
 
 // sides masks both sides of a diff in place, and prints them. One that is nil is empty.
 func sides(ref model.Ref, before, after map[string]any, s *settings.Snapshot) (string, string) {
-	if isSecret(ref) {
+	if cluster.IsSecret(ref) {
 		mask(before, after, s)
 	}
 	return printed(before), printed(after)

@@ -1,9 +1,11 @@
 package compare
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +20,9 @@ const (
 	parallel = 16
 	// maxDrift is how many differing fields a verdict remembers.
 	maxDrift = 5
+
+	// checkHolds is how long the dry run of a change may stand in for preflight. Policies and quotas change unseen.
+	checkHolds = 30 * time.Second
 
 	firstRecheck = 2 * time.Second
 	lastRecheck  = 2 * time.Minute
@@ -40,6 +45,11 @@ func (c *comparison) judgeAll(ctx context.Context) error {
 			continue
 		}
 		group.Go(func() (err error) {
+			defer func() {
+				if value := recover(); value != nil { // The caller's own guard does not reach this goroutine.
+					err = fmt.Errorf("comparing %s panicked: %v\n%s", item.Ref, value, debug.Stack())
+				}
+			}()
 			verdicts[i], err = c.judge(ctx, item, ignored, known.tries)
 			return err
 		})
@@ -86,7 +96,7 @@ func (c *comparison) judge(ctx context.Context, item *Item, ignored ignoring, tr
 		item.Live = nil
 		return verdict{Status: api.OutOfSync}, nil
 	default:
-		v = verdict{Status: e.status(), Checked: e.checked, rejected: e.rejected, noDryRun: e.noDryRun}
+		v = verdict{Status: e.status(), Checked: e.checked, rejected: e.rejected, noDryRun: e.noDryRun, at: time.Now()}
 		e.changes = e.changes[:min(len(e.changes), maxDrift)]
 		if len(e.changes) > 0 {
 			v.Drift = e.blame()
@@ -120,7 +130,8 @@ func (in Input) key(item Item, live *cluster.Entry, ignored ignoring) digest {
 // record puts a verdict, and what else is wrong with an item, in the result.
 func (c *comparison) record(item *Item, v verdict) {
 	if v.Status != "" {
-		item.Status, item.Checked, item.drift = v.Status, v.Checked, v.Drift
+		item.Status, item.drift = v.Status, v.Drift
+		item.Checked = v.Checked && (v.Status == api.Synced || time.Since(v.at) < checkHolds)
 	}
 	if !v.retry.IsZero() && (c.result.Recheck.IsZero() || v.retry.Before(c.result.Recheck)) {
 		c.result.Recheck = v.retry
@@ -133,8 +144,8 @@ func (c *comparison) record(item *Item, v verdict) {
 		c.unreadable(v.failed)
 	case v.rejected != nil && v.Status == api.OutOfSync:
 		item.Rejected = v.rejected
-	case v.noDryRun != nil && !c.ReadOnly:
-		c.report.add(api.ComparisonWarning, localNote(item.Ref, v.noDryRun))
+	case v.rejected != nil, v.noDryRun != nil && !c.ReadOnly:
+		c.report.add(api.ComparisonWarning, localNote(item.Ref, cmp.Or(v.rejected, v.noDryRun)))
 	}
 	if live := item.Live; live != nil && live.App != "" && live.App != c.ID {
 		item.SharedWith = live.App

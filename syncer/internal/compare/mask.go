@@ -10,7 +10,6 @@ import (
 	"headway/syncer/internal/fields"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
-	"headway/syncer/model"
 )
 
 // What stands for a Secret's value. The second is for one that differs from the other side of a diff.
@@ -19,8 +18,6 @@ const (
 	maskedChanged = "++++++++++++"
 )
 
-func isSecret(ref model.Ref) bool { return ref.Is("", "Secret") }
-
 // Mask returns obj as it may be shown: with no managedFields, and none of a Secret's values.
 func Mask(obj *unstructured.Unstructured, s *settings.Snapshot) json.RawMessage {
 	if obj == nil {
@@ -28,7 +25,7 @@ func Mask(obj *unstructured.Unstructured, s *settings.Snapshot) json.RawMessage 
 	}
 	content := obj.DeepCopy().Object
 	delete(fields.Map(content, "metadata"), "managedFields")
-	if isSecret(manifest.RefOf(obj)) {
+	if cluster.IsSecret(manifest.RefOf(obj)) {
 		mask(content, nil, s)
 	}
 	return encode(content)

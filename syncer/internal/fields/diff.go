@@ -25,7 +25,8 @@ func diff(before, after any, path Path, found []Path) []Path {
 			return diffLists(before, after, path, found)
 		}
 	}
-	if reflect.DeepEqual(before, after) {
+	// An operator may write a custom resource back with its quantities in another spelling.
+	if reflect.DeepEqual(before, after) || (len(path) > 2 && path[len(path)-3] == "resources" && sameNumber(before, after, path)) {
 		return found
 	}
 	return append(found, path)
@@ -158,13 +159,18 @@ func overlayList(live, desired []any, path Path, spare func(Path) bool) []any {
 // omitted reports whether the API server may leave value out of its replies.
 func omitted(value any) bool { return Empty(value) || reflect.ValueOf(value).IsZero() }
 
-var quantityFields = []any{"requests", "limits", "hard", "capacity", "overhead", "sizeLimit", "averageValue"}
+func holdsQuantity(path Path) bool {
+	last := len(path) - 1
+	return path[last] == "sizeLimit" || path[last] == "averageValue" || slices.ContainsFunc(path[:last], func(step any) bool {
+		return step == "requests" || step == "limits" || step == "hard" || step == "capacity" || step == "overhead"
+	})
+}
 
 // sameNumber tells 1000m from 1 only outside the fields that hold quantities.
 func sameNumber(a, b any, path Path) bool {
 	_, aIsText := a.(string)
 	_, bIsText := b.(string)
-	if (aIsText || bIsText) && !slices.ContainsFunc(path, func(step any) bool { return slices.Contains(quantityFields, step) }) {
+	if (aIsText || bIsText) && !holdsQuantity(path) {
 		return false
 	}
 	x, errA := resource.ParseQuantity(fmt.Sprint(a))

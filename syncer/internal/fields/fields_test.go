@@ -23,6 +23,7 @@ func TestDiff(t *testing.T) {
 	for _, c := range []struct{ before, after, want string }{
 		{"{a: 1, b: {c: 2}}", "{a: 1, b: {c: 3}, d: 4}", "[b.c d]"},
 		{"{a: {}}", "{}", "[a]"},
+		{"{resources: {limits: {cpu: 1000m, memory: 1Gi}}, limits: 1000m}", "{resources: {limits: {cpu: 1, memory: 1G}}, limits: 1}", "[limits resources.limits.memory]"},
 		{"{a: [p, q]}", "{a: [p, r, s]}", "[a[1] a[2]]"},
 		{"{a: [{name: p}, {name: q, v: 1}]}", "{a: [{name: q, v: 2}]}", "[a[0] a[1].v]"},
 		{"{a: [{name: p}, {name: q}]}", "{a: [{name: q}, {name: p}]}", "[a]"},
