@@ -146,6 +146,11 @@ func (a *app) startComparing(ctx context.Context, obj *api.Application, due dueW
 	if due&(dueRefresh|dueHard) != 0 {
 		next.refreshedAt = c.began
 	}
+	// The verdict on the namespace's metadata rests on the last sync, whose end may not have been written yet.
+	if state := a.operating.state; state != nil {
+		obj = new(*obj)
+		obj.Status.OperationState = state
+	}
 	work := func(ctx context.Context) error { return a.assess(ctx, obj, due, next) }
 	a.spawn(jobCtx, "comparing", compareLimit, work, func(_ context.Context, err error) {
 		outdated := jobCtx.Err() != nil
