@@ -135,6 +135,9 @@ func TestEvidenceOutlivesThePod(t *testing.T) {
 	app.WaitMessage("keeps crashing")
 	h.Admin().JSON(http.MethodDelete, "/api/v1/applications/"+app.Name+"/operation", nil, nil)
 	op := wait()
+	if status := fmt.Sprint(h.Kube.Get("Application/" + app.Name).Object); strings.Contains(status, "its last words") {
+		t.Errorf("the Application's status holds log lines: %s", status)
+	}
 	app.Delete("Deployment/web")
 	h.Eventually("the pod to go", func() bool { return len(app.List("Pod")) == 0 })
 	if kept := h.Admin().Get("/api/v1/operations/" + op.ID()); !harness.HoldsAll(kept, "its last words", "exit code 1") {

@@ -20,7 +20,7 @@ func (p podSearch) container(ctx context.Context, status corev1.ContainerStatus)
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
 		return p.imagePull(status, waiting)
 	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
-		c := missingReference(waiting.Message)
+		c := cmp.Or(p.madeSince(ctx, p.ref.Namespace, waiting.Message), missingReference(waiting.Message))
 		if c == nil {
 			c = advise(blocker(codeCannotStart, "container %s cannot start: %s", status.Name, waiting.Message), "Mend the container's spec in git.")
 		}
@@ -183,6 +183,20 @@ func missingReference(message string) *model.Cause {
 		return advise(blocker(codeMissingObject, "a mounted %s has no key %s", kindNames[m[1]], m[2]), advice)
 	}
 	return nil
+}
+
+// madeSince reports that what a message calls missing exists by now. Kubernetes tries again only after a pause,
+// in which the old message would send a person looking for a fault that they have just mended.
+func (s *search) madeSince(ctx context.Context, namespace, message string) *model.Cause {
+	m := missingObject.FindStringSubmatch(message)
+	if m == nil {
+		return nil
+	}
+	ref := model.Ref{Kind: kindNames[m[1]], Namespace: namespace, Name: m[2]}
+	if s.find(ctx, ref) == nil {
+		return nil
+	}
+	return cause(codeRunning, "%s exists now, and Kubernetes has yet to try again", ref.Short())
 }
 
 func missing(kind, name string) *model.Cause {

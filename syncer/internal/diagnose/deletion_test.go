@@ -84,12 +84,30 @@ func TestTheInstanceThatHoldsADefinitionIsNamed(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	group := sandboxtest.UniqueName(t) + ".example.com"
-	s.Apply(object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "name: widgets."+group, "spec: {group: "+group+
-		", scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}"))
+	s.Apply(widgetDefinition(group))
 	s.Apply(object(group+"/v1", "Widget", "name: one, finalizers: [example.com/a, example.com/b]", ""))
 	t.Cleanup(func() { s.Patch("Widget."+group+"/one", `{"metadata": {"finalizers": null}}`) })
 	definition := "CustomResourceDefinition/widgets." + group
 	s.Delete(definition)
 	s.awaitDeletion(definition, expected{code: "Finalizer", says: "> Widget one > is held by the finalizer example.com/a…and by example.com/b"})
 	s.expectHolders(definition, "Widget one[example.com/a example.com/b]")
+}
+
+func TestThePolicyThatKeepsANamespaceFromEmptyingIsNamed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	const admission = "admissionregistration.k8s.io/v1"
+	s.Apply(object("v1", "Secret", "name: kept", "") +
+		object(admission, "ValidatingAdmissionPolicy", "name: "+s.Namespace, `spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: `+s.Namespace+`}}
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [secrets]}]
+  validations: [{expression: "false", message: keys are kept}]`) +
+		object(admission, "ValidatingAdmissionPolicyBinding", "name: "+s.Namespace, "spec: {policyName: "+s.Namespace+", validationActions: [Deny]}"))
+	t.Cleanup(func() { s.Delete("ValidatingAdmissionPolicyBinding/" + s.Namespace) })
+	sandboxtest.Eventually(t, "the policy to take effect", func() bool {
+		return s.Resource("Secret").Delete(t.Context(), "kept", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}) != nil
+	})
+	s.Delete("Namespace/" + s.Namespace)
+	s.awaitDeletion("Namespace/"+s.Namespace, expected{code: "Denied", says: "ValidatingAdmissionPolicy … denies it: keys are kept", blocker: true})
 }

@@ -1,10 +1,12 @@
 package diagnose_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"headway/sandbox/kubelet"
+	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/model"
 )
@@ -121,4 +123,34 @@ func TestAHookThatSucceededLeavesItsLog(t *testing.T) {
 	if got := diagnose.HookLog(t.Context(), s.view, s.ref("Job/web")); len(got) != 1 || !got[0].Log || !strings.Contains(got[0].Text, "last words") {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func TestTheChainLeadsThroughACustomResourceAndSurvivesARingOfOwners(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	group := sandboxtest.UniqueName(t) + ".example.com"
+	s.Apply(widgetDefinition(group))
+	ownedBy := func(name string) string {
+		return fmt.Sprintf(`{"metadata": {"ownerReferences": [{"apiVersion": "%s/v1", "kind": "Widget", "name": %q, "uid": %q}]}}`, group, name, s.UID("Widget."+group+"/"+name))
+	}
+	const notReady = `status: {conditions: [{type: Ready, status: "False", message: waiting for pods}]}`
+	s.Apply(object(group+"/v1", "Widget", "name: one", notReady) + object(group+"/v1", "Widget", "name: two", notReady))
+	one, two := "Widget."+group+"/one", "Widget."+group+"/two"
+	s.awaitHealth(one, expected{code: "Unhealthy", says: "Widget one > waiting for pods"})
+
+	s.Apply(workload("Deployment", "image: shop:missing", ""))
+	s.Patch(one, ownedBy("two"))
+	s.Patch(two, ownedBy("one"))
+	s.Patch("Deployment/web", ownedBy("two"))
+	if err := s.view.Watch(t.Context(), []model.Ref{s.ref(one), s.ref("Deployment/web")}); err != nil {
+		t.Fatal(err)
+	}
+	s.awaitHealth(one, expected{code: "ImagePull", says: "Widget one > Widget two > Deployment web > Pod web-… not found", blocker: true})
+}
+
+func TestAJobThatPassesItsDeadline(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.Apply(strings.Replace(workload("Job", "image: db:hang", ""), "spec:\n", "spec:\n  activeDeadlineSeconds: 1\n", 1))
+	s.awaitHealth("Job/web", expected{code: "Exited", says: "Job web > ran longer than its activeDeadlineSeconds"})
 }

@@ -35,7 +35,7 @@ func (s *search) pod(ctx context.Context, obj *unstructured.Unstructured) *model
 			return c
 		}
 	}
-	if c := cmp.Or(p.setup(), s.nodeDown(ctx, p.pod)); c != nil {
+	if c := cmp.Or(p.setup(ctx), s.nodeDown(ctx, p.pod)); c != nil {
 		return c
 	}
 	return p.underway(ctx)
@@ -104,15 +104,18 @@ func claimNames(pod *corev1.Pod) []string {
 }
 
 // setup reports what keeps the kubelet from starting any container. Only events tell.
-func (p podSearch) setup() *model.Cause {
+func (p podSearch) setup(ctx context.Context) *model.Cause {
 	if slices.ContainsFunc(statuses(p.pod), func(c corev1.ContainerStatus) bool { return c.State.Waiting == nil }) {
 		return nil
 	}
 	if failures := p.history.of("FailedMount", "FailedAttachVolume", "FailedMapVolume"); len(failures) > 0 {
 		for _, failure := range failures {
-			if c := missingReference(failure.Message); c != nil {
+			if c := missingReference(failure.Message); c != nil && p.madeSince(ctx, p.ref.Namespace, failure.Message) == nil {
 				return prove(c, events{failure}.evidence()...)
 			}
+		}
+		if c := p.madeSince(ctx, p.ref.Namespace, failures.message()); c != nil {
+			return c
 		}
 		c := prove(cause(codeMount, "cannot mount a volume: %s", failures.message()), failures.evidence()...)
 		return advise(c, "Check the volume's driver, and that no pod on another node still uses the volume.")

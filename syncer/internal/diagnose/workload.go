@@ -112,6 +112,9 @@ func (s *search) cannotCreate(ctx context.Context, owner *unstructured.Unstructu
 	if message == "" {
 		return nil
 	}
+	if c := s.madeSince(ctx, owner.GetNamespace(), message); c != nil {
+		return c
+	}
 	c := refusal(message)
 	if c == nil {
 		c = advise(blocker(codeRejected, "%s", message), "Mend the pod template in git.")

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"headway/sandbox"
 	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/diagnose"
@@ -26,9 +27,10 @@ type scene struct {
 	view *cluster.View
 }
 
-func newScene(t *testing.T) *scene {
+func newScene(t *testing.T) *scene { return sceneIn(t, sandboxtest.Shared(t)) }
+
+func sceneIn(t *testing.T, sandbox *sandbox.Cluster) *scene {
 	t.Helper()
-	sandbox := sandboxtest.Shared(t)
 	defaults := settings.Parse(settings.Input{})
 	c, err := cluster.New(cluster.Config{
 		Name: "test", Server: sandbox.Config.Host, REST: sandbox.Config, Log: slog.New(slog.DiscardHandler),
@@ -124,3 +126,11 @@ func claim(spec string) string {
 }
 
 const mountsClaim = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"
+
+func widgetDefinition(group string) string {
+	return object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "name: widgets."+group, `spec:
+  group: `+group+`
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`)
+}
