@@ -36,6 +36,10 @@ func byPhase(known phases) rule {
 }
 
 func rollout(obj fields) model.Health {
+	// A Rollout that takes its pods from a Deployment changes with that, while its own generation stays.
+	if wanted := obj.annotation("rollout.argoproj.io/workload-generation"); obj.at("spec", "workloadRef") != nil && wanted != obj.text("status", "workloadObservedGeneration") {
+		return progressing(silentController+"seen generation %s of its workload yet", wanted)
+	}
 	health := byPhase(rolloutPhases)(obj)
 	if health.Status == api.Healthy {
 		return healthy("%d of %d replicas available", obj.number("status", "availableReplicas"), wantedReplicas(obj))

@@ -15,6 +15,17 @@ func holdsWaves(kind schema.GroupKind) bool {
 		strings.HasSuffix(kind.Group, ".cnrm.cloud.google.com") || strings.HasSuffix(kind.Group, ".services.k8s.aws")
 }
 
+// neverReports tells the objects among those kinds that get no status, so that a wave must not wait for one.
+func neverReports(kind schema.GroupKind, obj fields) bool {
+	switch kind.String() {
+	case "HelmRepository.source.toolkit.fluxcd.io":
+		return obj.text("spec", "type") == "oci"
+	case "ExecHook.astra.netapp.io", "Schedule.astra.netapp.io":
+		return true
+	}
+	return false
+}
+
 func isCrossplane(kind schema.GroupKind) bool {
 	return strings.HasSuffix(kind.Group, ".crossplane.io") || strings.HasSuffix(kind.Group, ".upbound.io")
 }

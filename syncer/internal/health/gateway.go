@@ -8,15 +8,20 @@ import (
 	"headway/syncer/model"
 )
 
-// gatewayWaits are the reasons that the Gateway API gives for what is not so yet, rather than refused.
-var gatewayWaits = []string{"Pending", "NotReconciled", "Waiting", "AddressNotAssigned", "NoResources"}
+// refuses tells a refusal from what is not so yet. Programmed is also False for as long as a load balancer takes.
+func refuses(c condition) bool {
+	if c.name == "Programmed" {
+		return c.isFalse() && (c.reason == "Invalid" || c.reason == "AddressNotUsable")
+	}
+	return c.isFalse() && !slices.Contains([]string{"Pending", "NotReconciled", "Waiting"}, c.reason)
+}
 
 // unmet returns the worst of the named conditions that is there and not true, or the zero value.
 func unmet(holder fields, names ...string) model.Health {
 	var worst model.Health
 	for _, name := range names {
 		switch c := holder.ownCondition(name); {
-		case c.isFalse() && !slices.Contains(gatewayWaits, c.reason):
+		case refuses(c):
 			return c.as(api.Degraded)
 		case c.present() && !c.isTrue():
 			worst = cmp.Or(worst, c.as(api.Progressing))

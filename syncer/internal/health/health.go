@@ -77,7 +77,7 @@ func custom(kind schema.GroupKind, obj fields, expectStatus bool) model.Health {
 	if rule := operatorRule(kind); rule != nil {
 		return rule(obj)
 	}
-	if expectStatus && len(obj.at("status")) == 0 {
+	if expectStatus && len(obj.at("status")) == 0 && !neverReports(kind, obj) {
 		return noStatus
 	}
 	return standard(obj)

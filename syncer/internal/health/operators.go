@@ -110,7 +110,7 @@ func scaledObject(obj fields) model.Health {
 
 func crossplane(obj fields) model.Health {
 	synced, async, installed := obj.condition("Synced"), obj.condition("LastAsyncOperation"), obj.condition("Installed")
-	switch ready := firstCondition(obj, "Ready", "Healthy", "Established"); {
+	switch ready := firstCondition(obj, "Ready", "Healthy", "RevisionHealthy", "Established"); {
 	case synced.reason == "ReconcilePaused":
 		return synced.as(api.Suspended)
 	case synced.isFalse():
@@ -143,6 +143,8 @@ func postgresCluster(obj fields) model.Health {
 	switch {
 	case obj.annotation("cnpg.io/hibernation") == "on":
 		return suspended("hibernating")
+	case obj.annotation("cnpg.io/reconciliationLoop") == "disabled":
+		return suspended("reconciling is switched off")
 	case phase == "":
 		return noStatus
 	case slices.ContainsFunc(postgresFailures, func(words string) bool { return strings.Contains(strings.ToLower(phase), words) }):

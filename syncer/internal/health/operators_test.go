@@ -18,6 +18,8 @@ var customKinds = map[string][]verdict{
 		{"spec: {suspend: true}, " + status("Ready=True"), api.Suspended, ""},
 		{"metadata: {generation: 3}, status: {conditions: [{type: Ready, status: 'True', observedGeneration: 2}]}", api.Progressing, "generation 3"},
 	},
+	"DeploymentConfig.apps.openshift.io":      {{"spec: {replicas: 0}, " + status("Available=False"), api.Healthy, "0 replicas"}},
+	"HelmRepository.source.toolkit.fluxcd.io": {{"spec: {}", api.Progressing, "not reported"}, {"spec: {type: oci}", "", ""}},
 	"Certificate.cert-manager.io": {
 		{"spec: {}", api.Progressing, "not reported"},
 		{status("Ready=False/DoesNotExist", "Issuing=True/DoesNotExist"), api.Progressing, "Issuing"},
@@ -32,6 +34,7 @@ var customKinds = map[string][]verdict{
 	"SealedSecret.bitnami.com": {{status("Synced=False"), api.Degraded, ""}, {status("Synced=True"), api.Healthy, ""}},
 	"Rollout.argoproj.io": {
 		{"metadata: {generation: 4}, status: {observedGeneration: '3', phase: Healthy}", api.Progressing, "generation 4"},
+		{"metadata: {annotations: {rollout.argoproj.io/workload-generation: '2'}}, spec: {workloadRef: {}}, status: {phase: Healthy, workloadObservedGeneration: '1'}", api.Progressing, "its workload"},
 		{"status: {phase: Paused, message: CanaryPauseStep}", api.Suspended, "CanaryPauseStep"},
 		{"status: {phase: Degraded, message: RolloutAborted}", api.Degraded, "RolloutAborted"},
 		{"spec: {replicas: 2}, status: {phase: Healthy, availableReplicas: 2}", api.Healthy, "2 of 2"},
@@ -50,6 +53,7 @@ var customKinds = map[string][]verdict{
 	"GatewayClass.gateway.networking.k8s.io": {{status("Accepted=Unknown/Pending"), api.Progressing, ""}, {status("Accepted=False/Unsupported"), api.Degraded, ""}},
 	"Gateway.gateway.networking.k8s.io": {
 		{status("Accepted=True", "Programmed=False/AddressNotAssigned"), api.Progressing, "AddressNotAssigned"},
+		{status("Accepted=True", "Programmed=False/Provisioning"), api.Progressing, ""},
 		{status("Accepted=False/ListenersNotValid"), api.Degraded, ""},
 		{"status: {listeners: [{name: https, " + conditions("ResolvedRefs=False/InvalidCertificateRef") + "}], " + conditions("Programmed=True") + "}", api.Degraded, "listener https"},
 		{status("Accepted=True", "Programmed=True"), api.Healthy, ""},

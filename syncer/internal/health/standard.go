@@ -23,6 +23,8 @@ func standard(obj fields) model.Health {
 		return reconciling.as(api.Progressing)
 	case !ready.present():
 		return model.Health{}
+	case ready.name == "Available" && wantedReplicas(obj) == 0:
+		return healthy("scaled to 0 replicas")
 	}
 	return readiness(ready)
 }
