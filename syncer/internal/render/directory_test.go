@@ -53,6 +53,7 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 		"no name":               broken(strings.Replace(good, "name", "nmae", 1), "app/a.yaml:1:", "no metadata.name"),
 		"number for annotation": broken(strings.Replace(good, "\ndata", "\n  annotations: {wave: 1}\ndata", 1), "app/a.yaml:1:", "annotations.wave must be a string"),
 		"template":              broken(configMap("a", "{{ .Values.x }}"), "app/a.yaml:1:", "quote values"),
+		"no-break space":        broken(strings.Replace(good, "kind: ", "kind:\u00a0", 1), "app/a.yaml:2:", "no-break space"),
 		"merge conflict":        broken(good+"<<<<<<< HEAD\n  a: b\n=======\n", "app/a.yaml:"),
 		"JSON":                  {app: files{"a.json": "{\n\"kind\": \"ConfigMap\",\n}"}, err: []string{"app/a.json:3:", "invalid JSON"}},
 		"missing path":          {root: files{"other/a.yaml": good}, err: []string{`path "app" does not exist`}},
@@ -118,6 +119,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, save := range map[string]func(string) string{
 		"BOM":              func(text string) string { return "\ufeff" + text },
 		"CRLF":             func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
+		"CR":               func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 		"UTF-16LE":         utf16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16BE":         utf16(unicode.BigEndian, unicode.UseBOM),
 		"no final newline": func(text string) string { return strings.TrimSuffix(text, "\n") },

@@ -66,8 +66,12 @@ func TestHelmOptions(t *testing.T) {
 		"documents are cut and trimmed as Helm does": {
 			app: chart("x", files{"templates/more.yaml": "---\n{{- if true -}}\n" + configMap("a", "x") + "{{ end }}---\n  " + strings.TrimSpace(configMap("b", "|\n    text"))}), want: "web=x, a=x, b=text\n",
 		},
-		"too old a cluster":  {app: chart("x", files{"Chart.yaml": "name: web\nversion: 1.0.0\nkubeVersion: '>=2'\n"}), err: []string{"app/Chart.yaml", "needs Kubernetes >=2"}},
-		"required":           {app: chart(`{{ required "set a host" .Values.host }}`, nil), err: []string{"app/templates/cm.yaml:7", "set a host"}},
+		"too old a cluster": {app: chart("x", files{"Chart.yaml": "name: web\nversion: 1.0.0\nkubeVersion: '>=2'\n"}), err: []string{"app/Chart.yaml", "needs Kubernetes >=2"}},
+		"required":          {app: chart(`{{ required "set a host" .Values.host }}`, nil), err: []string{"app/templates/cm.yaml:7", "set a host"}},
+		"required by a Secret": {
+			app: chart("x", files{"values.yaml": "kind: templates", "templates/s.yaml": "kind: Secret\ndata:\n  a: {{ required \"db.password must be specified\" .Values.password }}"}),
+			err: []string{"app/templates/s.yaml:3", "db.password must be specified"},
+		},
 		"nil pointer":        {app: chart(`{{ .Values.a.b }}`, nil), err: []string{"app/templates/cm.yaml:7", "nil pointer"}},
 		"unknown function":   {app: chart(`{{ env "HOME" }}`, nil), err: []string{"app/templates/cm.yaml:7", `"env" not defined`}},
 		"output is not YAML": {app: chart("x\n y: z", nil), err: []string{"app/templates/cm.yaml: line 8 of its output"}},

@@ -32,6 +32,7 @@ const (
 	endOfFetch = plumbing.ObjectType(0x7f)
 
 	mostHaves           = 8
+	leastCachedEntries  = 20_000
 	mostCachedEntries   = 100_000
 	largestTreeObject   = 64 << 20
 	keepUnusedStore     = 24 * time.Hour
@@ -235,7 +236,7 @@ func (s *store) folder(id string) (*Listing, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Each commit to a large repository brings a new copy of its widest folders, so the bound follows its size.
-	if s.youngSize += len(listing.Entries) + 1; s.youngSize > min(mostCachedEntries, 2*len(s.index)+1000) {
+	if s.youngSize += len(listing.Entries) + 1; s.youngSize > max(leastCachedEntries, min(2*len(s.index), mostCachedEntries)) {
 		s.young, s.old, s.youngSize = map[string]*Listing{}, s.young, len(listing.Entries)
 	}
 	s.young[id] = listing

@@ -21,7 +21,9 @@ var (
 	secretField = regexp.MustCompile(`\b(?:data|stringData|literals|value)["']?\s*:(.*)`)
 	secretKey   = regexp.MustCompile(`(?i)pass|secret|token|key|credential|auth|cert|dsn|connection`)
 	keyedValue  = regexp.MustCompile(`^[-\s]*(?:["']?[\w./-]+["']?\s*[:=])?\s*(.*)$`)
-	wordBreaks  = regexp.MustCompile(`[\s"'{}\[\],:=]+`)
+	// templateAction is code that says where a value comes from, and that a chart's errors must be free to quote.
+	templateAction = regexp.MustCompile(`\{\{.*\}\}`)
+	wordBreaks     = regexp.MustCompile(`[\s"'{}\[\],:=]+`)
 )
 
 // secrets is text that must not get into an error. Libraries quote their input freely, and when a render has failed
@@ -52,7 +54,7 @@ func (s *secrets) addLines(text string) {
 // addDocument goes by indentation alone, since the document may be the one that does not parse.
 func (s *secrets) addDocument(text string) {
 	within := -1
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(templateAction.ReplaceAllString(text, "")) {
 		indent := len(line) - len(strings.TrimLeft(line, " -\t"))
 		if within >= 0 && (indent > within || strings.TrimSpace(line) == "") {
 			s.addLines(line)
@@ -113,5 +115,5 @@ func mask(message, secret string) string {
 	if strings.Trim(secret, "abcdefghijklmnopqrstuvwxyz.ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" {
 		return strings.ReplaceAll(message, secret, "***")
 	}
-	return regexp.MustCompile(`(^|[^\w./])`+regexp.QuoteMeta(secret)+`($|[^\w/])`).ReplaceAllString(message, "$1***$2")
+	return regexp.MustCompile(`(^|[^\w./-])`+regexp.QuoteMeta(secret)+`($|[^\w/-])`).ReplaceAllString(message, "$1***$2")
 }

@@ -111,6 +111,10 @@ func (t *tree) text(name string) ([]byte, error) {
 // asText gives UTF-8 with no byte order mark.
 func asText(data []byte) []byte {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	// YAML takes a lone CR for a line end, but documents are split at LF, and Kustomize would lose all but the first.
+	if bytes.IndexByte(text, '\n') < 0 {
+		return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	return text
 }
 

@@ -99,7 +99,9 @@ func (d document) explain(err error) error {
 			}
 		}
 	}
-	switch {
+	switch before, _, hasNBSP := bytes.Cut(d.text, []byte(":\u00a0")); {
+	case hasNBSP:
+		problem, line = "a colon is followed by a no-break space; type a plain one", d.line+bytes.Count(before, []byte("\n"))
 	case strings.HasPrefix(problem, "invalid map key"):
 		problem = "a key is not plain text; quote values that begin with {, such as {{ templates }}"
 	case indentProblem.MatchString(problem):
