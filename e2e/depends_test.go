@@ -52,6 +52,13 @@ func TestDependencyIsJudgedAtItsLatestRevision(t *testing.T) {
 
 	admin, path := h.Admin(), "/apps/"+web.Name
 	h.Eventually("the page to offer the way out", func() bool { return harness.HoldsAll(admin.Get(path), path+"/sync?anyway=true") })
+	if preview := admin.Get(path + "/sync"); !harness.HoldsAll(preview, "The sync will wait for the app "+db.Name) {
+		t.Errorf("the preview does not say that the sync will wait:\n%s", preview)
+	}
+	waiting := web.WaitMessage().ID()
+	if reply := admin.Do(http.MethodPost, path+"/sync", url.Values{"rollback": {"99"}}); reply.Code < http.StatusBadRequest || web.WaitMessage("Waiting").ID() != waiting {
+		t.Errorf("a rollback to nothing is answered %d, or ended the waiting sync", reply.Code)
+	}
 	if reply := admin.Do(http.MethodPost, path+"/sync", url.Values{"anyway": {"true"}}); reply.Code >= http.StatusBadRequest {
 		t.Fatalf("sync anyway is answered %d: %s", reply.Code, reply.Body)
 	}

@@ -199,7 +199,7 @@ func (a *app) turnOf(state *api.OperationState) *turn {
 // awaitDependencies holds a sync before its first change. One that has begun goes on, whatever becomes of them.
 func (a *app) awaitDependencies(state *api.OperationState) *model.Wait {
 	ids, begun := a.engine.dependsOn(a.object()), state.SyncResult != nil && len(state.SyncResult.Resources) > 0
-	if len(ids) == 0 || begun || operation.Anyway(&state.Operation) || operation.IsRollback(&state.Operation) {
+	if len(ids) == 0 || begun || !waitsForApps(&state.Operation) {
 		return nil
 	}
 	t := a.turnOf(state)
@@ -231,8 +231,7 @@ func (a *app) unmet(ids []string, since time.Time) (wait *model.Wait) {
 			return a.unmet(a.engine.dependsOn(a.object()), since) // It has just gone.
 		}
 		now := other.standing.Load()
-		status, fresh := &now.shown.Object.Status, other.refreshedSince(now, since)
-		good := status.Sync.Status == api.Synced && status.Health.Status == api.Healthy
+		good, fresh := syncedAndHealthy(now.shown), other.refreshedSince(now, since)
 		if fresh && good && now.settledFor(other.object()) {
 			continue
 		}
@@ -290,9 +289,43 @@ func (a *app) awaitDependents(state *api.OperationState) *model.Wait {
 
 // makeWay ends a sync that only waits for other apps, for a request that does not.
 func (e *Engine) makeWay(ctx context.Context, id string, req model.SyncRequest) error {
-	shown, ok := e.App(id)
-	if !ok || (!req.Anyway && req.Rollback == nil) || req.Sync.DryRun || !shown.Operation.AwaitsApps() {
-		return nil
+	a, err := e.apps.find(id)
+	if err != nil || (!req.Anyway && req.Rollback == nil) || req.Sync.DryRun || !a.snapshot.Load().Operation.AwaitsApps() {
+		return err
+	}
+	// A request that would be refused must leave the waiting sync in place.
+	idle := *a.object()
+	idle.Operation, idle.Status.OperationState = nil, nil
+	if err := a.admitSync(&idle, req); err != nil {
+		return err
+	}
+	if _, err := operation.NewSync(&idle, req, false); err != nil {
+		return err
 	}
 	return e.Terminate(ctx, id, req.Actor)
+}
+
+// orderWarnings say, for a preview, which apps this sync would wait for.
+func (a *app) orderWarnings(op *api.Operation) []string {
+	if !waitsForApps(op) {
+		return nil
+	}
+	if cause := a.misorder(a.engine.reach(a)); cause != nil {
+		return []string{"The sync will wait: " + cause.Summary + "."}
+	}
+	var warnings []string
+	for _, id := range a.engine.dependsOn(a.object()) {
+		if other, ok := a.engine.App(id); ok && !syncedAndHealthy(other) {
+			warnings = append(warnings, "The sync will wait for the app "+id+": "+strings.TrimSuffix(other.Standing(), ".")+".")
+		}
+	}
+	return warnings
+}
+
+func waitsForApps(op *api.Operation) bool {
+	return op.Sync != nil && !op.Sync.DryRun && !operation.Anyway(op) && !operation.IsRollback(op)
+}
+
+func syncedAndHealthy(app *model.App) bool {
+	return app.Object.Status.Sync.Status == api.Synced && app.Object.Status.Health.Status == api.Healthy
 }

@@ -75,6 +75,7 @@ func (e *Engine) PreviewSync(ctx context.Context, id string, req model.SyncReque
 	if operation.IsRollback(&op) && e.syncsItself(obj) {
 		preview.Warnings = append(preview.Warnings, "Auto-sync will be held until the next commit, or until someone resumes it.")
 	}
+	preview.Warnings = append(preview.Warnings, a.orderWarnings(&op)...)
 	if wait := a.window(obj, time.Time{}, true); wait != nil {
 		preview.Warnings = append(preview.Warnings, wait.String())
 	}

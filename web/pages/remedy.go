@@ -31,6 +31,14 @@ func (v *visit) whyNoSync(p auth.Permission, app *model.App) string {
 	)
 }
 
+// whyNoOvertaking is for a sync that may replace one which only waits for other apps.
+func (v *visit) whyNoOvertaking(p auth.Permission, app *model.App) string {
+	if app.Operation.AwaitsApps() {
+		return v.whyNoChange(p, app)
+	}
+	return v.whyNoSync(p, app)
+}
+
 // whyNoDelete is for the whole app, or for one object if ref is set.
 func (v *visit) whyNoDelete(app *model.App, ref model.Ref, force bool) string {
 	p := auth.Delete
@@ -53,7 +61,7 @@ func (v *visit) resumeButton(app *model.App) views.Action {
 
 func (v *visit) rollbackButton(app *model.App, entry int64) views.Action {
 	return views.Action{
-		Label: "Roll back", Icon: "undo", Denied: v.whyNoSync(v.who.Rollback(), app),
+		Label: "Roll back", Icon: "undo", Denied: v.whyNoOvertaking(v.who.Rollback(), app),
 		Dialog: views.With(views.AppPath(app.ID)+"/sync", "rollback", strconv.FormatInt(entry, 10)),
 	}
 }
@@ -121,11 +129,7 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 	case model.RemedySync:
 		return sync()
 	case model.RemedySyncAnyway:
-		button := sync("anyway", "true")
-		if app.Operation.AwaitsApps() {
-			button.Denied = v.whyNoChange(auth.Sync, app)
-		}
-		return button
+		return views.Action{Icon: "sync", Dialog: path("/sync", "anyway", "true"), Denied: v.whyNoOvertaking(auth.Sync, app)}
 	case model.RemedyRecreate:
 		return sync("recreate", key)
 	case model.RemedyRollback:
