@@ -68,7 +68,10 @@ func Run(t scope.T, options Options) {
 	})
 	c.gitHost, c.admin, c.start = faultproxy.Start(t, c.Git.URL, nil), c.Admin(), time.Now()
 	c.witness = watch(c.Headway, t)
+	var checking sync.WaitGroup
+	checking.Go(c.checkReasons)
 	t.Cleanup(func() {
+		checking.Wait()
 		if t.Failed() {
 			t.Logf("What was done:\n%s", strings.Join(c.diary, "\n"))
 		}

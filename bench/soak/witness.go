@@ -50,9 +50,6 @@ func (w *witness) seeApp(app *api.Application) {
 		return
 	}
 	op := harness.Operation{OperationState: *app.Status.OperationState}
-	if op.Message == "" {
-		w.t.Errorf("the operation %s of %s is %s and gives no reason", op.ID(), app.Name, op.Phase)
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, known := w.announced[op.ID()]; !known && w.fullDisks > 0 {
