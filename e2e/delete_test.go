@@ -203,6 +203,18 @@ func TestDeleteHooksRunOnceAndInOrderWhileEventsLag(t *testing.T) {
 	h.Eventually("the hooks to be cleaned up", func() bool { return len(app.List("Job")) == 0 })
 }
 
+func TestDeleteHooksRunAlthoughTheirFolderHasGone(t *testing.T) {
+	t.Parallel()
+	files := oneFile(harness.ConfigMap("a", "1"), harness.Job("backup", "tool:1", harness.Hook(api.PreDelete)))
+	app := harness.Shared(t).SyncedApp(files.Under("shop"), harness.Cascade, harness.Path("shop"))
+	waitForFinalizer(app, api.FinalizerPreDelete)
+	app.Replace(harness.Files{"README.md": "the shop has closed"})
+	app.WaitCondition(api.ComparisonError)
+	app.DeleteApp()
+	app.WaitAppGone()
+	wantNames(t, "hooks", app.Runs(), "backup")
+}
+
 func TestAFailedDeleteHookBlocksTheDeletion(t *testing.T) {
 	t.Parallel()
 	app := harness.Shared(t).SyncedApp(oneFile(harness.ConfigMap("a", "1"), harness.Job("backup", "tool:fail", harness.Hook(api.PreDelete))), harness.Cascade)

@@ -146,6 +146,11 @@ func (s *search) finalizers(ctx context.Context, obj *unstructured.Unstructured,
 	ref := manifest.RefOf(obj)
 	if ref.GroupKind() == api.ApplicationKind.GroupKind() && strings.Contains(names[0], "finalizer.argocd.argoproj.io") {
 		c := cause(codeFinalizer, "is deleting its own resources (finalizer %s)", names[0])
+		for _, condition := range as[api.Application](obj).Status.Conditions {
+			if condition.Type == api.DeletionError {
+				c = cause(codeFinalizer, "cannot delete its own resources: %s", condition.Message)
+			}
+		}
 		return advise(c, "Open the app %s to see what it waits for.", ref.Name)
 	}
 	c, remover := cause(codeFinalizer, "is held by the finalizer %s", names[0]), remover(obj, names[0])

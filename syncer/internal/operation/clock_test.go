@@ -2,6 +2,7 @@ package operation
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,7 @@ func TestDeadlines(t *testing.T) {
 		"the object's own, longer":   {web(blocked, 0, "20m"), "1m", 0, 20 * time.Minute, api.Failed, "Gave up after 20m0s"},
 		"suspension does not count":  {web(suspends, 5*time.Minute, ""), "1m", 0, 5 * time.Minute, api.Succeeded, ""},
 		"a window does not count":    {web(hangs, 0, ""), "1m", 5 * time.Minute, 6 * time.Minute, api.Failed, "Timed out"},
+		"a blind rule pauses":        {thing{Kind: "Widget", Name: "w"}, "", 0, blindPause, api.Succeeded, ""},
 		"an unreadable one is named": {web(works, 0, "soon"), "", 0, 0, api.Failed, `headway/timeout is "soon"`},
 	}
 	for name, test := range tests {
@@ -59,12 +61,46 @@ func TestDeadlines(t *testing.T) {
 				}
 				err := s.sync(t.Context(), plainSync())
 				state, off := s.state(), (time.Since(start) - test.after).Abs()
-				if err != nil || state.Phase != test.phase || !strings.Contains(state.Message, test.message) || off > 5*time.Second {
+				if err != nil || state.Phase != test.phase || !strings.Contains(state.Message, test.message) || off > blindPause*time.Duration(1+test.after/time.Minute)/2 {
 					t.Errorf("%s after %s (%v); want %s after %s, with %q\n%s", state.Phase, time.Since(start), err, test.phase, test.after, test.message, s)
 				}
 			})
 		})
 	}
+}
+
+func TestARunningSyncCanBeGivenMoreTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSimulation(1, behind(thing{Kind: "Deployment", Name: "web", Takes: 2 * time.Minute})...)
+		s.app.Annotations = map[string]string{api.AnnotationTimeout: "1m"}
+		time.AfterFunc(50*time.Second, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.app = s.app.DeepCopy()
+			s.app.Annotations[api.AnnotationTimeout] = "3m"
+		})
+		if err := s.sync(t.Context(), plainSync()); err != nil || s.state().Phase != api.Succeeded {
+			t.Errorf("error %v\n%s", err, s)
+		}
+	})
+}
+
+func TestABlockerAmongThousandsIsSoonNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var things []thing
+		for i := range 1000 {
+			things = append(things, thing{Kind: "ConfigMap", Name: fmt.Sprint("c", i), Extra: true})
+		}
+		things[999].Fate = sticks
+		s := newSimulation(1, things...)
+		deleting(s, model.DeleteRequest{})
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		_ = s.run(ctx, runDelete)
+		if message := s.state().Message; !strings.Contains(message, "c999 > finalizer") || len(s.messages) > 3 {
+			t.Errorf("after %d writes: %s", len(s.messages), message)
+		}
+	})
 }
 
 func TestTimeoutRunsSyncFailAndLeavesTheHookRunning(t *testing.T) {

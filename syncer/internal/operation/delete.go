@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"headway/syncer/internal/plan"
 	"headway/syncer/model"
 )
+
+var errOvertaken = fmt.Errorf("%w by a new request", ErrSuperseded)
 
 // Delete starts or resumes the deletion of the app's objects. It has no deadline, as there is nothing
 // to go back to. It returns nil when the app's finalizers may be removed, and ErrTerminated while
@@ -34,7 +37,7 @@ func runDelete(ctx context.Context, env Env, b backend) error {
 		}
 		r.overtaken = func() error {
 			if next := choiceOf(env.App()); next.ID != c.ID {
-				return fmt.Errorf("%w by a new request", ErrSuperseded)
+				return errOvertaken
 			}
 			return nil
 		}
@@ -145,7 +148,6 @@ func (r *run) deleteOnce(ctx context.Context, c choice) *ending {
 	return &ending{phase: api.Succeeded, message: "Deleted the app: " + tally(a.steps())}
 }
 
-// planDelete renders only if the app has delete hooks that are still to run.
 func (r *run) planDelete(ctx context.Context, c choice) (*scene, plan.Plan, error) {
 	app, state := r.env.App(), r.current()
 	in := plan.DeleteInput{
@@ -160,17 +162,9 @@ func (r *run) planDelete(ctx context.Context, c choice) (*scene, plan.Plan, erro
 			in.Hooks = append(in.Hooks, phase)
 		}
 	}
-	s, err := r.backend.load(ctx, Target{NoRender: len(in.Hooks) == 0, Sources: state.SyncResult.AllSources(), Revisions: state.SyncResult.AllRevisions()})
+	s, err := r.loadForDeletion(ctx, app, len(in.Hooks) > 0)
 	if err != nil {
 		return nil, nil, err
-	}
-	if len(in.Hooks) > 0 {
-		r.edit(func() {
-			if !r.progress.Pinned {
-				r.state.SyncResult = requested(app, api.SyncOperation{})
-			}
-		})
-		r.pin(s.revisions)
 	}
 	if s.local {
 		in.Self = model.Ref{Group: api.GroupVersion.Group, Kind: "Application", Namespace: app.Namespace, Name: app.Name}
@@ -180,6 +174,32 @@ func (r *run) planDelete(ctx context.Context, c choice) (*scene, plan.Plan, erro
 	}
 	in.Objects, in.Revision = s.objects, r.current().SyncResult.Revision
 	return s, plan.Delete(in), nil
+}
+
+// loadForDeletion renders only for the sake of delete hooks. An app is often deleted because its folder
+// or its repository has gone, so the hooks then come from the last revision that was deployed.
+func (r *run) loadForDeletion(ctx context.Context, app *api.Application, hooks bool) (*scene, error) {
+	if !hooks {
+		return r.backend.load(ctx, Target{NoRender: true})
+	}
+	candidates := []*api.SyncResult{requested(app, api.SyncOperation{})}
+	if look(r.journal, func() bool { return r.progress.Pinned }) {
+		candidates[0] = r.current().SyncResult
+	} else if n := len(app.Status.History); n > 0 {
+		last := app.Status.History[n-1]
+		candidates = append(candidates, requested(app, api.SyncOperation{Source: last.Source, Sources: last.Sources, Revision: last.Revision, Revisions: last.Revisions}))
+	}
+	var first error
+	for _, candidate := range candidates {
+		s, err := r.backend.load(ctx, Target{Sources: candidate.AllSources(), Revisions: candidate.AllRevisions()})
+		if err == nil {
+			r.edit(func() { r.state.SyncResult = candidate })
+			r.pin(s.revisions)
+			return s, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return nil, first
 }
 
 // findUnseen asks the API server for what the status lists and the cache lacks, as the watch may lag.

@@ -18,6 +18,8 @@ type progress struct {
 	Series string `json:"series,omitempty"`
 	// Pinned means that the revisions in the sync result have been resolved.
 	Pinned bool `json:"pinned,omitempty"`
+	// Timeout is the one that the deadline was worked out from.
+	Timeout time.Duration `json:"timeout,omitempty"`
 	// Deadline is when the operation times out. While its clock stands still, Left is set instead.
 	Deadline time.Time     `json:"deadline,omitzero"`
 	Left     time.Duration `json:"left,omitempty"`

@@ -106,8 +106,8 @@ func (a *attempt) delete(ctx context.Context, i int, live *cluster.Entry, policy
 		if i != noStep {
 			a.startStep(i)
 		}
-		if live.Deleting && policy != metav1.DeletePropagationBackground {
-			// Asking again would put back a finalizer that the garbage collector is done with.
+		if live.Deleting && (policy != metav1.DeletePropagationBackground || slices.Contains(live.Finalizers, metav1.FinalizerOrphanDependents)) {
+			// Asking again would put back a finalizer that the garbage collector is done with, or take children that are to stay.
 			return nil
 		}
 		return a.slow("Waiting for the API server to delete "+live.Ref.Short(), func() error {

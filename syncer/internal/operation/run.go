@@ -50,10 +50,14 @@ type run struct {
 	recorded []model.Step
 	// metadata is the managedNamespaceMetadata that the plan was made from.
 	metadata *api.NamespaceMetadata
+	// limited marks an operation that the app's time-out applies to.
+	limited bool
 	// single marks the deletion of one object that a person has picked.
 	single bool
 	// overtaken, if set, returns a cause with which to end the operation.
 	overtaken func() error
+	// explaining has a slot for each diagnosis that may run.
+	explaining chan struct{}
 	// saving is held during a checkpoint, and guards saved, the message that was last written.
 	saving chan struct{}
 	saved  string
@@ -69,6 +73,7 @@ func newRun(env Env, b backend, state api.OperationState) *run {
 		op.Attempts, op.Revisions = copyOf(env.Previous).Attempts, env.Previous.Revisions
 	}
 	r := &run{journal: newJournal(op, state), env: env, backend: b, recorded: recorded, saving: make(chan struct{}, 1)}
+	r.explaining = make(chan struct{}, explainers)
 	r.state.Operation.SetInfo(infoID, op.ID)
 	if r.state.SyncResult == nil {
 		r.state.SyncResult = &api.SyncResult{}
@@ -138,11 +143,14 @@ func (r *run) follow(ctx context.Context, done <-chan struct{}, stop, expire con
 			r.wake()
 		case <-r.dirty:
 			if due == nil {
-				due = time.After(publishEvery)
+				due = time.After(r.spaced(publishEvery))
 			}
 		case <-due:
 			publish()
 		case <-ticker.C:
+			if r.limited {
+				r.followTimeout()
+			}
 			if r.tick() {
 				expire(r.timeout())
 			}
@@ -157,6 +165,12 @@ func (r *run) follow(ctx context.Context, done <-chan struct{}, stop, expire con
 			}
 		}
 	}
+}
+
+// spaced stretches the time between reports, each of which costs in proportion to the size of the plan.
+func (r *run) spaced(d time.Duration) time.Duration {
+	const stepsPerInterval = 250
+	return d * time.Duration(1+look(r.journal, func() int { return len(r.op.Steps()) })/stepsPerInterval)
 }
 
 // timeout is the failure of an operation that has reached its deadline.
@@ -186,7 +200,7 @@ func (r *run) interrupt(ctx context.Context, cause error, done <-chan struct{}) 
 		end.message += " The deletion is paused."
 		end.cause = &model.Cause{Code: codePaused, Summary: "the deletion was " + cause.Error(), Remedies: pausedRemedies}
 	}
-	if end.outcome == superseded && r.overtaken != nil {
+	if errors.Is(cause, errOvertaken) {
 		// The request that takes over adopts the hooks.
 		return end
 	}
@@ -267,6 +281,7 @@ func (r *run) report(ctx context.Context) {
 				r.env.Log.Debug("could not report a wait", "error", err)
 				_ = sleep(ctx, maxPoll)
 			}
+			_ = sleep(ctx, r.spaced(tickEvery)-tickEvery)
 		}
 	}
 }

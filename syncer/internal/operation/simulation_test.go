@@ -152,7 +152,7 @@ func (s *simulation) entry(ref model.Ref) *cluster.Entry {
 	if !live.release {
 		e.Finalizers = []string{api.FinalizerHook}
 	}
-	e.Health.Gates = live.Kind != "ConfigMap"
+	e.Health.Gates, e.Health.Blind = live.Kind != "ConfigMap", live.Kind == "Widget"
 	switch {
 	case !e.Health.Gates:
 	case live.old:

@@ -41,10 +41,28 @@ func newSyncRun(env Env, b backend, state api.OperationState) *run {
 		state.SyncResult = requested(app, *state.Operation.Sync.DeepCopy())
 	}
 	r := newRun(env, b, state)
-	if timeout, err := timeoutOf(app, env.Timeout); err == nil && timeout > 0 && r.progress.Deadline.IsZero() {
-		r.progress.Deadline = time.Now().Add(timeout)
-	}
+	r.limited = true
+	r.followTimeout()
 	return r
+}
+
+// followTimeout moves the deadline when the app's time-out has changed, so that a person can give a slow sync more time.
+func (r *run) followTimeout() {
+	timeout, err := timeoutOf(r.env.App(), r.env.Timeout)
+	if err != nil || timeout == look(r.journal, func() time.Duration { return r.progress.Timeout }) {
+		return
+	}
+	r.edit(func() {
+		switch p := &r.progress; {
+		case timeout == 0:
+			p.Deadline = time.Time{}
+		case p.Deadline.IsZero():
+			p.Deadline = time.Now().Add(timeout)
+		default:
+			p.Deadline = p.Deadline.Add(timeout - p.Timeout)
+		}
+		r.progress.Timeout = timeout
+	})
 }
 
 // requested is the sync result before any revision has been resolved.

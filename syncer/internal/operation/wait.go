@@ -22,6 +22,7 @@ const (
 	// Many waits share these rates, so that a wave of thousands does not flood the API server.
 	pollGap    = 50 * time.Millisecond
 	explainGap = 300 * time.Millisecond
+	explainers = 3
 
 	stallAfter     = 30 * time.Second
 	blockerTimeout = 10 * time.Minute
@@ -136,7 +137,7 @@ func (r *run) await(ctx context.Context, w *wait) error {
 		if err := r.review(w, err); err != nil {
 			return err
 		}
-		if err := r.rest(ctx, w, hint, r.spread(pause, pollGap)); err != nil {
+		if err := r.rest(ctx, w, hint, pause); err != nil {
 			return err
 		}
 	}
@@ -208,8 +209,8 @@ func (j *journal) showCause(w *wait) {
 
 // rest sleeps until the hint differs or the time is up.
 func (r *run) rest(ctx context.Context, w *wait, hint string, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+	start, ticker := time.Now(), time.NewTicker(d)
+	defer ticker.Stop()
 	for {
 		woken := look(r.journal, func() chan struct{} { return r.woken })
 		if w.hint != nil && w.hint() != hint {
@@ -217,23 +218,19 @@ func (r *run) rest(ctx context.Context, w *wait, hint string, d time.Duration) e
 		}
 		select {
 		case <-woken:
-		case <-timer.C:
-			return nil
+		case <-ticker.C:
+			if waits := look(r.journal, func() int { return len(r.waits) }); time.Since(start) >= time.Duration(waits)*pollGap {
+				return nil
+			}
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (r *run) spread(d, gap time.Duration) time.Duration {
-	return max(d, gap*time.Duration(look(r.journal, func() int { return len(r.waits) })))
-}
-
 func (r *run) keepExplaining(ctx context.Context, w *wait) {
-	place := look(r.journal, func() int { return slices.Index(r.waits, w) })
 	// The first comes a little early, so that the first message in the status already has the cause.
-	pause := explainAfter*3/4 + time.Duration(place)*explainGap
-	for ; sleep(ctx, pause) == nil; pause = r.spread(explainEvery, explainGap) {
+	for pause := explainAfter * 3 / 4; sleep(ctx, pause) == nil && acquire(ctx, r.explaining) == nil; pause = explainEvery {
 		var cause *model.Cause
 		_ = r.guard(func() error {
 			ctx, cancel := context.WithTimeout(ctx, readTimeout)
@@ -247,6 +244,8 @@ func (r *run) keepExplaining(ctx context.Context, w *wait) {
 				r.showCause(w)
 			})
 		}
+		_ = sleep(ctx, explainGap)
+		<-r.explaining
 	}
 }
 
