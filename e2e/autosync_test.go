@@ -7,6 +7,7 @@ import (
 
 	"headway/e2e/harness"
 	"headway/sandbox"
+	"headway/sandbox/faultproxy"
 	"headway/sandbox/kubelet"
 	"headway/syncer/api"
 )
@@ -107,4 +108,15 @@ func TestRollbackHoldsAutoSyncUntilACommitOrAPerson(t *testing.T) {
 	if got := app.Value("a"); got != "3" {
 		t.Errorf("value %s after a new commit", got)
 	}
+}
+
+func TestAutoSyncOutlastsAClusterFaultThatUsedUpItsRetries(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	proxy, _, remote := remoteCluster(t, h)
+	fault := proxy.Fail(func(r faultproxy.Request) bool { return r.Verb == "patch" && !r.DryRun }, http.StatusInternalServerError)
+	app := h.NewApp(oneFile(harness.ConfigMap("a", "1")), remote, harness.AutoSync, withRetry(1, "0"))
+	wantEnd(t, app.WaitSyncOf(app.Repo.Head()), api.Error, "ConfigMap", "2 attempts")
+	fault.End()
+	app.WaitSynced()
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"headway/e2e/harness"
+	"headway/sandbox/faultproxy"
 	"headway/sandbox/kubelet"
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -154,4 +155,16 @@ const mountsClaim = "      volumes: [{name: data, persistentVolumeClaim: {claimN
 
 func claimManifest(spec string) string {
 	return "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {" + spec + " accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n"
+}
+
+func TestAHookWhoseReplyIsLostIsNotRunAgain(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	proxy, _, remote := remoteCluster(t, h)
+	lost := proxy.LoseReply(func(r faultproxy.Request) bool { return r.Verb == "create" && r.Resource == "jobs" && !r.DryRun }, 1)
+	app := h.NewApp(oneFile(harness.Job("migrate", "db:1", harness.Hook(api.PreSync))), remote)
+	app.MustSync()
+	if jobs := app.List("Job"); lost.Hits() != 1 || len(jobs) != 1 || len(jobs[0].GetFinalizers()) > 0 {
+		t.Errorf("%d replies were lost, and there are %d Jobs", lost.Hits(), len(jobs))
+	}
 }

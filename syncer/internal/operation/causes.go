@@ -2,6 +2,7 @@ package operation
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -83,9 +84,21 @@ func causeOf(err error) *model.Cause {
 	return own
 }
 
+// passing reports whether the same request may succeed later with nothing changed.
+func passing(err error) bool {
+	if sort := cluster.SortOf(err); sort != "" {
+		return sort.Passes()
+	}
+	_, fault := errors.AsType[*model.Fault](err)
+	return fault || errors.Is(err, context.DeadlineExceeded)
+}
+
+// unanswered reports whether it is the API server itself that failed.
+func unanswered(err error) bool { return passing(err) && cluster.SortOf(err) != cluster.WebhookDown }
+
 // refusal is the failure of a request. One that is about the manifest itself is not tried again.
 func refusal(ref model.Ref, err error) *ending {
-	end := &ending{phase: api.Failed, message: sentence(err.Error()), cause: causeOf(err), retry: true}
+	end := &ending{phase: api.Failed, message: sentence(err.Error()), cause: causeOf(err), retry: true, wraps: err}
 	switch sort := cluster.SortOf(err); {
 	case sort == "":
 		end.message = sentence(fmt.Sprintf("%s: %v", ref, err))

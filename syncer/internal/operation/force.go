@@ -230,7 +230,7 @@ func finalizersOf(own model.Ref, holder diagnose.Holder) []string {
 
 // judge decides when to give up on one object, or on the whole cluster.
 func (f *forcing) judge(i int, w *wait, gone bool, err error, waited time.Duration) (bool, error) {
-	silent := err != nil && passing(err) && cluster.SortOf(err) != cluster.WebhookDown
+	silent := unanswered(err)
 	if !silent {
 		f.heard.Store(time.Now().UnixNano())
 	}

@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -107,15 +108,27 @@ func (a *attempt) recordHooks(ctx context.Context, batch []int) error {
 func (a *attempt) startHook(ctx context.Context, i int) (*wait, error) {
 	step := &a.plan[i]
 	if live := a.adopted[i]; live != nil {
-		a.startStep(i)
-		a.editStep(i, func(shown *model.Step) { shown.UID, shown.Message = string(live.UID), "adopted after a restart" })
-		return a.healthWait(i, &cluster.Result{Live: live, Action: cluster.Unchanged}), nil
+		return a.adopt(i, live, "adopted after a restart"), nil
 	}
 	result, err := a.write(ctx, i, a.stampFor(step))
-	if err != nil {
-		return nil, err
+	if err == nil {
+		return a.healthWait(i, result), nil
 	}
-	return a.healthWait(i, result), nil
+	if unanswered(err) || cluster.SortOf(err) == cluster.Exists {
+		// It may be only the reply that was lost, and a retry would then run the hook again.
+		live, readErr := a.mustRead(ctx, i)
+		if live != nil && live.Annotations[annotationStamp] == a.stampFor(step) {
+			return a.adopt(i, live, "created"), nil
+		}
+		err = cmp.Or(readErr, err)
+	}
+	return nil, err
+}
+
+func (a *attempt) adopt(i int, live *cluster.Entry, message string) *wait {
+	a.startStep(i)
+	a.editStep(i, func(shown *model.Step) { shown.UID, shown.Message = string(live.UID), message })
+	return a.healthWait(i, &cluster.Result{Live: live, Action: cluster.Unchanged})
 }
 
 func (a *attempt) judgeHook(ctx context.Context, i int, w *wait, live *cluster.Entry) (bool, error) {

@@ -69,8 +69,8 @@ func (a *attempt) preflight(ctx context.Context, s *scene, thorough bool) error 
 	if end == nil {
 		return context.Cause(ctx)
 	}
-	if end.refused {
-		end.retry, end.outcome = false, rejected
+	if end.outcome = rejected; end.refused {
+		end.retry = false
 		end.cause = withRemedies(end.cause, anywayRemedies(a.plan, end.cause.Chain[0].Ref)...)
 	}
 	end.message = withAdvice(end.message+nothingChanged, end.cause)

@@ -81,7 +81,7 @@ func WritesHistory(state *api.OperationState) bool {
 	return state.Phase == api.Succeeded && state.SyncResult != nil && sync != nil && !sync.DryRun && len(sync.Resources) == 0
 }
 
-// Rejected reports whether the operation failed in preflight, with nothing changed.
+// Rejected reports whether the operation failed in preflight, so that its last attempt changed nothing.
 func Rejected(state *api.OperationState) bool { return progressOf(state).Outcome == rejected }
 
 // Superseded reports whether the operation was ended to make way for another.

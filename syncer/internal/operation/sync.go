@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
 	"headway/syncer/internal/plan"
 	"headway/syncer/model"
@@ -273,7 +272,14 @@ func (a *attempt) keepNamespaceMetadata() {
 // failed runs the SyncFail hooks. The failure is recorded, and shown, before anything is waited for.
 func (a *attempt) failed(ctx, timed context.Context, end *ending) *ending {
 	waves := slices.DeleteFunc(a.plan.Waves(), func(wave plan.Wave) bool { return wave.Phase != api.SyncFail })
-	if ctx.Err() != nil || (len(waves) == 0 && len(a.startedHooks()) == 0) {
+	if ctx.Err() != nil {
+		return end
+	}
+	if len(waves) == 0 && len(a.startedHooks()) == 0 {
+		if unanswered(end) {
+			// Auto-sync takes an Error up again once the cluster is back, which is safe with no hook to repeat.
+			end.phase = api.Error
+		}
 		return end
 	}
 	if timed.Err() != nil {
@@ -294,13 +300,4 @@ func (a *attempt) failed(ctx, timed context.Context, end *ending) *ending {
 	}
 	a.endHooks(ctx, false)
 	return end
-}
-
-// passing reports whether the same request may succeed later with nothing changed.
-func passing(err error) bool {
-	_, fault := errors.AsType[*model.Fault](err)
-	if sort := cluster.SortOf(err); sort != "" {
-		return sort.Passes()
-	}
-	return fault || errors.Is(err, context.DeadlineExceeded)
 }
