@@ -40,6 +40,8 @@ type attempt struct {
 	deferred []plan.Obstacle
 	// adopted holds, for each hook that an earlier process created, the object.
 	adopted []*cluster.Entry
+	// startedBefore holds, for each step that an earlier process took, when it did.
+	startedBefore map[int]time.Time
 	// remove takes a step that prunes or deletes, and returns the wait for its end, if any.
 	remove func(ctx context.Context, i int) (*wait, error)
 	// propagation is the policy for deletes, if one was asked for.
@@ -55,7 +57,7 @@ func (r *run) in(w world) *attempt {
 // begin shows the plan as the steps of the present attempt.
 func (r *run) begin(w world, p plan.Plan, options api.SyncOptions) *attempt {
 	a := r.in(w)
-	a.plan, a.options, a.remove = p, options, a.prune
+	a.plan, a.options, a.remove, a.startedBefore = p, options, a.prune, map[int]time.Time{}
 	a.deferred, a.adopted = make([]plan.Obstacle, len(p)), make([]*cluster.Entry, len(p))
 	r.edit(func() {
 		a.resumed, a.stamp = r.progress.Attempt, fmt.Sprintf("%s/%d/", r.progress.Series, r.state.RetryCount)
@@ -92,6 +94,10 @@ func (a *attempt) continued(earlier []model.Step) []model.Step {
 			steps[i].Wave = step.Wave
 		case !failed && a.over(step):
 			steps[i].State, steps[i].StartedAt, steps[i].FinishedAt = model.StepSucceeded, time.Now(), time.Now()
+		case known && before.UID != "" && isHook(step) == (before.Action == model.ActionHook):
+			// It is taken again, but what it did the first time is what counts.
+			steps[i].Action, steps[i].StartedAt = before.Action, before.StartedAt
+			a.startedBefore[i] = before.StartedAt
 		case !failed && isHook(step) && a.mayHaveStarted(step):
 			steps[i].State, steps[i].StartedAt = model.StepRunning, time.Now()
 		}
@@ -130,6 +136,15 @@ func (g *group) spawn(f func() error) {
 			g.cancel(err)
 		}
 	})
+}
+
+// then calls f unless the group, whose context ctx is, has been cancelled.
+func (g *group) then(ctx context.Context, f func() error) {
+	if ctx.Err() == nil {
+		if err := f(); err != nil {
+			g.cancel(err)
+		}
+	}
 }
 
 // each returns once f has returned for all the steps.

@@ -69,6 +69,17 @@ func TestDeadlines(t *testing.T) {
 	}
 }
 
+func TestARestartResetsNoClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, start := newSimulation(1, behind(thing{Kind: "Deployment", Name: "web", Fate: blocked, Exists: true})...), time.Now()
+		s.crashes = []int{100}
+		err := s.sync(t.Context(), plainSync())
+		if took := time.Since(start); err != nil || s.process != 2 || took > blockerTimeout+5*time.Second || s.operation().Steps()[0].Action != model.ActionUpdate {
+			t.Errorf("failed after %s in process %d (%v): %+v", took, s.process, err, s.operation().Steps())
+		}
+	})
+}
+
 func TestARunningSyncCanBeGivenMoreTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSimulation(1, behind(thing{Kind: "Deployment", Name: "web", Takes: 2 * time.Minute})...)

@@ -45,7 +45,7 @@ func (a *attempt) stampFor(step *plan.Step) string { return a.stamp + string(ste
 
 // mayHaveStarted reports whether an earlier process recorded that it was about to create the hook.
 func (a *attempt) mayHaveStarted(step *plan.Step) bool {
-	return step.Runs() && step.Hook <= a.resumed.Hooks
+	return step.Runs() && step.Hook <= a.resumed.Hooks.Intended
 }
 
 // clearHook finds the hook that an earlier process created for this attempt. Or else it removes
@@ -59,7 +59,7 @@ func (a *attempt) clearHook(ctx context.Context, i int) error {
 	case old != nil && old.Annotations[annotationStamp] == a.stampFor(step):
 		a.adopted[i] = old
 		return nil
-	case a.mayHaveStarted(step):
+	case a.mayHaveStarted(step) && a.wasCreated(ctx, step):
 		return outcomeUnknown(step)
 	case old == nil, step.Write != plan.Recreate && !old.Deleting:
 		return nil
@@ -73,6 +73,15 @@ func (a *attempt) clearHook(ctx context.Context, i int) error {
 		return err
 	}
 	return a.await(ctx, a.goneWait(i, old))
+}
+
+// wasCreated judges a hook that was about to be created when the process died, and is not there. Its finalizer
+// would have kept it, so it never came to be, unless the record or its events show that someone has removed it.
+func (a *attempt) wasCreated(ctx context.Context, step *plan.Step) bool {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	hooks := a.resumed.Hooks
+	return step.Hook <= hooks.Created || !a.world.lastEvent(ctx, step.Ref).Before(hooks.IntendedAt.Truncate(time.Second))
 }
 
 // oldHookWait is over when the hook has ended, is gone, or turns out never to have started.
@@ -92,9 +101,8 @@ func (a *attempt) oldHookWait(i int, old *cluster.Entry) *wait {
 	return w
 }
 
-// recordHooks writes down that the batch's hooks are about to be created. It comes as late as it
-// can, since a crash between this and the creation leaves their outcome unknown.
-func (a *attempt) recordHooks(ctx context.Context, batch []int) error {
+// intendHooks records that the batch's hooks are about to be created.
+func (a *attempt) intendHooks(ctx context.Context, batch []int) error {
 	hooks := a.filter(batch, func(step *plan.Step) bool { return isHook(step) && step.Runs() && !a.mayHaveStarted(step) })
 	if len(hooks) == 0 {
 		return nil
@@ -102,7 +110,18 @@ func (a *attempt) recordHooks(ctx context.Context, batch []int) error {
 	for _, i := range hooks {
 		a.startStep(i)
 	}
-	return a.checkpoint(ctx, func(p *progress) { p.Attempt.Hooks = a.plan[hooks[len(hooks)-1]].Hook })
+	return a.checkpoint(ctx, func(p *progress) {
+		p.Attempt.Hooks.Intended, p.Attempt.Hooks.IntendedAt = a.plan[hooks[len(hooks)-1]].Hook, time.Now()
+	})
+}
+
+// confirmHooks records that they have been.
+func (a *attempt) confirmHooks(ctx context.Context, batch []int) error {
+	hooks := a.filter(batch, func(step *plan.Step) bool { return isHook(step) && step.Runs() && step.Hook > a.resumed.Hooks.Created })
+	if len(hooks) == 0 {
+		return nil
+	}
+	return a.checkpoint(ctx, func(p *progress) { p.Attempt.Hooks.Created = a.plan[hooks[len(hooks)-1]].Hook })
 }
 
 func (a *attempt) startHook(ctx context.Context, i int) (*wait, error) {

@@ -34,15 +34,23 @@ type cursor struct {
 	// Digest is that of the manifests. It is set before the first change.
 	Digest string `json:"digest,omitempty"`
 	// Done is the last wave that has ended well.
-	Done plan.Position `json:"done,omitzero"`
-	// Hooks is the number of the last hook that may have been created.
-	Hooks int `json:"hooks,omitempty"`
+	Done  plan.Position `json:"done,omitzero"`
+	Hooks hookCursor    `json:"hooks,omitzero"`
 	// Recreating is a wave that has begun to recreate objects, and Old the start of each UID that has to go.
 	Recreating plan.Position `json:"recreating,omitzero"`
 	Old        string        `json:"old,omitempty"`
 	// Failure is set once the attempt has failed, while its SyncFail hooks run and its hooks are tidied up.
 	Failure string `json:"failure,omitempty"`
 	Retry   bool   `json:"retry,omitempty"`
+}
+
+// hookCursor counts hooks as the plan numbers them.
+type hookCursor struct {
+	// Intended is the last hook that may have been created, and IntendedAt when that was decided.
+	Intended   int       `json:"intended,omitempty"`
+	IntendedAt time.Time `json:"intendedAt,omitzero"`
+	// Created is the last hook that is known to have been.
+	Created int `json:"created,omitempty"`
 }
 
 // outcome tells apart the ways in which an operation is Failed.

@@ -137,7 +137,7 @@ func startsAfterFailure(s *simulation) (faults []string) {
 func wrongEnd(s *simulation, op api.Operation, terminated bool) (faults []string) {
 	state, undisturbed := s.state(), !terminated && s.hangFrom.IsZero()
 	sound := !slices.ContainsFunc(s.things, func(t thing) bool { return t.Fate != works })
-	if undisturbed && sound && state.Phase != api.Succeeded && (len(s.crashes) == 0 || !strings.Contains(state.Message, "outcome unknown")) {
+	if undisturbed && sound && state.Phase != api.Succeeded {
 		faults = append(faults, "nothing is wrong, but the sync failed")
 	}
 	for _, t := range s.things {
@@ -180,10 +180,6 @@ func TestEveryDeletionEndsOnceItIsForced(t *testing.T) {
 			defer time.AfterFunc(time.Minute, func() { deleting(s, force) }).Stop()
 
 			err := s.run(context.Background(), runDelete)
-			if DeletionPaused(s.app) && strings.Contains(s.state().Message, "outcome unknown") {
-				time.Sleep(time.Until(forceAt) + time.Second)
-				err = s.run(context.Background(), runDelete)
-			}
 			late := time.Since(forceAt)
 			lingering()
 

@@ -98,7 +98,7 @@ func resultOf(step model.Step) api.ResourceResult {
 	default:
 	}
 	switch {
-	case active(step.State):
+	case active(step.State), step.State == model.StepPending:
 		result.HookPhase = api.Running
 	case step.State != model.StepSucceeded && step.Action != model.ActionKeep:
 		result.HookPhase = api.Failed

@@ -429,6 +429,7 @@ func (p *process) holders(ctx context.Context, ref model.Ref) (found []diagnose.
 	return found, err
 }
 
+func (*process) lastEvent(context.Context, model.Ref) time.Time                       { return time.Time{} }
 func (*process) descendants(types.UID) []types.UID                                    { return nil }
 func (*process) kill(context.Context, model.Ref, types.UID) error                     { return nil }
 func (*process) annotate(context.Context, model.Ref, types.UID, string, string) error { return nil }

@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,8 @@ type wait struct {
 	// quiet is not shown unless it lasts.
 	quiet    bool
 	remedies []model.Remedy
+	// before is the same wait as an earlier process last showed it.
+	before *model.Wait
 
 	since, progressed     time.Time
 	blocked, stillBlocked time.Time
@@ -151,8 +154,12 @@ func (r *run) persist(ctx context.Context, step int, reason string, f func(conte
 // enter shows the wait until the returned function is called.
 func (r *run) enter(w *wait) (leave func()) {
 	r.edit(func() {
-		w.since, w.progressed, w.hints = time.Now(), time.Now(), map[string]bool{}
+		w.since, w.progressed, w.hints = cmp.Or(w.since, time.Now()), time.Now(), map[string]bool{}
+		if w.before != nil && w.before.Stalled {
+			w.progressed = w.since
+		}
 		if r.op.Kind.Deletes() && !r.single {
+			w.next = cmp.Or(w.next, "The deletion goes on as soon as this is over. It has no time limit.")
 			w.remedies = slices.Concat(w.remedies, deletionRemedies)
 		}
 		r.waits = append(r.waits, w)
@@ -171,10 +178,10 @@ func (r *run) takeHint(w *wait) string {
 		return ""
 	}
 	hint := w.hint()
-	if !w.hints[hint] {
-		w.hints[hint] = true
+	if !w.hints[hint] && len(w.hints) > 0 {
 		r.edit(func() { w.progressed = time.Now() })
 	}
+	w.hints[hint] = true
 	return hint
 }
 
@@ -256,6 +263,9 @@ func (w *wait) learn(cause *model.Cause) {
 		w.stillBlocked = now
 		if w.blocked.IsZero() {
 			w.blocked = now
+		}
+		if before := w.before; before != nil && before.Cause != nil && before.Cause.Blocker && !before.Deadline.IsZero() {
+			w.blocked, w.before = before.Deadline.Add(-blockerTimeout), nil
 		}
 	case now.Sub(w.stillBlocked) > blockerMemory:
 		w.blocked = time.Time{}

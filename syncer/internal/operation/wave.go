@@ -63,40 +63,39 @@ func (a *attempt) runWave(ctx context.Context, wave plan.Wave) error {
 func (a *attempt) startBatches(ctx context.Context, g *group, wave plan.Wave) {
 	hooks := a.filter(wave.Steps(), isHook)
 	for n, batch := range wave.Batches {
-		if a.plan[batch[0]].Writes() {
+		if a.plan[batch[0]].Writes() && ctx.Err() == nil {
 			// Old hooks go after the prunes and before the first write.
 			g.each(hooks, func(i int) error { return a.failStep(ctx, i, a.clearHook(ctx, i)) })
 			hooks = nil
 		}
-		if ctx.Err() != nil {
-			return
-		}
-		if err := a.recordHooks(ctx, batch); err != nil {
-			g.cancel(err)
-			return
-		}
 		moreRemovals := n+1 < len(wave.Batches) && a.plan[wave.Batches[n+1][0]].Removes()
-		g.each(batch, func(i int) error {
-			step := &a.plan[i]
-			rest, err := a.start(ctx, i)
-			switch {
-			case err != nil:
-				return a.failStep(ctx, i, err)
-			case step.Action == model.ActionDelete, step.Removes() && moreRemovals && len(step.Live.Finalizers) > 0:
-				// What the next batch removes may be what this object needs in order to go.
-				return a.settle(ctx, i, rest)
-			case wave.Await && rest != nil:
-				g.spawn(func() error { return a.settle(ctx, i, rest) })
-				return nil
-			default:
-				return a.settle(ctx, i, nil)
-			}
+		g.then(ctx, func() error { return a.intendHooks(ctx, batch) })
+		g.then(ctx, func() error {
+			g.each(batch, func(i int) error { return a.take(ctx, g, i, wave.Await, moreRemovals) })
+			return nil
 		})
-		if ctx.Err() == nil && plan.IsNamespace(a.plan[batch[0]].Ref) {
-			if err := a.recheckNamespaced(ctx); err != nil {
-				g.cancel(err)
-			}
+		g.then(ctx, func() error { return a.confirmHooks(ctx, batch) })
+		if plan.IsNamespace(a.plan[batch[0]].Ref) {
+			g.then(ctx, func() error { return a.recheckNamespaced(ctx) })
 		}
+	}
+}
+
+// take returns once the next batch may start, as far as this step goes.
+func (a *attempt) take(ctx context.Context, g *group, i int, await, moreRemovals bool) error {
+	step := &a.plan[i]
+	rest, err := a.start(ctx, i)
+	switch {
+	case err != nil:
+		return a.failStep(ctx, i, err)
+	case step.Action == model.ActionDelete, step.Removes() && moreRemovals && len(step.Live.Finalizers) > 0:
+		// What the next batch removes may be what this object needs in order to go.
+		return a.settle(ctx, i, rest)
+	case await && rest != nil:
+		g.spawn(func() error { return a.settle(ctx, i, rest) })
+		return nil
+	default:
+		return a.settle(ctx, i, nil)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -39,6 +40,8 @@ type world interface {
 	holders(ctx context.Context, ref model.Ref) ([]diagnose.Holder, error)
 	hookLog(ctx context.Context, ref model.Ref) []model.Evidence
 	awaitsFirstPod(ctx context.Context, claim model.Ref) bool
+	// lastEvent is zero when the object has no events, or they cannot be read.
+	lastEvent(ctx context.Context, ref model.Ref) time.Time
 }
 
 // realWorld is a destination cluster.
@@ -173,4 +176,14 @@ func (w *realWorld) hookLog(ctx context.Context, ref model.Ref) []model.Evidence
 
 func (w *realWorld) awaitsFirstPod(ctx context.Context, claim model.Ref) bool {
 	return diagnose.AwaitsFirstPod(ctx, w.view, claim)
+}
+
+func (w *realWorld) lastEvent(ctx context.Context, ref model.Ref) (last time.Time) {
+	events, _ := w.view.Events(ctx, ref)
+	for _, event := range events {
+		if event.Last.After(last) {
+			last = event.Last
+		}
+	}
+	return last
 }

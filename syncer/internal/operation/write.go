@@ -245,7 +245,10 @@ func (a *attempt) unhealthy(i int, live *cluster.Entry, what string) *ending {
 // objectWait is the part that all waits on an object share.
 func (a *attempt) objectWait(i int, live *cluster.Entry, reason string) *wait {
 	step := &a.plan[i]
-	w := &wait{step: i, ref: step.Ref, uid: string(live.UID), reason: reason}
+	w := &wait{step: i, ref: step.Ref, uid: string(live.UID), reason: reason, since: a.startedBefore[i]}
+	if previous := a.env.Previous; !w.since.IsZero() && previous != nil && previous.Wait != nil && previous.Wait.Ref == step.Ref {
+		w.before = previous.Wait
+	}
 	w.hint = func() string {
 		cached := a.world.peek(step.Ref)
 		if cached == nil {
