@@ -61,7 +61,7 @@ func TestDeadlines(t *testing.T) {
 				}
 				err := s.sync(t.Context(), plainSync())
 				state, off := s.state(), (time.Since(start) - test.after).Abs()
-				if err != nil || state.Phase != test.phase || !strings.Contains(state.Message, test.message) || off > blindPause*time.Duration(1+test.after/time.Minute)/2 {
+				if err != nil || state.Phase != test.phase || !strings.Contains(state.Message, test.message) || off > time.Second+test.after/60 {
 					t.Errorf("%s after %s (%v); want %s after %s, with %q\n%s", state.Phase, time.Since(start), err, test.phase, test.after, test.message, s)
 				}
 			})

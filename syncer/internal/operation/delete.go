@@ -30,9 +30,10 @@ func runDelete(ctx context.Context, env Env, b backend) error {
 		app := env.App()
 		c := choiceOf(app)
 		r := newRun(env, b, deletionState(app, c, last))
-		if r.state.Phase == api.Succeeded {
+		switch r.state.Phase {
+		case api.Succeeded:
 			return nil
-		} else if r.state.Phase == api.Failed {
+		case api.Failed:
 			return ErrTerminated
 		}
 		r.overtaken = func() error {
