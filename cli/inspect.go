@@ -23,13 +23,21 @@ import (
 
 func diffCommand(c *client) *cobra.Command {
 	var (
-		output   *format
-		refresh  func() url.Values
-		revision string
-		exitCode bool
+		output          *format
+		refresh         func() url.Values
+		revision, local string
+		exitCode        bool
 	)
 	cmd := oneApp(c, "diff APP", "Show what a sync would change; exit with 1 if anything", func(cmd *cobra.Command, name appName) error {
-		diffs, err := fetchDiffs(cmd.Context(), c, name, revision, refresh())
+		against := rest.SyncRequest{Revision: revision, Prune: true, DryRun: true}
+		if local != "" {
+			manifests, err := renderLocal(cmd.Context(), c, name, local)
+			if err != nil {
+				return fmt.Errorf("--local: %w", err)
+			}
+			against.Manifests = []string{manifests}
+		}
+		diffs, err := fetchDiffs(cmd.Context(), c, name, against, refresh())
 		if err != nil {
 			return err
 		}
@@ -45,13 +53,15 @@ func diffCommand(c *client) *cobra.Command {
 	})
 	output, refresh = formatFlag(cmd), refreshFlags(cmd)
 	cmd.Flags().StringVar(&revision, "revision", "", "compare with this revision in place of the app's target")
+	cmd.Flags().StringVar(&local, "local", "", "compare with your copy of the app's folder")
+	cmd.MarkFlagsMutuallyExclusive("revision", "local")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", true, "exit with 1 when there is a difference")
 	return cmd
 }
 
-func fetchDiffs(ctx context.Context, c *client, name appName, revision string, query url.Values) ([]model.Diff, error) {
-	if revision != "" {
-		preview, err := call[model.Preview](ctx, c, name.request(http.MethodPost, "/preview/sync", nil, rest.SyncRequest{Revision: revision, Prune: true, DryRun: true}))
+func fetchDiffs(ctx context.Context, c *client, name appName, against rest.SyncRequest, query url.Values) ([]model.Diff, error) {
+	if against.Revision != "" || against.Manifests != nil {
+		preview, err := call[model.Preview](ctx, c, name.request(http.MethodPost, "/preview/sync", nil, against))
 		return slices.DeleteFunc(preview.Diffs, func(d model.Diff) bool { return d.Status == api.Synced }), err
 	}
 	state, err := call[rest.State](ctx, c, name.get("/state", query))

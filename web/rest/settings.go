@@ -60,7 +60,8 @@ func connectionOf(contact model.Contact) connectionState {
 	return connectionState{Status: "Successful", AttemptedAt: contact.LastSuccess}
 }
 
-type cluster struct {
+// Cluster is a destination, without its credentials.
+type Cluster struct {
 	Server     string      `json:"server"`
 	Name       string      `json:"name"`
 	Project    string      `json:"project,omitempty"`
@@ -78,11 +79,11 @@ type clusterInfo struct {
 	ApplicationsCount int             `json:"applicationsCount"`
 }
 
-func (a *API) listClusters(ctx context.Context, _ none) (List[cluster], error) {
-	var clusters []cluster
+func (a *API) listClusters(ctx context.Context, _ none) (List[Cluster], error) {
+	var clusters []Cluster
 	for _, c := range auth.From(ctx).System(a.engine.System()).Clusters {
 		state := connectionOf(c.Contact)
-		clusters = append(clusters, cluster{
+		clusters = append(clusters, Cluster{
 			Server: c.Server, Name: c.Name, Project: c.Project, Namespaces: c.Namespaces, ConnectionState: state, ServerVersion: c.Version,
 			Info: clusterInfo{ConnectionState: state, ServerVersion: c.Version, ApplicationsCount: len(c.Apps)},
 		})

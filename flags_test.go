@@ -1,0 +1,55 @@
+package main
+
+import (
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+)
+
+func TestEveryFlagIsInTheDocs(t *testing.T) {
+	page, err := os.ReadFile("docs/install.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	serveCommand().Flags().VisitAll(func(flag *pflag.Flag) {
+		if !strings.Contains(string(page), "`--"+flag.Name+"`") {
+			t.Errorf("docs/install.md does not name --%s", flag.Name)
+		}
+	})
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	for setting, want := range map[string]string{
+		"--namespace=Argo_CD":            "--namespace",
+		"--base-path=/a/../b":            "--base-path",
+		"--base-path=https://x/cd":       "--base-path",
+		"--tls-cert=tls.crt":             "go together",
+		"--operation-timeout=-1s":        "negative",
+		"--trusted-proxies=ingress":      "--trusted-proxies",
+		"--render-memory=512m":           "512Mi",
+		"--render-workers=0":             "above 0",
+		"HEADWAY_OBSERVE=yes":            "HEADWAY_OBSERVE",
+		"HEADWAY_OPERATION_TIMEOUT=soon": "HEADWAY_OPERATION_TIMEOUT",
+		// The flag wins over the variable, and all else is in order.
+		"HEADWAY_KUBECONFIG=other": "testdata/none",
+	} {
+		t.Run(setting, func(t *testing.T) {
+			args := []string{"--kubeconfig", "testdata/none", "--data-dir", t.TempDir()}
+			if name, value, _ := strings.Cut(setting, "="); strings.HasPrefix(name, "HEADWAY_") {
+				t.Setenv(name, value)
+			} else {
+				args = append(args, setting)
+			}
+			cmd := serveCommand()
+			cmd.SetArgs(args)
+			cmd.SetOut(io.Discard)
+			cmd.SetErr(io.Discard)
+			if err := cmd.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want an error with %q", err, want)
+			}
+		})
+	}
+}
