@@ -93,7 +93,10 @@ func TestForceNeedsAPermissionOfItsOwn(t *testing.T) {
 	dev, path := h.As("dev"), "/api/v1/applications/"+app.Name
 	patch := func(text string) map[string]string { return map[string]string{"patchType": "merge", "patch": text} }
 
-	wantAnswer(t, dev, http.MethodPatch, path, patch(`{"metadata": {"annotations": {"headway/deletion": "{}"}}}`), http.StatusForbidden, "force-delete")
+	wantAnswer(t, dev, http.MethodPatch, path, patch(`{"metadata": {"annotations": {"headway/deletion": "{}"}}}`), http.StatusOK)
+	if annotations := app.Application().Annotations; annotations[api.AnnotationDeletion] != "" {
+		t.Errorf("an edit chose how the app is deleted: %v", annotations)
+	}
 	wantAnswer(t, dev, http.MethodDelete, path, nil, http.StatusOK)
 	app.WaitMessage("example.com/never")
 	wantAnswer(t, dev, http.MethodDelete, path+"?force=true", nil, http.StatusForbidden, "force-delete")

@@ -68,10 +68,10 @@ func (e *Engine) checkSpec(obj *api.Application) error {
 	return checkSources(snapshot, obj, obj.Spec.AllSources())
 }
 
-// PreviewApp returns the plan that a sync would run if the Application were saved like this.
-func (e *Engine) PreviewApp(ctx context.Context, obj *api.Application) (*model.Preview, error) {
+// withDraft validates an Application, and lends it an app with no loop: that renders and compares, and nothing hears of it.
+func (e *Engine) withDraft(ctx context.Context, obj *api.Application, use func(*app) error) error {
 	if err := e.ValidateApp(ctx, obj); err != nil {
-		return nil, err
+		return err
 	}
 	obj = e.normalized(obj)
 	id := obj.ID(e.config.Namespace)
@@ -80,19 +80,36 @@ func (e *Engine) PreviewApp(ctx context.Context, obj *api.Application) (*model.P
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	if err != nil {
-		return nil, model.Errorf(model.Invalid, "%w", err)
+		return model.Errorf(model.Invalid, "%w", err)
 	}
-	// An app with no loop: it renders and compares, and nothing hears of it.
 	draft := newApp(e, id, &unstructured.Unstructured{Object: content})
 	defer draft.link.close()
 	defer draft.renders.Close()
-	auto := obj.Spec.AutoSync()
-	op, err := operation.NewSync(obj, model.SyncRequest{Sync: api.SyncOperation{Prune: auto != nil && auto.Prune}}, false)
-	if err != nil {
-		return nil, err
-	}
-	preview, err := operation.PreviewSync(ctx, draft.env(), op)
-	return preview, coded(err)
+	return coded(use(draft))
+}
+
+// TryRender is ValidateApp, and also checks that the sources render, as the repositories are now.
+func (e *Engine) TryRender(ctx context.Context, obj *api.Application) error {
+	return e.withDraft(ctx, obj, func(draft *app) error {
+		p, err := draft.connect(draft.object())
+		if err == nil {
+			_, err = draft.render(ctx, draft.object(), p, operation.Target{Refresh: true}, false)
+		}
+		return err
+	})
+}
+
+// PreviewApp returns the plan that a sync would run if the Application were saved like this.
+func (e *Engine) PreviewApp(ctx context.Context, obj *api.Application) (preview *model.Preview, err error) {
+	err = e.withDraft(ctx, obj, func(draft *app) error {
+		auto := obj.Spec.AutoSync()
+		op, err := operation.NewSync(draft.object(), model.SyncRequest{Sync: api.SyncOperation{Prune: auto != nil && auto.Prune}}, false)
+		if err == nil {
+			preview, err = operation.PreviewSync(ctx, draft.env(), op)
+		}
+		return err
+	})
+	return preview, err
 }
 
 // CreateApp saves a new Application. It fails with model.Conflict if one of that name exists.

@@ -32,7 +32,8 @@ func coded(err error) error {
 		return model.Errorf(model.NotFound, "%w", err)
 	case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err):
 		return model.Errorf(model.Conflict, "%w", err)
-	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err), errors.As(err, new(invalidSpec)):
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err),
+		errors.As(err, new(invalidSpec)), errors.As(err, new(*render.Error)):
 		return model.Errorf(model.Invalid, "%w", err)
 	}
 	return model.Errorf(model.Unavailable, "%w", err)

@@ -7,25 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
 )
-
-// declared returns what a caller may say of a new app: no status, operation or owner.
-func declared(app *api.Application) *api.Application {
-	return &api.Application{
-		TypeMeta: app.TypeMeta,
-		ObjectMeta: metav1.ObjectMeta{
-			Name: app.Name, Namespace: app.Namespace,
-			Labels: app.Labels, Annotations: app.Annotations, Finalizers: app.Finalizers,
-		},
-		Spec: app.Spec,
-	}
-}
 
 // checkName comes before any check of rights: a name with "_" or "/" would pass for another app.
 func checkName(app *api.Application) error {
@@ -45,7 +32,7 @@ func (e *Engine) mayCreate(ctx context.Context, app *api.Application) error {
 	if !auth.From(ctx).CanIn(auth.Create, app.Spec.ProjectName(), app.ID(e.Namespace())) {
 		return auth.Lacks(auth.Create)
 	}
-	return e.mayChange(ctx, &api.Application{Spec: app.Spec}, app)
+	return nil
 }
 
 // mayChange checks what an edit needs beside the right to update.
@@ -56,10 +43,8 @@ func (e *Engine) mayChange(ctx context.Context, before, after *api.Application) 
 	}
 	freed := before.DeletionTimestamp != nil &&
 		slices.ContainsFunc(before.Finalizers, func(f string) bool { return !slices.Contains(after.Finalizers, f) })
-	steered := before.Annotations[api.AnnotationDeletion] != after.Annotations[api.AnnotationDeletion]
-	if (freed || steered) && !caller.CanIn(auth.ForceDelete, before.Spec.ProjectName(), id) {
-		return model.Errorf(model.Refused, "change %s, or remove a finalizer from an app that is being deleted: %w",
-			api.AnnotationDeletion, auth.Lacks(auth.ForceDelete))
+	if freed && !caller.CanIn(auth.ForceDelete, before.Spec.ProjectName(), id) {
+		return model.Errorf(model.Refused, "remove a finalizer from an app that is being deleted: %w", auth.Lacks(auth.ForceDelete))
 	}
 	return nil
 }
@@ -91,7 +76,15 @@ func (e *Engine) ValidateApp(ctx context.Context, app *api.Application) error {
 	if err := e.mayPropose(ctx, app); err != nil {
 		return err
 	}
-	return e.inner.ValidateApp(ctx, declared(app))
+	return e.inner.ValidateApp(ctx, app)
+}
+
+// TryRender needs the right to create the app, or to update it if it exists.
+func (e *Engine) TryRender(ctx context.Context, app *api.Application) error {
+	if err := e.mayPropose(ctx, app); err != nil {
+		return err
+	}
+	return e.inner.TryRender(ctx, app)
 }
 
 // PreviewApp needs the right to create the app, or to update it if it exists.
@@ -99,7 +92,7 @@ func (e *Engine) PreviewApp(ctx context.Context, app *api.Application) (*model.P
 	if err := e.mayPropose(ctx, app); err != nil {
 		return nil, err
 	}
-	return e.inner.PreviewApp(ctx, declared(app))
+	return e.inner.PreviewApp(ctx, app)
 }
 
 // CreateApp needs the right to create an app of that name in that project.
@@ -108,7 +101,7 @@ func (e *Engine) CreateApp(ctx context.Context, app *api.Application) (*api.Appl
 	err := change{action: "create", app: app.ID(e.Namespace()), detail: "in project " + app.Spec.ProjectName()}.run(ctx, func(string) error {
 		err := e.mayCreate(ctx, app)
 		if err == nil {
-			created, err = e.inner.CreateApp(ctx, declared(app))
+			created, err = e.inner.CreateApp(ctx, app)
 		}
 		return err
 	})

@@ -57,6 +57,7 @@ type Operations interface {
 // Edits change what is declared.
 type Edits interface {
 	ValidateApp(ctx context.Context, app *api.Application) error
+	TryRender(ctx context.Context, app *api.Application) error
 	PreviewApp(ctx context.Context, app *api.Application) (*model.Preview, error)
 	CreateApp(ctx context.Context, app *api.Application) (*api.Application, error)
 	UpdateApp(ctx context.Context, id string, change func(*api.Application) error) (*api.Application, error)

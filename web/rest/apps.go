@@ -144,11 +144,15 @@ type saveQuery struct {
 	Validate *bool `query:"validate"`
 }
 
-func (a *API) validate(ctx context.Context, q saveQuery, app *api.Application) error {
-	if q.Validate != nil && !*q.Validate {
+// validate checks what differs from the spec before. So an app whose source is broken can still have its policy changed.
+func (a *API) validate(ctx context.Context, q saveQuery, before *api.ApplicationSpec, app *api.Application) error {
+	switch {
+	case q.Validate != nil && !*q.Validate, sameJSON(before, &app.Spec):
 		return nil
+	case before != nil && sameJSON(before.AllSources(), app.Spec.AllSources()):
+		return a.engine.ValidateApp(ctx, app)
 	}
-	return a.engine.ValidateApp(ctx, app)
+	return a.engine.TryRender(ctx, app)
 }
 
 type createQuery struct {
@@ -166,7 +170,7 @@ func (a *API) createApp(ctx context.Context, q createQuery, app api.Application)
 	}
 	old, err := caller.App(auth.Get, id)
 	if err != nil {
-		if err := a.validate(ctx, q.saveQuery, &app); err != nil {
+		if err := a.validate(ctx, q.saveQuery, nil, &app); err != nil {
 			return nil, err
 		}
 		return a.engine.CreateApp(ctx, &app)
@@ -205,7 +209,7 @@ func union(base, added map[string]string) map[string]string {
 	return all
 }
 
-// update checks an edit on the app as last seen, and then makes it on the app as it is. Only a changed spec is validated.
+// update checks an edit on the app as last seen, and then makes it on the app as it is.
 func (a *API) update(ctx context.Context, q saveQuery, old *model.App, edit func(*api.Application) error) (*api.Application, error) {
 	trial := old.Object.DeepCopy()
 	if err := edit(trial); err != nil {
@@ -214,10 +218,8 @@ func (a *API) update(ctx context.Context, q saveQuery, old *model.App, edit func
 	if trial.Name != old.Object.Name || trial.Namespace != old.Object.Namespace {
 		return nil, model.Errorf(model.Invalid, "the name and namespace of application %s cannot change", old.Object.Name)
 	}
-	if !sameJSON(trial.Spec, old.Object.Spec) {
-		if err := a.validate(ctx, q, trial); err != nil {
-			return nil, err
-		}
+	if err := a.validate(ctx, q, &old.Object.Spec, trial); err != nil {
+		return nil, err
 	}
 	return a.engine.UpdateApp(ctx, old.ID, edit)
 }
