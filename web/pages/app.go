@@ -36,7 +36,7 @@ func (v *visit) appPage() (views.Page, error) {
 	page.Tabs[1].Count = count(app.Object.Status.Resources, func(r api.ResourceStatus) bool { return r.Status == api.OutOfSync })
 	switch tab {
 	case "diff":
-		page.Tab = views.DiffTab(convert(load(v, "diffs", app, longLife, func(ctx context.Context) ([]model.Diff, error) {
+		page.Tab = views.DiffTab(convert(load(v, "diffs", comparisonOf(app), longLife, func(ctx context.Context) ([]model.Diff, error) {
 			return v.engine.Diffs(ctx, app.ID)
 		}), v.diffs))
 	case "history":
@@ -54,6 +54,14 @@ func (v *visit) appPage() (views.Page, error) {
 	}
 	return views.Page{Title: app.ID, Body: views.App(page)}, nil
 }
+
+// comparison changes whenever an app has been compared again.
+type comparison struct {
+	object *api.Application
+	at     time.Time
+}
+
+func comparisonOf(app *model.App) comparison { return comparison{app.Object, app.ComparedAt} }
 
 func (v *visit) diffs(list []model.Diff) views.Diffs {
 	return views.Diffs{List: list, Full: v.form.Get("full"), From: v.view}

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"mime"
 	"net/http"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/a-h/templ"
 	"sigs.k8s.io/yaml"
@@ -65,11 +63,11 @@ func (v *visit) drawer(ref model.Ref, node *model.Node) *views.Drawer {
 
 func (v *visit) detail(ref model.Ref, node *model.Node) views.Loaded[*model.Detail] {
 	type stamp struct {
-		app       *model.App
+		app       comparison
 		health    model.Health
 		uid, fact string
 	}
-	now := stamp{app: v.app}
+	now := stamp{app: comparisonOf(v.app)}
 	if node != nil {
 		now.health, now.uid, now.fact = node.Health, node.UID, node.Fact
 	}
@@ -144,7 +142,7 @@ func (p *Pages) serveLogs(w http.ResponseWriter, r *http.Request) {
 	if !req.Follow {
 		w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": req.Pod.Name + ".log"}))
 	}
-	if _, err := io.Copy(&logWriter{v, w}, log); err != nil {
+	if _, err := io.Copy(flusher{w}, log); err != nil {
 		_, _ = io.WriteString(w, "\n"+sentence(err.Error())+"\n") // The browser may be what has gone.
 	}
 }
@@ -167,27 +165,12 @@ func (v *visit) openLog() (model.LogRequest, io.ReadCloser, error) {
 	return req, log, err
 }
 
-// logWriter sends each piece of a log at once, for as long as the person may read it.
-type logWriter struct {
-	*visit
+// flusher sends each piece of a log at once.
+type flusher struct{ w http.ResponseWriter }
 
-	w http.ResponseWriter
-}
-
-func (l *logWriter) Write(piece []byte) (int, error) {
-	who, err := l.who.Recheck(l.ctx)
-	if err == nil {
-		_, err = who.App(auth.Logs, l.app.ID)
-	}
-	if err != nil {
-		return 0, err
-	}
-	control := http.NewResponseController(l.w)
-	if err := control.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil && !errors.Is(err, http.ErrNotSupported) {
-		return 0, err
-	}
-	n, err := l.w.Write(piece)
-	return n, cmp.Or(err, control.Flush())
+func (f flusher) Write(piece []byte) (int, error) {
+	n, err := f.w.Write(piece)
+	return n, cmp.Or(err, http.NewResponseController(f.w).Flush())
 }
 
 // actionWords are a workload action's button, its warning, and its outcome.

@@ -93,10 +93,10 @@ func (v *visit) findOperation(id string) (*model.Operation, error) {
 	if op == nil {
 		op, err = v.store.Operation(v.ctx, id)
 	}
-	if model.CodeOf(err) == model.NotFound || err == nil && !v.who.Sees(op.Project, op.App) {
-		return nil, auth.ErrDenied
+	if err != nil && model.CodeOf(err) != model.NotFound {
+		return nil, err
 	}
-	return op, err
+	return v.who.Operation(op)
 }
 
 func (v *visit) operation() (views.Page, error) {

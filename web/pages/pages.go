@@ -150,12 +150,12 @@ func (p *Pages) Routes() []auth.Route {
 	post("/apps/{name}/edit", auth.OnApp(auth.Update), (*visit).reviewEdit)
 	post("/apps/{name}/save", auth.OnApp(auth.Update), (*visit).save)
 	asked("/apps/{name}/override", auth.OnApp(auth.Update), (*visit).askOverride, (*visit).reviewOverride)
-	asked("/apps/{name}/confirm", auth.OnApp(auth.Sync), (*visit).askConfirm, (*visit).confirm)
 	asked("/apps/{name}/adopt", auth.OnApp(auth.Update), (*visit).askAdopt, (*visit).adopt)
 	asked("/apps/{name}/release", auth.OnApp(auth.Update), (*visit).askRelease, (*visit).release)
 	// The permission for these depends on the form (a rollback, one object, force), so the engine checks it.
 	asked("/apps/{name}/sync", auth.OnApp(auth.Get), (*visit).askSync, (*visit).sync)
 	asked("/apps/{name}/delete", auth.OnApp(auth.Get), (*visit).askDelete, (*visit).delete)
+	asked("/apps/{name}/confirm", auth.OnApp(auth.Get), (*visit).askConfirm, (*visit).confirm)
 	asked("/apps/{name}/act", auth.OnApp(auth.Get), (*visit).askAct, (*visit).act)
 
 	post("/sets/{set}/refresh", auth.Filtered(), (*visit).refreshSet)

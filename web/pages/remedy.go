@@ -144,7 +144,7 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 	case model.RemedyResume:
 		return v.resumeButton(app)
 	case model.RemedyConfirm:
-		return views.Action{Icon: "trash", Style: views.Danger, Dialog: path("/confirm"), Denied: v.whyNoChange(auth.Sync, app)}
+		return views.Action{Icon: "trash", Style: views.Danger, Dialog: path("/confirm"), Denied: v.whyNoChange(cmp.Or(views.When(app.Deleting(), auth.Delete), auth.Sync), app)}
 	case model.RemedyDeleteResource, model.RemedyResumeDelete:
 		return remove(cascade)
 	case model.RemedyKeepResources:

@@ -36,13 +36,13 @@ func (v *visit) repositories() (views.Page, error) {
 		}
 		row := views.RepositoryRow{Repository: repo, Actions: []views.Action{{Label: "Test", Post: path("/check")}}}
 		if repo.Configured {
-			denied := views.When(!v.who.Can(auth.DeleteRepository, auth.Scoped(repo.Project, repo.URL)), lacking(auth.DeleteRepository))
+			denied := views.When(!v.who.CanScoped(auth.DeleteRepository, repo.Project, repo.URL), lacking(auth.DeleteRepository))
 			row.Actions = append(row.Actions, views.Action{Label: "Remove", Style: views.Danger, Dialog: path("/remove"), Denied: denied})
 		}
 		rows = append(rows, row)
 	}
 	mayAdd := slices.ContainsFunc(append(v.projectNames(nil), ""), func(project string) bool {
-		return v.who.Can(auth.CreateRepository, auth.Scoped(project, "*"))
+		return v.who.CanScoped(auth.CreateRepository, project, "*")
 	})
 	add := views.Action{
 		ID: "add-repository", Label: "Add a repository", Icon: "plus", Dialog: repositoriesPath + "/add", Denied: views.When(!mayAdd, lacking(auth.CreateRepository)),
