@@ -3,13 +3,14 @@ TEMPL          := github.com/a-h/templ/cmd/templ@v0.3.1118
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/headway/tools
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/headway
+TOOLS ?= $(CACHE)/tools
 tool = $(TOOLS)/$(subst @,-,$(notdir $(1)))
 
 # ARGS goes to the command behind a target, as in: make bench ARGS="-apps 50"
 ARGS ?=
 
-.PHONY: test demo generate lint bench soak screenshots sandbox
+.PHONY: test demo generate lint bench soak screenshots axe sandbox
 
 test:
 	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./...
@@ -26,6 +27,10 @@ soak:
 
 screenshots:
 	go run ./sandbox/demo/cmd/screenshots $(ARGS)
+
+# The browser tests check accessibility with axe-core. Nothing else needs npm.
+axe:
+	npm install --silent --no-audit --no-fund --prefix $(CACHE)/axe axe-core@4.14.1
 
 sandbox:
 	@go run ./sandbox/cmd/sandbox $(ARGS)

@@ -4,7 +4,16 @@ package e2e
 import (
 	"testing"
 
+	"headway/e2e/browser"
 	"headway/e2e/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+// withBrowser ends the shared Chromium after the tests.
+type withBrowser struct{ *testing.M }
+
+func (m withBrowser) Run() int {
+	defer browser.Stop()
+	return m.M.Run()
+}
+
+func TestMain(m *testing.M) { harness.Main(withBrowser{m}) }

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,10 +13,8 @@ import (
 
 // Axe returns the script of axe-core, which `make axe` puts in the user's cache folder.
 func Axe() (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
+	// This is the Makefile's CACHE, which on macOS is not os.UserCacheDir.
+	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
 	script, err := os.ReadFile(filepath.Join(cache, "headway", "axe", "node_modules", "axe-core", "axe.min.js"))
 	if err != nil {
 		return "", fmt.Errorf("axe-core is not installed: run `make axe` to check accessibility (%w)", err)

@@ -233,8 +233,8 @@ document.addEventListener("htmx:ws:before:message:incoming", () => {
   Object.assign(link, { heard: Date.now(), closed: 0, frozen: 0, signedOut: false });
   delete document.documentElement.dataset.offline;
   for (const ribbon of all(".connection")) ribbon.hidden = true;
-  document.documentElement.dataset.live = "";
 });
+document.addEventListener("htmx:ws:after:message:incoming", () => (document.documentElement.dataset.live = ""));
 document.addEventListener("htmx:ws:close", ({ detail }) => {
   delete document.documentElement.dataset.live;
   if (detail.code === 4401) showSignedOut();

@@ -2,12 +2,15 @@ package pages
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"headway/e2e/browser"
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/views"
@@ -105,8 +108,9 @@ func TestTreeKeepsItsBudgetAndSpendsItOnTroubleFirst(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		deployments, pods := rapid.IntRange(1, 150).Draw(t, "deployments"), rapid.IntRange(1, 10).Draw(t, "pods")
 		roots := workloads(deployments, pods)
+		every := rapid.IntRange(1, 20).Draw(t, "every")
 		for i, root := range roots {
-			if rapid.Bool().Draw(t, "changed") {
+			if i%every == 0 {
 				root.Sync = api.OutOfSync
 			}
 			root.Ref.Kind += fmt.Sprint(i % 20)
@@ -124,7 +128,7 @@ func TestTreeKeepsItsBudgetAndSpendsItOnTroubleFirst(t *testing.T) {
 		if !strings.Contains(outline(tree), sick.Ref.Name) {
 			t.Fatalf("the pod in trouble is hidden")
 		}
-		if tree.More != "" && drawAt(roots, tree.More).Shown <= tree.Shown {
+		if tree.More != "" && len(flatten(drawAt(roots, tree.More).Cards)) <= len(cards) {
 			t.Fatalf("asking for more shows no more")
 		}
 	})
@@ -136,5 +140,20 @@ func BenchmarkTreeOf2000Nodes(b *testing.B) {
 	for _, root := range s.tree {
 		root.Sync = api.OutOfSync // Nothing folds.
 	}
-	benchmarkPage(b, s, "/apps/shop")
+	b.Run("server", func(b *testing.B) { benchmarkPage(b, s, "/apps/shop") })
+	// From the navigation until the first push has been morphed in and painted.
+	b.Run("browser", func(b *testing.B) {
+		if _, err := browser.Find(); err != nil {
+			b.Skip(err)
+		}
+		server := httptest.NewServer(http.StripPrefix("/base", s))
+		b.Cleanup(server.Close)
+		b.Cleanup(browser.Stop)
+		tab := browser.Open(b, server.URL+"/base", "")
+		for b.Loop() {
+			tab.Go("/apps/shop")
+			tab.Eval("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+		}
+		tab.See("footer", "300 of 2,000 objects")
+	})
 }
