@@ -9,7 +9,7 @@ import (
 func (v *visit) askAdopt() (templ.Component, error) {
 	ask := views.Confirmation{
 		Dialog: views.Dialog{Title: "Adopt " + v.app.ID, Submit: "Adopt", Post: v.appPath("/adopt"), Wide: true},
-		Text:   "Argo CD stops syncing this app, and Headway takes over. Adopting restarts no pod and runs no hook, and you can hand the app back. This is what Headway's first sync would do:",
+		Text:   "Argo CD stops syncing this app, and Headway takes over. Adopting restarts no pod and runs no hook, and you can hand the app back.",
 	}
 	if preview, err := v.engine.PreviewAdopt(v.ctx, v.app.ID); err != nil {
 		ask.Failure, ask.Blocked = sentence(err.Error()), true

@@ -2,6 +2,7 @@ package pages
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -27,10 +28,11 @@ type (
 	action func(*visit) (outcome, error)
 )
 
-// outcome is what follows an action. One field is set.
+// outcome is what follows an action: one of said, dialog and next.
 type outcome struct {
 	// said announces it, and closes the dialog that asked.
-	said string
+	said   string
+	failed bool
 	// dialog is a further question.
 	dialog templ.Component
 	// next is the page to go to.
@@ -121,7 +123,7 @@ func (v *visit) writeOutcome(w http.ResponseWriter, r *http.Request, result outc
 		w.Header().Set("HX-Redirect", v.base+result.next)
 	default:
 		w.Header().Set("HX-Trigger", "headway:done")
-		v.write(w, http.StatusOK, v.bareFrame(), views.Toast(views.OK, result.said))
+		v.write(w, http.StatusOK, v.bareFrame(), views.Toast(cmp.Or(views.When(result.failed, views.Bad), views.OK), result.said))
 	}
 	return nil
 }

@@ -178,12 +178,14 @@ func (v *visit) sync() (outcome, error) {
 		preview := v.syncPreview(req)
 		preview.Failure = sentence(err.Error())
 		return outcome{dialog: views.Sync(preview)}, nil
-	case req.Sync.DryRun:
+	case err != nil, req.Sync.DryRun:
 		return outcome{next: views.OperationPath(id)}, err
-	case req.Rollback != nil:
-		return outcome{said: "Rolling back " + v.app.ID + "."}, err
 	}
-	return outcome{said: "Syncing " + v.app.ID + "."}, err
+	// A quick one has ended already, and its push may have been announced before this answer is.
+	if op, err := v.findOperation(id); err == nil && !op.Running() {
+		return outcome{said: views.Outcome(op) + ".", failed: views.Failed(op)}, nil
+	}
+	return outcome{said: cmp.Or(views.When(req.Rollback != nil, "Rolling back "), "Syncing ") + v.app.ID + "."}, nil
 }
 
 // ticked are the apps of a bulk action.
