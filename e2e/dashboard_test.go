@@ -160,7 +160,16 @@ func TestBrowserTerminatesComparesAndRollsBack(t *testing.T) {
 	submitDialog(tab)
 	tab.See("#strip", "Rollback succeeded")
 	tab.See("#verdict", "Healthy", "OutOfSync")
-	tab.See("button", "Resume auto-sync")
+	tab.Click("button", "Resume auto-sync")
+	tab.Gone("button", "Resume auto-sync")
+
+	// A blocked sync is stopped and rolled back in two clicks from the list.
+	app.Commit(harness.Files{"web.yaml": harness.Deployment("web", "shop:3.0-missing")})
+	tab.Go("/apps?q=" + app.Name)
+	tab.See("tr", "shop:3.0-missing")
+	tab.Click("tr a.button", "Roll back")
+	tab.Click("#submit", "Terminate and roll back")
+	tab.See("tr", "Healthy", "held after a rollback")
 }
 
 func TestBrowserRecreatesARejectedObjectFromTheList(t *testing.T) {

@@ -135,8 +135,10 @@ func actor(op *model.Operation) string {
 // reason is the one sentence that says most about an operation.
 func reason(op *model.Operation) string {
 	switch {
+	case op.Running() && op.Wait != nil && op.Wait.Cause != nil:
+		return op.Wait.Reason + ": " + op.Wait.Cause.Summary
 	case op.Running() && op.Wait != nil:
-		return op.Wait.String()
+		return op.Wait.Reason
 	case op.Cause != nil:
 		return op.Cause.String()
 	}

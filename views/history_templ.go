@@ -447,7 +447,7 @@ func operationRow(op *model.Operation, ofApp bool) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if op.Phase == api.Succeeded && len(op.Revisions) > 0 && op.Revisions[0].Message != "" {
+		if op.Phase == api.Succeeded && !op.Kind.Deletes() && len(op.Revisions) > 0 && op.Revisions[0].Message != "" {
 			var templ_7745c5c3_Var17 string
 			templ_7745c5c3_Var17, templ_7745c5c3_Err = templ.JoinStringErrs(op.Revisions[0].Message)
 			if templ_7745c5c3_Err != nil {

@@ -792,7 +792,7 @@ func project(p Project) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = textPair("Sources", cmp.Or(eachLine(p.Spec.SourceRepos, Redacted), "None")).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = textPair("Sources", cmp.Or(eachLine(p.Spec.SourceRepos, sourceRule), "None")).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -845,6 +845,8 @@ func eachLine[T any](items []T, line func(T) string) string {
 }
 
 func orAny(pattern, anything string) string { return cmp.Or(When(pattern == "*", anything), pattern) }
+
+func sourceRule(pattern string) string { return orAny(Redacted(pattern), "Any repository") }
 
 func destinationRule(d api.Destination) string {
 	return orAny(d.Namespace, "Any namespace") + " in " + orAny(cmp.Or(d.Name, d.Server), "any cluster")

@@ -85,10 +85,14 @@ async function go(url, record) {
   if (record && url !== location.href) history[record](null, "", url);
   await htmx.ajax("GET", url, { source: "#router", target: "#page", select: "#page", swap: "outerMorph" });
   const drawer = one(".drawer");
-  if (drawer && drawer.id !== before) drawer.focus();
+  if (drawer && drawer.id !== before) {
+    drawer.focus();
+    showSelected();
+  }
   if (before && !drawer) document.getElementById(before.replace("drawer", "card"))?.focus();
 }
 
+const showSelected = () => one(".card[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 const resetFilters = () => all("form[data-filter]").forEach((form) => form.reset());
 
 on("click", "a[href]", (link, event) => {
@@ -370,6 +374,7 @@ document.addEventListener("keydown", (event) => {
 
 one("#letter-keys").checked = lettersOn();
 settle();
+showSelected();
 setInterval(() => {
   watchConnection();
   tick();

@@ -27,8 +27,9 @@ func (v *visit) appPage() (views.Page, error) {
 		Related:   v.relations(),
 	}
 	if app.Trouble != nil {
-		page.Stuck = v.stuck(app, app.Trouble)
-		page.Stuck.Tone, page.Stuck.Waiting = views.TroubleTone(app), app.Operation.Running()
+		page.Stuck = &views.Stuck{
+			Wait: app.Trouble, App: app.ID, Tone: views.TroubleTone(app), Waiting: app.Operation.Running(), Remedies: v.waysOut(app, app.Trouble.Cause),
+		}
 	}
 
 	var tab string

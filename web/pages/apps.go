@@ -257,8 +257,9 @@ func (p *Pages) serveJump(w http.ResponseWriter, r *http.Request) {
 	typed := strings.ToLower(strings.TrimSpace(v.form.Get("q")))
 	words := strings.Fields(typed)
 	found := byUrgency(v.who.Apps(p.engine.Apps()), func(app *model.App) bool { return hasWords(app.ID, words) })
-	if at := slices.IndexFunc(found, func(app *model.App) bool { return app.ID == typed }); at > 0 {
-		found[0], found[at] = found[at], found[0]
+	closeness := func(app *model.App) int {
+		return views.When(app.ID == typed, 1) + views.When(strings.HasPrefix(app.ID, typed), 1)
 	}
+	slices.SortStableFunc(found, func(a, b *model.App) int { return closeness(b) - closeness(a) })
 	v.write(w, http.StatusOK, v.bareFrame(), views.Partial("jump-results", views.JumpResults(found[:min(len(found), maxJumpResults)])))
 }

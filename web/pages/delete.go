@@ -58,7 +58,7 @@ func (v *visit) askDelete() (templ.Component, error) {
 	return views.Delete(ask), nil
 }
 
-// deleteModes offers force only once it has been asked for, or a deletion is under way.
+// deleteModes offers force only where it was asked for, which is from a remedy.
 func (v *visit) deleteModes(ref model.Ref, chosen deleteMode) []views.Choice {
 	choice := func(mode deleteMode, label, hint string) views.Choice {
 		return views.Choice{Name: "mode", Value: string(mode), Label: label, Hint: hint, Checked: mode == chosen, Denied: v.whyNoDelete(v.app, ref, mode.forces())}

@@ -97,6 +97,7 @@ func (v *visit) summaryPane(ref model.Ref, detail views.Loaded[*model.Detail]) t
 		})
 	}
 	if detail.Value.Live != nil {
+		_ = json.Unmarshal(detail.Value.Live, &summary.Live) // A field of another shape is left out, and the rest is read.
 		summary.Removals = []views.Action{
 			v.remedy(v.app, model.Remedy{Action: model.RemedyDeleteResource, Ref: ref}),
 			v.remedy(v.app, model.Remedy{Action: model.RemedyForceDelete, Ref: ref}),

@@ -115,7 +115,7 @@ func (v *visit) operation() (views.Page, error) {
 	if app, err := v.who.App(auth.Get, op.App); err == nil {
 		timeline.Linked, timeline.Actions = true, v.operationButtons(app, op)
 		if timeline.Pinned != nil && isLatest(app, op) {
-			timeline.Pinned.Remedies = v.remedies(app, timeline.Pinned.Cause)
+			timeline.Pinned.Remedies = v.waysOut(app, timeline.Pinned.Cause)
 		}
 	}
 	return views.Page{Title: "Operation on " + op.App, Body: views.Operation(timeline)}, nil

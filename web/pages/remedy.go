@@ -12,6 +12,8 @@ import (
 	"headway/web/auth"
 )
 
+const beingDeleted = "The app is being deleted."
+
 func lacking(p auth.Permission) string { return fmt.Sprintf("This needs the permission %q.", p) }
 
 // whyNot says why the person may not do something to an app. It is empty when they may.
@@ -26,7 +28,7 @@ func (v *visit) whyNoChange(p auth.Permission, app *model.App) string {
 func (v *visit) whyNoSync(p auth.Permission, app *model.App) string {
 	return cmp.Or(
 		v.whyNoChange(p, app),
-		views.When(app.Deleting(), "The app is being deleted."),
+		views.When(app.Deleting(), beingDeleted),
 		views.When(app.Operation.Running(), "An operation is running. Wait for it, or terminate it."),
 	)
 }
@@ -61,13 +63,25 @@ func (v *visit) resumeButton(app *model.App) views.Action {
 
 func (v *visit) rollbackButton(app *model.App, entry int64) views.Action {
 	return views.Action{
-		Label: "Roll back", Icon: "undo", Denied: v.whyNoOvertaking(v.who.Rollback(), app),
+		Label: "Roll back", Icon: "undo",
+		Denied: cmp.Or(v.whyNoChange(v.who.Rollback(), app), views.When(app.Deleting(), beingDeleted)),
 		Dialog: views.With(views.AppPath(app.ID)+"/sync", "rollback", strconv.FormatInt(entry, 10)),
 	}
 }
 
-func (v *visit) stuck(app *model.App, wait *model.Wait) *views.Stuck {
-	return &views.Stuck{Wait: wait, App: app.ID, Remedies: v.remedies(app, wait.Cause)}
+// waysOut are the buttons for a cause of the whole app's trouble. A sync that is blocked can also be rolled back.
+func (v *visit) waysOut(app *model.App, cause *model.Cause) []views.Action {
+	buttons := v.remedies(app, cause)
+	op := app.Operation
+	blocked := cause != nil && cause.Blocker && op.Running() && !op.Kind.Deletes() && op.Kind != model.KindRollback && app.ReadOnly == ""
+	if entry, ok := lastGood(app); ok && blocked && !offers(cause, model.RemedyRollback) {
+		buttons = append(buttons, v.rollbackButton(app, entry))
+	}
+	return buttons
+}
+
+func offers(cause *model.Cause, action model.RemedyAction) bool {
+	return cause != nil && slices.ContainsFunc(cause.Remedies, func(remedy model.Remedy) bool { return remedy.Action == action })
 }
 
 func (v *visit) remedies(app *model.App, cause *model.Cause) []views.Action {
@@ -90,7 +104,7 @@ func (v *visit) firstRemedy(app *model.App) *views.Action {
 	if app.Trouble == nil {
 		return nil
 	}
-	buttons := v.remedies(app, app.Trouble.Cause)
+	buttons := v.waysOut(app, app.Trouble.Cause)
 	at := slices.IndexFunc(buttons, func(button views.Action) bool { return button.Dialog != "" && button.Denied == "" })
 	if at < 0 {
 		return nil

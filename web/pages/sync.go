@@ -100,6 +100,10 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 		Resources: views.When(req.Rollback == nil, v.picks()),
 	}
 
+	if req.Rollback != nil && !req.Sync.DryRun && v.app.Operation.Running() {
+		preview.Stops, preview.Submit = v.app.Operation.ID, "Terminate and roll back"
+	}
+
 	plan, err := v.engine.PreviewSync(v.ctx, v.app.ID, req)
 	rejected := false
 	recreatable := slices.Clone(req.Recreate)
@@ -128,7 +132,7 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 func recreateRemedies(plan *model.Preview) []model.Ref {
 	var refs []model.Ref
 	for _, step := range plan.Steps {
-		if step.Cause != nil && slices.ContainsFunc(step.Cause.Remedies, func(r model.Remedy) bool { return r.Action == model.RemedyRecreate }) {
+		if offers(step.Cause, model.RemedyRecreate) {
 			refs = append(refs, step.Ref)
 		}
 	}
@@ -151,13 +155,13 @@ func (v *visit) picks() []views.Choice {
 	var changed, synced []views.Choice
 	for _, resource := range v.app.Object.Status.Resources {
 		ref := refOf(resource)
-		pick := views.Choice{Name: "only", Value: ref.Key(), Label: ref.String(), Checked: slices.Contains(v.form["only"], ref.Key())}
+		pick := views.Choice{Name: "only", Value: ref.Key(), Label: ref.Short(), Checked: slices.Contains(v.form["only"], ref.Key())}
 		switch {
 		case resource.Hook:
 		case resource.Status == api.Synced:
 			synced = append(synced, pick)
 		default:
-			pick.Label += " (" + string(resource.Status) + ")"
+			pick.Hint = string(resource.Status)
 			changed = append(changed, pick)
 		}
 	}
@@ -168,6 +172,9 @@ func (v *visit) picks() []views.Choice {
 func (v *visit) sync() (outcome, error) {
 	req, err := v.syncRequest()
 	if err != nil {
+		return outcome{}, err
+	}
+	if err := v.stopFor(req); err != nil {
 		return outcome{}, err
 	}
 	confirmed := req
@@ -186,6 +193,18 @@ func (v *visit) sync() (outcome, error) {
 		return outcome{said: views.Outcome(op) + ".", failed: views.Failed(op)}, nil
 	}
 	return outcome{said: cmp.Or(views.When(req.Rollback != nil, "Rolling back "), "Syncing ") + v.app.ID + "."}, nil
+}
+
+// stopFor terminates the operation that a rollback's preview named, and never one that has begun since.
+func (v *visit) stopFor(req model.SyncRequest) error {
+	if op := v.app.Operation; !op.Running() || op.ID != v.form.Get("stop") || req.Rollback == nil || req.Sync.DryRun {
+		return nil
+	}
+	// Someone who may not roll back must not be left with half of it.
+	if _, err := v.who.App(v.who.Rollback(), v.app.ID); err != nil {
+		return err
+	}
+	return v.engine.Terminate(v.ctx, v.app.ID, v.who.Actor())
 }
 
 // ticked are the apps of a bulk action.
