@@ -255,7 +255,7 @@ func appList(v AppList) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = search("q", "Search name, project, cluster or label", v.Search).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = search("q", "Name, project, cluster or label", v.Search).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -314,7 +314,7 @@ func SummaryPane(v Summary) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = textPair("Health", node.Health.Message).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = textPair("Health", When(cause == nil, node.Health.Message)).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
