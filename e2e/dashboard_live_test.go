@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strconv"
+	"syscall"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -31,6 +32,13 @@ func TestBrowserSaysWhenItIsNotLive(t *testing.T) {
 	tab.See("#verdict", "OutOfSync")
 	tab.Until("have stayed loaded", "window.notReloaded")
 
+	// A server that is frozen closes nothing: only the missing heartbeat tells.
+	h.Process().Signal(syscall.SIGSTOP)
+	t.Cleanup(func() { h.Process().Signal(syscall.SIGCONT) })
+	tab.See("#offline", "Not live since")
+	h.Process().Signal(syscall.SIGCONT)
+	tab.Gone("#offline")
+
 	other := adminTab(t, h, "/apps")
 	other.Click(".account summary")
 	other.Click("button", "Sign out")
@@ -56,7 +64,8 @@ func TestBrowserPushesDisturbNothing(t *testing.T) {
 
 	tab := adminTab(t, h, "/apps")
 	tab.Press("/")
-	tab.Press(app.Name)
+	tab.Until("focus the search", `document.activeElement.type === "search"`)
+	tab.Type("#filter-q", app.Name)
 	tab.Until("list one app", `document.querySelectorAll("tbody tr").length === 1 && location.search.endsWith("`+app.Name+`")`)
 	tab.Eval(`document.querySelector("[form=bulk]").click()`)
 	flip(tab, "tbody tr")
@@ -174,7 +183,7 @@ func TestBrowserPagesAreAccessibleInBothThemesAndOnAPhone(t *testing.T) {
 		page, page + "?tab=diff", page + "?tab=history", page + "?tab=events", page + "?tab=settings",
 		drawer, drawer + "&pane=manifest", drawer + "&pane=logs", page + "/sync?prune=true", page + "/delete", page + "/edit",
 		timeline, page + "/compare?operation=" + timeline[len("/history/"):], "/history?app=" + app.Name, "/audit?action=sign-in",
-		"/system", "/settings/repositories", "/settings/clusters", "/settings/projects",
+		"/sets", "/system", "/settings/repositories", "/settings/clusters", "/settings/projects",
 	} {
 		tab.Go(path)
 		tab.Gone(".status", "Loading")

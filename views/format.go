@@ -67,11 +67,14 @@ func ShortRevision(revision string) string {
 	return revision
 }
 
-// splitName gives the end of a name apart, so that a long one is cut in the middle.
+// splitName gives the end of a long name apart, so that it is cut in the middle.
 func splitName(name string) (head, tail string) {
+	const short, end = 16, 6
 	runes := []rune(name)
-	at := max(len(runes)-6, 0)
-	return string(runes[:at]), string(runes[at:])
+	if len(runes) <= short {
+		return name, ""
+	}
+	return string(runes[:len(runes)-end]), string(runes[len(runes)-end:])
 }
 
 func destination(app *model.App) string {

@@ -109,6 +109,7 @@ func Open(t scope.T, site, token string) *Tab {
 		scope.Check(t, err)
 	}
 	tab.Resize(1440, 900)
+	tab.Prefer("light")
 	return tab
 }
 
@@ -138,10 +139,10 @@ func (tab *Tab) Resize(width, height int64) {
 	tab.do(chromedp.EmulateViewport(width, height))
 }
 
-// Prefer sets the system's colour scheme to "light" or "dark".
+// Prefer sets the system's colour scheme to "light" or "dark". It also stills the spinners, which cost much CPU with no GPU.
 func (tab *Tab) Prefer(scheme string) {
 	tab.t.Helper()
-	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}, {Name: "prefers-reduced-motion", Value: "reduce"}}
 	_, err := chromedp.Call(tab.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
 	scope.Check(tab.t, err)
 }

@@ -220,7 +220,7 @@ async function reconnect() {
   link.tried = Date.now();
   htmx.process(socket(), true);
   // A refused handshake does not say why, so ask with a plain request.
-  const answer = await fetch(socket().getAttribute("hx-ws:connect")).catch(() => null);
+  const answer = await fetch(socket().getAttribute("hx-ws:connect"), { signal: AbortSignal.timeout(4000) }).catch(() => null);
   if (answer?.status === 401 || answer?.redirected) showSignedOut();
 }
 

@@ -40,7 +40,6 @@ func run(t scope.T) {
 		t.Logf("Wrote %s.", file)
 	}
 
-	tab.Prefer("light")
 	tab.Resize(1280, 1000)
 	tab.Go("/apps/checkout")
 	tab.See("#stuck", "2.8.0-missing")
