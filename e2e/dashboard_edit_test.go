@@ -40,7 +40,7 @@ func TestBrowserCreatesEditsOverridesAndPauses(t *testing.T) {
 	}
 	tab.Click("#submit")
 	tab.See("#verdict", "Synced")
-	t.Cleanup(func() { h.Admin().Do("DELETE", "/api/v1/applications/"+name, nil) })
+	defer app.DeleteApp()
 	greets("hello")
 
 	tab.Click(".tabs a", "Settings")

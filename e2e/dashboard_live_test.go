@@ -172,6 +172,7 @@ func TestBrowserPagesAreAccessibleInBothThemesAndOnAPhone(t *testing.T) {
 	app.Replace(files)
 	app.WaitStatus(api.OutOfSync)
 	app.Sync()
+	set := h.NewSet(appFolders("1", "a"), folderSet)
 
 	page, drawer := "/apps/"+app.Name, "/apps/"+app.Name+"?node=apps/Deployment/"+app.Name+"/web"
 	tab := adminTab(t, h, page)
@@ -183,7 +184,7 @@ func TestBrowserPagesAreAccessibleInBothThemesAndOnAPhone(t *testing.T) {
 		page, page + "?tab=diff", page + "?tab=history", page + "?tab=events", page + "?tab=settings",
 		drawer, drawer + "&pane=manifest", drawer + "&pane=logs", page + "/sync?prune=true", page + "/delete", page + "/edit",
 		timeline, page + "/compare?operation=" + timeline[len("/history/"):], "/history?app=" + app.Name, "/audit?action=sign-in",
-		"/sets", "/system", "/settings/repositories", "/settings/clusters", "/settings/projects",
+		"/sets", "/sets/" + set.Name, "/system", "/settings/repositories", "/settings/clusters", "/settings/projects",
 	} {
 		tab.Go(path)
 		tab.Gone(".status", "Loading")
