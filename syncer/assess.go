@@ -220,7 +220,7 @@ func (a *app) compared(obj *api.Application, next *assessment, err error) {
 		c.againAt = now.Add(backOff(c.failures, 2*time.Minute))
 	}
 	c.notBefore = now.Add(compareGap)
-	if a.operating.busy() {
+	if running(a.operating.state) {
 		c.notBefore = now.Add(compareGapWhileOperating)
 	}
 	a.assessment.Store(next)
