@@ -35,7 +35,7 @@ func (r *run) argoCD(t scope.T) {
 	first := g.syncFleet()
 	r.report(fmt.Sprintf("Argo CD: first sync of %d apps", r.Apps), "", "%s", inFloors(first.wall, floor))
 	r.report("Argo CD: its CPU time for that", "", "%s", inFloors(first.cpu, floor))
-	r.report("Argo CD: peak memory", "", "%.0f MiB", first.peakMiB)
+	r.report("Argo CD: peak memory", "", "%.0f MiB", first.peak.MiB)
 	latencies, _ := g.commitToOne()
 	r.report("Argo CD: a commit to one app of the fleet, webhook to Synced", "", "%s", latencies)
 }

@@ -60,7 +60,10 @@ func (r *run) fleet(t scope.T) {
 	stop()
 	r.report(fmt.Sprintf("First sync of %d apps", r.Apps), "4 × floor", "%s", inFloors(first.wall, floor))
 	r.report("Headway's CPU time for that", "3 × floor", "%s", inFloors(first.cpu, floor))
-	r.report("Peak memory", "150 MiB", "%.0f MiB", first.peakMiB)
+	r.report("Peak memory", "150 MiB", "%.0f MiB, of which %.0f is the mapped program", first.peak.MiB, first.peak.ProgramMiB)
+	writes, apps := g.Writes(0), float64(r.Apps)
+	r.report("Writes for each app", "", "%.1f applies, %.1f dry runs, %.1f of status", float64(len(writes.Where(g.inAppNamespace).Real()))/apps,
+		float64(len(writes.DryRuns()))/apps, float64(len(writes.To("applications")))/apps)
 
 	mark, renders := g.Cluster.Mark(), g.System().Renders.Renders
 	stop = r.profile(g, "commit")
@@ -74,6 +77,8 @@ func (r *run) fleet(t scope.T) {
 	r.atRest(g)
 	r.restart(g, floor)
 }
+
+func (g *rig) inAppNamespace(w sandbox.Write) bool { return w.Namespace != g.Namespace }
 
 // commitToOne commits to each of the first few apps in turn.
 func (g *rig) commitToOne() (latencies times, apps int) {
@@ -114,7 +119,7 @@ func (r *run) restart(g *rig, floor time.Duration) {
 	})
 	took := time.Since(start)
 	time.Sleep(settlePause)
-	writes := g.Writes(mark).Where(func(w sandbox.Write) bool { return w.Namespace != g.Namespace })
+	writes := g.Writes(mark).Where(g.inAppNamespace)
 	r.report("Restart with a warm data folder, until current", "1 × floor; no apply or dry run", "%s; %d applies, %d dry runs",
 		inFloors(took, floor), len(writes.Real()), len(writes.DryRuns()))
 }
@@ -128,5 +133,5 @@ func (r *run) scale(t scope.T) {
 	first := g.syncFleet()
 	stop()
 	r.report(fmt.Sprintf("First sync of %d apps", apps), "4 × floor; 500 MiB", "%s; CPU %s; peak %.0f MiB",
-		inFloors(first.wall, floor), inFloors(first.cpu, floor), first.peakMiB)
+		inFloors(first.wall, floor), inFloors(first.cpu, floor), first.peak.MiB)
 }

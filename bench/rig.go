@@ -88,7 +88,7 @@ func (g *rig) usage() usage.Sample {
 // cost is what a first sync took.
 type cost struct {
 	wall, cpu time.Duration
-	peakMiB   float64
+	peak      usage.Sample
 }
 
 // syncFleet is firstSync for the fleet's files.
@@ -113,7 +113,7 @@ func (g *rig) firstSync(files harness.Files) cost {
 		return err
 	})
 	g.awaitAll(commit)
-	return cost{wall: time.Since(start), cpu: g.usage().CPU - before.CPU, peakMiB: peak()}
+	return cost{wall: time.Since(start), cpu: g.usage().CPU - before.CPU, peak: peak()}
 }
 
 func (g *rig) awaitAll(commit string) {

@@ -78,7 +78,7 @@ func (r *run) bigApp(t scope.T) {
 	stored, err := g.Kube.Get("Application/" + appName(0)).MarshalJSON()
 	scope.Check(t, err)
 	r.report(fmt.Sprintf("One app of %d objects", r.BigApp), "syncs; under 1536 KiB", "%.1f s; peak %.0f MiB; the Application is %d KiB",
-		first.wall.Seconds(), first.peakMiB, len(stored)>>10)
+		first.wall.Seconds(), first.peak.MiB, len(stored)>>10)
 }
 
 // unmanaged compares two starts of a small fleet, before and after the cluster is filled with
@@ -116,5 +116,5 @@ func (r *run) memoryAfterRestart(g *rig, version string) (peakMiB, restMiB float
 	peak := usage.Peak(g.t.Context(), g.pids...)
 	g.awaitAll(commit)
 	time.Sleep(r.Rest)
-	return peak(), g.usage().MiB
+	return peak().MiB, g.usage().MiB
 }

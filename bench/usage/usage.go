@@ -13,6 +13,7 @@ import (
 const (
 	// ticksPerSecond is the unit of /proc/PID/stat on every Linux.
 	ticksPerSecond = 100
+	mib            = 1 << 20
 	samplePause    = 250 * time.Millisecond
 )
 
@@ -22,6 +23,9 @@ type Sample struct {
 	CPU time.Duration
 	// MiB is the proportional set size, in which a shared page counts once.
 	MiB float64
+	// ProgramMiB is the part of that which is mapped from files, chiefly the program itself.
+	// The kernel can take it back at any time.
+	ProgramMiB float64
 }
 
 // Of measures the processes with these ids, and their descendants.
@@ -40,38 +44,41 @@ func Of(pids ...int) (Sample, error) {
 	for todo := slices.Clone(pids); len(todo) > 0; todo = append(todo[1:], children[todo[0]]...) {
 		stat := stats[todo[0]]
 		sample.CPU += time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * time.Second / ticksPerSecond
-		sample.MiB += proportionalMiB(todo[0])
+		memory := rollup(todo[0])
+		sample.MiB += float64(memory.Pss) / mib
+		sample.ProgramMiB += float64(memory.Pss-min(memory.Anonymous, memory.Pss)) / mib
 	}
 	return sample, nil
 }
 
-func proportionalMiB(pid int) float64 {
+func rollup(pid int) procfs.ProcSMapsRollup {
 	proc, err := procfs.NewProc(pid)
 	if err != nil {
-		return 0
+		return procfs.ProcSMapsRollup{}
 	}
 	memory, _ := proc.ProcSMapsRollup() // zero if it has just ended
-	return float64(memory.Pss) / (1 << 20)
+	return memory
 }
 
-// Peak samples memory until the returned function is called, which gives the highest value.
-func Peak(ctx context.Context, pids ...int) (stop func() float64) {
+// Peak samples memory until the returned function is called, which gives the sample with the most.
+func Peak(ctx context.Context, pids ...int) (stop func() Sample) {
 	ctx, cancel := context.WithCancel(ctx)
-	result := make(chan float64, 1)
+	result := make(chan Sample, 1)
 	go func() {
-		var peak float64
+		var peak Sample
 		for last := false; !last; {
 			select {
 			case <-ctx.Done():
 				last = true
 			case <-time.After(samplePause):
 			}
-			sample, _ := Of(pids...) // a failure shows in the caller's own samples
-			peak = max(peak, sample.MiB)
+			if sample, err := Of(pids...); err == nil && sample.MiB > peak.MiB {
+				peak = sample
+			}
 		}
 		result <- peak
 	}()
-	return func() float64 {
+	return func() Sample {
 		cancel()
 		return <-result
 	}
