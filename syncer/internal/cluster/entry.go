@@ -115,15 +115,3 @@ func older(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err == nil && order < 0
 }
-
-// stub is all that is kept of an object that has no mark and no owner, and that no app declares.
-type stub struct {
-	uid     types.UID
-	version string
-	created int64
-}
-
-func (s stub) entry(ref model.Ref, version string) *Entry {
-	sum := sha256.Sum256([]byte(s.version))
-	return &Entry{Ref: ref, Version: version, UID: s.uid, ResourceVersion: s.version, Created: time.Unix(s.created, 0), Hash: [16]byte(sum[:])}
-}

@@ -15,6 +15,8 @@ type index struct {
 	children map[types.UID][]*Entry
 	wanted   map[model.Ref][]*View
 	viewsOf  map[string][]*View
+	// inUse counts the wanted objects of each namespace.
+	inUse map[string]int
 }
 
 func newIndex() index {
@@ -24,6 +26,19 @@ func newIndex() index {
 		children: map[types.UID][]*Entry{},
 		wanted:   map[model.Ref][]*View{},
 		viewsOf:  map[string][]*View{},
+		inUse:    map[string]int{},
+	}
+}
+
+func (x index) want(ref model.Ref, v *View) {
+	x.wanted[ref] = append(x.wanted[ref], v)
+	x.inUse[ref.Namespace]++
+}
+
+func (x index) unwant(ref model.Ref, v *View) {
+	unlist(x.wanted, ref, v)
+	if x.inUse[ref.Namespace]--; x.inUse[ref.Namespace] == 0 {
+		delete(x.inUse, ref.Namespace)
 	}
 }
 

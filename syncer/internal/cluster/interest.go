@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/model"
@@ -65,6 +64,7 @@ func (v *View) Watch(ctx context.Context, refs []model.Ref) error {
 			return err
 		}
 	}
+	v.fillNamespaces(ctx, refs)
 	return v.fillStubs(ctx, refs)
 }
 
@@ -80,7 +80,7 @@ func (v *View) want(refs []model.Ref) []*kindWatch {
 	done := map[scope]bool{}
 	for _, ref := range refs {
 		if _, known := v.refs[ref]; !known {
-			c.index.wanted[ref] = append(c.index.wanted[ref], v)
+			c.index.want(ref, v)
 		}
 		v.refs[ref] = now
 		s := c.scopeOf(ref)
@@ -119,7 +119,7 @@ func (v *View) release(before time.Time) {
 	for ref, named := range v.refs {
 		if named.Before(before) {
 			delete(v.refs, ref)
-			unlist(c.index.wanted, ref, v)
+			c.index.unwant(ref, v)
 		}
 	}
 	for s, named := range v.scopes {
@@ -164,28 +164,6 @@ func (w *kindWatch) awaitList(ctx context.Context) error {
 		pause(ctx, min(left, time.Second), changed)
 	}
 	return ctx.Err()
-}
-
-// fillStubs reads the named objects that were listed before any app had named them.
-func (v *View) fillStubs(ctx context.Context, refs []model.Ref) error {
-	c := v.cluster
-	var thin []model.Ref
-	c.mu.RLock()
-	for _, ref := range refs {
-		if w := c.watches[c.scopeOf(ref)]; w != nil && w.unreadable == nil && w.current(keyOf(ref)) == nil && w.lookup(ref) != nil {
-			thin = append(thin, ref)
-		}
-	}
-	c.mu.RUnlock()
-	var group errgroup.Group
-	group.SetLimit(perNamespace)
-	for _, ref := range thin {
-		group.Go(func() error {
-			_, _ = v.Get(ctx, ref) // The comparison reads it again, and reports a failure with the object.
-			return ctx.Err()
-		})
-	}
-	return group.Wait()
 }
 
 // Trouble says what is wrong with the cache for an object that Watch has named. While unreadable

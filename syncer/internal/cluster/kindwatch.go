@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"headway/syncer/internal/fields"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
@@ -40,6 +39,8 @@ type kindWatch struct {
 
 	slots map[types.NamespacedName]*Entry
 	stubs map[types.NamespacedName]stub
+	// thin holds the namespaces that have stubs with an owner.
+	thin map[string]bool
 	replies
 
 	// listed is the resource that the cache is of. While it is zero, since says how long a list has been due.
@@ -55,7 +56,7 @@ type kindWatch struct {
 func newKindWatch(c *Cluster, s scope) *kindWatch {
 	w := &kindWatch{
 		cluster: c, scope: s, since: time.Now(), views: map[*View]struct{}{},
-		slots: map[types.NamespacedName]*Entry{}, stubs: map[types.NamespacedName]stub{},
+		slots: map[types.NamespacedName]*Entry{}, stubs: map[types.NamespacedName]stub{}, thin: map[string]bool{},
 		replies: replies{ahead: map[types.NamespacedName]sighting{}, deleted: map[types.UID]time.Time{}},
 	}
 	w.stream = &stream{
@@ -91,10 +92,10 @@ func (w *kindWatch) put(obj *unstructured.Unstructured, s *settings.Snapshot) {
 	c, ref := w.cluster, manifest.RefOf(obj)
 	name := keyOf(ref)
 	c.mu.RLock()
-	whole := len(c.index.wanted[ref]) > 0 || w.current(name) != nil
+	whole := w.current(name) != nil || c.index.concerns(ref, obj)
 	c.mu.RUnlock()
 	var entry *Entry
-	if whole || fields.Map(obj.Object, "metadata")["ownerReferences"] != nil || appOf(obj, s.Tracking) != "" {
+	if whole || appOf(obj, s.Tracking) != "" {
 		entry = describe(obj, s)
 	}
 	c.mu.Lock()
@@ -108,6 +109,9 @@ func (w *kindWatch) put(obj *unstructured.Unstructured, s *settings.Snapshot) {
 		}
 		delete(w.slots, name)
 		w.stubs[name] = stub{uid: obj.GetUID(), version: obj.GetResourceVersion(), created: obj.GetCreationTimestamp().Unix()}
+		if len(obj.GetOwnerReferences()) > 0 {
+			w.thin[ref.Namespace] = true
+		}
 		for _, view := range c.index.wanted[ref] { // It was asked for in the meantime.
 			view.notify()
 		}

@@ -37,7 +37,7 @@ func (c *Cluster) saw(entry *Entry) {
 	if _, gone := w.deleted[entry.UID]; gone {
 		return
 	}
-	if known, ok := w.stubs[name]; ok && known.version == entry.ResourceVersion && len(c.index.wanted[entry.Ref]) > 0 {
+	if known, ok := w.stubs[name]; ok && known.version == entry.ResourceVersion && len(c.index.wanted[entry.Ref])+len(entry.Owners) > 0 {
 		w.change(name, func() { w.slots[name] = entry; delete(w.stubs, name) })
 		return
 	}

@@ -82,7 +82,7 @@ func (v *View) ChildRefs(uid types.UID) []model.Ref {
 }
 
 // InNamespace returns the objects of a namespace, among the kinds that are watched.
-// One with no mark and no owner that no app declares has only its identity and age.
+// One that concerns no app has only its identity and age.
 func (v *View) InNamespace(namespace string) []*Entry {
 	v.cluster.mu.RLock()
 	defer v.cluster.mu.RUnlock()

@@ -247,6 +247,20 @@ func TestUndeclaredObjectsAreKeptSmall(t *testing.T) {
 	r.expect("the hash once it is declared", r.view.Lookup(r.ref("ConfigMap", "theirs")).Hash, hash)
 }
 
+func TestPodsSeenBeforeTheirAppJoinItsTree(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{config: func(c *Config) { c.Namespaces = nil }})
+	web := r.ApplyObject(r.object(strings.Replace(deployment("", ""), "replicas: 0", "replicas: 1", 1)))
+	r.until("the rollout", func() bool { return r.field("Deployment/web", "/status/availableReplicas") == "1" })
+	r.watch(model.Ref{Group: "apps", Kind: "Deployment"}, model.Ref{Group: "apps", Kind: "ReplicaSet"}, model.Ref{Kind: "Pod"})
+	r.expect("the children kept for no app", r.view.Children(web.GetUID()), "[]")
+	r.until("the pod", func() bool {
+		r.watch(r.ref("Deployment.apps", "web"))
+		sets := r.view.Children(web.GetUID())
+		return len(sets) == 1 && len(r.view.Children(sets[0].UID)) == 1
+	})
+}
+
 func TestNothingIsLeftOpen(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})
