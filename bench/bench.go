@@ -35,7 +35,7 @@ type Options struct {
 type run struct {
 	Options
 	out    io.Writer
-	floors map[int]time.Duration // by number of apps
+	floors map[int]cost // by number of apps
 }
 
 type scenario struct {
@@ -73,7 +73,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	if err := scope.Run(ctx, "build", func(t scope.T) { harness.Binary(t) }); err != nil {
 		return err
 	}
-	r := &run{Options: options, out: out, floors: map[int]time.Duration{}}
+	r := &run{Options: options, out: out, floors: map[int]cost{}}
 	fmt.Fprint(out, "| Measure | Result | Target |\n|---|---|---|\n")
 	var errs []error
 	for _, s := range scenarios {

@@ -26,12 +26,12 @@ const commitSamples = 6
 func (r *run) floor(t scope.T, apps int) time.Duration {
 	if _, ok := r.floors[apps]; !ok {
 		scope.Check(t, scope.Run(t.Context(), "floor", func(t scope.T) { r.floors[apps] = applyDirectly(newRig(t, apps)) }))
-		r.report(fmt.Sprintf("Floor: %d apps' objects applied directly", apps), "", "%.1f s", r.floors[apps].Seconds())
+		r.report(fmt.Sprintf("Floor: %d apps' objects applied directly", apps), "", "%.1f s", r.floors[apps].wall.Seconds())
 	}
-	return r.floors[apps]
+	return r.floors[apps].wall
 }
 
-func applyDirectly(g *rig) time.Duration {
+func applyDirectly(g *rig) cost {
 	manifests := sandboxtest.Parse(g.t, harness.Documents(slices.Collect(maps.Values(objects("0")))...))
 	var clients []dynamic.ResourceInterface
 	for i := range g.apps {
@@ -39,11 +39,11 @@ func applyDirectly(g *rig) time.Duration {
 			clients = append(clients, g.Kube.In(appName(i)).Resource(obj.GetKind()))
 		}
 	}
-	start := time.Now()
+	allCPU, start := g.allCPU(), time.Now()
 	g.each(len(clients), func(ctx context.Context, i int) error {
 		return apply(ctx, clients[i], manifests[i%len(manifests)])
 	})
-	return time.Since(start)
+	return cost{wall: time.Since(start), allCPU: g.allCPU() - allCPU}
 }
 
 func apply(ctx context.Context, client dynamic.ResourceInterface, obj *unstructured.Unstructured) error {
@@ -60,6 +60,9 @@ func (r *run) fleet(t scope.T) {
 	stop()
 	r.report(fmt.Sprintf("First sync of %d apps", r.Apps), "4 × floor", "%s", inFloors(first.wall, floor))
 	r.report("Headway's CPU time for that", "3 × floor", "%s", inFloors(first.cpu, floor))
+	// Unlike the time, this ratio means something on a busy machine too.
+	r.report("CPU time of everything, the control plane included", "", "%.1f s, %.1f × the floor's",
+		first.allCPU.Seconds(), first.allCPU.Seconds()/r.floors[r.Apps].allCPU.Seconds())
 	r.report("Peak memory", "150 MiB", "%.0f MiB, of which %.0f is the mapped program", first.peak.MiB, first.peak.ProgramMiB)
 	writes, apps := g.Writes(0), float64(r.Apps)
 	r.report("Writes for each app", "", "%.1f applies, %.1f dry runs, %.1f of status", float64(len(writes.Where(g.inAppNamespace).Real()))/apps,

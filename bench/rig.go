@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"maps"
+	"os"
 	"sync"
 	"time"
 
@@ -85,10 +86,17 @@ func (g *rig) usage() usage.Sample {
 	return sample
 }
 
+// allCPU is the CPU time of the benchmark and all that it runs, the control plane included.
+func (g *rig) allCPU() time.Duration {
+	sample, err := usage.Of(os.Getpid())
+	scope.Check(g.t, err)
+	return sample.CPU
+}
+
 // cost is what a first sync took.
 type cost struct {
-	wall, cpu time.Duration
-	peak      usage.Sample
+	wall, cpu, allCPU time.Duration
+	peak              usage.Sample
 }
 
 // syncFleet is firstSync for the fleet's files.
@@ -107,13 +115,14 @@ func (g *rig) firstSync(files harness.Files) cost {
 	for i := range apps {
 		apps[i] = harness.Unstructured(g.t, g.Application(appName(i), g.repo.URL, harness.Path("apps/"+appName(i)), harness.SelfHeal))
 	}
+	allCPU := g.allCPU()
 	before, peak, start := g.usage(), usage.Peak(g.t.Context(), g.pids...), time.Now()
 	g.each(g.apps, func(ctx context.Context, i int) error {
 		_, err := g.Kube.Dynamic.Resource(harness.Applications).Namespace(g.Namespace).Create(ctx, apps[i], metav1.CreateOptions{})
 		return err
 	})
 	g.awaitAll(commit)
-	return cost{wall: time.Since(start), cpu: g.usage().CPU - before.CPU, peak: peak()}
+	return cost{wall: time.Since(start), cpu: g.usage().CPU - before.CPU, allCPU: g.allCPU() - allCPU, peak: peak()}
 }
 
 func (g *rig) awaitAll(commit string) {
