@@ -120,3 +120,26 @@ func TestAutoSyncOutlastsAClusterFaultThatUsedUpItsRetries(t *testing.T) {
 	fault.End()
 	app.WaitSynced()
 }
+
+func TestARetryTakesANewCommitOnlyWithRefresh(t *testing.T) {
+	t.Parallel()
+	for phase, refresh := range map[api.OperationPhase]bool{api.Succeeded: true, api.Failed: false} {
+		t.Run(string(phase), func(t *testing.T) {
+			t.Parallel()
+			app := harness.Shared(t).NewApp(oneFile(harness.Job("migrate", "db:hang", harness.Hook(api.PreSync))))
+			wait := app.StartSync(func(op *api.Operation) {
+				op.Retry = api.Retry{Limit: 1, Refresh: refresh, Backoff: &api.Backoff{Duration: "0"}}
+			})
+			app.WaitRunning("migrate")
+			mended := app.Commit(oneFile(harness.Job("migrate", "db:1", harness.Hook(api.PreSync))))
+			app.Finish("migrate", kubelet.Fail)
+			if !refresh {
+				app.WaitOperation("be on its retry", func(state *api.OperationState) bool { return state.RetryCount == 1 && state.FinishedAt == nil })
+				app.Finish("migrate", kubelet.Fail)
+			}
+			if op := wait(); op.Phase != phase || (op.SyncResult.Revision == mended) != refresh {
+				t.Errorf("at %s: %s", op.SyncResult.Revision, op.Timeline())
+			}
+		})
+	}
+}

@@ -53,6 +53,8 @@ func (a *attempt) preflight(ctx context.Context, s *scene, thorough bool) error 
 	for i := range a.plan {
 		switch step := &a.plan[i]; {
 		case !step.Writes(), a.over(step), step.Action == model.ActionUnchanged && s.checked[step.Ref]:
+		case !thorough && step.Action == model.ActionUpdate && s.checked[step.Ref]:
+			// The comparison has just sent this very dry run.
 		case step.Defer || a.resumed.Digest != "":
 			a.deferred[i] = unchecked
 		case !thorough && newNamespace != "" && step.Ref.Namespace == newNamespace:
