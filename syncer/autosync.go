@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"time"
@@ -43,7 +44,16 @@ func markOf(found *assessment) renderMark {
 	if found == nil || found.rendered == nil {
 		return renderMark{}
 	}
-	return renderMark{found.rendered.Inputs, found.rendered.Digest, found.spec.Destination}
+	mark := renderMark{found.rendered.Inputs, found.rendered.Digest, found.spec.Destination}
+	if found.rendered.Varies {
+		// Any new CRD in the cluster renders every chart again. That must not change a random password, so only an object that comes or goes counts.
+		kinds := sha256.New()
+		for _, m := range found.rendered.Manifests {
+			fmt.Fprintln(kinds, m.GroupVersionKind())
+		}
+		mark.digest = string(kinds.Sum(nil))
+	}
+	return mark
 }
 
 func (m renderMark) differsFrom(tried renderMark) bool {

@@ -123,7 +123,10 @@ func (a *attempt) delete(ctx context.Context, i int, live *cluster.Entry, policy
 // goneWait waits for this very object to go. It ends a foreground deletion that would never end.
 func (a *attempt) goneWait(i int, old *cluster.Entry) *wait {
 	w := a.objectWait(i, old, "Waiting for "+old.Ref.Short()+" to be deleted")
-	w.endless = a.plan[i].Action == model.ActionDelete
+	if w.endless = a.plan[i].Action == model.ActionDelete; a.plan[i].Action != model.ActionPrune {
+		// The object's time-out is for its work, and not for making way or for its app's deletion.
+		w.timeout = nil
+	}
 	w.explain = func(ctx context.Context) *model.Cause { return a.world.whyStays(ctx, old.Ref) }
 	loop := newLoopWatch(a.world.descendants(old.UID))
 	w.probe = func(ctx context.Context) (bool, error) {

@@ -26,6 +26,8 @@ type Result struct {
 	Digest string
 	// Inputs is the key of all that the render read. It is equal when a commit did not touch the app.
 	Inputs string
+	// Varies marks manifests with random values, whose Digest changes with each new render.
+	Varies bool
 
 	parts []*part
 }
@@ -57,7 +59,7 @@ func join(parts []*part, namespace string) *Result {
 			continue
 		}
 		keys = append(keys, p.key)
-		result.Types = append(result.Types, p.output.Type)
+		result.Types, result.Varies = append(result.Types, p.output.Type), result.Varies || p.output.Varies
 		result.Manifests = append(result.Manifests, p.output.Manifests...)
 		for _, warning := range p.output.Warnings {
 			result.Conditions = append(result.Conditions, api.Condition{Type: api.ManifestWarning, Message: warning})

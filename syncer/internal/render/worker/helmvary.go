@@ -34,6 +34,7 @@ func later() time.Time { return time.Now().AddDate(1, 1, 1).Add(time.Hour + time
 func (b *build) warnOfDifferences(first, second []object) {
 	for i, obj := range first[:min(len(first), len(second))] {
 		pointers := differences("", obj.Object, second[i].Object)
+		b.output.Varies = b.output.Varies || len(pointers) > 0
 		if len(pointers) == 0 || manifest.AnnotationsOf(obj.Unstructured).IsHook() {
 			continue
 		}

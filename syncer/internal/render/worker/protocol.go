@@ -79,6 +79,8 @@ type Output struct {
 	Type      api.SourceType
 	Manifests []*manifest.Manifest
 	Warnings  []string
+	// Varies means that a second render gave other manifests.
+	Varies bool
 	Err       string
 }
 
