@@ -69,6 +69,24 @@ func TestAMendingCommitTakesOver(t *testing.T) {
 	}
 }
 
+func TestOnlyACommitToItsOwnManifestsSupersedesASync(t *testing.T) {
+	t.Parallel()
+	files := func(image string) harness.Files {
+		return oneFile(harness.ConfigMap("a", "1"), harness.Job("check", image, harness.Hook(api.PostSync)))
+	}
+	app := harness.Shared(t).NewApp(files("check:fail"), harness.AutoSync, withRetry(5, "3m"))
+	waiting := app.WaitMessage("Waiting for retry 1 of 5")
+
+	app.Commit(harness.Files{"README.md": "Nothing to deploy."})
+	app.WaitStatus(api.Synced)
+	if state := app.Refresh().Status.OperationState; state.Phase != api.Running || state.Operation.InfoValue("headway/id") != waiting.ID() {
+		t.Fatalf("after an unrelated commit the operation is %s: %s", state.Phase, state.Message)
+	}
+	// The app is Synced all along, as a hook is no part of its sync status.
+	wantEnd(t, app.CommitAndWait(files("check:1")), api.Succeeded)
+	wantNames(t, "hooks", app.Runs(), "check", "check")
+}
+
 func TestAFailedRevisionIsNotTriedAgain(t *testing.T) {
 	t.Parallel()
 	app := harness.Shared(t).NewApp(oneFile(harness.Job("migrate", "db:fail", harness.Hook(api.PreSync)), harness.ConfigMap("a", "1")), harness.SelfHeal, withRetry(1, "0"))

@@ -57,9 +57,7 @@ func TestRejectedChangeFailsAtOnceAndStartsNoHook(t *testing.T) {
 			}
 			app.WaitStatus(api.OutOfSync)
 
-			mended := database("1Gi", phase)
-			mended["db.yaml"] += "---\n" + harness.ConfigMap("mended", "yes")
-			wantEnd(t, app.CommitAndWait(mended), api.Succeeded)
+			wantEnd(t, app.CommitAndWait(database("1Gi", phase)), api.Succeeded)
 			app.WaitSynced()
 		})
 	}

@@ -26,6 +26,8 @@ type autoState struct {
 	last *api.OperationState
 	// tried is the render that was last synced, and inSync the one that last matched the cluster.
 	tried, inSync renderMark
+	// begun is the render that last was begun with. Unlike tried, it stays when the cluster comes to match another.
+	begun renderMark
 
 	// After a rejection, checks dry runs have been made, and the next is due at checkAt.
 	checking   bool
@@ -61,7 +63,7 @@ func (m renderMark) differsFrom(tried renderMark) bool {
 }
 
 func (s *autoState) started(found *assessment) {
-	s.hold, s.refusal, s.checkAt, s.tried = "", "", time.Time{}, markOf(found)
+	s.hold, s.refusal, s.checkAt, s.tried, s.begun = "", "", time.Time{}, markOf(found), markOf(found)
 }
 
 // targetRevisions is the value of api.AnnotationRolledBack for what the app's sources are at now.
@@ -146,9 +148,15 @@ func (a *app) decide(obj *api.Application, found *assessment) autosync.Decision 
 	} else if s.tried == (renderMark{}) {
 		s.tried = mark
 	}
+	if s.begun == (renderMark{}) {
+		s.begun = mark
+	}
+	unfinished := s.last != nil && s.last.Phase != api.Succeeded && s.last.Operation.InitiatedBy.Automated &&
+		s.last.Operation.Sync != nil && s.last.Operation.Sync.AutoHealAttemptsCount == 0
 	return autosync.Decide(autosync.Facts{
 		Spec: &obj.Spec, Status: found.result.Status, Resources: found.resources, Revisions: model.RevisionIDs(found.revisions),
 		Last: s.last, Now: time.Now(), Curable: a.curable(s.last), Rerendered: mark.differsFrom(s.tried),
+		Mended:    unfinished && (operation.Superseded(s.last) || mark.differsFrom(s.begun)),
 		Untouched: obj.Annotations[api.AnnotationGeneratePaths] != "" && mark == s.inSync,
 	})
 }
@@ -215,11 +223,14 @@ func (a *app) checkThenSync(ctx context.Context, found *assessment, op api.Opera
 	})
 }
 
-// outdated reports an automatic sync that is getting nowhere while a newer revision waits.
+// outdated reports an automatic sync that is getting nowhere while a newer revision with other manifests waits.
 func (a *app) outdated(obj *api.Application) bool {
 	state, found := a.operating.state, a.assessment.Load()
 	if !running(state) || !state.Operation.InitiatedBy.Automated || !a.engine.syncsItself(obj) || !found.current(obj, time.Time{}) {
 		return false
+	}
+	if digest := a.operating.run.digest.Load(); digest != nil && *digest == found.rendered.Digest {
+		return false // The commit was to another app of the repository.
 	}
 	op := a.operating.published.Load()
 	return op.Running() && operation.Supersedable(op) && pause(obj, found) == "" && autosync.Outdated(state, &obj.Spec, model.RevisionIDs(found.revisions))

@@ -56,6 +56,8 @@ type run struct {
 	dropped bool
 	// kinds has one entry for each kind that the run may apply, for the status to list before it does.
 	kinds atomic.Pointer[[]api.ResourceStatus]
+	// digest is that of the manifests that it last rendered.
+	digest atomic.Pointer[string]
 }
 
 func (o *operating) busy() bool { return o.run != nil || o.state != nil }
@@ -119,6 +121,7 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 	env.Load = func(ctx context.Context, target operation.Target) (*operation.Loaded, error) {
 		loaded, err := a.load(ctx, target)
 		if err == nil && !target.NoRender {
+			r.digest.Store(&loaded.Digest)
 			r.kinds.Store(new(oneOfEachKind(resourceStatuses(obj, loaded.Compare, true))))
 			if slices.ContainsFunc(loaded.Compare.Items, func(item compare.Item) bool { return item.Prune }) {
 				a.awaitClaims(ctx)

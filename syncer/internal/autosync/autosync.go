@@ -29,6 +29,9 @@ type Facts struct {
 	Rerendered bool
 	// Untouched marks a new revision that changed none of the app's manifest-generate-paths.
 	Untouched bool
+	// Mended marks manifests that have changed since Last, an automatic sync, was left unfinished.
+	// They are synced even if the cluster already matches, as its waits and hooks are still owed.
+	Mended bool
 	// Curable marks a Last that changed nothing, or failed for a reason outside the manifests.
 	Curable bool
 	Now     time.Time
@@ -49,6 +52,9 @@ type Decision struct {
 // Decide applies the rules of auto-sync and selfHeal.
 func Decide(f Facts) Decision {
 	auto := f.Spec.AutoSync()
+	if auto != nil && f.Status == api.Synced && f.Mended {
+		return Decision{Sync: f.wholeSync(auto.Prune)}
+	}
 	if auto == nil || f.Status != api.OutOfSync {
 		return Decision{}
 	}
