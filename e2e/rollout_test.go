@@ -49,6 +49,10 @@ func TestRollingSyncGoesStepByStep(t *testing.T) {
 		t.Fatalf("with a broken canary the versions are %q", got)
 	}
 
+	h.Eventually("a waiting app's page to say why", func() bool {
+		return strings.Contains(h.Admin().Get("/apps/"+west.Name), "It syncs once the apps of step 1 are Healthy")
+	})
+
 	set.Commit(release(map[string]string{"canary": "3", "east": "3-missing", "west": "3"}))
 	set.WaitCondition(api.RolloutProgressing, true, "Step 2 of 2", "shop:3-missing")
 	if got := values(); got != "3 3-missing 1" {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"headway/e2e/harness"
+	"headway/sandbox/faultproxy"
 	"headway/syncer/api"
 )
 
@@ -67,4 +68,25 @@ func TestFailingPluginDeletesNothing(t *testing.T) {
 	if set.App("1").Application().UID != first {
 		t.Error("the app was deleted while the plugin was down")
 	}
+}
+
+func TestHungGeneratorIsShownAndDelaysNoRepair(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	url, _ := scriptedHost(t, `[{"iid": 1}]`)
+	proxy := faultproxy.Start(t, url, nil)
+	h.Kube.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: merges-token}, stringData: {token: marker-token}}`)
+	set := h.NewSet(appFolders("1", "a"), numberedTemplate+
+		`generators: [{pullRequest: {gitlab: {project: acme/hung, api: "`+proxy.Via(url)+`", tokenRef: {secretName: merges-token, key: token}}}}]`)
+	set.WaitApps("1")
+	app := set.App("1")
+	old := app.Application().UID
+	defer proxy.Hang(faultproxy.All).End()
+	h.Kube.Patch(set.Ref(), `{"metadata":{"annotations":{"`+api.AnnotationSetRefresh+`":"true"}}}`)
+	h.Eventually("the generator to hang", func() bool { return proxy.Open(faultproxy.All) > 0 })
+	app.DeleteApp()
+	app.WaitFor("come back", func(now *api.Application) bool { return now.UID != old })
+	h.Eventually("the page to say what the set waits for", func() bool {
+		return harness.HoldsAll(h.Admin().Get("/sets/"+set.Name), "Waiting for the generators", "has not answered")
+	})
 }

@@ -116,7 +116,7 @@ func (v *visit) menuButtons() []views.Action {
 // notes are what the stuck panel does not already say.
 func (v *visit) notes() []views.Note {
 	app := v.app
-	var notes []views.Note
+	notes := v.setNotes()
 	if app.ReadOnly != "" && app.ReadOnly != v.engine.System().ReadOnly {
 		notes = append(notes, views.Note{Tone: views.Busy, Text: sentence(app.ReadOnly)})
 	}

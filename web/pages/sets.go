@@ -3,6 +3,7 @@ package pages
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,12 +63,28 @@ func (v *visit) setPage() (views.Page, error) {
 	rank := func(app model.SetApp) int {
 		return views.When(app.Change != model.SetSkip && app.Change != model.SetHeld, 1)
 	}
-	slices.SortStableFunc(apps, func(a, b model.SetApp) int { return cmp.Or(rank(a)-rank(b), a.Step-b.Step) })
+	slices.SortStableFunc(apps, func(a, b model.SetApp) int { return cmp.Or(rank(a)-rank(b), cmp.Or(a.Step, math.MaxInt32)-cmp.Or(b.Step, math.MaxInt32)) })
 	apps, page.Pager = paged(v, apps)
 	for _, app := range apps {
 		page.Rows = append(page.Rows, views.SetRow{SetApp: app, Linked: app.Exists && v.who.Sees(app.Project, app.Name)})
 	}
 	return views.Page{Title: name, Body: views.Set(page)}, nil
+}
+
+// setNotes say what an app's set has in store for it, such as the step that its sync waits for.
+func (v *visit) setNotes() []views.Note {
+	set, err := v.engine.Set(v.ctx, v.app.Set)
+	if err != nil {
+		return nil
+	}
+	at := slices.IndexFunc(set.Apps, func(app model.SetApp) bool { return app.Name == v.app.ID })
+	if at < 0 || set.Apps[at].Note == "" || set.Apps[at].Note == v.app.AutoSyncHold {
+		return nil
+	}
+	return []views.Note{{
+		Tone: views.Idle, Text: "The set " + v.app.Set + " says: " + sentence(set.Apps[at].Note),
+		Actions: []views.Action{{Label: "Open the set", Link: views.SetPath(v.app.Set)}},
+	}}
 }
 
 func (v *visit) confirmSetButton(set *model.Set) views.Action {

@@ -8,6 +8,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/appset"
+	"headway/syncer/model"
 )
 
 // generation is the runs of a set's generators. There is one at a time.
@@ -86,6 +87,18 @@ func (g *generation) take(ended *generated) {
 	if retry := time.Now().Add(g.retry); g.next.IsZero() || retry.Before(g.next) {
 		g.next = retry
 	}
+}
+
+// slow reports a run that has taken long enough for a person to wonder.
+func (g *generation) slow() bool { return g.running && time.Since(g.began) >= slowAfter }
+
+func (g *generation) wait() *model.Wait {
+	wait := &model.Wait{Reason: "Waiting for the generators", Since: g.began, Next: "The apps are updated when they have answered."}
+	if g.slow() {
+		wait.Stalled, wait.Deadline, wait.Next = true, g.began.Add(workLimit), "The run is cancelled and tried again."
+		wait.Cause = &model.Cause{Code: "Waiting", Summary: "a repository, a git host's API or a plugin has not answered"}
+	}
+	return wait
 }
 
 func (l *Loop) expand(ctx context.Context, set *api.ApplicationSet, forget, refresh bool) {

@@ -26,6 +26,7 @@ import (
 const (
 	// passEvery is the longest rest between two passes. A pass that finds nothing to do sends no request.
 	passEvery = 30 * time.Second
+	slowAfter = 5 * time.Second
 	// pokeGap keeps a flood of webhooks, which anyone may be able to send, from using up a rate limit.
 	pokeGap   = 10 * time.Second
 	workLimit = 10 * time.Minute
@@ -187,10 +188,14 @@ func (l *Loop) untilNext() time.Duration {
 	if l.retry > 0 {
 		pause = l.retry
 	}
-	if g := &l.generation; !g.running && !g.next.IsZero() {
+	g := &l.generation
+	if g.running {
+		return min(pause, slowAfter) // Its end wakes the loop.
+	}
+	if !g.next.IsZero() {
 		pause = min(pause, time.Until(g.next))
 	}
-	if g := &l.generation; !g.running && l.poked.Load() {
+	if l.poked.Load() {
 		pause = min(pause, max(time.Until(g.pokedAt.Add(pokeGap)), time.Second))
 	}
 	return pause

@@ -58,7 +58,7 @@ func (p *pass) waits(status *api.SetStatus) []*model.Wait {
 		return wait
 	}
 	if !p.planned && p.unready == nil {
-		return []*model.Wait{{Reason: "Waiting for the generators", Since: p.generation.began, Next: "The apps are updated when they have answered."}}
+		return []*model.Wait{p.generation.wait()}
 	}
 	var waits []*model.Wait
 	if p.held != "" {
@@ -67,6 +67,9 @@ func (p *pass) waits(status *api.SetStatus) []*model.Wait {
 	faults := p.faults()
 	for _, f := range faults[:min(len(faults), maxWaits)] {
 		waits = append(waits, since(api.ErrorOccurred, p.faultWait(f)))
+	}
+	if p.generation.slow() {
+		waits = append(waits, p.generation.wait())
 	}
 	waits = append(waits, p.deletionWaits()...)
 	if p.rollout.open > 0 {
@@ -156,6 +159,9 @@ func (p *pass) rolloutWait() *model.Wait {
 	}
 	if r.open < len(r.steps) {
 		wait.Next = fmt.Sprintf("Step %d begins when the apps of this step are Healthy.", r.open+1)
+	}
+	if r.syncs[first.name] != nil && len(p.generationFaults()) > 0 {
+		wait.Cause.Summary = "its sync starts once every app of the set can be generated"
 	}
 	if r.syncs[first.name] == nil && first.live != nil && first.problem == nil && (first.note == "" || first.live.State.Trouble != nil) {
 		wait.Cause = first.live.State.CauseForOthers("Rollout")
