@@ -97,7 +97,8 @@ func (v *visit) apps() (views.Page, error) {
 	shown := v.memory.keepOrder(wanted, visible)
 	list.Moved = moves(shown, wanted)
 	for _, app := range shown {
-		list.Rows = append(list.Rows, views.AppRow{App: app, Remedy: v.firstRemedy(app)})
+		bannered := slices.ContainsFunc(list.Shared, func(cause views.SharedCause) bool { return cause.Subject == sharedCause(app) })
+		list.Rows = append(list.Rows, views.AppRow{App: app, Remedy: v.firstRemedy(app), Bannered: bannered})
 	}
 	return views.Page{Title: "Apps", Body: views.Apps(list)}, nil
 }

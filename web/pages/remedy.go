@@ -69,11 +69,11 @@ func (v *visit) rollbackButton(app *model.App, entry int64) views.Action {
 	}
 }
 
-// waysOut are the buttons for a cause of the whole app's trouble. A sync that is blocked can also be rolled back.
+// waysOut are the buttons for a cause of the whole app's trouble. What was deployed and does not come up can also be rolled back.
 func (v *visit) waysOut(app *model.App, cause *model.Cause) []views.Action {
 	buttons := v.remedies(app, cause)
-	op := app.Operation
-	blocked := cause != nil && cause.Blocker && op.Running() && !op.Kind.Deletes() && op.Kind != model.KindRollback && app.ReadOnly == ""
+	deployed := app.Operation.Running() || app.Object.Status.Health.Status == api.Degraded
+	blocked := deployed && cause != nil && cause.Blocker && !app.Deleting() && app.ReadOnly == ""
 	if entry, ok := lastGood(app); ok && blocked && !offers(cause, model.RemedyRollback) {
 		buttons = append(buttons, v.rollbackButton(app, entry))
 	}
