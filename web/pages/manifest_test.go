@@ -26,7 +26,7 @@ func TestManifestAsPeopleSaveIt(t *testing.T) {
 func TestBadManifestNamesItsFault(t *testing.T) {
 	clean := sampleApp("argocd")
 	for want, text := range map[string]string{
-		`unknown field "destinaton"`: strings.Replace(clean, "destination:", "destinaton:", 1),
+		`unknown field "target"`: strings.Replace(clean, "destination:", "target:", 1),
 		"holds 2 documents":          clean + "---\n" + clean,
 		"holds 0 documents":          "# nothing\n",
 		"kind Application":           strings.Replace(clean, "kind: Application", "kind: AppProject", 1),

@@ -40,12 +40,12 @@ func run(t scope.T) {
 		t.Logf("Wrote %s.", file)
 	}
 
-	tab.Resize(1280, 1000)
+	tab.Resize(1360, 900)
 	tab.Go("/apps/checkout")
 	tab.See("#stuck", "2.8.0-missing")
 	save("stuck")
 
-	tab.Resize(1280, 800)
+	tab.Resize(1360, 760)
 	tab.Go("/apps")
 	save("apps")
 
