@@ -205,12 +205,20 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 			t.Errorf("%s of another project is pushed the hidden app, or is not listed their own", who)
 		}
 	}
-	writes := h.Writes(mark).Real().Where(func(w sandbox.Write) bool { return w.Resource != "leases" && w.Resource != "applications" })
-	if now := app.Application(); len(writes) > 0 || len(h.Applications()) != 2 || now.Spec.Info != nil || len(now.Labels)+len(now.Annotations) > 0 || now.Operation != nil || len(now.Status.History) != 1 || now.DeletionTimestamp != nil {
-		t.Fatalf("someone without the right changed something:\n%s\n%+v", writes, now)
+	untouched := func(culprit string) {
+		writes := h.Writes(mark).Real().Where(func(w sandbox.Write) bool { return w.Resource != "leases" && w.Resource != "applications" })
+		if now := app.Application(); len(writes) > 0 || len(h.Applications()) != 2 || now.Spec.Info != nil || len(now.Labels)+len(now.Annotations) > 0 ||
+			now.Operation != nil || len(now.Status.History) != 1 || now.DeletionTimestamp != nil {
+			t.Fatalf("%s changed something:\n%s\n%+v", culprit, writes, now)
+		}
 	}
+	untouched("someone without the right")
 
-	for _, route := range routes {
+	for i, route := range routes {
+		if route.Method != http.MethodGet && routes[i-1].Method == http.MethodGet {
+			untouched("a GET")
+		}
+		// The app can be deleted only once, which is left to the API.
 		if route.Rule == auth.Public() || route.Method == http.MethodPost && route.Pattern == "/apps/{name}/delete" {
 			continue
 		}

@@ -19,6 +19,9 @@ func (id *Identity) Cause(app *model.App, cause *model.Cause) *model.Cause {
 	return id.censor(app.Object.Spec.ProjectName(), app.ID).cause(cause)
 }
 
+// Wait returns a wait that is no app's own, such as a set's, with only the evidence that the caller may see of the apps in its chain.
+func (id *Identity) Wait(wait *model.Wait) *model.Wait { return censor{id: id, logs: true}.wait(wait) }
+
 // view returns app, or a copy with only the evidence that the caller may see.
 func (id *Identity) view(app *model.App) *model.App {
 	if app.Trouble == nil && app.Operation == nil {
@@ -26,6 +29,10 @@ func (id *Identity) view(app *model.App) *model.App {
 	}
 	c := id.censor(app.Object.Spec.ProjectName(), app.ID)
 	trouble, op := c.wait(app.Trouble), c.operation(app.Operation)
+	// The last operation may be from before a move, or of an earlier app of this name in another project.
+	if op != nil && op.Project != app.Object.Spec.ProjectName() && !op.Running() && !id.Sees(op.Project, op.App) {
+		op = nil
+	}
 	if trouble == app.Trouble && op == app.Operation {
 		return app
 	}
@@ -54,7 +61,7 @@ func (c censor) cause(cause *model.Cause) *model.Cause {
 	for _, link := range cause.Chain {
 		if link.App != "" {
 			other, ok := c.id.authority.engine.App(link.App)
-			sees, logs = sees && (!ok || c.id.CanApp(Get, other)), logs && (!ok || c.id.CanApp(Logs, other))
+			sees, logs = sees && ok && c.id.CanApp(Get, other), logs && ok && c.id.CanApp(Logs, other)
 		}
 	}
 	if sees && (logs || !slices.ContainsFunc(cause.Evidence, isLog)) {

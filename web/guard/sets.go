@@ -23,7 +23,7 @@ func (e *Engine) Sets(ctx context.Context) []*model.Set {
 	var seen []*model.Set
 	for _, set := range e.inner.Sets() {
 		if caller.CanIn(auth.GetSet, set.Project(), set.Object.Name) {
-			seen = append(seen, e.censored(caller, set))
+			seen = append(seen, censored(caller, set))
 		}
 	}
 	return seen
@@ -36,23 +36,15 @@ func (e *Engine) Set(ctx context.Context, name string) (*model.Set, error) {
 	if !ok || !caller.CanIn(auth.GetSet, set.Project(), name) {
 		return nil, auth.ErrDenied
 	}
-	return e.censored(caller, set), nil
+	return censored(caller, set), nil
 }
 
-// censored drops the evidence that comes from an app which the caller may not see.
-func (e *Engine) censored(caller *auth.Identity, set *model.Set) *model.Set {
-	hidden := func(link model.Link) bool {
-		app, ok := e.App(link.App)
-		return !ok || !caller.CanApp(auth.Get, app)
-	}
+// censored drops the evidence that the caller may not see of the set's apps.
+func censored(caller *auth.Identity, set *model.Set) *model.Set {
 	seen := *set
-	seen.Waits = slices.Clone(set.Waits)
+	seen.Waits = make([]*model.Wait, len(set.Waits))
 	for i, wait := range set.Waits {
-		if wait.Cause != nil && len(wait.Cause.Evidence) > 0 && slices.ContainsFunc(wait.Cause.Chain, hidden) {
-			seen.Waits[i] = new(*wait)
-			seen.Waits[i].Cause = new(*wait.Cause)
-			seen.Waits[i].Cause.Evidence = nil
-		}
+		seen.Waits[i] = caller.Wait(wait)
 	}
 	return &seen
 }
