@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"headway/e2e/harness"
+	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
 )
 
@@ -163,4 +164,25 @@ func TestOpenFeedsStopWithTheRightToThem(t *testing.T) {
 	}
 	h.Restart()
 	wantAnswer(t, signedOut, http.MethodGet, "/api/v1/applications", nil, http.StatusUnauthorized, "revoked")
+}
+
+func TestAppOfAnotherNamespaceHasRightsOfItsOwn(t *testing.T) {
+	t.Parallel()
+	tenant := sandboxtest.UniqueName(t)
+	h := harness.Start(t, harness.Options{Flags: []string{"--application-namespaces", tenant}, Setup: harness.Documents(
+		harness.Accounts(t, "p, dev, applications, *, other/"+tenant+"/*, allow", nil, "dev"), openProject("other")+"\n  sourceNamespaces: ['*']",
+	)})
+	kube := h.Kube.CreateNamespace(tenant)
+	namesake := h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, inProject("other"))
+	namesake.WaitStatus(api.OutOfSync)
+	got := h.Script(`
+		headway app create "$NS/$APP" --project other --repo "$REPO" --path . --dest-name in-cluster --dest-namespace "$NS"
+		headway app sync "$APP" -N "$NS" --timeout 120
+		headway app history "$NS/$APP"
+		headway app list -o name
+		headway app sync "$APP"`,
+		"HEADWAY_SERVER="+h.URL, "HEADWAY_AUTH_TOKEN="+h.As("dev").Token, "NS="+tenant, "APP="+namesake.Name, "REPO="+namesake.Repo.URL)
+	if got.Code != 20 || !strings.HasSuffix(got.Stdout, "\n"+tenant+"/"+namesake.Name+"\n") || !kube.Exists("ConfigMap/a") || namesake.Exists("ConfigMap/a") {
+		t.Errorf("only the tenant's app may be listed and synced: %+v", got)
+	}
 }
