@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"headway/e2e/harness"
 	"headway/sandbox/gitserver"
@@ -256,5 +257,50 @@ spec: {project: %s, source: {repoURL: %q, path: .}, destination: {name: in-clust
 	}
 	if outsider.Exists("ConfigMap/a") || outsider.Get("Application/shop").Object["status"] != nil {
 		t.Error("an app of a namespace that is not enabled was touched")
+	}
+}
+
+func TestSyncsGoOnByThemselvesWhenAWindowEnds(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	end := time.Now().UTC().Add(8 * time.Second).Truncate(time.Second)
+	start := end.Add(-time.Hour).Truncate(time.Minute)
+	team := newTeamProject(t, h, fmt.Sprintf(`%s%s syncWindows: [{kind: deny, schedule: "%d %d * * *", duration: %s, applications: ["*"]}]`,
+		anySource, anyDestination, start.Minute(), start.Hour(), end.Sub(start)))
+	automatic, manual := h.NewApp(oneConfigMap(), team.join, harness.AutoSync), h.NewApp(oneConfigMap(), team.join)
+	manual.WaitStatus(api.OutOfSync)
+	manual.MustSync()
+	for _, app := range []*harness.App{automatic, manual} {
+		if made := app.WaitExists("ConfigMap/a").GetCreationTimestamp(); made.Time.Before(end) {
+			t.Errorf("%s was synced at %s, before the window ended at %s", app.Name, made, end)
+		}
+	}
+}
+
+func TestAProjectThatIsNarrowedStopsARunningSync(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	team := newTeamProject(t, h, anySource+anyDestination)
+	app := h.NewApp(harness.Files{"a.yaml": harness.Job("first", "db:hang"), "b.yaml": harness.ConfigMap("later", "1", harness.Wave(1))}, team.join)
+	wait := app.StartSync()
+	app.WaitRunning("first")
+	team.set(anySource + anyDestination + `namespaceResourceBlacklist: [{group: "", kind: ConfigMap}]`)
+	app.WaitCondition(api.InvalidSpecError, "denies the kind ConfigMap")
+	app.Finish("first", kubelet.Succeed)
+	if op := wait(); op.Phase == api.Succeeded || !strings.Contains(op.Message, "denies the kind ConfigMap") || app.Exists("ConfigMap/later") {
+		t.Errorf("the second wave was not refused:\n%s", op.Timeline())
+	}
+}
+
+func TestAnAppDeletesNothingThatItsProjectForbids(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	team := newTeamProject(t, h, anySource+anyDestination)
+	app := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1"), "b.yaml": harness.Service("web")}, team.join, harness.Cascade)
+	team.set(anySource + anyDestination + `namespaceResourceBlacklist: [{group: "", kind: ConfigMap}]`)
+	app.WaitCondition(api.InvalidSpecError, "denies the kind ConfigMap")
+	app.DeleteApp()
+	if app.WaitAppGone(); !app.Exists("ConfigMap/a") || app.Exists("Service/web") {
+		t.Error("want the ConfigMap kept, and the Service gone")
 	}
 }

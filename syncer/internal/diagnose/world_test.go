@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -39,9 +40,9 @@ func sceneIn(t *testing.T, sandbox *sandbox.Cluster) *scene {
 	if err != nil {
 		t.Fatal(err)
 	}
-	stopped := make(chan error)
-	go func() { stopped <- c.Run(t.Context()) }()
-	t.Cleanup(func() { <-stopped })
+	var running sync.WaitGroup
+	running.Go(func() { _ = c.Run(t.Context()) })
+	t.Cleanup(running.Wait)
 	return &scene{Kube: sandboxtest.Connect(t, sandbox.Config).NewNamespace(), t: t, view: c.Open("test", func() {})}
 }
 

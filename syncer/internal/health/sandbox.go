@@ -11,7 +11,7 @@ const (
 	// maxSteps ends an endless script in the same place on a busy machine as on an idle one.
 	// A real script takes a few hundred.
 	maxSteps = 1_000_000
-	// bytesPerStep charges for the text that a script holds, which bounds its memory too.
+	// bytesPerStep charges for the text that a script holds, which ends a text that keeps growing.
 	bytesPerStep = 64
 	maxText      = 16 << 20
 )

@@ -66,10 +66,14 @@ func (s *script) run(obj fields) (model.Health, error) {
 	state := newSandbox()
 	state.SetGlobal("obj", toLua(state, map[string]any(obj)))
 	state.Push(state.NewFunctionFromProto(s.code))
-	done := make(chan error, 1)
-	go func() { done <- state.PCall(0, 1, nil) }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = state.PCall(0, 1, nil)
+	}()
 	select {
-	case err := <-done:
+	case <-done:
 		if err != nil {
 			return model.Health{}, err
 		}

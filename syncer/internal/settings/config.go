@@ -121,9 +121,9 @@ func (c configMap) duration(key string, fallback time.Duration) time.Duration {
 	if text == "" {
 		return fallback
 	}
-	unit := time.Duration(1)
+	factor := 1
 	if days, ok := strings.CutSuffix(text, "d"); ok {
-		text, unit = days+"h", 24
+		text, factor = days+"h", 24
 	} else if _, err := strconv.Atoi(text); err == nil {
 		text += "s"
 	}
@@ -132,7 +132,7 @@ func (c configMap) duration(key string, fallback time.Duration) time.Duration {
 		c.snapshot.problem(keyError(key, fmt.Errorf("%q is not a duration such as 180s; using %s", c.text(key), fallback)))
 		return fallback
 	}
-	return value * unit
+	return value * time.Duration(factor)
 }
 
 func (c configMap) decode(key string, into any, report func(error)) bool {
