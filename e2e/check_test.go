@@ -92,6 +92,8 @@ func TestCheckOfACheckout(t *testing.T) {
 			fleetApp("plugin", "path: web, plugin: {name: tanka}"), fleetApp("vault", "path: vault"), fleetApp("argo", "path: argo/prod"),
 			fleetSet("teams", `{git: {repoURL: "https://git.invalid/fleet", directories: [{path: "teams/*"}]}}`), fleetSet("hosted", "{scmProvider: {}}"),
 		),
+		"apps/narrow.yaml": harness.Documents(strings.Replace(fleetApp("narrow", "path: argo/base"), "default", "narrow", 1),
+			"apiVersion: argoproj.io/v1alpha1\nkind: AppProject\nmetadata: {name: narrow}\nspec: {sourceRepos: ['https://git.invalid/*'], destinations: [{name: '*', namespace: '*'}]}"),
 		"apps/windows.yaml":            windows,
 		"web/a.yaml":                   harness.Deployment("web", "shop:1"),
 		"broken/kustomization.yaml":    "resources: [absent.yaml]",
@@ -108,12 +110,12 @@ func TestCheckOfACheckout(t *testing.T) {
 	want := map[string]string{
 		"root": "works", "web": "works", "windows": "works", "teams": "works", "team-a": "works", "bootstrap-child": "works",
 		"typo": "differs", "argo": "differs, installs Argo CD, spec only",
-		"broken": "blocked", "vault": "blocked", "plugin": "blocked, spec only", "hosted": "blocked, spec only",
+		"narrow": "blocked, installs Argo CD, spec only", "broken": "blocked", "vault": "blocked", "plugin": "blocked, spec only", "hosted": "blocked, spec only",
 	}
 	if !reflect.DeepEqual(verdicts, want) || code != 1 || !strings.Contains(fmt.Sprint(report.Notes), "notes/app.yaml") {
 		t.Errorf("exit code %d, notes %q\n got %v\nwant %v", code, report.Notes, verdicts, want)
 	}
-	if text := h.Run("check", dir).Stdout; !harness.HoldsAll(text, "spec.source.plugin tanka", "spec.source.helms", "absent.yaml", "dex.config", "generator scmProvider", "4 blocked") {
+	if text := h.Run("check", dir).Stdout; !harness.HoldsAll(text, "spec.source.plugin tanka", "spec.source.helms", "absent.yaml", "dex.config", "generator scmProvider", "project narrow does not allow", "5 blocked") {
 		t.Errorf("the report says:\n%s", text)
 	}
 	if requests := remote.Requests(); requests != (gitserver.Requests{}) {

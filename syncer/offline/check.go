@@ -67,6 +67,8 @@ type subject struct {
 	set *api.ApplicationSet
 	// objects are those that the app deploys, where they are known.
 	objects []model.Ref
+	// needs is the first address outside the checkout that the app's render asked for.
+	needs string
 	// generated is whether a set's apps are among the subjects, so that its template needs no check of its own.
 	generated bool
 }
@@ -81,7 +83,7 @@ func (inv *inventory) judge(snapshot *settings.Snapshot, namespace string, compl
 		case s.app != nil:
 			s.judgeApp(snapshot, namespace, complete)
 		case s.set != nil:
-			s.judgeSet(snapshot)
+			s.judgeSet(snapshot, namespace)
 		}
 		report.Items = append(report.Items, s.item())
 	}
@@ -100,6 +102,9 @@ func (s *subject) judgeApp(snapshot *settings.Snapshot, namespace string, comple
 	if _, err := snapshot.Cluster(spec.Destination, spec.ProjectName()); complete && model.CodeOf(err) == model.NotFound {
 		s.add(feature.Refused("spec.destination", err))
 	}
+	if s.needs != "" {
+		s.add(feature.OfReach(snapshot, s.app, namespace, s.needs)...)
+	}
 	var kinds []schema.GroupKind
 	for _, ref := range s.objects {
 		kinds = append(kinds, ref.GroupKind())
@@ -110,7 +115,10 @@ func (s *subject) judgeApp(snapshot *settings.Snapshot, namespace string, comple
 	}
 }
 
-func (s *subject) judgeSet(snapshot *settings.Snapshot) {
+func (s *subject) judgeSet(snapshot *settings.Snapshot, namespace string) {
+	if s.Origin == "" && s.Namespace != namespace { // In a checkout, a tool may set another namespace yet.
+		s.add(feature.OutsideControlNamespace(s.set))
+	}
 	s.add(feature.OfSet(s.set)...)
 	if s.generated {
 		return

@@ -110,11 +110,11 @@ func (r *clusterReader) list(ctx context.Context, resource schema.GroupVersionRe
 }
 
 func (r *clusterReader) learnFromStatus(s *subject) {
-	if s.Namespace != r.namespace {
-		r.inv.note("Headway runs the apps of namespace %s only if --application-namespaces names it.", s.Namespace)
-	}
 	if s.app == nil {
 		return
+	}
+	if s.Namespace != r.namespace {
+		r.inv.note("Headway runs the apps of namespace %s only if --application-namespaces names it.", s.Namespace)
 	}
 	s.Unrendered = "it was read from the cluster; check a checkout to render it"
 	for _, resource := range s.app.Status.Resources {

@@ -50,7 +50,7 @@ func (c *folderCheck) followApp(ctx context.Context, s *subject) {
 	}
 	switch result, remote, err := c.render(ctx, s.app); {
 	case remote != "":
-		s.Unrendered = "it needs " + remote
+		s.needs, s.Unrendered = remote, "it needs "+remote
 	case err != nil && elsewhere:
 		s.Unrendered = "it follows another revision, and fails at this one: " + err.Error()
 	case err != nil:

@@ -24,6 +24,9 @@ func Foresee(s *settings.Snapshot, app *api.Application, controlNamespace string
 	found := slices.Concat(Unsupported(s, app), ofProject(s, app, controlNamespace), ofCluster(s, app))
 	for i, source := range app.Spec.AllSources() {
 		found = append(found, ofRepository(s, source.RepoURL, app.Spec.ProjectName())...)
+		if strings.HasPrefix(source.RepoURL, "git://") || strings.HasPrefix(source.RepoURL, "file://") {
+			found = append(found, otherSchemes.use("%s.repoURL", sourceField(app, i)))
+		}
 		if source.Kustomize != nil && source.Kustomize.Version != "" {
 			found = append(found, toolVersion.use("%s.kustomize.version", sourceField(app, i)))
 		}
@@ -67,6 +70,20 @@ func ofProject(s *settings.Snapshot, app *api.Application, controlNamespace stri
 		}
 	}
 	return found
+}
+
+// OfReach says whether an app's project refuses an address that the render needs beside the app's own sources.
+func OfReach(s *settings.Snapshot, app *api.Application, controlNamespace, address string) []Finding {
+	own := slices.ContainsFunc(app.Spec.AllSources(), func(source api.Source) bool {
+		return settings.NormalizeURL(source.RepoURL) == settings.NormalizeURL(address)
+	})
+	rules, err := project.For(s, app, controlNamespace)
+	if own || err != nil || rules.Source(address) == nil || rules.Source(strings.TrimPrefix(address, "oci://")) == nil {
+		return nil
+	}
+	finding := indirectSources.use("project %s does not allow %s", app.Spec.ProjectName(), address)
+	finding.Support = Blocks
+	return []Finding{finding}
 }
 
 func ofCluster(s *settings.Snapshot, app *api.Application) []Finding {

@@ -26,6 +26,11 @@ func OfSet(set *api.ApplicationSet) []Finding {
 	return found
 }
 
+// OutsideControlNamespace is the finding on a set that is.
+func OutsideControlNamespace(set *api.ApplicationSet) Finding {
+	return foreignSets.use("namespace %s", set.Namespace)
+}
+
 // AsksServers reports whether expanding a set calls a plugin or a git host's API.
 func AsksServers(set *api.ApplicationSet) bool {
 	asks := false

@@ -15,6 +15,7 @@ var (
 	toolSwitch  = Feature{"Switching a tool off", Missing, "Helm, Kustomize and Jsonnet cannot be switched off, so their folders are always rendered."}
 	largeFiles  = Feature{"Git LFS", Differs, "Git LFS is not fetched. An app is blocked only if its render reads a file that is kept there."}
 
+	otherSchemes  = Feature{"`git://` and `file://` URLs", Blocks, "Git is fetched over HTTP, HTTPS and SSH only. Use one of those."}
 	cloudIdentity = Feature{"Repository sign-in by Google or Azure identity", Blocks,
 		"Signing in to a repository as a Google or Azure identity is not supported. Use a token, an SSH key or a GitHub App."}
 	looseTemplate = Feature{"Credential templates (`repo-creds`)", Differs,
@@ -39,6 +40,10 @@ var (
 		"Pull requests are read from GitHub and GitLab only. For another host, use a plugin generator."}
 	pullsByApp = Feature{"`appSecretName` in a pull request generator", Blocks, "A pull request generator cannot sign in as a GitHub App. Use `tokenRef`."}
 
+	foreignSets = Feature{"Sets outside the control namespace", Blocks, "Headway reads ApplicationSets from its own namespace only. Move the set there."}
+
+	indirectSources = Feature{"What `sourceRepos` covers", Differs,
+		"A project must also allow what a render reaches: submodules, remote bases, chart dependencies and URLs. Add the address to its `sourceRepos`."}
 	signedCommits = Feature{"Signed commits (`signatureKeys`, `sourceIntegrity`)", Blocks,
 		"Headway cannot verify signatures, so it syncs no app whose project demands them. Enforce signing on the git host, and take the demand out of the project."}
 	dex = Feature{"The bundled Dex (`dex.config`)", Missing,
@@ -70,7 +75,10 @@ func Table() []Area {
 			{"Directory, Jsonnet, Kustomize and Helm, with every option of the source", Works, ""},
 			{"Several sources, `$ref` values, override files, build variables", Works, ""},
 			{"Push webhooks and `manifest-generate-paths`", Works, ""},
-			looseTemplate, largeFiles, kustomizePlugins, toolVersion, toolSwitch, cloudIdentity, plugin, foundPlugin, hydrator,
+			looseTemplate, largeFiles, kustomizePlugins, toolVersion, toolSwitch,
+			{"Push webhooks of registries", Missing, "Charts and artifacts are polled."},
+			{"SHA-256 git repositories", Blocks, "Only repositories with SHA-1 object names can be fetched."},
+			otherSchemes, cloudIdentity, plugin, foundPlugin, hydrator,
 		}},
 		{"Clusters", []Feature{
 			{"Cluster Secrets: token, password, client certificate, proxy, limited namespaces", Works, ""},
@@ -98,11 +106,12 @@ func Table() []Area {
 			{"The generators list, clusters, git, matrix, merge, pullRequest and plugin", Works, ""},
 			{"Both template modes, `templatePatch`, policies, preserved fields, RollingSync", Works, ""},
 			{"Deleting most of a set's apps", Differs, "Held until a person confirms, when it is over half of them and at least 5."},
-			otherGenerators, otherHosts, pullsByApp,
+			otherGenerators, otherHosts, pullsByApp, foreignSets,
 		}},
 		{"Projects and access", []Feature{
 			{"Project rules, sync windows, global projects, impersonation, apps in other namespaces", Works, ""},
 			{"OIDC, local accounts, tokens, `argocd-rbac-cm`, project roles", Works, ""},
+			indirectSources,
 			{"The REST API", Differs, "The routes that scripts use, in Argo CD's shapes. `headway` takes the common flags of `argocd`."},
 			{"gRPC", Missing, "The `argocd` command speaks gRPC, and cannot talk to Headway."},
 			dex, notifications, terminal, otherKeys,
