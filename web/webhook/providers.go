@@ -105,7 +105,7 @@ func verifyGitea(r *http.Request, body []byte, s secrets) string {
 	if _, isSet := s.get(key); !isSet && r.Header.Get("X-GitHub-Event") != "" {
 		key = "webhook.github.secret"
 	}
-	if s.refusesSignature(key, cmp.Or(r.Header.Get("X-Gitea-Signature"), r.Header.Get("X-Gogs-Signature")), body) {
+	if s.refusesSignature(key, cmp.Or(r.Header.Get("X-Gitea-Signature"), r.Header.Get("X-Gogs-Signature"), r.Header.Get("X-Hub-Signature-256")), body) {
 		return key
 	}
 	return ""

@@ -13,6 +13,7 @@ import (
 	"headway/sandbox/faultproxy"
 	"headway/sandbox/gitserver"
 	"headway/sandbox/sandboxtest"
+	"headway/syncer/internal/source"
 )
 
 func TestNothingOutsideTheRepositoryIsRead(t *testing.T) {
@@ -198,4 +199,22 @@ func TestIdleProcessesExitAndADeadOneIsReplaced(t *testing.T) {
 	if r.pool.retireIdle(time.Now().Add(keepLast + time.Second)); proc.cmd.ProcessState == nil {
 		t.Error("an idle process still runs")
 	}
+}
+
+func TestFewTreesThatStandForManyFilesAreRefused(t *testing.T) {
+	t.Parallel()
+	r, stop := startOn(source.New(source.Options{Dir: t.TempDir(), Limits: source.Limits{Files: 200}}), Options{})
+	defer stop()
+	repo := newGit(t)
+	repo.Commit(files{"notes.txt": ""})
+	// Each round puts four copies of the whole tree beside it.
+	repo.Git("read-tree", "main")
+	for round := range 4 {
+		tree := repo.Git("write-tree")
+		for i := range 4 {
+			repo.Git("read-tree", fmt.Sprint("--prefix=", round, "-", i), tree)
+		}
+	}
+	repo.Reset(repo.Git("commit-tree", "-m", "Nest", repo.Git("write-tree")))
+	_ = newApp(t, r, from(repo.URL, ".", "directory: {recurse: true}")).wantError("the render reads more than the limit of 200 files")
 }

@@ -56,13 +56,14 @@ func TestHelmOptions(t *testing.T) {
 	})
 	schema := chart("x", files{"values.yaml": "port: eighty\n", "values.schema.json": `{"properties": {"port": {"type": "integer"}}}`})
 	checkRows(t, map[string]row{
-		"defaults":        {app: facts, want: "web=shop prod v1.34.3 false map[]"},
-		"all set":         {app: facts, options: "helm: {releaseName: r, namespace: ns, kubeVersion: '1.30.1', apiVersions: [x/v1], version: v3}", want: "web=r ns v1.30.1 true map[]"},
-		"Helm 2":          {app: facts, options: "helm: {version: v2}", err: []string{`helm.version "v2"`}},
-		"CRDs and hooks":  {app: parts, want: "crd={{ x }}, web=x, hook=x, test=x"},
-		"skip":            {app: parts, options: "helm: {skipCrds: true, skipTests: true}", want: "web=x, hook=x"},
-		"schema":          {app: schema, err: []string{"app/values.schema.json", "at /port: got string, want integer"}},
-		"skip the schema": {app: schema, options: "helm: {skipSchemaValidation: true}", want: "web=x"},
+		"defaults":         {app: facts, want: "web=shop prod v1.34.3 false map[]"},
+		"all set":          {app: facts, options: "helm: {releaseName: r, namespace: ns, kubeVersion: '1.30.1', apiVersions: [x/v1], version: v3}", want: "web=r ns v1.30.1 true map[]"},
+		"vendor's version": {app: chart(`{{ semverCompare ">=1.19" .Capabilities.KubeVersion.Version }}`, nil), options: "helm: {kubeVersion: v1.34.1-eks-1}", want: "web=true"},
+		"Helm 2":           {app: facts, options: "helm: {version: v2}", err: []string{`helm.version "v2"`}},
+		"CRDs and hooks":   {app: parts, want: "crd={{ x }}, web=x, hook=x, test=x"},
+		"skip":             {app: parts, options: "helm: {skipCrds: true, skipTests: true}", want: "web=x, hook=x"},
+		"schema":           {app: schema, err: []string{"app/values.schema.json", "at /port: got string, want integer"}},
+		"skip the schema":  {app: schema, options: "helm: {skipSchemaValidation: true}", want: "web=x"},
 		"documents are cut and trimmed as Helm does": {
 			app: chart("x", files{"templates/more.yaml": "---\n{{- if true -}}\n" + configMap("a", "x") + "{{ end }}---\n  " + strings.TrimSpace(configMap("b", "|\n    text"))}), want: "web=x, a=x, b=text\n",
 		},

@@ -43,7 +43,10 @@ func TestMain(m *testing.M) {
 }
 
 func start(dir string, o Options) (r *Renderer, stop func()) {
-	hub := source.New(source.Options{Dir: dir})
+	return startOn(source.New(source.Options{Dir: dir}), o)
+}
+
+func startOn(hub *source.Hub, o Options) (r *Renderer, stop func()) {
 	r = New(hub, o)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup

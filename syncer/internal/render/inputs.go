@@ -161,9 +161,13 @@ func (r *recorder) answer(ctx context.Context, q worker.Query) worker.Answer {
 		r.pending = &q
 		return worker.Answer{Err: err.Error()}
 	}
-	if err != nil {
+	switch most := r.renderer.hub.Limits().Files; {
+	case err != nil:
 		seen = failed
-	} else if q.Op == worker.Read && node.Kind == source.File {
+	case int64(len(r.asked)) >= most:
+		// A few git trees that each list the next many times stand for billions of files.
+		err = fmt.Errorf("the render reads more than the limit of %d files; narrow its path, or raise --max-files", most)
+	case q.Op == worker.Read && node.Kind == source.File:
 		answer.Data, err = node.Read(r.renderer.options.ManifestBytes)
 	}
 	r.asked = append(r.asked, input{q, seen})

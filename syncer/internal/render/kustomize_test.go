@@ -44,7 +44,10 @@ func TestKustomizeOptions(t *testing.T) {
 		"version":          {app: app, options: "kustomize: {version: v4.5.7}", want: "old-web", warning: "kustomize.version v4.5.7 was passed over"},
 		"existing key":     {app: app, options: "kustomize: {commonAnnotations: {note: x}}", err: []string{"app/kustomization.yaml", "forceCommonAnnotations"}},
 		"absent component": {app: app, options: "kustomize: {components: [absent]}", err: []string{"app/absent does not exist"}},
-		"unknown option":   {app: app, buildOptions: "--enable-alpha-plugins --network", want: "old-web", warning: "--network is not supported"},
+		"linked kustomization": {
+			app: files{"kustomization.yaml": "-> prod.yaml", "prod.yaml": "resources: [web@eu.yaml]", "web@eu.yaml": deployment}, options: "kustomize: {namePrefix: a-}", want: "a-web",
+		},
+		"unknown option": {app: app, buildOptions: "--enable-alpha-plugins --network", want: "old-web", warning: "--network is not supported"},
 	})
 }
 

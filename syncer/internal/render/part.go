@@ -20,9 +20,7 @@ import (
 const (
 	// keptPerSource allows for an operation on one commit while the app is compared with the next.
 	keptPerSource = 2
-	// A render that ran out of time or memory is tried again after this long.
-	retryExhausted = 5 * time.Minute
-	mostCommits    = 16
+	mostCommits   = 16
 )
 
 // Error is a fault in what a source holds, or in its options. Only a change to one of them mends it.
@@ -87,9 +85,9 @@ func (c *call) part(ctx context.Context, position int) (*part, error) {
 }
 
 // kept returns a part whose inputs are all as they were, if there is one.
-func (c *call) kept(ctx context.Context, position int, job worker.Job, scope string) (found *part, err error) {
+func (c *call) kept(ctx context.Context, position int, job worker.Job, scope string) (*part, error) {
 	if c.Hard {
-		return nil, nil // Having none is no error.
+		return nil, nil
 	}
 	c.mu.Lock()
 	parts := slices.DeleteFunc(slices.Clone(c.parts), func(p *part) bool {
@@ -109,7 +107,7 @@ func (c *call) kept(ctx context.Context, position int, job worker.Job, scope str
 			return p, nil
 		}
 	}
-	return found, nil
+	return nil, nil
 }
 
 // unchanged asks again, in order, so it reaches an input only if the render itself would.
@@ -150,14 +148,14 @@ func (c *call) build(ctx context.Context, position int, job worker.Job) (*part, 
 		c.mu.Unlock()
 		r, began := &recorder{inputs: c.inputsOf(position)}, time.Now()
 		output, err := c.renderer.pool.run(ctx, job, wasSlow, func(q worker.Query) worker.Answer { return r.answer(ctx, q) })
-		_, exhausted := errors.AsType[*exhaustedError](err)
+		exhausted, _ := errors.AsType[*exhaustedError](err)
 		c.mu.Lock()
-		c.wasSlow = errors.Is(err, errSlow) || exhausted || wasSlow && (r.pending != nil || time.Since(began) > slowAfter)
+		c.wasSlow = errors.Is(err, errSlow) || exhausted != nil || wasSlow && (r.pending != nil || time.Since(began) > slowAfter)
 		c.mu.Unlock()
 		switch {
 		case errors.Is(err, errSlow) || errors.Is(err, errGone):
 			continue
-		case err != nil && !exhausted:
+		case err != nil && exhausted == nil:
 			return nil, err
 		case r.pending != nil:
 			if _, _, _, r.err = r.look(ctx, *r.pending); r.err == nil {
@@ -169,24 +167,24 @@ func (c *call) build(ctx context.Context, position int, job worker.Job) (*part, 
 			return nil, errors.Join(ctx.Err(), r.err)
 		}
 		c.renderer.renders.Add(1)
-		return c.newPart(job, r, output, err), nil
+		return c.newPart(job, r, output, exhausted), nil
 	}
 }
 
-func (c *call) newPart(job worker.Job, r *recorder, output *worker.Output, exhausted error) *part {
+func (c *call) newPart(job worker.Job, r *recorder, output *worker.Output, exhausted *exhaustedError) *part {
 	p := &part{job: job, inputs: slices.Clip(r.asked), output: output, err: r.err, key: keyOf(job, r.asked)}
 	switch {
 	case p.err != nil:
 	case exhausted != nil:
 		where := job.Source.Path + job.Source.Chart
-		p.err, p.expires = &Error{Text: fmt.Sprintf("%s: %v", where, exhausted)}, time.Now().Add(retryExhausted)
+		p.err, p.expires = &Error{Text: fmt.Sprintf("%s: %v", where, exhausted)}, time.Now().Add(exhausted.retry)
 		c.renderer.options.Log.Warn("a render was stopped", "app", c.appID(), "error", exhausted)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.retry != nil {
 			c.retry.Stop()
 		}
-		c.retry = time.AfterFunc(retryExhausted, c.notify)
+		c.retry = time.AfterFunc(exhausted.retry, c.notify)
 	case output.Err != "":
 		p.err = &Error{Type: output.Type, Text: output.Err}
 	}
@@ -195,8 +193,7 @@ func (c *call) newPart(job worker.Job, r *recorder, output *worker.Output, exhau
 
 func keyOf(job worker.Job, asked []input) string {
 	sum := sha256.New()
-	// A Job has nothing that JSON cannot hold.
-	_ = json.NewEncoder(sum).Encode(job) // The text is only hashed.
+	_ = json.NewEncoder(sum).Encode(job) // A Job has nothing that JSON cannot hold.
 	for _, in := range asked {
 		_, _ = fmt.Fprintf(sum, "%d %d %q %v %d %q\n", in.query.Op, in.query.Tree, in.query.Path, in.query.Spec, in.seen.kind, in.seen.value)
 	}

@@ -60,7 +60,7 @@ func (p *pool) run(ctx context.Context, job worker.Job, wasSlow bool, answer fun
 	}()
 	proc, err := p.take()
 	if err != nil {
-		return nil, fmt.Errorf("start a render process: %w", err)
+		return nil, &exhaustedError{"no render process could be started: " + err.Error(), retryCrashed}
 	}
 	var output *worker.Output
 	done := make(chan error, 1)
@@ -89,7 +89,7 @@ func (p *pool) supervise(ctx context.Context, proc *process, lane *chan struct{}
 		case <-ctx.Done():
 			reason = ctx.Err()
 		case <-deadline.C:
-			reason = &exhaustedError{fmt.Sprintf("the render took longer than the limit of %s; look for an endless loop, or raise --render-timeout", p.options.Timeout)}
+			reason = &exhaustedError{fmt.Sprintf("the render took longer than the limit of %s; look for an endless loop, or raise --render-timeout", p.options.Timeout), retryPastLimit}
 		case <-slow.C:
 			reason = p.moveAside(lane)
 		}

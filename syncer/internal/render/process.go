@@ -14,8 +14,16 @@ import (
 	"headway/syncer/internal/source"
 )
 
+const (
+	retryPastLimit = 5 * time.Minute
+	retryCrashed   = 15 * time.Second
+)
+
 // exhaustedError is a render that was ended from outside. A busy machine can cause it, so it is tried again later.
-type exhaustedError struct{ text string }
+type exhaustedError struct {
+	text  string
+	retry time.Duration
+}
 
 func (e *exhaustedError) Error() string { return e.text }
 
@@ -71,11 +79,11 @@ func (p *process) run(job worker.Job, answer func(worker.Query) worker.Answer) (
 	p.end()
 	switch {
 	case p.cmd.ProcessState.ExitCode() == worker.ExitMemory:
-		return nil, &exhaustedError{fmt.Sprintf("the render needed more memory than the limit of %s; make it smaller, or raise --render-memory", source.Size(job.MemoryBytes))}
+		return nil, &exhaustedError{fmt.Sprintf("the render needed more memory than the limit of %s; make it smaller, or raise --render-memory", source.Size(job.MemoryBytes)), retryPastLimit}
 	case !began && !p.idleSince.IsZero():
 		return nil, errGone
 	}
-	return nil, &exhaustedError{fmt.Sprintf("the render process ended (%s); look for endless recursion, or give Headway more memory", p.cmd.ProcessState)}
+	return nil, &exhaustedError{fmt.Sprintf("the render process ended (%s); look for endless recursion, or give Headway more memory", p.cmd.ProcessState), retryCrashed}
 }
 
 func (p *process) kill() { _ = p.cmd.Process.Kill() }

@@ -35,7 +35,7 @@ type Request struct {
 	Checkout func(url string) *source.Tree
 }
 
-func (r *Request) project() string { return cmp.Or(r.App.Spec.Project, api.DefaultProject) }
+func (r *Request) project() string { return r.App.Spec.ProjectName() }
 
 func (r *Request) appID() string { return cmp.Or(r.ID, r.App.Name) }
 
@@ -45,11 +45,8 @@ func (r *Request) pinned(position int) bool {
 
 // isSpec says whether this is the app as its spec has it, rather than an operation or a preview.
 func (r *Request) isSpec() bool {
-	own := r.App.Spec.Sources
-	if len(own) == 0 && r.App.Spec.Source != nil {
-		own = []api.Source{*r.App.Spec.Source}
-	}
-	return strings.Join(r.Revisions, "") == "" && slices.EqualFunc(own, r.Sources, func(a, b api.Source) bool { return specOf(a) == specOf(b) })
+	return strings.Join(r.Revisions, "") == "" &&
+		slices.EqualFunc(r.App.Spec.AllSources(), r.Sources, func(a, b api.Source) bool { return specOf(a) == specOf(b) })
 }
 
 // Session renders one app, and keeps its results. It is safe for concurrent use.

@@ -71,6 +71,7 @@ func (c *client) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	turnTo(req.Context(), hostPort(req.URL), sameOrigin(c.at.url, req.URL))
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return nil, connectionError(err)

@@ -14,6 +14,7 @@ import (
 	"headway/sandbox/faultproxy"
 	"headway/sandbox/gitserver"
 	"headway/sandbox/sandboxtest"
+	"headway/syncer/internal/source/sourcetest"
 	"headway/syncer/model"
 )
 
@@ -145,5 +146,27 @@ func TestBackOffGrowsToItsCapWithJitter(t *testing.T) {
 		if len(seen) == 1 {
 			t.Errorf("after %d failures every pause is the same", failures)
 		}
+	}
+}
+
+func TestOneFailingRepositoryLeavesItsHostInUse(t *testing.T) {
+	t.Parallel()
+	server, hub := gitserver.Start(t, gitserver.Options{}), startHub(t, Options{})
+	repo, proxy := server.Repo(t, "shop"), faultproxy.Start(t, server.URL, nil)
+	commit := repo.Commit(files{"f": "1"})
+	proxy.Fail(faultproxy.Path("sick"), http.StatusGatewayTimeout)
+	_ = newUser(t, hub).wantError(Spec{URL: proxy.URL + "/sick.git"}, "f", "504")
+	newUser(t, hub).want(Spec{URL: proxy.Via(repo.URL)}, "f", commit, "1")
+}
+
+func TestFaultOfAnArchivesHostIsNotThatOfTheIndex(t *testing.T) {
+	t.Parallel()
+	site, hub := sourcetest.StartSite(t, ""), startHub(t, Options{})
+	other := faultproxy.Start(t, site.URL, nil)
+	other.Cut(faultproxy.All)
+	site.List("far", "1.0.0", other.URL+"/far.tgz", "")
+	_ = newUser(t, hub).wantError(Spec{Protocol: Chart, URL: site.URL, Chart: "far"}, "Chart.yaml", "it leads to "+strings.TrimPrefix(other.URL, "http://"))
+	if status := hub.Status(); status[0].Error != "" {
+		t.Errorf("the index has the fault %q", status[0].Error)
 	}
 }

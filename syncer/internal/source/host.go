@@ -27,8 +27,11 @@ type host struct {
 	log   *slog.Logger
 	slots chan struct{}
 
-	mu       sync.Mutex
-	fault    error
+	mu    sync.Mutex
+	fault error
+	// The host is down once a second repository has failed. Until then the fault may be the first one's alone.
+	first    *repo
+	down     bool
 	failures int
 	next     time.Time
 	probing  bool
@@ -53,7 +56,7 @@ func isUnreachable(err error) bool {
 func (h *host) admit() (probe bool, fault error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.fault == nil {
+	if !h.down {
 		return false, nil
 	}
 	if h.probing || time.Now().Before(h.next) {
@@ -64,7 +67,7 @@ func (h *host) admit() (probe bool, fault error) {
 }
 
 // call runs work in one of the host's slots. Unless insistent, it does not try a host that is known to be down.
-func (h *host) call(ctx context.Context, insistent bool, work func() error) (tried bool, err error) {
+func (h *host) call(ctx context.Context, r *repo, insistent bool, work func() error) (tried bool, err error) {
 	select {
 	case h.slots <- struct{}{}:
 		defer func() { <-h.slots }()
@@ -80,10 +83,10 @@ func (h *host) call(ctx context.Context, insistent bool, work func() error) (tri
 	if ctx.Err() != nil {
 		return true, ctx.Err()
 	}
-	return true, h.record(began, probe, err)
+	return true, h.record(r, began, probe, err)
 }
 
-func (h *host) record(began time.Time, probe bool, err error) error {
+func (h *host) record(r *repo, began time.Time, probe bool, err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.probing = h.probing && !probe
@@ -91,7 +94,7 @@ func (h *host) record(began time.Time, probe bool, err error) error {
 		if h.fault != nil {
 			h.log.Info("repository host answers again", "host", h.name)
 		}
-		h.fault, h.failures, h.answered = nil, 0, time.Now()
+		h.fault, h.first, h.down, h.failures, h.answered = nil, nil, false, 0, time.Now()
 		return err
 	}
 	fault := &model.Fault{Subject: "repository host " + h.name, Err: err}
@@ -99,21 +102,25 @@ func (h *host) record(began time.Time, probe bool, err error) error {
 		return fault // It has answered another call since, so it is not down.
 	}
 	if h.fault == nil {
+		h.first = r
 		h.log.Warn("repository host is unreachable", "host", h.name, "error", err)
 	}
-	if h.fault == nil || probe {
+	if !h.down || probe {
 		h.failures++
 		h.next = time.Now().Add(backOff(h.failures, longestHostPause))
 	}
-	h.fault = fault
+	h.fault, h.down = fault, h.down || r != h.first
 	return fault
 }
 
-// state says whether the host has answered since a given time, and gives its fault.
+// state says whether the host has answered since a given time, and gives its fault if it is down.
 func (h *host) state(since time.Time) (answered bool, fault error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.answered.After(since), h.fault
+	if h.down {
+		fault = h.fault
+	}
+	return h.answered.After(since), fault
 }
 
 // backOff doubles from one second up to longest, and takes off up to a third at random.
@@ -133,6 +140,8 @@ type meter struct {
 	silence *time.Timer
 	cancel  context.CancelCauseFunc
 	bytes   atomic.Int64
+	// elsewhere is the host that the call has gone on to, such as that of a chart's archive. It is nil for the repository's own.
+	elsewhere atomic.Pointer[string]
 }
 
 type meterKey struct{}
@@ -150,9 +159,22 @@ func metered(ctx context.Context, limits Limits, work func(context.Context) erro
 	defer m.silence.Stop()
 	err := work(context.WithValue(ctx, meterKey{}, m))
 	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
+		err = context.Cause(ctx)
+	}
+	if other := m.elsewhere.Load(); other != nil && isUnreachable(err) {
+		return errors.New("it leads to " + *other + ": " + err.Error())
 	}
 	return err
+}
+
+// turnTo notes which host the call that ctx belongs to is talking to, so that another's fault is not taken for its own.
+func turnTo(ctx context.Context, host string, isOwn bool) {
+	m, ok := ctx.Value(meterKey{}).(*meter)
+	if ok && isOwn {
+		m.elsewhere.Store(nil)
+	} else if ok {
+		m.elsewhere.Store(&host)
+	}
 }
 
 // watched counts what is read from r against the call that ctx belongs to.

@@ -274,7 +274,7 @@ func longestPauseAfter(err error) time.Duration {
 
 // call is the one way to the network.
 func (r *repo) call(ctx context.Context, requestType string, insist bool, work func(context.Context) error) (tried bool, err error) {
-	tried, err = r.host.call(ctx, insist, func() error {
+	tried, err = r.host.call(ctx, r, insist, func() error {
 		began := time.Now()
 		defer func() { r.hub.onRequest(r.remote.name, requestType, time.Since(began)) }()
 		return metered(ctx, r.hub.limits, func(ctx context.Context) error { return survive(ctx, work) })

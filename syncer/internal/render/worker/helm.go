@@ -128,7 +128,9 @@ func (r release) capabilitiesFor(ch *chart.Chart) (*common.Capabilities, error) 
 	capabilities := common.DefaultCapabilities.Copy()
 	capabilities.APIVersions = slices.Concat(capabilities.APIVersions, r.apiVersions)
 	if r.kubeVersion != "" {
-		version, err := common.ParseKubeVersion(r.kubeVersion)
+		// To semverCompare, a vendor's suffix as in v1.34.1-eks-1 is a pre-release, and outside every plain range.
+		plain, _, _ := strings.Cut(strings.ReplaceAll(r.kubeVersion, "+", "-"), "-")
+		version, err := common.ParseKubeVersion(plain)
 		if err != nil {
 			return nil, fmt.Errorf("the Kubernetes version %q is not of the form 1.34.0", r.kubeVersion)
 		}

@@ -106,11 +106,12 @@ func (k *kustomizeFS) inherit(dir string) string {
 
 // locate checks that an entry leads somewhere, and points it at a tree if it is a remote base. It returns the folder, if it is one.
 func (k *kustomizeFS) locate(u *kustomization, entry *string) (string, error) {
-	if strings.Contains(strings.TrimSpace(*entry), "\n") || strings.HasPrefix(*entry, "{") {
+	if !isRemote(*entry) && (strings.Contains(strings.TrimSpace(*entry), "\n") || strings.HasPrefix(*entry, "{")) {
 		return "", nil // The settings of a built-in plugin, written in place.
 	}
 	t, name := u.file.tree, path.Join(u.dir(), *entry)
-	if isRemote(*entry) {
+	// A file may have a name such as worker@eu.yaml.
+	if isRemote(*entry) && !t.is(source.File, name) {
 		var err error
 		if t, name, err = k.b.openRemote(*entry); t == nil {
 			return "", err

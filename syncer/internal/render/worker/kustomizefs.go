@@ -40,6 +40,10 @@ func newKustomizeFS(b *build, options buildOptions) *kustomizeFS {
 
 func mounted(t *tree, name string) string { return path.Join(mountPrefix+strconv.Itoa(t.id), name) }
 
+func isKustomization(name string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
+}
+
 func (k *kustomizeFS) resolve(name string) (*tree, string, error) {
 	rest, inside := strings.CutPrefix(path.Clean(name), mountPrefix)
 	number, rest, _ := strings.Cut(rest, "/")
@@ -65,6 +69,9 @@ func (k *kustomizeFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, err
 		return "", "", err
 	case found.Kind == source.Folder:
 		return filesys.ConfirmedDir(target), "", nil
+	case found.Kind == source.File && isKustomization(name):
+		// It is known by its name, and its paths count from its folder, even if it is a link.
+		return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), nil
 	case found.Kind == source.File:
 		return filesys.ConfirmedDir(path.Dir(target)), path.Base(target), nil
 	}
@@ -93,11 +100,10 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 		return nil, err
 	}
 	data, err := t.read(rest)
-	isKustomization := slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
-	if err != nil || k.verbatim[name] || !isKustomization && !slices.Contains([]string{".yaml", ".yml", ".json", ".env"}, path.Ext(name)) {
+	if err != nil || k.verbatim[name] || !isKustomization(name) && !slices.Contains([]string{".yaml", ".yml", ".json", ".env"}, path.Ext(name)) {
 		return data, err
 	}
-	if !isKustomization {
+	if !isKustomization(name) {
 		k.parsed = append(k.parsed, place{t, rest})
 		return asText(data), nil
 	}
