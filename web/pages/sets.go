@@ -73,6 +73,9 @@ func (v *visit) setPage() (views.Page, error) {
 
 // setNotes say what an app's set has in store for it, such as the step that its sync waits for.
 func (v *visit) setNotes() []views.Note {
+	if v.app.Set == "" {
+		return nil
+	}
 	set, err := v.engine.Set(v.ctx, v.app.Set)
 	if err != nil {
 		return nil
