@@ -147,3 +147,13 @@ func TestCycleAndUnknownNameAreSpeltOut(t *testing.T) {
 		app.WaitAppGone()
 	}
 }
+
+func TestChainEndsAtAnAppOfAnotherProject(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	h.Kube.Apply(`{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: dependents}, spec: {sourceRepos: ["*"], destinations: [{server: "*", namespace: "*"}]}}`)
+	db := h.NewApp(harness.Files{"db.yaml": harness.Deployment("private", "db:1-missing")}, harness.AutoSync)
+	db.WaitFor("name its cause", func(app *api.Application) bool { return harness.HoldsAll(app.Status.Health.Message, "db:1-missing") })
+	web := h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, harness.AutoSync, dependsOn(db.Name), func(app *api.Application) { app.Spec.Project = "dependents" })
+	web.WaitMessage("Application " + db.Name + " > it is Synced and")
+}

@@ -63,7 +63,9 @@ func (v *visit) setPage() (views.Page, error) {
 	rank := func(app model.SetApp) int {
 		return views.When(app.Change != model.SetSkip && app.Change != model.SetHeld, 1)
 	}
-	slices.SortStableFunc(apps, func(a, b model.SetApp) int { return cmp.Or(rank(a)-rank(b), cmp.Or(a.Step, math.MaxInt32)-cmp.Or(b.Step, math.MaxInt32)) })
+	slices.SortStableFunc(apps, func(a, b model.SetApp) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Or(a.Step, math.MaxInt32)-cmp.Or(b.Step, math.MaxInt32))
+	})
 	apps, page.Pager = paged(v, apps)
 	for _, app := range apps {
 		page.Rows = append(page.Rows, views.SetRow{SetApp: app, Linked: app.Exists && v.who.Sees(app.Project, app.Name)})
