@@ -31,9 +31,9 @@ type order struct {
 	// watched holds the IDs that each app has looked at, and watchers the same the other way round.
 	watched  map[*app][]string
 	watchers map[string]map[*app]bool
-	// deleting are the apps whose deletion has been seen, the last of them at lastDeletion.
+	// deleting are the apps whose deletion has been seen. lastDeletion is when, by their set, with "" for none.
 	deleting     map[*app]bool
-	lastDeletion time.Time
+	lastDeletion map[string]time.Time
 }
 
 // watch makes a change of any of these apps wake a, in place of those that did before.
@@ -71,9 +71,10 @@ func (o *order) appChanged(a *app) {
 	}
 	if a.object().DeletionTimestamp != nil && !o.deleting[a] {
 		if o.deleting == nil {
-			o.deleting = map[*app]bool{}
+			o.deleting, o.lastDeletion = map[*app]bool{}, map[string]time.Time{}
 		}
-		o.deleting[a], o.lastDeletion = true, time.Now()
+		maps.DeleteFunc(o.lastDeletion, func(_ string, at time.Time) bool { return time.Since(at) > togetherGap })
+		o.deleting[a], o.lastDeletion[setOf(a.object())] = true, time.Now()
 	}
 }
 
@@ -84,10 +85,11 @@ func (o *order) forget(a *app) {
 	delete(o.deleting, a)
 }
 
-func (o *order) deletionsGoOn() bool {
+// deletionsNear reports whether apps like this one are being deleted one after another, so that its turn may be next.
+func (o *order) deletionsNear(a *app) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return time.Since(o.lastDeletion) < togetherGap
+	return time.Since(o.lastDeletion[setOf(a.object())]) < togetherGap
 }
 
 // dependsOn returns the IDs that an app's annotation names. A bare name is in the app's own namespace.
@@ -272,7 +274,9 @@ func (a *app) awaitDependents(state *api.OperationState) *model.Wait {
 			continue // Each would wait for the other.
 		}
 		if obj.DeletionTimestamp == nil {
-			staying = other
+			if staying == nil || a.engine.order.deletionsNear(other) {
+				staying = other
+			}
 			continue
 		}
 		shown := other.snapshot.Load()
@@ -281,7 +285,7 @@ func (a *app) awaitDependents(state *api.OperationState) *model.Wait {
 			Stalled: shown.Trouble != nil, Cause: a.causeIn(shown, codeDependent),
 		}
 	}
-	if waited := time.Since(a.turnOf(state).since); staying != nil && (waited < togetherGap || (waited < togetherLimit && a.engine.order.deletionsGoOn())) {
+	if waited := time.Since(a.turnOf(state).since); staying != nil && (waited < togetherGap || (waited < togetherLimit && a.engine.order.deletionsNear(staying))) {
 		return &model.Wait{Reason: "Waiting a moment, in case " + staying.id + " is deleted too", Next: "If it is not, this deletion goes on."}
 	}
 	return nil
