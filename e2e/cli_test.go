@@ -125,3 +125,21 @@ func TestWaitOutlastsARestart(t *testing.T) {
 		t.Errorf("the command exited with %d:\n%s%s", got.Code, got.Stdout, got.Stderr)
 	}
 }
+
+func TestAdoptAndReleaseFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{Setup: harness.Documents(harness.Accounts(t, "", nil), argoWorkload("application-controller", 1))})
+	app := h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")})
+	admin := h.As("admin")
+	awaitVerdict(h, admin, app, api.OutOfSync)
+	got := h.Script(`
+		headway adopt $APP --dry-run
+		headway app sync $APP || echo "before: $?"
+		headway adopt $APP
+		headway app sync $APP --timeout 120
+		headway release $APP
+		headway app sync $APP || echo "after: $?"`, "HEADWAY_SERVER="+h.URL, "HEADWAY_AUTH_TOKEN="+admin.Token, "APP="+app.Name)
+	if got.Code != 0 || !harness.HoldsAll(got.Stdout, "before: 20", "after: 20") || app.Value("a") != "1" || app.Application().Annotations[api.AnnotationManaged] != "" {
+		t.Errorf("Headway must sync the app only while it is adopted: %+v", got)
+	}
+}

@@ -130,7 +130,7 @@ func (c *Client) Stream(path string) *Feed {
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, c.h.URL+path, nil)
 	scope.Check(t, err)
 	req.Header = c.headers()
-	resp, err := httpClient.Transport.RoundTrip(req)
+	resp, err := httpClient.Transport.RoundTrip(req) //nolint:bodyclose // The reader below closes it.
 	scope.Check(t, err)
 	feed := &Feed{Code: resp.StatusCode}
 	go func() {
