@@ -21,6 +21,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/control"
+	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
 
@@ -53,7 +54,7 @@ func (e *Engine) UpdateAccessSecret(ctx context.Context, change func(data map[st
 		defer e.changed.notify()
 		return e.accessFile.update(e.settings.snapshot().Access, change)
 	}
-	return e.saveSecret(ctx, accessSecret, nil, change)
+	return e.saveSecret(ctx, settings.SecretName, nil, change)
 }
 
 // UpdateProject edits a project.

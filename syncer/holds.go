@@ -10,6 +10,7 @@ import (
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
 	"headway/syncer/internal/operation"
+	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
 
@@ -108,5 +109,5 @@ func (a *app) protected(ref model.Ref) bool {
 		name, ok := strings.CutPrefix(ref.Name, "argocd-")
 		return ok && slices.Contains([]string{"cm", "rbac-cm", "ssh-known-hosts-cm", "tls-certs-cm"}, name)
 	}
-	return ref.Is("", secretKind.Kind) && ref.Name == accessSecret
+	return ref.Is("", secretKind.Kind) && ref.Name == settings.SecretName
 }

@@ -3,6 +3,7 @@ package syncer
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"headway/syncer/api"
@@ -56,6 +57,6 @@ func (e *Engine) lacksSomething(installed bool) bool {
 	if err != nil {
 		return false
 	}
-	_, hasDefault := snapshot.Project(api.DefaultProject)
+	hasDefault := slices.ContainsFunc(snapshot.Access.Projects, func(p *api.AppProject) bool { return p.Name == api.DefaultProject })
 	return (writes && !hasDefault) || (!e.canSignIn() && (writes || e.gate.observing() != nil))
 }

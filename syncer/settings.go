@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	secretTypeLabel = "argocd.argoproj.io/secret-type"
-	accessSecret    = "argocd-secret"
 	// relistEvery bounds what a lost watch event on one of Headway's own objects can cost.
 	relistEvery = 20 * time.Second
 )
@@ -64,7 +62,7 @@ func newSettingsFeed(namespace string, observe bool, changed func()) *settingsFe
 	for _, kind := range settingsKinds {
 		f.objects[kind.Kind] = map[string]*unstructured.Unstructured{}
 	}
-	f.latest.Store(&settingsState{snapshot: settings.Parse(settings.Input{Namespace: namespace})})
+	f.latest.Store(&settingsState{snapshot: settings.Parse(settings.Input{})})
 	return f
 }
 
@@ -102,7 +100,7 @@ func (f *settingsFeed) follow(ctx context.Context, home *cluster.Cluster, client
 
 // fetchAccessSecret lets people sign in, and read the fault, while Secrets cannot be listed.
 func (f *settingsFeed) fetchAccessSecret(ctx context.Context, client *control.Client) {
-	if secret, err := client.Get(ctx, control.Key{Resource: control.Secrets, Namespace: f.namespace, Name: accessSecret}); err == nil {
+	if secret, err := client.Get(ctx, control.Key{Resource: control.Secrets, Namespace: f.namespace, Name: settings.SecretName}); err == nil {
 		f.see(secret)
 	}
 }
@@ -114,7 +112,7 @@ func isSetting(obj *unstructured.Unstructured) bool {
 	case configMapKind.Kind:
 		return strings.HasPrefix(obj.GetName(), "argocd-")
 	case secretKind.Kind:
-		return obj.GetName() == accessSecret || labels[secretTypeLabel] != "" || labels["app.kubernetes.io/part-of"] == "argocd"
+		return obj.GetName() == settings.SecretName || labels[settings.LabelSecretType] != "" || labels[settings.LabelPartOf] == "argocd"
 	}
 	return true
 }
@@ -190,7 +188,6 @@ func (f *settingsFeed) edit(change func() bool) {
 func (f *settingsFeed) parse() *settingsState {
 	var problems []string
 	snapshot := settings.Parse(settings.Input{
-		Namespace:  f.namespace,
 		ConfigMaps: decodeAll[corev1.ConfigMap](f.objects[configMapKind.Kind], &problems),
 		Secrets:    decodeAll[corev1.Secret](f.objects[secretKind.Kind], &problems),
 		Projects:   decodeAll[api.AppProject](f.objects[api.AppProjectKind.Kind], &problems),

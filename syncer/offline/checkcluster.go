@@ -43,7 +43,7 @@ func CheckCluster(ctx context.Context, config *rest.Config, namespace string) (*
 	for _, s := range r.inv.subjects {
 		r.learnFromStatus(s)
 	}
-	return r.inv.judge(r.inv.snapshot(namespace), namespace, !r.noSecrets), nil
+	return r.inv.judge(r.inv.snapshot(), namespace, !r.noSecrets), nil
 }
 
 type clusterReader struct {

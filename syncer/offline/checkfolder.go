@@ -70,7 +70,7 @@ func CheckFolder(ctx context.Context, dir, namespace string) (*Report, error) {
 		c.inv.note("No %s was found, so the settings were not checked. Check the cluster for those.", settings.ConfigName)
 	}
 	namespace = cmp.Or(namespace, c.usualNamespace())
-	return c.inv.judge(c.inv.snapshot(namespace), namespace, false), nil
+	return c.inv.judge(c.inv.snapshot(), namespace, false), nil
 }
 
 func (c *folderCheck) discover(ctx context.Context, dir string) error {

@@ -44,7 +44,7 @@ func (c *folderCheck) followApp(ctx context.Context, s *subject) {
 			elsewhere = elsewhere || !slices.Contains([]string{"", "HEAD", "main", "master"}, src.TargetRevision)
 		}
 	}
-	if slices.ContainsFunc(feature.Unsupported(c.inv.snapshot(""), s.app), Finding.Blocks) {
+	if slices.ContainsFunc(feature.Unsupported(c.inv.snapshot(), s.app), Finding.Blocks) {
 		s.Unrendered = "it is blocked"
 		return
 	}
@@ -145,6 +145,6 @@ func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expa
 		}
 		return source.Checkout(c.local.root, c.local.head), nil
 	}
-	expansion = new(appset.Expander).Expand(ctx, appset.World{Clusters: c.inv.snapshot("").Clusters, Open: open}, set)
+	expansion = new(appset.Expander).Expand(ctx, appset.World{Clusters: c.inv.snapshot().Clusters, Open: open}, set)
 	return expansion, remote
 }

@@ -121,9 +121,9 @@ func (s *subject) isPatch() bool {
 	return s.app != nil && s.app.Spec.Destination.Server+s.app.Spec.Destination.Name == ""
 }
 
-func (inv *inventory) snapshot(namespace string) *settings.Snapshot {
+func (inv *inventory) snapshot() *settings.Snapshot {
 	return settings.Parse(settings.Input{
-		Namespace: namespace, Secrets: inv.secrets, Projects: inv.projects,
+		Secrets: inv.secrets, Projects: inv.projects,
 		ConfigMaps: []*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: settings.ConfigName}, Data: inv.config}},
 	})
 }

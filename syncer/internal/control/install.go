@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/settings"
 )
 
 // Install creates the CRDs and the default project where they are absent. It changes none that it finds.
@@ -31,7 +32,7 @@ func (c *Client) Install(ctx context.Context, gate Gate, namespace string) error
 	if _, err := c.Get(ctx, key); !apierrors.IsNotFound(err) {
 		return err
 	}
-	if _, err := c.Create(ctx, gate, Projects, defaultProject(namespace)); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := c.Create(ctx, gate, Projects, settings.DefaultProject(namespace)); err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create the default project: %w", err)
 	}
 	return nil
@@ -65,16 +66,4 @@ func (c *Client) installCRD(ctx context.Context, gate Gate, namespace, file stri
 		return fmt.Errorf("wait for %s to be served: %w", crd.GetName(), err)
 	}
 	return nil
-}
-
-func defaultProject(namespace string) *api.AppProject {
-	return &api.AppProject{
-		TypeMeta:   metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: api.AppProjectKind.Kind},
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: api.DefaultProject},
-		Spec: api.ProjectSpec{
-			SourceRepos:              []string{"*"},
-			Destinations:             []api.Destination{{Server: "*", Namespace: "*"}},
-			ClusterResourceWhitelist: []api.KindPattern{{Group: "*", Kind: "*"}},
-		},
-	}
 }

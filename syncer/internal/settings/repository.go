@@ -23,9 +23,7 @@ type Repository struct {
 	Insecure, InsecureIgnoreHostKey bool
 	EnableLFS                       bool
 	EnableOCI, InsecureOCIForceHTTP bool
-	ForceHTTPBasicAuth              bool
 	Proxy, NoProxy                  string
-	Depth                           int64
 	// Err says why the Secret cannot be used: a value that cannot be read, or a way to sign in that Headway lacks.
 	Err error
 
@@ -110,7 +108,6 @@ func (r *Repository) inherit(template *Repository) {
 	r.Proxy, r.NoProxy = cmp.Or(r.Proxy, template.Proxy), cmp.Or(r.NoProxy, template.NoProxy)
 	r.EnableOCI = r.EnableOCI || template.EnableOCI
 	r.InsecureOCIForceHTTP = r.InsecureOCIForceHTTP || template.InsecureOCIForceHTTP
-	r.ForceHTTPBasicAuth = r.ForceHTTPBasicAuth || template.ForceHTTPBasicAuth
 	if r.SecretName == "" {
 		r.Type = template.Type
 	}
@@ -152,9 +149,7 @@ func readRepository(keys *secretKeys) Repository {
 		Insecure: keys.flag("insecure"), InsecureIgnoreHostKey: keys.flag("insecureIgnoreHostKey"),
 		EnableLFS: keys.flag("enableLfs"),
 		EnableOCI: keys.flag("enableOCI"), InsecureOCIForceHTTP: keys.flag("insecureOCIForceHttp"),
-		ForceHTTPBasicAuth: keys.flag("forceHttpBasicAuth"),
-		Proxy:              keys.text("proxy"), NoProxy: keys.text("noProxy"),
-		Depth: keys.number("depth"),
+		Proxy: keys.text("proxy"), NoProxy: keys.text("noProxy"),
 	}
 }
 

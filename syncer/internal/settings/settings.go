@@ -21,7 +21,7 @@ import (
 // The objects that settings are read from, by name or by label.
 const (
 	ConfigName     = "argocd-cm"
-	RBACName       = "argocd-rbac-cm"
+	rbacName       = "argocd-rbac-cm"
 	KnownHostsName = "argocd-ssh-known-hosts-cm"
 	TLSCertsName   = "argocd-tls-certs-cm"
 	SecretName     = "argocd-secret"
@@ -32,7 +32,6 @@ const (
 
 // Input is the content of the control namespace. Objects that are no settings are passed over.
 type Input struct {
-	Namespace  string
 	ConfigMaps []*corev1.ConfigMap
 	Secrets    []*corev1.Secret
 	Projects   []*api.AppProject
@@ -106,7 +105,7 @@ func configData(in Input, name string) map[string]string {
 func access(in Input) *model.Access {
 	a := &model.Access{
 		Config:    configData(in, ConfigName),
-		RBAC:      configData(in, RBACName),
+		RBAC:      configData(in, rbacName),
 		Referable: map[string]map[string][]byte{},
 		Projects: slices.SortedFunc(slices.Values(in.Projects), func(a, b *api.AppProject) int {
 			return cmp.Compare(a.Name, b.Name)
