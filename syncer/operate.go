@@ -115,7 +115,7 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 	a.auto.started(a.assessment.Load())
 
 	env := a.env()
-	env.Wake, env.Previous = a.operationWake, o.published.Load()
+	env.Wake, env.Previous, env.Crowded = a.operationWake, o.published.Load(), a.engine.control.Crowded
 	env.Publish = func(op *model.Operation) { a.publish(ctx, op) }
 	env.Checkpoint = func(ctx context.Context, state api.OperationState) error { return a.checkpoint(ctx, r, &state) }
 	env.Load = func(ctx context.Context, target operation.Target) (*operation.Loaded, error) {

@@ -20,6 +20,10 @@ const (
 	writeGapWhileOperating = time.Second
 	// verdictWait is how long the end of an operation waits for the comparison after it.
 	verdictWait = 300 * time.Millisecond
+	// While many apps write at once, as in a fleet's first sync, a running operation's news wait up to
+	// crowdPatience for a checkpoint to carry them. A status write costs the API server as much as several applies.
+	crowdPatience = 15 * time.Second
+	crowdPause    = 3 * time.Second
 	// revisionSpread, for each app, is the time over which a fleet records a commit that changed none of its manifests.
 	revisionSpread = 25 * time.Millisecond
 )
@@ -100,6 +104,9 @@ func (a *app) writeTime(live, want owned) time.Time {
 	w, o, now := &a.writing, &a.operating, time.Now()
 	if o.state != nil && o.state.Phase.Ended() {
 		if found := a.assessment.Load(); found == nil || found.began.Before(o.endedAt) {
+			if a.engine.control.Crowded() {
+				return o.endedAt.Add(crowdPause)
+			}
 			return o.endedAt.Add(verdictWait)
 		}
 		return now
@@ -119,6 +126,9 @@ func (a *app) writeTime(live, want owned) time.Time {
 	}
 	if w.dueAt.IsZero() || at.Before(w.dueAt) && !want.sameButRevision(live) {
 		w.dueAt = at
+	}
+	if late := now.Sub(w.dueAt); o.run != nil && late >= 0 && late < crowdPatience && a.engine.control.Crowded() {
+		return now.Add(crowdPause)
 	}
 	return w.dueAt
 }

@@ -69,6 +69,9 @@ func New(config *rest.Config) (*Client, error) {
 	return &Client{dynamic: client, slots: make(chan struct{}, maxCalls)}, nil
 }
 
+// Crowded reports that many calls are in flight, so that a write which can wait had better.
+func (c *Client) Crowded() bool { return len(c.slots) >= maxCalls/4 }
+
 type request func(context.Context, dynamic.ResourceInterface) (*unstructured.Unstructured, error)
 
 // call asks the gate only once it has a slot, as the Lease may have gone meanwhile.

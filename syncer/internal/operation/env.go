@@ -51,6 +51,8 @@ type Env struct {
 	// Wake signals a watch event or a change to the Application. Operations that run side by side
 	// cannot share one. A lost signal costs time, as every wait has a timer too.
 	Wake <-chan struct{}
+	// Crowded, if set, reports that status writes are queueing, so that only those with a cause should be made.
+	Crowded func() bool
 	// Checkpoint writes the state to the Application's status before it returns. Calls never overlap.
 	Checkpoint func(ctx context.Context, state api.OperationState) error
 	// Publish is handed a copy that the operation no longer touches. It never blocks.

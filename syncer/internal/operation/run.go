@@ -273,6 +273,9 @@ func (r *run) report(ctx context.Context) {
 		}
 		stale := look(r.journal, func() bool {
 			wait, _ := r.shownWait()
+			if explained := wait != nil && (wait.Cause != nil || wait.Stalled); !explained && r.env.Crowded != nil && r.env.Crowded() {
+				return false
+			}
 			return r.message() != r.saved && (wait == nil || time.Since(wait.Since) >= explainAfter)
 		})
 		<-r.saving
