@@ -27,6 +27,12 @@ func (c *campaign) converge() {
 		}
 		return len(behind) == 0
 	}) {
+		for _, pod := range c.Kube.In("").List("Pod") {
+			if pod.GetDeletionTimestamp() != nil {
+				behind = append(behind, fmt.Sprintf("Pod %s/%s is being deleted, with a grace of %d s and the finalizers %v",
+					pod.GetNamespace(), pod.GetName(), *pod.GetDeletionGracePeriodSeconds(), pod.GetFinalizers()))
+			}
+		}
 		c.t.Fatalf("%s after the last fault:\n%s\n%s", convergence, strings.Join(behind, "\n"), c.admin.Get("/api/v1/system"))
 	}
 }

@@ -139,8 +139,9 @@ func (k *kubelet) stop(ctx context.Context, pod *corev1.Pod, p *sandboxPod) (tim
 		status.Phase = corev1.PodFailed
 		return 0, k.report(ctx, pod, p, status)
 	}
-	if *pod.DeletionGracePeriodSeconds == 0 {
-		return 0, nil // only finalizers hold it now
+	// The API server sets the grace period to zero and then removes the pod, and may be killed in between.
+	if *pod.DeletionGracePeriodSeconds == 0 && len(pod.Finalizers) > 0 {
+		return 0, nil
 	}
 	return 0, k.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID},
