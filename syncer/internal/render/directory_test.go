@@ -50,7 +50,7 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 		"in a later document":   broken(good+"---\n# note\n"+good+"\tx: y\n", "app/a.yaml:15:", "tab"),
 		"no object after one":   broken(good+"---\n\nreplicas: 2\n", "app/a.yaml:9:", "not a Kubernetes object"),
 		"misspelt kind":         broken(strings.Replace(good, "kind", "knid", 1), "app/a.yaml:1:", "no kind"),
-		"no name":               broken(strings.Replace(good, "name", "nmae", 1), "app/a.yaml:1:", "no metadata.name"),
+		"no name":               broken(strings.Replace(good, "name", "title", 1), "app/a.yaml:1:", "no metadata.name"),
 		"number for annotation": broken(strings.Replace(good, "\ndata", "\n  annotations: {wave: 1}\ndata", 1), "app/a.yaml:1:", "annotations.wave must be a string"),
 		"template":              broken(configMap("a", "{{ .Values.x }}"), "app/a.yaml:1:", "quote values"),
 		"no-break space":        broken(strings.Replace(good, "kind: ", "kind:\u00a0", 1), "app/a.yaml:2:", "no-break space"),

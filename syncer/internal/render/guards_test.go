@@ -70,7 +70,7 @@ func TestNoErrorShowsASecretValue(t *testing.T) {
 	secret := func(value string) string {
 		return "apiVersion: v1\nkind: Secret\nmetadata:\n  name: db\nstringData:\n  word: " + value + "\n"
 	}
-	nameless := strings.Replace(secret(marker), "name: db", "nmae: db", 1)
+	nameless := strings.Replace(secret(marker), "name: db", "title: db", 1)
 	kustomize := func(text, file string) row {
 		return row{app: files{"kustomization.yaml": text, "a.yaml": file, "a.env": file}}
 	}
@@ -103,7 +103,7 @@ func TestNoErrorShowsASecretValue(t *testing.T) {
 		"Helm, other value": {app: chart("{{ fail .Values.db.password }}", nil), options: "helm: {valuesObject: {db: {password: " + marker + "}}}"},
 	} {
 		text := r.start(t).wantError().Error()
-		for _, form := range []string{marker, base64.StdEncoding.EncodeToString([]byte(marker))[:16], strings.Trim(fmt.Sprint([]byte(marker)), "[]")} {
+		for _, form := range []string{marker, base64.StdEncoding.EncodeToString([]byte(marker))[:16], strings.Trim(fmt.Sprintf("%d", []byte(marker)), "[]")} {
 			if strings.Contains(text, form) {
 				t.Errorf("%s: %s", name, text)
 			}

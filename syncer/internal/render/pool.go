@@ -63,29 +63,31 @@ func (p *pool) run(ctx context.Context, job worker.Job, wasSlow bool, answer fun
 		return nil, &exhaustedError{"no render process could be started: " + err.Error(), retryCrashed}
 	}
 	var output *worker.Output
-	done := make(chan error, 1)
+	done := make(chan struct{})
 	go func() {
-		var err error
+		defer close(done)
 		output, err = proc.run(job, answer)
-		done <- err
 	}()
-	if err := p.supervise(ctx, proc, &lane, done); err != nil {
+	if stopped := p.supervise(ctx, proc, &lane, done); stopped != nil {
+		return nil, stopped
+	}
+	if err != nil {
 		return nil, err
 	}
 	p.put(proc)
 	return output, nil
 }
 
-// supervise waits for done, and kills the process if it may not go on. It may move the job to the slow lane.
-func (p *pool) supervise(ctx context.Context, proc *process, lane *chan struct{}, done <-chan error) error {
+// supervise waits for done, or kills the process and says why. It may move the job to the slow lane.
+func (p *pool) supervise(ctx context.Context, proc *process, lane *chan struct{}, done <-chan struct{}) error {
 	deadline, slow := time.NewTimer(p.options.Timeout), time.NewTicker(slowAfter)
 	defer deadline.Stop()
 	defer slow.Stop()
 	for {
 		var reason error
 		select {
-		case err := <-done:
-			return err
+		case <-done:
+			return nil
 		case <-ctx.Done():
 			reason = ctx.Err()
 		case <-deadline.C:

@@ -26,7 +26,9 @@ func startHub(t *testing.T, o Options) *Hub {
 	go func() { done <- hub.Run(ctx) }()
 	t.Cleanup(func() {
 		cancel()
-		<-done
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
 	})
 	return hub
 }

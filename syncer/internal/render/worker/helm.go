@@ -3,6 +3,7 @@ package worker
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -116,7 +117,8 @@ func (b *build) execute(r release, ch *chart.Chart, funcs template.FuncMap) ([]o
 			return nil, err
 		}
 	}
-	rendered, err := engine.Engine{CustomTemplateFuncs: funcs}.Render(ch, top)
+	// Only lookup uses the context, and it has no cluster here. A render is ended by ending the process.
+	rendered, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(context.Background(), ch, top)
 	if err != nil {
 		b.secrets.addValues(map[string]any(all), failsInSecret(ch, err))
 		return nil, r.explain(ch, err)

@@ -84,7 +84,7 @@ func (b *build) addLabels(u *kustomization, options *api.Kustomize) error {
 	if len(options.CommonLabels) == 0 {
 		return nil
 	}
-	target := &u.CommonLabels
+	target := &u.CommonLabels //nolint:staticcheck // The app's option edits this very field, and clashes with the keys in it.
 	if options.LabelWithoutSelector {
 		alike := func(l types.Label) bool {
 			return !l.IncludeSelectors && l.IncludeTemplates == options.LabelIncludeTemplates && len(l.FieldSpecs) == 0

@@ -81,7 +81,7 @@ type Output struct {
 	Warnings  []string
 	// Varies means that a second render gave other manifests.
 	Varies bool
-	Err       string
+	Err    string
 }
 
 // Message is what a render process sends: queries, and then an output.
