@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	discovery "k8s.io/api/apidiscovery/v2"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -155,16 +154,6 @@ func (v *View) Connected(ctx context.Context) error { return v.cluster.connected
 func (v *View) Namespaced(gk schema.GroupKind) (namespaced, known bool) {
 	found, err := v.cluster.find(gk.WithVersion(""))
 	return found.namespaced, err == nil
-}
-
-// AwaitKind returns once the kind is served, which takes a moment after its CRD is applied.
-func (v *View) AwaitKind(ctx context.Context, gvk schema.GroupVersionKind) error {
-	for tries := 0; ; tries++ {
-		if _, err := v.cluster.resolve(ctx, gvk); !errors.Is(err, errNotServed) {
-			return err
-		}
-		pause(ctx, min(v.cluster.timing.backoff(tries), time.Second), nil)
-	}
 }
 
 // Resource returns the kind that a resource such as "pods" holds.

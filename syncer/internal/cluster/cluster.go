@@ -75,7 +75,7 @@ func New(config Config) (*Cluster, error) {
 	}
 	return &Cluster{
 		config:   config,
-		log:      config.Log.With("cluster", config.Server),
+		log:      config.Log.With("cluster", config.Name, "server", config.Server),
 		timing:   defaultTiming,
 		link:     link,
 		lanes:    newLanes(),

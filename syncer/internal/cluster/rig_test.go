@@ -249,7 +249,6 @@ func widget(spec string) string {
 func (r *rig) installWidgets() {
 	r.Helper()
 	r.ApplyObject(r.object(widgetCRD))
-	check(r.T, r.view.AwaitKind(r.Context(), r.object(widget("")).GroupVersionKind()))
 	r.until("widgets to be served", func() bool {
 		_, err := r.preview.Apply(r.Context(), r.manifest(widget("")), Options{})
 		return err == nil
