@@ -32,7 +32,6 @@ type Tracking struct {
 
 // CompareOptions apply to every app's comparison.
 type CompareOptions struct {
-	IgnoreAggregatedRoles bool
 	// IgnoreStatus is "all", "crd" or "none".
 	IgnoreStatus string
 	// MaskAnnotations are the annotations of a Secret that are hidden like its data.
@@ -73,8 +72,7 @@ func (s *Snapshot) readTracking(cm configMap) {
 func (s *Snapshot) readCompareOptions(cm configMap) {
 	const key = "resource.compareoptions"
 	var options struct {
-		IgnoreAggregatedRoles bool   `json:"ignoreAggregatedRoles"`
-		IgnoreStatus          string `json:"ignoreResourceStatusField"`
+		IgnoreStatus string `json:"ignoreResourceStatusField"`
 	}
 	cm.decode(key, &options, s.problem)
 	switch options.IgnoreStatus {
@@ -88,9 +86,8 @@ func (s *Snapshot) readCompareOptions(cm configMap) {
 		options.IgnoreStatus = "all"
 	}
 	s.Compare = CompareOptions{
-		IgnoreAggregatedRoles: options.IgnoreAggregatedRoles,
-		IgnoreStatus:          options.IgnoreStatus,
-		MaskAnnotations:       splitList(cm.text("resource.sensitive.mask.annotations")),
+		IgnoreStatus:    options.IgnoreStatus,
+		MaskAnnotations: splitList(cm.text("resource.sensitive.mask.annotations")),
 	}
 }
 

@@ -49,7 +49,7 @@ func TestEngineKeys(t *testing.T) {
 	got := []any{s.Poll, s.PollJitter, s.Tracking, s.Compare, s.HelmValueSchemes, s.Problems}
 	want := []any{
 		24 * time.Hour, 15 * time.Second, settings.Tracking{Method: settings.TrackBoth, LabelKey: "example.com/app", InstallationID: "one"},
-		settings.CompareOptions{IgnoreAggregatedRoles: true, IgnoreStatus: "none", MaskAnnotations: []string{"a", "b"}}, []string{"https"}, []string(nil),
+		settings.CompareOptions{IgnoreStatus: "none", MaskAnnotations: []string{"a", "b"}}, []string{"https"}, []string(nil),
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v\nwant %v", got, want)
