@@ -84,7 +84,7 @@ func (f *follower) follow(ctx context.Context, name appName, judge func(rest.Sta
 		lastSeen = time.Now()
 	)
 	// An app is looked at once even if those before it have used up the time.
-	expired, grace := ctx.Done(), time.Now().Add(2*time.Second)
+	expired, grace := ctx.Done(), time.Now().Add(10*time.Second)
 	for {
 		select {
 		case u := <-updates:

@@ -93,7 +93,7 @@ func TestCommandsHaveArgoCDsExitCodes(t *testing.T) {
 	app.Commit(harness.Files{"job.yaml": harness.Job("migrate", "db:fail", harness.Hook(api.PreSync))})
 	cli.want(1, `headway app sync $APP`, "Failed", "Job "+app.Name+"/migrate", "Log of")
 	app.Commit(harness.Files{"job.yaml": harness.Job("migrate", "db:hang", harness.Hook(api.PreSync))})
-	cli.want(20, `headway app sync $APP --timeout 1`, "timed out")
+	cli.want(20, `headway app sync $APP --async; headway app wait $APP --operation --timeout 1`, "timed out")
 	cli.want(20, `headway app sync $APP`, "already in progress")
 	cli.want(0, `headway app terminate-op $APP; headway app wait $APP --operation; headway app history $APP`, "terminated by admin")
 
