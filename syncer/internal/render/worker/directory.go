@@ -73,11 +73,7 @@ func (b *build) jsonFile(file string, text []byte) error {
 	if err != nil {
 		return in(file, err)
 	}
-	values, isArray := value.([]any)
-	if !isArray {
-		values = []any{value}
-	}
-	objects, err := objectsOfEach(values, file)
+	objects, err := objectsOfJSON(value, file)
 	if errors.Is(err, errNoObject) && !looksLikeManifest(text) {
 		return nil
 	}

@@ -38,11 +38,7 @@ func (b *build) jsonnet(file string) error {
 	if err != nil {
 		return in(file, err)
 	}
-	values, isArray := value.([]any)
-	if !isArray {
-		values = []any{value}
-	}
-	objects, err := objectsOfEach(values, file)
+	objects, err := objectsOfJSON(value, file)
 	if err != nil {
 		return err
 	}

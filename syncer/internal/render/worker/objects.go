@@ -35,6 +35,14 @@ func objectsOf(value any, origin string) ([]object, error) {
 	return []object{{obj, origin}}, nil
 }
 
+// objectsOfJSON also takes an array of objects.
+func objectsOfJSON(value any, origin string) ([]object, error) {
+	if values, isArray := value.([]any); isArray {
+		return objectsOfEach(values, origin)
+	}
+	return objectsOf(value, origin)
+}
+
 func objectsOfEach(values []any, origin string) ([]object, error) {
 	var all []object
 	for _, value := range values {
