@@ -104,12 +104,12 @@ func AuditPage(v Audit) templ.Component {
 						return templ_7745c5c3_Err
 					}
 				case v.Actor+v.Action+v.App != "" || v.Pager.Back.Path != "":
-					templ_7745c5c3_Err = noMatch("entries", URL(ctx, "/audit")).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = noMatch("entries", href(ctx, "/audit")).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
 				default:
-					templ_7745c5c3_Err = Empty("logs", "Nothing yet", "Every sign-in and every change that someone asks for is recorded here.").Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = empty("logs", "Nothing yet", "Every sign-in and every change that someone asks for is recorded here.").Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

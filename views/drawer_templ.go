@@ -124,9 +124,9 @@ func drawer(v Drawer) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		var templ_7745c5c3_Var7 string
-		templ_7745c5c3_Var7, templ_7745c5c3_Err = templruntime.NewAttributeExpression(URL(ctx, v.Close)).ResolveURL(ctx)
+		templ_7745c5c3_Var7, templ_7745c5c3_Err = templruntime.NewAttributeExpression(href(ctx, v.Close)).ResolveURL(ctx)
 		if templ_7745c5c3_Err != nil {
-			return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/drawer.templ`, Line: 34, Col: 80}
+			return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/drawer.templ`, Line: 34, Col: 81}
 		}
 		_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var7)
 		if templ_7745c5c3_Err != nil {
@@ -228,7 +228,7 @@ func SummaryPane(v Summary) templ.Component {
 				}
 				ctx = templ.InitializeContext(ctx)
 				node, cause := v.Detail.Value.Node, v.Detail.Value.Cause
-				templ_7745c5c3_Err = Buttons(v.Actions).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = buttonRow(v.Actions).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -268,7 +268,7 @@ func SummaryPane(v Summary) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = Buttons(v.Remedies).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = buttonRow(v.Remedies).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -418,7 +418,7 @@ func SummaryPane(v Summary) templ.Component {
 							}()
 						}
 						ctx = templ.InitializeContext(ctx)
-						templ_7745c5c3_Err = Buttons(v.Removals).Render(ctx, templ_7745c5c3_Buffer)
+						templ_7745c5c3_Err = buttonRow(v.Removals).Render(ctx, templ_7745c5c3_Buffer)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
 						}
@@ -488,7 +488,7 @@ func DiffPane(diffs Loaded[Diffs]) templ.Component {
 				}
 				ctx = templ.InitializeContext(ctx)
 				if len(diffs.Value.List) == 0 {
-					templ_7745c5c3_Err = Empty("equal", "No differences", "This object is as git declares it, or git does not declare it.").Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = empty("equal", "No differences", "This object is as git declares it, or git does not declare it.").Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -677,12 +677,12 @@ func LogsPane(v Logs) templ.Component {
 		ctx = templ.ClearChildren(ctx)
 		switch {
 		case v.Denied != "":
-			templ_7745c5c3_Err = Empty("lock", "Not permitted", v.Denied).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = empty("lock", "Not permitted", v.Denied).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
 		case len(v.Pods) == 0:
-			templ_7745c5c3_Err = Empty("logs", "No pods", "There is no pod under this object, and so no log.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = empty("logs", "No pods", "There is no pod under this object, and so no log.").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -720,9 +720,9 @@ func LogsPane(v Logs) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var26 string
-			templ_7745c5c3_Var26, templ_7745c5c3_Err = templruntime.NewAttributeExpression(URL(ctx, v.Path)).ResolveURL(ctx)
+			templ_7745c5c3_Var26, templ_7745c5c3_Err = templruntime.NewAttributeExpression(href(ctx, v.Path)).ResolveURL(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/drawer.templ`, Line: 190, Col: 49}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/drawer.templ`, Line: 190, Col: 50}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var26)
 			if templ_7745c5c3_Err != nil {
@@ -785,9 +785,9 @@ func logPane(path string) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		var templ_7745c5c3_Var29 string
-		templ_7745c5c3_Var29, templ_7745c5c3_Err = templruntime.NewAttributeExpression(URL(ctx, With(path, "follow", "true"))).Resolve(ctx)
+		templ_7745c5c3_Var29, templ_7745c5c3_Err = templruntime.NewAttributeExpression(href(ctx, With(path, "follow", "true"))).Resolve(ctx)
 		if templ_7745c5c3_Err != nil {
-			return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/drawer.templ`, Line: 201, Col: 111}
+			return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/drawer.templ`, Line: 201, Col: 112}
 		}
 		_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var29)
 		if templ_7745c5c3_Err != nil {

@@ -59,8 +59,8 @@ func isCommit(revision string) bool {
 	return len(revision) >= 40 && strings.Trim(revision, "0123456789abcdef") == ""
 }
 
-// ShortRevision cuts a commit or a digest to its first characters, and leaves a version whole.
-func ShortRevision(revision string) string {
+// shortRevision cuts a commit or a digest to its first characters, and leaves a version whole.
+func shortRevision(revision string) string {
 	if hash := strings.TrimPrefix(revision, "sha256:"); isCommit(hash) {
 		return hash[:7]
 	}

@@ -2,7 +2,7 @@
 //
 // The same data gives the same HTML, so that a region is pushed only when it has changed.
 // Times are sent as instants, and the browser turns them into "4 min ago".
-// Paths in view data leave the base path out; URL adds it.
+// Paths in view data leave the base path out; href adds it.
 package views
 
 import (

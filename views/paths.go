@@ -11,14 +11,14 @@ import (
 	"headway/syncer/model"
 )
 
-// URL puts the base path before a path of the dashboard.
-func URL(ctx context.Context, path string) string { return frameOf(ctx).Base + path }
+// href puts the base path before a path of the dashboard.
+func href(ctx context.Context, path string) string { return frameOf(ctx).Base + path }
 
 // AppPath is the page of an app.
 func AppPath(id string) string { return "/apps/" + url.PathEscape(id) }
 
-// ResourcePath is the page of an app, with the drawer open on one object.
-func ResourcePath(app string, ref model.Ref) string { return With(AppPath(app), "node", ref.Key()) }
+// resourcePath is the page of an app, with the drawer open on one object.
+func resourcePath(app string, ref model.Ref) string { return With(AppPath(app), "node", ref.Key()) }
 
 // OperationPath is the timeline of an operation.
 func OperationPath(id string) string { return "/history/" + url.PathEscape(id) }
@@ -52,10 +52,10 @@ func Key(text string) string {
 
 // here is the address of the present page, with some parameters changed.
 func here(ctx context.Context, pairs ...string) string {
-	return URL(ctx, With(frameOf(ctx).View, pairs...))
+	return href(ctx, With(frameOf(ctx).View, pairs...))
 }
 
-func asset(ctx context.Context, name string) string { return URL(ctx, static.Path(name)) }
+func asset(ctx context.Context, name string) string { return href(ctx, static.Path(name)) }
 
 // isWebURL reports whether text from a cluster or a repository may become a link.
 func isWebURL(text string) bool {

@@ -44,7 +44,7 @@ func settings(tab string, action *Action) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = Button(*action).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = button(*action).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -132,7 +132,7 @@ func Repositories(rows []RepositoryRow, add Action) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if len(rows) == 0 {
-				templ_7745c5c3_Err = Empty("stack", "No repositories", "A public repository needs no setting up, and shows here once an app uses it. Add a private one with its credentials.").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = empty("stack", "No repositories", "A public repository needs no setting up, and shows here once an app uses it. Add a private one with its credentials.").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -333,7 +333,7 @@ func repositoryRow(row RepositoryRow) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = Buttons(row.Actions).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = buttonRow(row.Actions).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -478,7 +478,7 @@ func Clusters(clusters []model.Cluster) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if len(clusters) == 0 {
-				templ_7745c5c3_Err = Empty("lock", "No clusters to show", "Your roles give no access to a cluster.").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = empty("lock", "No clusters to show", "Your roles give no access to a cluster.").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -691,7 +691,7 @@ func Projects(projects []Project) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = Empty("lock", "No projects to show", "Your roles give no access to a project.").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = empty("lock", "No projects to show", "Your roles give no access to a project.").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

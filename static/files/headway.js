@@ -142,6 +142,7 @@ function showDialog() {
 on("close", "#dialog", (dialog) => {
   dialog.remove();
   opener?.focus();
+  opener = null;
   // The dialog's own address was opened, so the page behind it takes over.
   const behind = one("#page").dataset.view;
   if (behind && new URL(behind, location).pathname !== location.pathname) history.replaceState(null, "", behind);

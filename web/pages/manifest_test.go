@@ -27,11 +27,11 @@ func TestBadManifestNamesItsFault(t *testing.T) {
 	clean := sampleApp("argocd")
 	for want, text := range map[string]string{
 		`unknown field "target"`: strings.Replace(clean, "destination:", "target:", 1),
-		"holds 2 documents":          clean + "---\n" + clean,
-		"holds 0 documents":          "# nothing\n",
-		"kind Application":           strings.Replace(clean, "kind: Application", "kind: AppProject", 1),
-		"line 2":                     "a: b\n  c: d\n",
-		"operation":                  clean + "operation: {sync: {}}\n",
+		"holds 2 documents":      clean + "---\n" + clean,
+		"holds 0 documents":      "# nothing\n",
+		"kind Application":       strings.Replace(clean, "kind: Application", "kind: AppProject", 1),
+		"line 2":                 "a: b\n  c: d\n",
+		"operation":              clean + "operation: {sync: {}}\n",
 	} {
 		if _, err := parseManifest(text); model.CodeOf(err) != model.Invalid || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

@@ -132,7 +132,7 @@ func withoutApps(system *model.System) *model.System {
 	return &bare
 }
 
-// sentence gives an error's text a capital and a full stop. A first word that may be a name stays as it is.
+// sentence gives an error's text a capital and a full stop. A first word with anything but letters, such as an address, stays as it is.
 func sentence(text string) string {
 	if text == "" {
 		return ""
