@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"headway/e2e/harness"
 	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
+	"headway/syncer/model"
 )
 
 // podsWith returns the Deployment web. Container and pod are the insides of YAML flow mappings.
@@ -121,6 +123,10 @@ func TestAPruneNamesTheFinalizerThatHoldsIt(t *testing.T) {
 	app.WaitStatus(api.OutOfSync)
 	wait := app.StartSync(harness.Prune)
 	app.WaitMessage("ConfigMap old > is held by the finalizer example.com/backup")
+	app.WaitRecord("offer to force that object, and not the app", func(op *model.Operation) bool {
+		return op.Wait != nil && offers(op.Wait.Cause, model.RemedyForceDelete) &&
+			!slices.ContainsFunc(op.Wait.Cause.Remedies, func(r model.Remedy) bool { return r.Action == model.RemedyForceDelete && r.Ref.Name != "old" })
+	})
 	app.Patch("ConfigMap/old", `{"metadata": {"finalizers": null}}`)
 	if op := wait(); op.Phase != api.Succeeded {
 		t.Errorf("once freed:\n%s", op.Timeline())

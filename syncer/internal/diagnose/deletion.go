@@ -45,7 +45,16 @@ func Deletion(ctx context.Context, w World, ref model.Ref) *model.Cause {
 	case obj == nil:
 		return under(ref, cause(codeGone, "is gone"))
 	}
-	return newSearch(w).held(ctx, obj)
+	return newSearch(w).stays(ctx, obj)
+}
+
+// stays offers force for this object alone, since the wait may be a prune or a rollout of an app that is meant to live on.
+func (s *search) stays(ctx context.Context, obj *unstructured.Unstructured) *model.Cause {
+	c, ref := s.held(ctx, obj), manifest.RefOf(obj)
+	if c.Code == codeFinalizer && c.Chain[len(c.Chain)-1].Ref.GroupKind() != api.ApplicationKind.GroupKind() {
+		offer(c, model.RemedyForceDelete, ref, "Force delete "+ref.Short())
+	}
+	return c
 }
 
 func (s *search) held(ctx context.Context, obj *unstructured.Unstructured) *model.Cause {
@@ -161,8 +170,7 @@ func (s *search) finalizers(ctx context.Context, obj *unstructured.Unstructured,
 		c.Summary += ", and by " + strings.Join(names[1:], ", ")
 	}
 	prove(c, s.events(ctx, obj).warnings().evidence()...)
-	advise(c, "Check that %s runs, and read its log. Removing the finalizer skips its cleanup.", cmp.Or(remover, "the controller behind "+names[0]))
-	return offer(c, model.RemedyForceDelete, model.Ref{}, "Force delete")
+	return advise(c, "Check that %s runs, and read its log. Removing the finalizer skips its cleanup.", cmp.Or(remover, "the controller behind "+names[0]))
 }
 
 var knownRemovers = map[string]string{

@@ -36,7 +36,7 @@ func (s healthSearch) explain(ctx context.Context, obj *unstructured.Unstructure
 	ref, verdict := manifest.RefOf(obj), s.rules.Of(obj)
 	switch {
 	case obj.GetDeletionTimestamp() != nil && !slices.Contains(obj.GetFinalizers(), api.FinalizerHook):
-		return s.held(ctx, obj)
+		return s.stays(ctx, obj)
 	case verdict.Err != nil:
 		return under(ref, advise(blocker(codeHealthScript, "%v", verdict.Err), "Mend or remove the script in argocd-cm."))
 	case !ailing(verdict):

@@ -167,6 +167,9 @@ func withRemedies(cause *model.Cause, remedies ...model.Remedy) *model.Cause {
 	more := *cause
 	more.Remedies = slices.Clone(cause.Remedies)
 	for _, remedy := range remedies {
+		if remedy.Action == model.RemedyForceDelete { // Forcing the app covers forcing one of its objects.
+			more.Remedies = slices.DeleteFunc(more.Remedies, func(r model.Remedy) bool { return r.Action == remedy.Action })
+		}
 		if !slices.ContainsFunc(more.Remedies, func(r model.Remedy) bool {
 			return r == remedy || (r.Action != "" && r.Action == remedy.Action && r.Ref == remedy.Ref)
 		}) {
