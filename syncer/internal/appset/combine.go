@@ -1,6 +1,7 @@
 package appset
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -60,7 +61,7 @@ func (r *run) matrix(ctx context.Context, children []generator, in scope) ([]par
 	for _, first := range firsts {
 		seconds, err := r.generate(ctx, children[1], scope{outer: overlay(first, in.outer), depth: in.depth})
 		if err != nil {
-			partial = firstOf(partial, fmt.Errorf("for the result %s: %w", first.label(), err))
+			partial = cmp.Or(partial, fmt.Errorf("for the result %s: %w", first.label(), err))
 		}
 		for _, second := range seconds {
 			if err := r.checkPair(first, second); err != nil {

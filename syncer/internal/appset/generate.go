@@ -1,6 +1,7 @@
 package appset
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,19 +71,12 @@ func leaf[Spec any](ctx context.Context, r *run, g generator, in scope, produce 
 	valued := results[:0]
 	for _, result := range results {
 		if err := r.addValues(result, g.values, in); err != nil {
-			partial = firstOf(partial, err)
+			partial = cmp.Or(partial, err)
 			continue
 		}
 		valued = append(valued, result)
 	}
 	return valued, partial
-}
-
-func firstOf(first, second error) error {
-	if first != nil {
-		return first
-	}
-	return second
 }
 
 // read decodes a part of a generator, after filling in what an enclosing matrix gives it.

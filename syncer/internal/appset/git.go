@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -45,16 +44,7 @@ func (s gitSpec) String() string {
 			paths = append(paths, rule.Path)
 		}
 	}
-	return fmt.Sprintf("%s in %s at %s", strings.Join(paths, ", "), redacted(s.RepoURL), cmp.Or(s.Revision, "HEAD"))
-}
-
-func redacted(address string) string {
-	parsed, err := url.Parse(address)
-	if err != nil || parsed.User == nil {
-		return address
-	}
-	parsed.User = nil
-	return parsed.String()
+	return fmt.Sprintf("%s in %s at %s", strings.Join(paths, ", "), source.Redact(s.RepoURL), cmp.Or(s.Revision, "HEAD"))
 }
 
 func (r *run) git(ctx context.Context, spec gitSpec) ([]params, error) {
@@ -158,7 +148,7 @@ func (r *run) files(ctx context.Context, tree *source.Tree, spec gitSpec) ([]par
 	for _, name := range names {
 		objects, err := readObjects(ctx, tree, name)
 		if err != nil {
-			partial = firstOf(partial, err)
+			partial = cmp.Or(partial, err)
 		}
 		for _, object := range objects {
 			results = append(results, r.withPath(r.shape(object), spec.PathParamPrefix, path.Dir(name), path.Base(name)))

@@ -170,7 +170,7 @@ func (p *pass) confirmSet(ctx context.Context) error {
 	return nil
 }
 
-// tidySet takes off annotations that have done their work, and adds the finalizer that reverse deletion needs.
+// tidySet takes off the refresh annotation, and adds the finalizer that reverse deletion needs.
 func (p *pass) tidySet(ctx context.Context) error {
 	tidy := func(set *api.ApplicationSet) {
 		delete(set.Annotations, api.AnnotationSetRefresh)
