@@ -114,6 +114,10 @@ func TestOneResourceIsDeletedOrForced(t *testing.T) {
 	addFinalizer(app, "ConfigMap/stuck")
 	resource := "/resource?kind=ConfigMap&namespace=" + app.Namespace + "&resourceName="
 	app.Call(http.MethodDelete, resource+"plain", nil, nil)
+	app.Call(http.MethodDelete, resource+"stuck", nil, nil)
+	app.WaitRecord("name the finalizer", func(op *model.Operation) bool { return strings.Contains(op.Message, stuckFinalizer) })
+	app.Call(http.MethodDelete, "/operation", nil, nil)
+	app.WaitRecord("show it terminated", func(op *model.Operation) bool { return op.Terminated })
 	app.Call(http.MethodDelete, resource+"stuck&force=true&removeFinalizers=true", nil, nil)
 	app.WaitGone("ConfigMap/plain")
 	app.WaitGone("ConfigMap/stuck")

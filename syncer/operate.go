@@ -39,6 +39,8 @@ type operating struct {
 	notBefore time.Time
 	// deleted marks a deletion that has done its work, so the finalizers may go.
 	deleted bool
+	// singles are the deletions of one object that run now, beside whatever else does.
+	singles map[*model.DeleteRequest]context.CancelCauseFunc
 
 	// published is the newest state of the timeline, and shown the newest that has been stored.
 	published atomic.Pointer[model.Operation]

@@ -163,12 +163,8 @@ func (e *Engine) Terminate(ctx context.Context, id, actor string) error {
 	}
 	// The runner is told directly, so that this works while the control cluster hangs too.
 	told := make(chan bool, 1)
-	if a.post(func(context.Context) {
-		r := a.operating.run
-		if told <- r != nil && !r.dropped; r != nil {
-			r.cancel(fmt.Errorf("%w by %s", operation.ErrTerminated, actor))
-		}
-	}) && !<-told {
+	cause := fmt.Errorf("%w by %s", operation.ErrTerminated, actor)
+	if a.post(func(context.Context) { told <- a.terminate(cause) }) && !<-told {
 		err = e.edit(ctx, id, func(_ *app, obj *api.Application) error { return markTerminating(obj) })
 	}
 	if err == nil {
@@ -177,6 +173,22 @@ func (e *Engine) Terminate(ctx context.Context, id, actor string) error {
 		})
 	}
 	return err
+}
+
+// terminate reports whether it stopped anything. Deletions of single objects are stopped only when nothing else runs.
+func (a *app) terminate(cause error) bool {
+	o, obj := &a.operating, a.object()
+	if o.run != nil {
+		o.run.cancel(cause)
+		return !o.run.dropped
+	}
+	if obj.Operation != nil || running(obj.Status.OperationState) {
+		return false
+	}
+	for _, cancel := range o.singles {
+		cancel(cause)
+	}
+	return len(o.singles) > 0
 }
 
 func markTerminating(obj *api.Application) error {
@@ -289,7 +301,16 @@ func (a *app) deleteResource(ctx context.Context, req model.DeleteRequest) error
 			a.engine.recorder.record(ctx, op, func(*model.Operation) { a.engine.changed.notify() })
 		}
 		work := func(ctx context.Context) error { return operation.DeleteResource(ctx, env, req) }
-		a.spawn(ctx, "deleting "+req.Resource.String(), time.Hour, work, func(_ context.Context, err error) { result <- err })
+		if a.operating.singles == nil {
+			a.operating.singles = map[*model.DeleteRequest]context.CancelCauseFunc{}
+		}
+		ctx, cancel := context.WithCancelCause(ctx)
+		a.operating.singles[&req] = cancel
+		a.spawn(ctx, "deleting "+req.Resource.String(), 0, work, func(_ context.Context, err error) {
+			cancel(nil)
+			delete(a.operating.singles, &req)
+			result <- err
+		})
 	})
 	select {
 	case err := <-result:
