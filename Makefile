@@ -14,6 +14,8 @@ ARGS ?=
 
 test:
 	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./...
+	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null || echo "SKIPPED: the browser tests, as Chromium is not on PATH."
+	@test -d $(CACHE)/axe || echo "SKIPPED: the accessibility tests, as axe-core is not installed. Run make axe."
 
 demo:
 	@echo "Building the demo. The first build downloads and compiles the dependencies, which takes a few minutes."

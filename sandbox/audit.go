@@ -87,11 +87,6 @@ func (ws Writes) To(resource string) Writes {
 	return ws.Where(func(w Write) bool { return w.Resource == resource })
 }
 
-// Named returns the writes to objects of that name.
-func (ws Writes) Named(name string) Writes {
-	return ws.Where(func(w Write) bool { return w.Name == name })
-}
-
 // Real returns the writes that were accepted and were no dry runs.
 func (ws Writes) Real() Writes { return ws.Where(Write.Real) }
 
