@@ -49,7 +49,7 @@ func serveCommand() *cobra.Command {
 	flags.StringSliceVar(&o.engine.AppNamespaces, "application-namespaces", nil, "other namespaces whose Applications are run: names, globs or /regexps/")
 	cli.DataDirFlag(flags, &o.engine.DataDir)
 	flags.BoolVar(&o.engine.Observe, "observe", false, "write nothing to any cluster")
-	flags.DurationVar(&o.engine.OperationTimeout, "operation-timeout", time.Hour, "how long an operation may take; 0 is for ever")
+	flags.DurationVar(&o.engine.OperationTimeout, "operation-timeout", time.Hour, "how long a sync may take; 0 is for ever")
 
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "address of the dashboard and the API")
 	flags.StringVar(&o.metricsListen, "metrics-listen", "", "address at which /metrics is also served, with no sign-in")

@@ -41,7 +41,7 @@ type Config struct {
 	Version       string
 	// Observe forbids every write to every cluster.
 	Observe bool
-	// OperationTimeout is how long an operation may take unless its app says otherwise. Zero is for ever.
+	// OperationTimeout is how long a sync may take unless its app says otherwise. Zero is for ever.
 	OperationTimeout time.Duration
 	SourceLimits     SourceLimits
 	RenderLimits     RenderLimits
