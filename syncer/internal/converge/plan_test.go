@@ -140,7 +140,7 @@ func TestRollout(t *testing.T) {
 	}
 	for _, test := range tests {
 		set := newSet(t, fmt.Sprintf(twoSteps, test.maxUpdate))
-		p := &pass{set: set, plan: rolling(set, test.apps)}
+		p := &pass{Loop: &Loop{}, set: set, plan: rolling(set, test.apps)}
 		p.rollout = newRollout(&set.Spec.Strategy, p.plan)
 		p.rollout.assess(p.plan)
 		ready := ""
