@@ -92,11 +92,14 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 `, app.Name, operation, name))
 	denied := func() bool {
 		configMaps, all := app.Typed.CoreV1().ConfigMaps(app.Namespace), []string{metav1.DryRunAll}
+		var err error
 		if operation == "DELETE" {
-			return configMaps.Delete(t.Context(), name, metav1.DeleteOptions{DryRun: all}) != nil
+			err = configMaps.Delete(t.Context(), name, metav1.DeleteOptions{DryRun: all})
+		} else {
+			_, err = configMaps.Patch(t.Context(), name, types.MergePatchType, []byte(`{"data":{"probe":"x"}}`), metav1.PatchOptions{DryRun: all})
 		}
-		_, err := configMaps.Patch(t.Context(), name, types.MergePatchType, []byte(`{"data":{"probe":"x"}}`), metav1.PatchOptions{DryRun: all})
-		return err != nil
+		// Once the policy is lifted, Headway may delete the object first, and NotFound is no denial.
+		return harness.HoldsAll(fmt.Sprint(err), "not today")
 	}
 	sandboxtest.Eventually(t, "the policy to take effect", denied)
 	return func() {
