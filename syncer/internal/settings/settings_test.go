@@ -141,7 +141,7 @@ func TestDigestFollowsWhatAComparisonReads(t *testing.T) {
 	base := parse(nil).Digest
 	for key, value := range (keys{
 		"installationID": "one", "resource.exclusions": "[{kinds: [Secret]}]", "resource.customizations.health.Pod": "return {}",
-		"resource.customizations.ignoreDifferences.Pod": "jsonPointers: [/spec]", "resource.compareoptions": "ignoreAggregatedRoles: true",
+		"resource.customizations.ignoreDifferences.Pod": "jsonPointers: [/spec]", "resource.compareoptions": "ignoreResourceStatusField: crd",
 	}) {
 		if parse(keys{key: value}).Digest == base {
 			t.Errorf("%s does not change the digest", key)
