@@ -15,6 +15,11 @@ import (
 //go:embed files
 var files embed.FS
 
+// Sprite holds every icon. It goes into each page, as a browser draws hundreds of icons much faster from there than from a file.
+//
+//go:embed icons.svg
+var Sprite string
+
 // version changes when any file does, so that browsers may keep what they have fetched.
 var version = sync.OnceValue(func() string {
 	hash := sha256.New()

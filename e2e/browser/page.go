@@ -35,8 +35,14 @@ func call(function string, args ...any) string {
 // Go loads a path, and waits until the page is live, if it is one that can be.
 func (tab *Tab) Go(path string) {
 	tab.t.Helper()
-	tab.do(chromedp.Navigate(tab.site + path))
+	tab.Load(path)
 	tab.WaitLive()
+}
+
+// Load only loads a path.
+func (tab *Tab) Load(path string) {
+	tab.t.Helper()
+	tab.do(chromedp.Navigate(tab.site + path))
 }
 
 // WaitLive waits until the page has had its first push.

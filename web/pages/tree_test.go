@@ -150,9 +150,14 @@ func BenchmarkTreeOf2000Nodes(b *testing.B) {
 		b.Cleanup(server.Close)
 		b.Cleanup(browser.Stop)
 		tab := browser.Open(b, server.URL+"/base", "")
+		tab.Go("/apps") // People come to a tree from the list.
 		for b.Loop() {
-			tab.Go("/apps/shop")
-			tab.Eval("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+			// The page does the waiting, as Go's polling would add up to 400 ms.
+			tab.Load("/apps/shop")
+			tab.Eval(`new Promise(function check(done) {
+				const live = "live" in document.documentElement.dataset;
+				requestAnimationFrame(() => live ? setTimeout(done) : check(done));
+			})`)
 		}
 		tab.See("footer", "300 of 2,000 objects")
 	})
