@@ -26,9 +26,10 @@ type destinations struct {
 type destination struct {
 	settings.Cluster
 	// live is nil when err says why the Secret cannot be used.
-	live *cluster.Cluster
-	err  error
-	stop func()
+	live  *cluster.Cluster
+	err   error
+	stop  func()
+	turns turnstile
 }
 
 func (d *destinations) run(ctx context.Context) error {
@@ -84,7 +85,12 @@ func (d *destinations) open(config settings.Cluster) *destination {
 		dest.live, err = cluster.New(cluster.Config{
 			Name: config.Name, Server: config.Server, REST: rest,
 			Namespaces: config.Namespaces, ClusterResources: config.ClusterResources,
-			Settings: e.settings.snapshot, Log: e.log, OnRequest: e.metrics.kubeRequest,
+			Settings: e.settings.snapshot, Log: e.log,
+			OnRequest: func(req cluster.Request) {
+				if e.metrics.kubeRequest(req); req.Verb == "Patch" && req.Code != 0 {
+					dest.turns.moved()
+				}
+			},
 		})
 	}
 	if err != nil {

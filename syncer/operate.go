@@ -101,9 +101,30 @@ func (a *app) begin(ctx context.Context, obj *api.Application) {
 }
 
 func (a *app) startSync(ctx context.Context, obj *api.Application, state api.OperationState) {
-	a.start(ctx, obj, &state, "syncing", func(ctx context.Context, env operation.Env) error {
+	shown := state
+	dest, _ := a.link.current()
+	takesTurn := dest != nil && state.Operation.InitiatedBy.Automated && state.SyncResult == nil
+	if takesTurn && dest.turns.hasLine() {
+		shown.Message = "Waiting for its turn, as many apps are syncing to this cluster."
+	}
+	a.start(ctx, obj, &shown, "syncing", func(ctx context.Context, env operation.Env) error {
+		if takesTurn {
+			leave, publish := dest.turns.enter(ctx), env.Publish
+			defer leave()
+			env.Publish = func(op *model.Operation) {
+				if publish(op); !op.Running() || (op.Wait != nil && op.Wait.Cause != nil) {
+					leave()
+				}
+			}
+		}
 		return operation.Sync(ctx, env, *state.DeepCopy())
 	})
+}
+
+// crowded reports that many apps are at work, so that a status write which can wait had better.
+func (a *app) crowded() bool {
+	dest, _ := a.link.current()
+	return a.engine.control.Crowded() || (dest != nil && dest.turns.hasLine())
 }
 
 // start runs a sync from state, or with none the deletion.
@@ -117,7 +138,7 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 	a.auto.started(a.assessment.Load())
 
 	env := a.env()
-	env.Wake, env.Previous, env.Crowded = a.operationWake, o.published.Load(), a.engine.control.Crowded
+	env.Wake, env.Previous, env.Crowded = a.operationWake, o.published.Load(), a.crowded
 	env.Publish = func(op *model.Operation) { a.publish(ctx, op) }
 	env.Checkpoint = func(ctx context.Context, state api.OperationState) error { return a.checkpoint(ctx, r, &state) }
 	env.Load = func(ctx context.Context, target operation.Target) (*operation.Loaded, error) {

@@ -104,7 +104,7 @@ func (a *app) writeTime(live, want owned) time.Time {
 	w, o, now := &a.writing, &a.operating, time.Now()
 	if o.state != nil && o.state.Phase.Ended() {
 		if found := a.assessment.Load(); found == nil || found.began.Before(o.endedAt) {
-			if a.engine.control.Crowded() {
+			if a.crowded() {
 				return o.endedAt.Add(crowdPause)
 			}
 			return o.endedAt.Add(verdictWait)
@@ -127,7 +127,7 @@ func (a *app) writeTime(live, want owned) time.Time {
 	if w.dueAt.IsZero() || at.Before(w.dueAt) && !want.sameButRevision(live) {
 		w.dueAt = at
 	}
-	if late := now.Sub(w.dueAt); o.run != nil && late >= 0 && late < crowdPatience && a.engine.control.Crowded() {
+	if late := now.Sub(w.dueAt); o.run != nil && late >= 0 && late < crowdPatience && a.crowded() {
 		return now.Add(crowdPause)
 	}
 	return w.dueAt
