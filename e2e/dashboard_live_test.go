@@ -90,7 +90,9 @@ func TestBrowserWorksByKeyboard(t *testing.T) {
 	h := harness.Shared(t)
 	app := h.SyncedApp(harness.Files{"web.yaml": harness.Documents(harness.Deployment("web", "shop:1.0"), harness.Service("web"))})
 	tab := adminTab(t, h, "/history")
-	focusOn := func(kind string) { tab.Until("focus the "+kind, `document.activeElement.title.startsWith("`+kind+` ")`) }
+	focusOn := func(kind string) {
+		tab.Until("focus the "+kind, `document.activeElement.title.startsWith("`+kind+` ")`)
+	}
 
 	tab.Press("k", chromedp.ModifierCtrl)
 	tab.Press(app.Name + kb.Enter)

@@ -86,7 +86,7 @@ func (a *app) begin(ctx context.Context, obj *api.Application) {
 		a.mirror(ctx, obj)
 	}
 	switch {
-	case running(state) && !(deleting && operation.IsDeletion(&state.Operation)):
+	case running(state) && (!deleting || !operation.IsDeletion(&state.Operation)):
 		a.startSync(ctx, obj, *state)
 	case deleting:
 		a.auto = autoState{}

@@ -103,7 +103,7 @@ func (e *Engine) repositories(apps []*model.App) []model.Repository {
 	for _, repo := range e.settings.snapshot().Repositories {
 		key := repositoryKey(repo.URL)
 		shown := model.Repository{
-			Contact: fetched[key].Contact, URL: source.Redact(repo.URL), Type: string(repo.Type), Name: repo.Name, Project: repo.Project,
+			Contact: fetched[key].Contact, URL: source.Redact(repo.URL), Type: repo.Type, Name: repo.Name, Project: repo.Project,
 			Configured: true, Auth: repo.Auth(), Apps: users[key],
 		}
 		if repo.Err != nil {

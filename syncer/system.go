@@ -76,7 +76,8 @@ func (e *Engine) parts() []model.Part {
 
 // watchFails passes over the Secrets that an observer's credentials are not meant to read.
 func (e *Engine) watchFails(watch model.Watch) bool {
-	return watch.Error != "" && !(e.config.Observe && watch.Kind == secretKind.Kind && watch.LastSuccess.IsZero())
+	expected := e.config.Observe && watch.Kind == secretKind.Kind && watch.LastSuccess.IsZero()
+	return watch.Error != "" && !expected
 }
 
 // bundledApp is what a support bundle tells of an app. The spec is left out, as Helm values may hold secrets, and so are pod logs.
