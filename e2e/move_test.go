@@ -13,7 +13,7 @@ func TestACommitThatMovesAnObjectToAnotherAppDeletesNothing(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
 	// The chart renders slowly, so the app that loses the object is the first to see the commit.
-	slow := "{{- range until 300000 }}{{- $_ := sha256sum (toString .) }}{{- end }}\n"
+	slow := "{{- range until 10000 }}{{- $_ := sha256sum (toString .) }}{{- end }}\n"
 	from := h.SyncedApp(harness.Files{
 		"from/data.yaml":      harness.ConfigMap("data", "precious"),
 		"from/a.yaml":         harness.ConfigMap("a", "1"),

@@ -69,8 +69,8 @@ func (c *claims) other(a *app, server string, ref model.Ref) *app {
 	return nil
 }
 
-// claimsWait bounds what one slow render can cost the prunes of the apps beside it.
-const claimsWait = 20 * time.Second
+// claimsWait is past the default limit of a render, so that even a slow one is waited for.
+const claimsWait = 3 * time.Minute
 
 // awaitClaims returns once the apps that share a repository with a have read its present commit.
 // One commit may move an object from one app to another, and the first must not prune it before the second has claimed it.
