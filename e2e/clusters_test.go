@@ -208,7 +208,9 @@ func ownGoroutines(t *testing.T, h *harness.Headway) map[string]int {
 func TestRemovedAppsAndClustersLeaveNothing(t *testing.T) {
 	t.Parallel()
 	h := harness.Start(t, harness.Options{Proxied: true})
-	h.Eventually("the watches of the control cluster", func() bool { return h.Proxy.Open(faultproxy.Watches("applications")) > 0 })
+	for _, resource := range []string{"applications", "applicationsets", "appprojects", "secrets", "configmaps", "deployments", "statefulsets"} {
+		h.Eventually("the control cluster's watch of "+resource, func() bool { return h.Proxy.Open(faultproxy.Watches(resource)) > 0 })
+	}
 	before := ownGoroutines(t, h)
 	proxy, via := sandboxtest.Proxy(t, h.Cluster.Config)
 	h.Kube.Apply(harness.ClusterSecret("far", via))

@@ -19,6 +19,8 @@ const find = `((selector, words) => [...document.querySelectorAll(selector)].fin
 // press finds and clicks in one go, so that no push comes between. It clicks only what a pointer could reach.
 const press = `((element) => {
 	if (!element || document.readyState !== "complete" || document.querySelector("[aria-busy]")) return false;
+	// htmx starts on a timer, which on a busy machine fires after the page has loaded.
+	if (document.querySelector("[hx-post], [hx-get]") && !document.querySelector("[data-htmx-powered]")) return false;
 	element.scrollIntoView({block: "center", inline: "center"});
 	const box = element.getClientRects()[0];
 	if (!element.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))) return false;
