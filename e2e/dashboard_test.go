@@ -110,6 +110,9 @@ func TestBrowserSyncsWhatThePreviewShowed(t *testing.T) {
 		t.Error("an object that was not chosen was synced")
 	}
 
+	// The page may not have heard of that sync yet, so its button says nothing of whether it has ended.
+	app.WaitFor("end the sync", func(app *api.Application) bool { return app.Operation == nil })
+	tab.Go("/apps/" + app.Name)
 	tab.Click("a#sync")
 	tab.Click("[name=prune]")
 	tab.See("#tally", "1 update, 1 prune")
@@ -125,6 +128,7 @@ func TestBrowserSyncsWhatThePreviewShowed(t *testing.T) {
 	app.WaitSynced()
 	app.WaitGone("ConfigMap/old")
 
+	tab.Go("/apps/" + app.Name)
 	tab.Click("a#sync")
 	tab.Click("summary", "More options")
 	tab.Click("[name=dry-run]")
