@@ -109,7 +109,9 @@ func (a *app) startSync(ctx context.Context, obj *api.Application, state api.Ope
 	}
 	a.start(ctx, obj, &shown, "syncing", func(ctx context.Context, env operation.Env) error {
 		if takesTurn {
+			admitted := a.engine.watchdog.Queue("app "+a.id, "waiting for its turn to sync")
 			leave, publish := dest.turns.enter(ctx), env.Publish
+			admitted()
 			defer leave()
 			env.Publish = func(op *model.Operation) {
 				if publish(op); !op.Running() || (op.Wait != nil && op.Wait.Cause != nil) {

@@ -33,7 +33,7 @@ var (
 	appCompareAge = series("headway_app_comparison_age_seconds", "Seconds since an app was last compared whole.", "namespace", "name", "project")
 	oldestWait    = series("headway_oldest_wait_seconds", "Age of the oldest wait of any running operation.")
 	stalled       = series("headway_stalled_operations", "Running operations that show no progress.")
-	oldestWork    = series("headway_oldest_queued_work_seconds", "Age of the oldest comparison, render or status write that has not ended.")
+	oldestWork    = series("headway_oldest_queued_work_seconds", "Age of the oldest queued sync, or comparison, render or status write that has not ended.")
 	watchUp       = series("headway_watch_up", "1 while a watch works.", "server", "group", "kind", "namespace")
 	repositoryUp  = series("headway_repository_up", "1 while a repository answers.", "repo")
 	partUp        = series("headway_part_up", "1 while a part of Headway, such as the history, works.", "part")
@@ -136,7 +136,7 @@ func later(a, b time.Time) time.Time {
 func (s scrape) system(system *model.System) {
 	var oldest time.Duration
 	for _, work := range system.Work {
-		if !work.Deadline.IsZero() { // An operation has none here: its waits are measured on their own.
+		if work.Queued || !work.Deadline.IsZero() { // An operation has none here: its waits are measured on their own.
 			oldest = max(oldest, time.Since(work.Since))
 		}
 	}

@@ -85,6 +85,13 @@ func (w *Watchdog) Do(ctx context.Context, owner, doing string, limit time.Durat
 	return err
 }
 
+// Queue reports work as waiting for a free slot, until done is called.
+func (w *Watchdog) Queue(owner, doing string) (done func()) {
+	t := &task{Work: model.Work{Owner: owner, Doing: doing, Since: time.Now(), Queued: true}}
+	w.locked(func() { w.running[t] = struct{}{} })
+	return func() { w.locked(func() { delete(w.running, t) }) }
+}
+
 func (w *Watchdog) locked(f func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -41,6 +41,17 @@ func TestOverdueWorkIsCancelledAndNamed(t *testing.T) {
 	})
 }
 
+func TestQueuedWorkIsListedUntilItsTurn(t *testing.T) {
+	w := newWatchdog(t)
+	done := w.Queue("app shop", "waiting for its turn to sync")
+	if running := w.Running(); len(running) != 1 || !running[0].Queued {
+		t.Errorf("running = %v, want one queued entry", running)
+	}
+	if done(); len(w.Running()) != 0 {
+		t.Errorf("running = %v after its turn came", w.Running())
+	}
+}
+
 func TestPanicBecomesAnError(t *testing.T) {
 	w := newWatchdog(t)
 	err := w.Do(t.Context(), "app shop", "syncing", 0, func(context.Context) error { panic("boom") })
