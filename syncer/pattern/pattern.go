@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 // Match reports whether text fits the glob, in which * also crosses "/". A glob that is not valid fits nothing.
@@ -35,21 +36,20 @@ func match(k key, text string) bool {
 	return re != nil && re.MatchString(text)
 }
 
-// cache grows only with the globs that an administrator writes.
+// cache grows only with the globs that people write in settings, projects and specs.
 var cache sync.Map
 
 func compiled(k key) *regexp.Regexp {
 	cached, ok := cache.Load(k)
 	if !ok {
-		re, _ := regexp.Compile(translate(k)) // A glob that is not valid is kept as nil.
-		cached, _ = cache.LoadOrStore(k, re)
+		cached, _ = cache.LoadOrStore(k, compile(k))
 	}
 	re, _ := cached.(*regexp.Regexp)
 	return re
 }
 
-// translate makes a regular expression, which matches in linear time whatever the glob.
-func translate(k key) string {
+// compile makes a regular expression, which matches in linear time whatever the glob. It is nil for a glob that is not valid.
+func compile(k key) *regexp.Regexp {
 	one := "."
 	if k.path {
 		one = "[^/]"
@@ -72,15 +72,34 @@ func translate(k key) string {
 			out.WriteString(")")
 		case token == "," && depth > 0:
 			out.WriteString("|")
-		case strings.HasPrefix(token, "[!"):
-			out.WriteString("[^" + token[2:])
+		case token == "[" || token == `\` || token == "[!]" || token == "[^]":
+			return nil
 		case token[0] == '[':
-			out.WriteString(token)
+			out.WriteString(class(token[1 : len(token)-1]))
 		default:
 			out.WriteString(regexp.QuoteMeta(strings.TrimPrefix(token, `\`)))
 		}
 	}
-	return `(?s)^(?:` + out.String() + `)$`
+	re, _ := regexp.Compile(`(?s)^(?:` + out.String() + `)$`)
+	return re
 }
 
-var tokens = regexp.MustCompile(`(?s)\*\*|\\.|\[[^\]]*\]?|.`)
+var (
+	tokens  = regexp.MustCompile(`(?s)\*\*|\\.|\[(?:\\.|[^\]\\])+\]|.`)
+	members = regexp.MustCompile(`(?s)\\?.`)
+)
+
+// class spells out each member, so that none has the meaning that it has in a regular expression, as \d would.
+func class(inside string) string {
+	out := "["
+	if inside[0] == '!' || inside[0] == '^' {
+		out, inside = "[^", inside[1:]
+	}
+	return out + members.ReplaceAllStringFunc(inside, func(member string) string {
+		if member == "-" {
+			return member
+		}
+		last, _ := utf8.DecodeLastRuneInString(member)
+		return fmt.Sprintf(`\x{%x}`, last)
+	}) + "]"
+}

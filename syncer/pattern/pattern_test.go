@@ -1,7 +1,10 @@
 package pattern_test
 
 import (
+	"path"
+	"strings"
 	"testing"
+	"unicode"
 
 	"pgregory.net/rapid"
 
@@ -29,6 +32,10 @@ func TestMatch(t *testing.T) {
 		{`a\*`, "ab", false, false},
 		{"a,b}*", "a,b}c", true, true},
 		{"{a", "a", false, false},
+		{`[\d]`, "d", true, true},
+		{`[\d]`, "7", false, false},
+		{`[a\]]`, "]", true, true},
+		{"[]*", "x", false, false},
 	} {
 		if match, paths := pattern.Match(test.glob, test.text), pattern.MatchPath(test.glob, test.text); match != test.match || paths != test.paths {
 			t.Errorf("%+v: got %t and %t", test, match, paths)
@@ -37,7 +44,7 @@ func TestMatch(t *testing.T) {
 }
 
 func TestCheckNamesBrokenGlobs(t *testing.T) {
-	for glob, valid := range map[string]bool{"{a,b": false, "[a": false, "[z-a]": false, "{a,b}*": true, "": true} {
+	for glob, valid := range map[string]bool{"{a,b": false, "[a": false, "[z-a]": false, "[]a[b]": false, "[!]": false, `a\`: false, "{a,b}*": true, "": true} {
 		if err := pattern.Check(glob); (err == nil) != valid {
 			t.Errorf("Check(%q) = %v", glob, err)
 		}
@@ -49,6 +56,21 @@ func TestAPathGlobNeverFitsMoreThanAPlainOne(t *testing.T) {
 		glob, text := rapid.StringOfN(rapid.SampledFrom([]rune(`ab/*?{},[]!\`)), 0, 6, -1).Draw(t, "glob"), rapid.StringMatching(`[ab/]{0,4}`).Draw(t, "text")
 		if pattern.MatchPath(glob, text) && !pattern.Match(glob, text) {
 			t.Fatalf("%q fits %q only as a path", glob, text)
+		}
+	})
+}
+
+func FuzzGlobsAgreeWithTheStandardLibrary(f *testing.F) {
+	f.Add(`a*[b-d\]]?\*`, "axc.*")
+	f.Add(`[^\d[:x]*`, "7")
+	f.Fuzz(func(t *testing.T, glob, text string) {
+		// It has no braces and no [!a], and its * can end within a character.
+		if strings.ContainsAny(glob, "{!") || strings.Contains(text, "/") || strings.ContainsFunc(glob+text, func(r rune) bool { return r > unicode.MaxASCII }) {
+			return
+		}
+		want, err := path.Match(glob, text)
+		if got := pattern.MatchPath(glob, text); err == nil && pattern.Check(glob) == nil && (got != want || pattern.Match(glob, text) != want) {
+			t.Errorf("%q fits %q: %t, want %t", glob, text, got, want)
 		}
 	})
 }
