@@ -1,6 +1,7 @@
 package project
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/url"
 	"regexp"
@@ -18,22 +19,26 @@ func (r *Rules) Source(address string) error {
 	for _, entry := range r.spec.SourceRepos {
 		glob, deny := strings.CutPrefix(entry, "!")
 		if deny && leadsTo(glob, address) {
-			return r.refuse("sourceRepos", "denies the repository %s, by %q", redact(address), redact(entry))
+			return r.refuse("sourceRepos", "denies the repository %s, by %q", settings.Redact(address), settings.Redact(entry))
 		}
 		allowed = allowed || deny || fitsURL(glob, address)
 	}
 	if !allowed {
-		return r.refuse("sourceRepos", "does not allow the repository %s", redact(address))
+		return r.refuse("sourceRepos", "does not allow the repository %s", settings.Redact(address))
 	}
 	return nil
 }
 
+// query is that of a file's URL, where it has no say in the host or the path.
+var query = regexp.MustCompile(`^(https?://[^?]*)\?.*$`)
+
 // fitsURL is for allowing, so it takes the address as written, and nothing that could lead out of the glob:
 // a dot segment, or a ? or # that ends the host or path early.
 func fitsURL(glob, address string) bool {
-	if glob == "*" {
+	if glob == "*" || glob == address {
 		return true
 	}
+	address = query.ReplaceAllString(address, "$1")
 	decoded, err := url.PathUnescape(address)
 	if err != nil || strings.ContainsAny(address, "?#") || slices.Contains(strings.Split(decoded, "/"), "..") {
 		return false
@@ -62,12 +67,7 @@ func matchable(address string) string {
 	return strings.TrimPrefix(settings.NormalizeURL(address), "ssh://")
 }
 
-var (
-	user     = regexp.MustCompile(`^[^/]*@`)
-	password = regexp.MustCompile(`(?i)(https?://)[^/]*@`)
-)
-
-func redact(address string) string { return password.ReplaceAllString(address, "$1") }
+var user = regexp.MustCompile(`^[^/]*@`)
 
 // Unenforceable refuses every sync of an app whose commits the project wants signed.
 func (r *Rules) Unenforceable() error {
@@ -79,7 +79,7 @@ func (r *Rules) Unenforceable() error {
 		return nil
 	}
 	var integrity sourceIntegrity
-	decoder := json.NewDecoder(strings.NewReader(string(r.spec.SourceIntegrity.Raw)))
+	decoder := json.NewDecoder(bytes.NewReader(r.spec.SourceIntegrity.Raw))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&integrity); err != nil {
 		return r.refuse("sourceIntegrity", "demands a check that Headway does not know (%v), so nothing is synced", err)

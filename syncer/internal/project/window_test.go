@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/robfig/cron/v3"
 	"pgregory.net/rapid"
 )
 
@@ -98,6 +99,35 @@ func TestAWaitEndsAtItsDeadlineAndNoSooner(t *testing.T) {
 		between := now.Add(time.Duration(rapid.Int64Range(0, int64(wait.Deadline.Sub(now))-1).Draw(r, "later")))
 		if rules.Window(wait.Deadline, time.Time{}, manual) != nil || rules.Window(between, time.Time{}, manual) == nil {
 			r.Fatalf("%s: at %s it is said to open at %s; tried %s", windows, now, wait.Deadline, between)
+		}
+	})
+}
+
+func FuzzDenyWindowHoldsForItsDurationAfterEachStart(f *testing.F) {
+	zones := []string{"UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata"}
+	f.Add("30 2 * * *", uint8(90), uint8(1), uint32(83*24*60+90)) // Berlin has no 2:30 on that day.
+	f.Add("*/20 9-17 * JAN-JUN 1-5", uint8(10), uint8(0), uint32(545))
+	f.Fuzz(func(t *testing.T, schedule string, minutes, zone uint8, offset uint32) {
+		parsed, err := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow).Parse(" " + schedule)
+		if err != nil || minutes == 0 || strings.ContainsFunc(schedule, func(r rune) bool { return r < ' ' || r > '~' }) {
+			return
+		}
+		name := zones[int(zone)%len(zones)]
+		location, _ := time.LoadLocation(name)
+		now := at("0s").Add(time.Duration(offset%(366*24*60)) * time.Minute)
+		wait := world{spec: "syncWindows: [" + window("deny", schedule, fmt.Sprint(minutes, "m"), "timeZone: "+name) + "]"}.accepted(t).Window(now, time.Time{}, false)
+		length := time.Duration(minutes) * time.Minute
+		start := parsed.Next(now.Add(-length).In(location))
+		if held := !start.IsZero() && !start.After(now); held != (wait != nil) {
+			t.Fatalf("%q for %s in %s, at %s: got %v", schedule, length, name, now, wait)
+		}
+		if wait == nil || wait.Next != "The sync may go on." {
+			return
+		}
+		// At the time that it names, the latest start has just run out.
+		opens := wait.Deadline.In(location)
+		if last := opens.Add(-length); !opens.After(now) || !parsed.Next(last.Add(-time.Second)).Equal(last) || !parsed.Next(last).After(opens) {
+			t.Errorf("%q for %s in %s, at %s: it is said to open at %s", schedule, length, name, now, opens)
 		}
 	})
 }

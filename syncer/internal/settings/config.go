@@ -113,23 +113,26 @@ func (c configMap) flag(key string, fallback bool, report func(error)) bool {
 	return value
 }
 
+// longestDuration keeps sums of durations from overflowing.
+const longestDuration = 100 * 365 * 24 * time.Hour
+
 func (c configMap) duration(key string, fallback time.Duration) time.Duration {
 	text := c.text(key)
 	if text == "" {
 		return fallback
 	}
-	factor := 1
+	factor := time.Duration(1)
 	if days, ok := strings.CutSuffix(text, "d"); ok {
 		text, factor = days+"h", 24
 	} else if _, err := strconv.Atoi(text); err == nil {
 		text += "s"
 	}
 	value, err := time.ParseDuration(text)
-	if err != nil || value < 0 {
+	if err != nil || value < 0 || value > longestDuration/factor {
 		c.snapshot.problem(keyError(key, fmt.Errorf("%q is not a duration such as 180s; using %s", c.text(key), fallback)))
 		return fallback
 	}
-	return value * time.Duration(factor)
+	return value * factor
 }
 
 func (c configMap) decode(key string, into any, report func(error)) bool {

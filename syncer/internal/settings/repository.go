@@ -17,7 +17,7 @@ type Repository struct {
 	Name, Project string
 	// SecretName is empty for a repository with no Secret of its own.
 	SecretName string
-	// TemplateName is the repo-creds Secret that gave the credentials, if one did.
+	// TemplateName is the Secret of a wider URL that gave the credentials, if one did.
 	TemplateName string
 	Credentials
 	Insecure, InsecureIgnoreHostKey bool
@@ -63,6 +63,7 @@ func (c Credentials) Auth() string {
 // Repository returns how an app of this project reaches url, which it keeps as the URL.
 // The project's own Secret wins over one with no project, and another project's is never used.
 // Without credentials there, those of the longest template that contains the URL apply.
+// Failing that, the Secret of a registry serves as the template of all that is below it.
 func (s *Snapshot) Repository(url, project string) Repository {
 	place, ok := PlaceOf(url)
 	repo := Repository{Type: "git", place: place}
@@ -73,7 +74,12 @@ func (s *Snapshot) Repository(url, project string) Repository {
 	if repo.Auth() != "" || repo.Err != nil {
 		return repo
 	}
-	if template := best(s.templates, project, func(p Place) bool { return ok && p.contains(place) }); template != nil {
+	contains := func(p Place) bool { return ok && p.contains(place) }
+	template := best(s.templates, project, contains)
+	if template == nil && repo.SecretName == "" && place.Scheme == "oci" {
+		template = best(s.Repositories, project, contains)
+	}
+	if template != nil {
 		repo.inherit(template)
 	}
 	return repo

@@ -151,7 +151,7 @@ func (s scratch) fill(a *archive, top *draft, r *tar.Reader, isChart bool) error
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if _, tooLarge := errors.AsType[*limitError](err); err != nil && !tooLarge {
+		if err != nil && !OverLimit(err) {
 			err = fmt.Errorf("it is not a valid archive: %w", err)
 		}
 		if err != nil {

@@ -41,14 +41,6 @@ func (c *client) close() {
 	}
 }
 
-// sameOrigin counts the usual step up from port 80 to port 443 as staying.
-func sameOrigin(from, to *url.URL) bool {
-	if from.Scheme == "http" && to.Scheme == "https" && from.Port() == "" && to.Port() == "" {
-		return from.Hostname() == to.Hostname()
-	}
-	return from.Scheme == to.Scheme && hostPort(from) == hostPort(to)
-}
-
 func (c *client) http() *http.Client {
 	return &http.Client{Transport: c, CheckRedirect: func(req *http.Request, via []*http.Request) error {
 		if len(via) >= 10 {

@@ -4,15 +4,28 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
+	"errors"
 	"io"
+	"net/url"
 	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 
+	"github.com/Masterminds/semver/v3"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/storage/memory"
+	"go.yaml.in/yaml/v3"
+	sigsyaml "sigs.k8s.io/yaml"
 
+	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source/sourcetest"
 )
 
@@ -72,13 +85,76 @@ func FuzzPackIsTakenWholeOrNotAtAll(f *testing.F) {
 	})
 }
 
-func FuzzIndexGivesOnlyVersionsThatItHolds(f *testing.F) {
-	f.Add(sampleIndex)
-	f.Add(`{"entries":{"web":[{"version":"1.0.0"}]}}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		_, _ = readReleases(io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))), "web")
-		if found, err := scanYAMLIndex(strings.NewReader(text), "web"); err == nil && len(found) > 0 && !strings.Contains(text, "web") {
-			t.Errorf("found %v in an index without the chart", found)
+func FuzzIndexReadInPiecesIsTheWholeIndex(f *testing.F) {
+	f.Add("web", "db", "1.0.0", "changes:\n- version: 0.0.0\n\n# web: no\n")
+	f.Fuzz(func(t *testing.T, chart, other, version, note string) {
+		if !chartName.MatchString(chart) || !chartName.MatchString(other) || !utf8.ValidString(note) || strings.ContainsFunc(version, unicode.IsSpace) {
+			return
+		}
+		entry := map[string]any{"version": version, "description": note, "urls": []string{"a.tgz"}}
+		whole := map[string]any{"apiVersion": "v1", "entries": map[string]any{other: []any{entry}, chart: []any{entry, entry}}}
+		asYAML, errYAML := sigsyaml.Marshal(whole) // As Helm writes it.
+		asJSON, errJSON := json.Marshal(whole)
+		var want wholeIndex
+		if errors.Join(errYAML, errJSON, yaml.Unmarshal(asYAML, &want)) != nil {
+			return
+		}
+		if got, err := scanYAMLIndex(bytes.NewReader(asYAML), chart); err != nil || !reflect.DeepEqual(got, want.Entries[chart]) {
+			t.Errorf("got %v, %v from\n%s", got, err, asYAML)
+		}
+		if got, err := scanJSONIndex(json.NewDecoder(bytes.NewReader(asJSON)), chart); err != nil || len(got) != 2 {
+			t.Errorf("got %v, %v from %s", got, err, asJSON)
+		}
+	})
+}
+
+var chartName = regexp.MustCompile(`^[\w.-]{1,100}$`)
+
+func FuzzRevisionIsTheHighestTagOrOneOfItsName(f *testing.F) {
+	f.Add("1.x", "", "v1.0.0 1.10.0 1.2 v2.0.0 1.x")
+	f.Add("shop/>=1", "shop/", "shop/v1.0.0 v9.0.0")
+	f.Fuzz(func(t *testing.T, revision, prefix, tags string) {
+		advertised, names := packp.NewAdvRefs(), map[plumbing.Hash]string{}
+		for tag := range strings.FieldsSeq(tags) {
+			hash := plumbing.ComputeHash(plumbing.CommitObject, []byte(tag))
+			advertised.References[tagRefs+tag], names[hash] = hash, tag
+		}
+		found, ok := newRefs(advertised).resolve(revision, prefix)
+		if again, _ := newRefs(advertised).resolve(revision, prefix); again != found {
+			t.Errorf("%q is %s, and then %s", revision, names[found.tip], names[again.tip])
+		}
+		name := names[found.tip]
+		if !ok || slices.Contains([]string{revision, prefix + revision, strings.TrimPrefix(revision, tagRefs)}, name) {
+			return
+		}
+		within, errRange := semver.NewConstraint(strings.TrimPrefix(revision, prefix))
+		picked, errVersion := semver.NewVersion(strings.TrimPrefix(name, prefix))
+		if errRange != nil || errVersion != nil || !within.Check(picked) || !strings.HasPrefix(name, prefix) {
+			t.Fatalf("%q with the prefix %q is %s", revision, prefix, name)
+		}
+		for _, tag := range names {
+			rest, ok := strings.CutPrefix(tag, prefix)
+			if other, err := semver.NewVersion(rest); ok && err == nil && within.Check(other) && other.GreaterThan(picked) {
+				t.Errorf("%q is %s, not %s", revision, name, tag)
+			}
+		}
+	})
+}
+
+// Projects and credentials go by one reading of a URL, and the fetch by another.
+func FuzzURLLeadsWhereTheSettingsTakeItToLead(f *testing.F) {
+	for _, address := range []string{"HTTPS://ci@Git.example:443/a", "git@git.example:a", "https://gİt.example/a", "a@git.example#@other.example:a", "git.example/@other.example:a"} {
+		f.Add(address)
+	}
+	f.Fuzz(func(t *testing.T, address string) {
+		at := &remote{}
+		place, ok := settings.PlaceOf(address)
+		if !ok || at.setURL(address) != nil {
+			return
+		}
+		host := (&url.URL{Host: place.Host}).Hostname()
+		if place.Scheme != at.url.Scheme || len(host) != len(at.url.Hostname()) || !strings.EqualFold(host, at.url.Hostname()) {
+			t.Errorf("%q is taken for %+v, and fetched from %s", address, place, at.url)
 		}
 	})
 }

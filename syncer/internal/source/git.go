@@ -128,7 +128,7 @@ func (g *gitRepo) load(ctx context.Context, r *repo, prefix string, want ref) (*
 // mayBeHidden says whether a fetch may have failed only because the commit is not, or no longer, at a tip.
 // Servers differ in how they refuse that.
 func (g *gitRepo) mayBeHidden(ctx context.Context, r *repo, want ref, err error) bool {
-	if _, tooLarge := errors.AsType[*limitError](err); tooLarge || isUnreachable(err) {
+	if OverLimit(err) || isUnreachable(err) {
 		return false
 	}
 	return want.tip.IsZero() || r.listed(ctx, time.Now(), false) == nil && g.refs.Load().tipWith(want.commit.String()) == ref{}

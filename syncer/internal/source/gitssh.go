@@ -69,8 +69,7 @@ func (g *gitSSH) converse(ctx context.Context, talk func(advertised *packp.AdvRe
 	to, errTo := session.StdinPipe()
 	from, errFrom := session.StdoutPipe()
 	complaints, errComplaints := session.StderrPipe()
-	command := uploadPack + " '" + strings.ReplaceAll(g.remote.url.Path, "'", `'\''`) + "'"
-	if err := errors.Join(errTo, errFrom, errComplaints, session.Start(command)); err != nil {
+	if err := errors.Join(errTo, errFrom, errComplaints, session.Start(sshCommand(g.remote.url.Path))); err != nil {
 		return err
 	}
 	from = watched(ctx, from)
@@ -83,6 +82,14 @@ func (g *gitSSH) converse(ctx context.Context, talk func(advertised *packp.AdvRe
 		return err
 	}
 	return talk(advertised, from, to)
+}
+
+// sshCommand is the one that git sends, in which a path that begins at a user's home has no slash before it.
+func sshCommand(path string) string {
+	if strings.HasPrefix(path, "/~") {
+		path = path[1:]
+	}
+	return uploadPack + " '" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }
 
 func (g *gitSSH) handshakeError(err error) error {
@@ -126,6 +133,8 @@ func (g *gitSSH) config() (*ssh.ClientConfig, error) {
 		return nil, fmt.Errorf("sshPrivateKey cannot be used: %w", err)
 	}
 	config := &ssh.ClientConfig{User: g.remote.url.User.Username(), Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}}
+	// The library's defaults lack the group exchange, which some hosts offer as their only strong one.
+	config.KeyExchanges = append(ssh.SupportedAlgorithms().KeyExchanges, ssh.InsecureKeyExchangeDH14SHA1)
 	if repo.Insecure || repo.InsecureIgnoreHostKey {
 		config.HostKeyCallback = ssh.InsecureIgnoreHostKey() // The repository's Secret asks for this.
 		return config, nil

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -37,13 +36,12 @@ type wish struct {
 	shallow      bool
 }
 
+// encode takes up multi_ack, which Azure DevOps demands, and leaves progress messages on: while a server
+// prepares a large pack, they may be all that keeps it from counting as silent.
 func (w wish) encode(server *capability.List) (*packp.UploadPackRequest, *bytes.Buffer, error) {
 	req := packp.NewUploadPackRequestFromCapabilities(server)
 	req.Wants, req.Haves = slices.Clone(w.wants), slices.Clone(w.haves)
 	var errs []error
-	if server.Supports(capability.NoProgress) {
-		errs = append(errs, req.Capabilities.Set(capability.NoProgress))
-	}
 	if w.shallow && server.Supports(capability.Shallow) {
 		req.Depth, req.Shallows = packp.DepthCommits(1), slices.Clone(w.haves)
 		errs = append(errs, req.Capabilities.Set(capability.Shallow))
@@ -68,8 +66,6 @@ func packOf(req *packp.UploadPackRequest, answer io.Reader) (io.Reader, error) {
 	return resp, nil
 }
 
-var errNotGit = errors.New("it does not answer as a git repository does; check the URL")
-
 func readRefs(r io.Reader) (*packp.AdvRefs, error) {
 	advertised := packp.NewAdvRefs()
 	err := advertised.Decode(r)
@@ -77,16 +73,20 @@ func readRefs(r io.Reader) (*packp.AdvRefs, error) {
 		return advertised, nil
 	}
 	if refusal, ok := errors.AsType[*pktline.ErrorLine](err); ok {
-		return nil, fmt.Errorf("it refused: %w", refusal)
+		return nil, errors.New("it refused: " + cut(refusal.Text))
 	}
-	return nil, errNotGit
+	if odd, ok := errors.AsType[*packp.ErrUnexpectedData](err); ok && bytes.Contains(odd.Data, []byte("object-format=sha256")) {
+		return nil, errors.New("it names its objects by SHA-256, which is not supported")
+	}
+	// Azure DevOps and sign-on proxies answer bad credentials with a sign-in page.
+	return nil, errors.New("it does not answer as a git repository does; check the URL and the credentials")
 }
 
 // gitHTTP is git's smart protocol over HTTP.
 type gitHTTP struct {
 	remote *remote
-	// base is where the last list was redirected to.
-	base atomic.Pointer[url.URL]
+	// listed is where the last list came from. GitLab redirects a URL that lacks ".git" for a list, but not for a fetch.
+	listed atomic.Pointer[url.URL]
 }
 
 // Some hosts serve git only to a client that calls itself git.
@@ -100,12 +100,13 @@ func (g *gitHTTP) advertised(ctx context.Context) (*packp.AdvRefs, error) {
 		return nil, err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	base := *resp.Request.URL
-	base.Path, base.RawPath, base.RawQuery = strings.TrimSuffix(base.Path, "/info/refs"), "", ""
-	g.base.Store(&base)
 	advertised, err := readRefs(resp.Body)
+	if err != nil {
+		return nil, err
+	}
 	drain(resp.Body)
-	return advertised, err
+	g.listed.Store(resp.Request.URL)
+	return advertised, nil
 }
 
 func (g *gitHTTP) exchange(ctx context.Context, known *capability.List, w wish, read answerFunc) error {
@@ -118,7 +119,8 @@ func (g *gitHTTP) exchange(ctx context.Context, known *capability.List, w wish, 
 	header.Set("Accept", "application/x-"+uploadPack+"-result")
 	// A fetch changes nothing, so it may be sent again if a kept connection turns out to be closed.
 	header["Idempotency-Key"] = nil
-	resp, err := g.remote.send(ctx, request{url: g.base.Load().JoinPath(uploadPack), header: header, body: body})
+	to := g.listed.Load().ResolveReference(&url.URL{Path: "../" + uploadPack})
+	resp, err := g.remote.send(ctx, request{url: to, header: header, body: body})
 	if err != nil {
 		return err
 	}

@@ -6,9 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -32,43 +30,12 @@ type remote struct {
 	*client
 }
 
-var (
-	scpLike  = regexp.MustCompile(`^([^/@:]+@[^/:]+):(.*)$`)
-	userInfo = regexp.MustCompile(`^(?i:(https?|oci)://)[^/]*@|^(?i:(ssh)://)[^/:]*:[^/]*@`)
-)
-
-// Redact takes credentials out of a URL, and the query, which may be a token.
-func Redact(address string) string {
-	address, _, _ = strings.Cut(strings.TrimSpace(address), "?")
-	return userInfo.ReplaceAllString(address, "$1$2://")
-}
-
-// parseURL reads git's short form for SSH too. Its path is relative to the user's home, and so keeps no leading slash.
-func parseURL(address string) (*url.URL, error) {
-	address = strings.TrimSpace(address)
-	if parts := scpLike.FindStringSubmatch(address); parts != nil {
-		user, host, _ := strings.Cut(parts[1], "@")
-		return &url.URL{Scheme: "ssh", User: url.User(user), Host: host, Path: parts[2]}, nil
-	}
-	parsed, err := url.Parse(address)
-	if err != nil || parsed.Hostname() == "" {
-		return nil, errors.New("it is not a URL with a scheme and a host, such as https://git.example/shop.git")
-	}
-	return parsed, nil
-}
-
-// bareRegistry gives "host/path" for a chart in "oci://host/path".
-func bareRegistry(spec Spec) (string, bool) {
-	bare, ok := strings.CutPrefix(spec.URL, "oci://")
-	return bare, ok && spec.Protocol == Chart
-}
-
 func locate(spec Spec, s *settings.Snapshot, project string) (*remote, error) {
 	var config settings.Repository
 	if spec.Protocol != URL {
 		config = s.Repository(spec.URL, project)
 	}
-	if spec.Protocol == Chart && config.SecretName == "" && config.TemplateName == "" {
+	if spec.Protocol == Chart && config.SecretName == "" {
 		// A Secret for a registry often names the chart too.
 		if own := s.Repository(strings.TrimRight(spec.URL, "/")+"/"+spec.Chart, project); own.SecretName != "" {
 			config = own
@@ -149,11 +116,6 @@ func digestOf(parts ...any) string {
 
 func (at *remote) hostPort() string { return hostPort(at.url) }
 
-func hostPort(u *url.URL) string {
-	port := cmp.Or(u.Port(), map[string]string{"https": "443", "http": "80", "ssh": "22"}[u.Scheme])
-	return net.JoinHostPort(strings.ToLower(u.Hostname()), port)
-}
-
 func (at *remote) driver(hub *Hub) driver {
 	files := scratch{hub.dir, hub.limits}
 	switch at.kind {
@@ -166,20 +128,6 @@ func (at *remote) driver(hub *Hub) driver {
 	default:
 		return newGitRepo(at, hub)
 	}
-}
-
-// SameRepository says whether two URLs differ only in scheme, user, port or spelling.
-func SameRepository(a, b string) bool { return pushName(a) == pushName(b) }
-
-// pushName is a repository's host and path. Git hosts give SSH an alias of their own name, and Azure DevOps another path.
-func pushName(address string) string {
-	place, _ := settings.PlaceOf(address)
-	host := (&url.URL{Host: place.Host}).Hostname()
-	host = strings.TrimPrefix(strings.TrimPrefix(host, "ssh."), "altssh.")
-	if host == "dev.azure.com" {
-		return host + strings.Replace(strings.TrimPrefix(place.Path, "/v3"), "/_git/", "/", 1)
-	}
-	return host + place.Path
 }
 
 // Check says whether a repository can be read with its credentials. It keeps nothing.

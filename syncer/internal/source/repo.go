@@ -263,7 +263,7 @@ func (r *repo) fail(err error, tried bool) {
 
 // longestPauseAfter is longer for a refusal, since a stream of wrong passwords can lock an account.
 func longestPauseAfter(err error) time.Duration {
-	if _, tooLarge := errors.AsType[*limitError](err); tooLarge {
+	if OverLimit(err) {
 		return time.Hour
 	}
 	if isUnreachable(err) {

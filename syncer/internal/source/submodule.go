@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strings"
 
 	"github.com/go-git/go-git/v5/config"
 )
@@ -52,17 +51,4 @@ func (t *Tree) submoduleURL(dir string) (string, error) {
 		}
 	}
 	return "", errors.New(".gitmodules does not name its repository")
-}
-
-// relativeURL resolves "../lib.git" as git does, taking the parent's URL for a folder.
-func relativeURL(parent, url string) string {
-	if !strings.HasPrefix(url, "./") && !strings.HasPrefix(url, "../") {
-		return url
-	}
-	if parts := scpLike.FindStringSubmatch(parent); parts != nil {
-		return parts[1] + ":" + path.Join(parts[2], url)
-	}
-	scheme, rest, _ := strings.Cut(parent, "://")
-	host, dir, _ := strings.Cut(rest, "/")
-	return scheme + "://" + host + path.Join("/", dir, url)
 }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -190,7 +191,7 @@ func (p *Pass) permit(spec Spec) error {
 		return nil
 	}
 	err := p.access.Permit(spec.URL)
-	if bare, ok := bareRegistry(spec); err != nil && ok && p.access.Permit(bare) == nil {
+	if bare, ok := strings.CutPrefix(spec.URL, "oci://"); err != nil && ok && spec.Protocol == Chart && p.access.Permit(bare) == nil {
 		return nil
 	}
 	return err

@@ -35,8 +35,8 @@ func NewKey(t testing.TB) (ssh.Signer, string) {
 	return signer, string(pem.EncodeToMemory(block))
 }
 
-// StartSSH runs an SSHServer until the test ends.
-func StartSSH(t testing.TB) SSHServer {
+// StartSSH runs an SSHServer until the test ends. It offers only the key exchanges that are named, if any are.
+func StartSSH(t testing.TB, keyExchanges ...string) SSHServer {
 	t.Helper()
 	host, _ := NewKey(t)
 	user, privateKey := NewKey(t)
@@ -46,6 +46,7 @@ func StartSSH(t testing.TB) SSHServer {
 		}
 		return &ssh.Permissions{}, nil
 	}}
+	config.KeyExchanges = keyExchanges
 	config.AddHostKey(host)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
