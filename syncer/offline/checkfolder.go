@@ -8,13 +8,13 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/render/worker"
 	"headway/syncer/internal/settings"
@@ -26,10 +26,9 @@ const maxSubjects = 20000
 
 // folderCheck follows what a checkout declares down to the apps that its sets and parents make.
 type folderCheck struct {
-	inv      *inventory
-	local    *checkout
-	files    fs.FS
-	renderer *render.Renderer
+	inv   *inventory
+	local *workspace
+	files fs.FS
 	// charts are the folders of those that make Applications.
 	charts []string
 }
@@ -37,29 +36,17 @@ type folderCheck struct {
 // CheckFolder checks the apps, sets and settings in and below dir. It renders what the checkout around dir holds, and fetches nothing.
 // With no namespace, the control namespace is the one that most of them name.
 func CheckFolder(ctx context.Context, dir, namespace string) (*Report, error) {
-	absolute, err := existingFolder(dir)
+	top, inside, err := enclosingCheckout(dir)
 	if err != nil {
 		return nil, err
 	}
-	top := enclosingCheckout(absolute)
-	inside, err := filepath.Rel(top, absolute)
-	if err != nil {
-		return nil, err
-	}
-	local, err := openCheckout(top)
+	local, err := openWorkspace(ctx, top)
 	if err != nil {
 		return nil, err
 	}
 	defer local.close()
-	hub, stop, err := startHub(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer stop()
-	renderer := render.New(hub, render.Options{})
-	defer start(ctx, renderer.Run)()
-	c := &folderCheck{inv: newInventory(), local: local, files: local.root.FS(), renderer: renderer}
-	if err := c.discover(ctx, filepath.ToSlash(inside)); err != nil {
+	c := &folderCheck{inv: newInventory(), local: local, files: local.root.FS()}
+	if err := c.discover(ctx, inside); err != nil {
 		return nil, err
 	}
 	if len(c.inv.subjects) == 0 {
@@ -110,17 +97,16 @@ func (c *folderCheck) visit(name string, entry fs.DirEntry, err error) error {
 		c.inv.note("%s is larger than %s, and was not read.", name, source.Size(render.DefaultManifestBytes))
 		return err
 	}
-	text, err := fs.ReadFile(c.files, name)
+	data, err := fs.ReadFile(c.files, name)
 	if err == nil {
-		c.read(name, text)
+		c.read(name, document.Text(data))
 	}
 	return err
 }
 
 func (c *folderCheck) read(name string, text []byte) {
-	ascii := bytes.ReplaceAll(text, []byte{0}, nil) // Enough of a decoding to search UTF-16.
 	if chart := c.chartOfTemplate(name); chart != "" {
-		if declaresApps.Match(ascii) && !slices.Contains(c.charts, chart) {
+		if declaresApps.Match(text) && !slices.Contains(c.charts, chart) {
 			c.charts = append(c.charts, chart)
 		}
 		return
@@ -128,18 +114,18 @@ func (c *folderCheck) read(name string, text []byte) {
 	if path.Base(name) == "Chart.yaml" && slices.Contains(importsOf(c.files, path.Dir(name)).Dependencies, chartName{"argocd-apps"}) {
 		c.charts = append(c.charts, path.Dir(name))
 	}
-	if bytes.Contains(ascii, []byte("configs:")) {
+	if bytes.Contains(text, []byte("configs:")) {
 		maps.Copy(c.inv.config, configInValues(text))
 	}
-	if !relevant.Match(ascii) || strings.HasPrefix(path.Base(name), "kustomization.") {
+	if !relevant.Match(text) || strings.HasPrefix(path.Base(name), "kustomization.") {
 		return
 	}
-	output := worker.Parse(name, text, render.DefaultManifestBytes)
-	if output.Err != "" && declaresApps.Match(ascii) {
-		c.inv.note("A file that seems to hold an app could not be read: %s", output.Err)
+	manifests, err := worker.Parse(name, text, render.DefaultManifestBytes)
+	if err != nil && declaresApps.Match(text) {
+		c.inv.note("A file that seems to hold an app could not be read: %v", err)
 	}
-	for _, m := range output.Manifests {
-		c.inv.take(m, cmp.Or(m.Origin, name))
+	for _, m := range manifests {
+		c.inv.take(m, m.Origin)
 	}
 }
 

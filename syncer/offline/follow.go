@@ -10,7 +10,6 @@ import (
 	"headway/syncer/internal/appset"
 	"headway/syncer/internal/feature"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -25,7 +24,7 @@ func (c *folderCheck) follow(ctx context.Context, s *subject) {
 
 // isOwn reports whether the checkout is that repository. A fork, or a copy with no remote, is known by holding the folder.
 func (c *folderCheck) isOwn(url, folder string) bool {
-	if slices.ContainsFunc(c.local.remotes, func(remote string) bool { return source.SameRepository(url, remote) }) {
+	if c.local.isCloneOf(url) {
 		return true
 	}
 	if path.Clean(folder) == "." || !c.exists(folder) {
@@ -66,9 +65,7 @@ func (c *folderCheck) followApp(ctx context.Context, s *subject) {
 
 func (c *folderCheck) followChart(ctx context.Context, chart string) {
 	c.charts = c.charts[1:]
-	app := &api.Application{Spec: api.ApplicationSpec{Source: &api.Source{RepoURL: standInURL, Path: chart}}}
-	app.Name = "release-name"
-	switch result, remote, err := c.render(ctx, app); {
+	switch result, remote, err := c.render(ctx, folderApp(chart)); {
 	case remote != "":
 		c.inv.note("The apps of chart %s were not checked: it needs %s.", chart, remote)
 	case err != nil:
@@ -80,37 +77,29 @@ func (c *folderCheck) followChart(ctx context.Context, chart string) {
 	}
 }
 
-const standInURL = "checkout"
+type notFetchedError struct{ url string }
 
-var errOffline = errors.New("a check fetches nothing")
+func (e *notFetchedError) Error() string { return "a check does not fetch " + e.url }
 
-// render returns, as remote, the first address outside the checkout that the app needs.
+// render returns, as remote, the address outside the checkout at which the render stopped.
 func (c *folderCheck) render(ctx context.Context, app *api.Application) (result *render.Result, remote string, err error) {
 	// The real options may be in a file that is not found, and Argo CD must have had those that the app needs.
-	s := *settings.Parse(settings.Input{})
-	s.KustomizeBuildOptions = "--enable-helm --load-restrictor LoadRestrictionsNone"
-	tree := source.Checkout(c.local.root, c.local.head)
-	session := c.renderer.Open(func() {})
-	defer session.Close()
-	asked := make(chan string, 1)
-	result, err = session.Render(ctx, render.Request{
-		App: app, Settings: &s, Sources: app.Spec.AllSources(),
+	const buildOptions = "--enable-helm --load-restrictor LoadRestrictionsNone"
+	tree := c.local.tree()
+	result, err = c.local.render(ctx, render.Request{
+		App: app,
 		Checkout: func(url string) *source.Tree {
-			if url == standInURL || c.isOwn(url, "") {
+			if url == standInURL || c.local.isCloneOf(url) {
 				return tree
 			}
 			return nil
 		},
-		Permit: func(url string) error {
-			select {
-			case asked <- source.Redact(url):
-			default:
-			}
-			return errOffline
-		},
-	})
-	close(asked)
-	return result, <-asked, err
+		Permit: func(url string) error { return &notFetchedError{source.Redact(url)} },
+	}, buildOptions)
+	if stopped, ok := errors.AsType[*notFetchedError](err); ok {
+		remote = stopped.url
+	}
+	return result, remote, err
 }
 
 func (c *folderCheck) followSet(ctx context.Context, s *subject) {
@@ -139,11 +128,11 @@ func (c *folderCheck) followSet(ctx context.Context, s *subject) {
 // expand lets generators read the checkout, and nothing else. It returns, as remote, another repository that one asked for.
 func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *appset.Expansion, remote string) {
 	open := func(_ context.Context, spec source.Spec) (*source.Tree, error) {
-		if len(c.local.remotes) > 0 && !c.isOwn(spec.URL, "") {
+		if len(c.local.remotes) > 0 && !c.local.isCloneOf(spec.URL) {
 			remote = source.Redact(spec.URL)
-			return nil, errOffline
+			return nil, &notFetchedError{remote}
 		}
-		return source.Checkout(c.local.root, c.local.head), nil
+		return c.local.tree(), nil
 	}
 	expansion = new(appset.Expander).Expand(ctx, appset.World{Clusters: c.inv.snapshot().Clusters, Open: open}, set)
 	return expansion, remote

@@ -2,11 +2,8 @@ package offline
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,7 +16,6 @@ import (
 	"headway/syncer/internal/appset"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/render/worker"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
@@ -37,38 +33,26 @@ func RenderSets(ctx context.Context, file, checkout string) (Rendered, error) {
 	if err != nil {
 		return Rendered{}, err
 	}
-	if checkout, err = existingFolder(checkout); err != nil {
-		return Rendered{}, err
-	}
-	local, err := openCheckout(checkout)
+	w, err := openWorkspace(ctx, checkout)
 	if err != nil {
 		return Rendered{}, err
 	}
-	defer local.close()
-	hub, stop, err := startHub(ctx)
-	if err != nil {
-		return Rendered{}, err
-	}
-	defer stop()
+	defer w.close()
 	result := &render.Result{}
 	var failures []error
 	for _, set := range in.sets {
-		failures = append(failures, collect(result, set, in.expand(ctx, hub, local, set))...)
+		failures = append(failures, collect(result, set, in.expand(ctx, w, set))...)
 	}
 	return Rendered{result}, errors.Join(failures...)
 }
 
 func readSets(file string) (*setFile, error) {
-	text, err := os.ReadFile(filepath.Clean(file))
+	manifests, err := readManifests(file)
 	if err != nil {
 		return nil, err
 	}
-	output := worker.Parse(file, text, render.DefaultManifestBytes)
-	if output.Err != "" {
-		return nil, errors.New(output.Err)
-	}
 	in := &setFile{}
-	for _, m := range output.Manifests {
+	for _, m := range manifests {
 		switch {
 		case m.Ref.GroupKind() == api.ApplicationSetKind.GroupKind():
 			in.sets, err = appendDecoded(in.sets, m)
@@ -90,14 +74,6 @@ func readSets(file string) (*setFile, error) {
 	return in, nil
 }
 
-func appendDecoded[T any](all []*T, m *manifest.Manifest) ([]*T, error) {
-	decoded := new(T)
-	if err := json.Unmarshal(m.JSON, decoded); err != nil {
-		return all, fmt.Errorf("%s: %s: %w", m.Origin, m.Ref.Short(), err)
-	}
-	return append(all, decoded), nil
-}
-
 // foldStringData does what the API server would.
 func foldStringData(secret *corev1.Secret) {
 	if secret.Data == nil {
@@ -108,14 +84,10 @@ func foldStringData(secret *corev1.Secret) {
 	}
 }
 
-func (f *setFile) expand(ctx context.Context, hub *source.Hub, local *checkout, set *api.ApplicationSet) *appset.Expansion {
-	var sources []api.Source
-	for _, url := range appset.Repositories(set.Spec.Generators) {
-		sources = append(sources, api.Source{RepoURL: url})
-	}
-	snapshot, watcher := settings.Parse(f.Input), hub.Watch(func() {})
+func (f *setFile) expand(ctx context.Context, w *workspace, set *api.ApplicationSet) *appset.Expansion {
+	snapshot, watcher := settings.Parse(f.Input), w.hub.Watch(func() {})
 	defer watcher.Close()
-	pass := watcher.Begin(source.Access{Project: appset.Project(set), Settings: snapshot, Checkout: local.standIn(sources)})
+	pass := watcher.Begin(source.Access{Project: appset.Project(set), Settings: snapshot, Checkout: w.standIn(appset.Repositories(set.Spec.Generators))})
 	defer pass.End(true)
 	return new(appset.Expander).Expand(ctx, appset.World{
 		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Open: pass.Open,

@@ -126,6 +126,10 @@ func (r *run) expand(ctx context.Context, x *Expansion, number int, raw api.JSON
 	x.Generators = append(x.Generators, summary)
 	template := r.template(g)
 	for _, result := range results {
+		if err := context.Cause(ctx); err != nil {
+			x.Failures = append(x.Failures, Failure{Template: true, Err: err})
+			return
+		}
 		app, err := r.application(template, result)
 		if err != nil {
 			err = fmt.Errorf("the template fails for the result %s: %w", result.label(), err)

@@ -77,6 +77,7 @@ func newWorld(t testing.TB) World {
 		"envs/dev/config.json":       `{"cluster": {"name": "dev", "ports": [80, 443]}, "on": true}`,
 		"envs/prod/eu/config.json":   `[{"cluster": {"name": "eu1"}}, {"cluster": {"name": "eu2"}}]`,
 		"broken/good.yaml":           "name: good",
+		"indented/a.yaml":            " name: a\ntier: gold\n",
 		"broken/bad.yaml":            "name: [",
 		"regions/prod/settings.yaml": "tiers: [{tier: gold}, {tier: iron}]",
 	}, nil)
@@ -148,11 +149,11 @@ func TestGenerators(t *testing.T) {
 		{"merge", `[{merge: {mergeKeys: [name], generators: [{clusters: {values: {r: "1", s: k}}}, {list: {elements: [{name: lab, values: {r: "2"}}, {name: other}]}}]}}]`, "{{.nameNormalized}}", "{{.values.r}}{{.values.s}}", "eu-1=1k; in-cluster=1k; lab=2k", ""},
 		{"merge by a dotted key", `[{merge: {mergeKeys: [values.k], generators: [{list: {elements: [{id: a, values: {k: "1"}}]}}, {list: {elements: [{id: b, values: {k: "1"}}]}}]}}]`, "{{id}}", "", "b", ""},
 		{"a generator's template", `[{list: {elements: [{id: a}], template: {metadata: {}, spec: {project: "", destination: {namespace: "own-{{id}}"}}}}}, {list: {elements: [{id: b}]}}]`, "{{id}}", "common", "a=own-a; b=common", ""},
-		{"functions", `[{list: {elements: [{id: "Feat/Über_cool & new-things"}]}}]`, "{{.id | slugify 20}}", `{{.id | slugify 7 false}} {{normalize "-A_b."}} {{(fromYaml "a: [x]").a | toYaml}} {{fromYamlArray "[1]"}} {{until 2}}`, "feat-uber-cool-and=feat-ub a-b - x [1] [0 1]", ""},
+		{"functions", `[{list: {elements: [{id: "Feat/Über_cool & new-things"}]}}]`, "{{.id | slugify 20}}", `{{.id | slugify 7 false}} {{normalize "-A_b."}} {{(fromYaml "a: [x]").a | toYaml}} {{fromYamlArray "[1]"}} {{until 2}}`, "feat-ber-cool-new=feat-b a-b - x [1] [0 1]", ""},
 		{"a template cannot change another app's parameters", `[{matrix: {generators: [{list: {elements: [{m: {}}]}}, {list: {elements: [{id: a}, {id: b}]}}]}}]`, "{{.id}}", `{{set .m .id 1 | keys}}`, "a=[a]; b=[b]", ""},
 
 		{"one failed generator stops no other", `[{git: {repoURL: gone, files: [{path: a}]}}, {list: {elements: [{id: a}]}}]`, "{{id}}", "", "a", "generator 1: git: no such repository"},
-		{"one bad file stops no other", `[{git: {repoURL: repo, files: [{path: "broken/*"}]}}]`, "{{name}}", "", "good", "broken/bad.yaml: yaml: line 1"},
+		{"one bad file stops no other", `[{git: {repoURL: repo, files: [{path: "broken/*"}]}}]`, "{{name}}", "", "good", "broken/bad.yaml:2: invalid YAML"},
 		{"a merge needs all of its children", `[{merge: {mergeKeys: [name], generators: [{list: {elements: [{name: bad}]}}, {git: {repoURL: repo, files: [{path: "broken/*"}]}}]}}]`, "{{name}}", "", "", "broken/bad.yaml"},
 		{"one bad name stops no other", `[{list: {elements: [{name: A_}, {name: b}]}}]`, "{{name}}", "", "b", `{name=A_}: "A_" is not a valid name`},
 		{"an unknown parameter in the name", "[" + dirs + "]", "{{ .path.basename }}", "", "", "it needs goTemplate: true"},
@@ -171,6 +172,9 @@ func TestGenerators(t *testing.T) {
 		{"no expanded environment", `[{list: {elements: [{id: a}]}}]`, "{{.id}}", `{{expandenv "$HOME"}}`, "", `function "expandenv" not defined`},
 		{"no network", `[{list: {elements: [{id: a}]}}]`, "{{.id}}", `{{getHostByName "localhost"}}`, "", `function "getHostByName" not defined`},
 		{"endless counting", `[{list: {elements: [{id: a}]}}]`, "{{.id}}", `{{until 2000000000}}`, "", "counts past"},
+		{"an endless loop", `[{list: {elements: [{id: a}]}}]`, "{{.id}}", `{{with 1}}{{range 2000000000}}{{range 2000000000}}{{end}}{{end}}{{end}}`, "", "endless loop"},
+		{"endless calls", `[{list: {elements: [{id: a}]}}]`, "{{.id}}", `{{define "f"}}{{if .}}{{template "f" (sub . 1)}}{{template "f" (sub . 1)}}{{end}}{{end}}{{template "f" 60}}`, "", "endless loop"},
+		{"a stray indent loses no parameter in silence", `[{git: {repoURL: repo, files: [{path: "indented/*"}]}}]`, "{{name}}", "", "", "indented/a.yaml:2:"},
 		{"endless text", `[{list: {elements: [{id: a}]}}]`, "{{.id}}", `{{range 2000000000}}{{repeat 9999 "x"}}{{end}}`, "", "more than 2 MiB"},
 	}
 	for _, test := range tests {
@@ -215,7 +219,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{"v: é", "\ufeff{\"v\": \"é\"}", "v: é\r\n", utf16, "# note\n---\n\n---\nv: é\n---\n", "{\n\t\"v\": \"é\"\n}\n"} {
+	for _, text := range []string{"v: é", "\ufeff{\"v\": \"é\"}", "v: é\r\n", utf16, "# note\n---\n\n---\nv: é\n---\n", "%YAML 1.1\n--- {v: é}\n...\n", "{\n\t\"v\": \"é\"\n}\n"} {
 		world := worldOf(t, map[string]string{"a/f": text}, nil)
 		expect(t, new(Expander).Expand(t.Context(), world, probe(t, `[{git: {repoURL: repo, files: [{path: "*"}]}}]`, "{{path}}", "{{v}}")), "a=é", "")
 	}

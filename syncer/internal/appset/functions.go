@@ -80,11 +80,19 @@ func slugify(args ...any) (string, error) {
 			whole = arg
 		case string:
 			if i == len(args)-1 {
-				return slug(arg, length, whole), nil
+				return slugOfName(normalize(arg), length, whole), nil
 			}
 		}
 	}
 	return "", errors.New("it takes [length [cut between words]] text")
+}
+
+// slugOfName cuts where Argo CD does, since an app whose name came out otherwise would be deleted and made anew.
+func slugOfName(name string, length int, wholeWords bool) string {
+	if wholeWords {
+		return slug(name, length)
+	}
+	return slug(name[:min(len(name), max(length, 0))], 0)
 }
 
 var (
@@ -93,14 +101,15 @@ var (
 	slugGaps    = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-func slug(text string, length int, wholeWords bool) string {
+// slug cuts between words where it can. A length of 0 is no limit.
+func slug(text string, length int) string {
 	text = slugAccents.ReplaceAllString(norm.NFD.String(slugWords.Replace(strings.ToLower(text))), "")
 	text = strings.Trim(slugGaps.ReplaceAllString(text, "-"), "-")
 	if length <= 0 || len(text) <= length {
 		return text
 	}
-	if gap := strings.LastIndexByte(text[:length+1], '-'); wholeWords && gap > 0 {
+	if gap := strings.LastIndexByte(text[:length+1], '-'); gap > 0 {
 		return text[:gap]
 	}
-	return strings.TrimRight(text[:length], "-")
+	return text[:length]
 }

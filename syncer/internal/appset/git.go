@@ -1,24 +1,17 @@
 package appset
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	kyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
-
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
 	"headway/syncer/pattern"
 )
@@ -167,7 +160,7 @@ func readObjects(ctx context.Context, tree *source.Tree, name string) ([]map[str
 		return nil, err
 	}
 	if data, err = firstDocument(data); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, document.In(name, err)
 	}
 	if data[0] != '[' {
 		data = slices.Concat([]byte("["), data, []byte("]"))
@@ -181,20 +174,16 @@ func readObjects(ctx context.Context, tree *source.Tree, name string) ([]map[str
 
 // firstDocument returns, as JSON, the first YAML document that is not empty.
 func firstDocument(data []byte) ([]byte, error) {
-	text := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
-	documents := kyaml.NewYAMLReader(bufio.NewReader(text))
-	for {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return []byte("{}"), nil
+	for _, d := range document.Split(document.Text(data)) {
+		value, err := d.Parse(maxExpanded)
+		if err != nil {
+			return nil, err
 		}
-		if err == nil {
-			document, err = yaml.YAMLToJSON(document)
-		}
-		if err != nil || string(document) != "null" {
-			return document, err
+		if value != nil {
+			return json.Marshal(value)
 		}
 	}
+	return []byte("{}"), nil
 }
 
 // withPath adds the parameters that say where a folder or a file is.

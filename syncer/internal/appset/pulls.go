@@ -106,8 +106,8 @@ func (p pull) passes(filter pullFilter) bool {
 func (p pull) parameters() map[string]any {
 	return map[string]any{
 		"number": strconv.Itoa(p.number), "title": p.title, "author": p.author, "labels": p.labels,
-		"branch": p.branch, "branch_slug": slug(p.branch, slugLength, true),
-		"target_branch": p.target, "target_branch_slug": slug(p.target, slugLength, true),
+		"branch": p.branch, "branch_slug": slug(p.branch, slugLength),
+		"target_branch": p.target, "target_branch_slug": slug(p.target, slugLength),
 		"head_sha": p.sha, "head_short_sha": p.sha[:min(len(p.sha), 8)], "head_short_sha_7": p.sha[:min(len(p.sha), 7)],
 	}
 }

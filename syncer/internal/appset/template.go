@@ -7,14 +7,23 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+	"text/template/parse"
 
 	"headway/syncer/api"
 )
 
-// maxRendered is more than an Application may hold.
-const maxRendered = 2 << 20
+const (
+	// maxRendered is more than an Application may hold, and maxExpanded what that much YAML may stand for through aliases.
+	maxRendered = 2 << 20
+	maxExpanded = 8 * maxRendered
+	// maxSteps bounds the rounds of loops, the calls of templates and the pieces of text in one string.
+	maxSteps = 1_000_000
+)
 
-var errTooLong = fmt.Errorf("a template gives more than %d MiB of text", maxRendered>>20)
+var (
+	errTooLong = fmt.Errorf("a template gives more than %d MiB of text", maxRendered>>20)
+	errEndless = fmt.Errorf("a template takes more than %d steps; look for an endless loop", maxSteps)
+)
 
 // renderer fills parameters into strings, in either of the two template modes.
 type renderer struct {
@@ -91,6 +100,9 @@ func (r *renderer) execute(text string, p params) (string, error) {
 		if parsed, err = template.New("").Funcs(functions()).Option(r.options...).Parse(text); err != nil {
 			return "", &templateError{err}
 		}
+		for _, each := range parsed.Templates() {
+			countSteps(each.Root)
+		}
 		r.parsed[text] = parsed
 	}
 	var out boundedText
@@ -98,6 +110,27 @@ func (r *renderer) execute(text string, p params) (string, error) {
 		return "", &templateError{err}
 	}
 	return out.text.String(), nil
+}
+
+// countSteps has each block begin with an empty write. A template cannot be cancelled, and only its writer can end it.
+func countSteps(block *parse.ListNode) {
+	if block == nil {
+		return
+	}
+	for _, node := range block.Nodes {
+		var branch parse.BranchNode
+		switch node := node.(type) {
+		case *parse.IfNode:
+			branch = node.BranchNode
+		case *parse.RangeNode:
+			branch = node.BranchNode
+		case *parse.WithNode:
+			branch = node.BranchNode
+		}
+		countSteps(branch.List)
+		countSteps(branch.ElseList)
+	}
+	block.Nodes = slices.Insert(block.Nodes, 0, parse.Node(&parse.TextNode{NodeType: parse.NodeText}))
 }
 
 // templateError drops what text/template says about the template's name, as ours have none.
@@ -109,9 +142,15 @@ func (e *templateError) Error() string {
 	return templateNoise.ReplaceAllString(e.err.Error(), "line $1: ")
 }
 
-type boundedText struct{ text strings.Builder }
+type boundedText struct {
+	text  strings.Builder
+	steps int
+}
 
 func (b *boundedText) Write(data []byte) (int, error) {
+	if b.steps++; b.steps > maxSteps {
+		return 0, errEndless
+	}
 	if b.text.Len()+len(data) > maxRendered {
 		return 0, errTooLong
 	}

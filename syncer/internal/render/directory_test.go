@@ -122,6 +122,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CR":               func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 		"UTF-16LE":         utf16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16BE":         utf16(unicode.BigEndian, unicode.UseBOM),
+		"CR and LF":        func(text string) string { return strings.ReplaceAll(text, "\n", "\r") + "\n" },
 		"no final newline": func(text string) string { return strings.TrimSuffix(text, "\n") },
 		"empty documents":  func(text string) string { return "# A comment\n---\n\n--- # another\n" + text + "---\n# the end\n" },
 		"end marker":       func(text string) string { return "---\n" + text + "...\n" },

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"strconv"
 	"strings"
@@ -49,6 +50,8 @@ func (in *inputs) look(ctx context.Context, q worker.Query) (fingerprint, worker
 	switch q.Op {
 	case worker.Open:
 		answer.Tree, err = in.open(ctx, *q.Spec)
+	case worker.Sniff:
+		answer.Kind, err = in.sniff(ctx, q.Path)
 	case worker.Ref:
 		answer = in.ref(q.Path)
 	case worker.Variable:
@@ -59,7 +62,7 @@ func (in *inputs) look(ctx context.Context, q worker.Query) (fingerprint, worker
 	default:
 		return in.lookAtPath(ctx, q)
 	}
-	return fingerprint{value: strconv.Itoa(answer.Tree) + answer.Text + answer.Err}, answer, source.Node{}, err
+	return fingerprint{answer.Kind, strconv.Itoa(answer.Tree) + answer.Text + answer.Err}, answer, source.Node{}, err
 }
 
 func (in *inputs) lookAtPath(ctx context.Context, q worker.Query) (seen fingerprint, answer worker.Answer, node source.Node, err error) {
@@ -82,11 +85,6 @@ func (in *inputs) lookAtPath(ctx context.Context, q worker.Query) (seen fingerpr
 		}
 	case q.Op == worker.Read && node.Kind == source.File:
 		seen.value = node.ID
-	case q.Op == worker.Sniff && node.Kind == source.File:
-		var data []byte
-		if data, err = node.Read(in.renderer.options.ManifestBytes); strings.HasPrefix(http.DetectContentType(data), "text/html") {
-			seen.kind, answer.Kind = source.Missing, source.Missing
-		}
 	}
 	return seen, answer, node, err
 }
@@ -112,6 +110,22 @@ func (in *inputs) open(ctx context.Context, spec source.Spec) (int, error) {
 		return 0, err
 	}
 	return in.add(tree), nil
+}
+
+// sniff takes a refusal for a no: the URL may be that of a folder in a repository which the project does permit.
+func (in *inputs) sniff(ctx context.Context, url string) (source.Kind, error) {
+	if in.Permit != nil && in.Permit(url) != nil {
+		return source.Missing, nil
+	}
+	tree, err := in.pass.Open(ctx, source.Spec{Protocol: source.URL, URL: url})
+	if err != nil {
+		return source.Missing, err
+	}
+	data, err := tree.ReadFile(ctx, source.URLFile, in.renderer.options.ManifestBytes)
+	if errors.Is(err, fs.ErrNotExist) || strings.HasPrefix(http.DetectContentType(data), "text/html") {
+		return source.Missing, nil
+	}
+	return source.File, err
 }
 
 func (in *inputs) repositoryNamed(name string) string {

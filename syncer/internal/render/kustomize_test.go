@@ -128,6 +128,15 @@ func TestRemoteBasesAndFiles(t *testing.T) {
 	_ = with("resources: ['" + site.URL + "/a/b/no.yaml']").wantError("no.yaml: the server has no such manifest")
 	_ = with("resources: ['file://" + lib.Dir + "']").wantError("app/kustomization.yaml:1:")
 
+	// Such a URL is tried as a file first, which a project that lists only the repository must not stop.
+	bare := strings.TrimSuffix(lib.URL, ".git")
+	listed := with("resources: ['" + bare + "/base?ref=v1']")
+	listed.Permit = func(url string) error {
+		return map[bool]error{false: errors.New(url + " is not permitted")}[url == bare]
+	}
+	listed.want("a=v1, c=x")
+	with("resources: ['" + site.Put("/a/b/raw", []byte(configMap("raw", "x"))) + "?ref=v1']").want("raw=x")
+
 	a := with("resources: ['" + lib.URL + "//base']")
 	a.want("a=v2, c=x")
 	lib.Commit(files{"base/a.yaml": configMap("a", "v3")})

@@ -179,12 +179,7 @@ func (c *call) newPart(job worker.Job, r *recorder, output *worker.Output, exhau
 		where := job.Source.Path + job.Source.Chart
 		p.err, p.expires = &Error{Text: fmt.Sprintf("%s: %v", where, exhausted)}, time.Now().Add(exhausted.retry)
 		c.renderer.options.Log.Warn("a render was stopped", "app", c.appID(), "error", exhausted)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.retry != nil {
-			c.retry.Stop()
-		}
-		c.retry = time.AfterFunc(exhausted.retry, c.notify)
+		time.AfterFunc(exhausted.retry, c.notify)
 	case output.Err != "":
 		p.err = &Error{Type: output.Type, Text: output.Err}
 	}

@@ -106,11 +106,11 @@ func (r *Result) dropRepeats(namespace string) {
 func Local(documents []string) (*Result, error) {
 	all, room := &worker.Output{Type: api.SourceDirectory}, int64(DefaultManifestBytes)
 	for i, text := range documents {
-		output := worker.Parse(fmt.Sprintf("manifest %d", i+1), []byte(text), room)
-		if output.Err != "" {
-			return nil, &Error{Type: output.Type, Text: output.Err}
+		manifests, err := worker.Parse(fmt.Sprintf("manifest %d", i+1), []byte(text), room)
+		if err != nil {
+			return nil, &Error{Type: all.Type, Text: err.Error()}
 		}
-		for _, m := range output.Manifests {
+		for _, m := range manifests {
 			all.Manifests, room = append(all.Manifests, m), room-int64(len(m.JSON))
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/settings"
@@ -61,23 +60,15 @@ type Session struct {
 	parts   []*part // the one used last is first
 	last    *Result
 	wasSlow bool
-	retry   *time.Timer
 }
 
-// Open returns a Session. notify, which must not block, is called when a new Render may give another result.
+// Open returns a Session. notify, which must not block, is called when a new Render may give another result, and may be after Close.
 func (r *Renderer) Open(notify func()) *Session {
 	return &Session{renderer: r, watcher: r.hub.Watch(notify), notify: notify, turn: make(chan struct{}, 1)}
 }
 
 // Close gives up the session's repositories.
-func (s *Session) Close() {
-	s.watcher.Close()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.retry != nil {
-		s.retry.Stop()
-	}
-}
+func (s *Session) Close() { s.watcher.Close() }
 
 // call is one Render.
 type call struct {

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +9,8 @@ import (
 	"regexp"
 	"slices"
 
-	"headway/syncer/api"
+	"headway/syncer/internal/document"
+	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/source"
 	"headway/syncer/pattern"
 )
@@ -58,6 +58,7 @@ func (b *build) manifestFile(file string) error {
 		return b.jsonFile(file, text)
 	}
 	// Read as UTF-8, it would seem to hold no object, and all that it declares would be pruned.
+	// Other files with NUL bytes, such as the ._web.yaml that macOS leaves, are no manifests.
 	if bytes.IndexByte(text, 0) >= 0 && looksLikeManifest(bytes.ReplaceAll(text, []byte{0}, nil)) {
 		return fmt.Errorf("%s: it has NUL bytes, as UTF-16 with no byte order mark does; save it as UTF-8", file)
 	}
@@ -69,9 +70,9 @@ func looksLikeManifest(text []byte) bool {
 }
 
 func (b *build) jsonFile(file string, text []byte) error {
-	value, err := parseJSON(text)
+	value, err := document.ParseJSON(text)
 	if err != nil {
-		return in(file, err)
+		return document.In(file, err)
 	}
 	objects, err := objectsOfJSON(value, file)
 	if errors.Is(err, errNoObject) && !looksLikeManifest(text) {
@@ -86,18 +87,25 @@ func (b *build) jsonFile(file string, text []byte) error {
 // yamlFile passes over a file, such as values.yaml, that does not begin with an object and does not look as if it held one.
 func (b *build) yamlFile(file string, text []byte) error {
 	before := len(b.output.Manifests)
-	for _, d := range splitDocuments(text, false) {
-		objects, err := b.objectsIn(d, file)
-		_, malformed := errors.AsType[*syntaxError](err)
-		if (malformed || errors.Is(err, errNoObject)) && len(b.output.Manifests) == before && !looksLikeManifest(text) {
-			return nil
+	err := b.emitDocuments(file, text)
+	_, malformed := errors.AsType[*document.SyntaxError](err)
+	switch {
+	case (malformed || errors.Is(err, errNoObject)) && len(b.output.Manifests) == before && !looksLikeManifest(text):
+		return nil
+	case errors.Is(err, errNoObject):
+		return fmt.Errorf("%w; if the file is no manifest, exclude it, or put %q in a comment", err, skipMarker)
+	}
+	return err
+}
+
+func (b *build) emitDocuments(file string, text []byte) error {
+	for _, d := range document.Split(text) {
+		value, err := b.parse(d)
+		if err != nil {
+			return document.In(file, err)
 		}
-		switch {
-		case errors.Is(err, errNoObject):
-			return fmt.Errorf("%w; if the file is no manifest, exclude it, or put %q in a comment", err, skipMarker)
-		case malformed:
-			return in(file, err)
-		case err != nil:
+		objects, err := objectsOf(value, fmt.Sprintf("%s:%d", file, d.FirstLine()))
+		if err != nil {
 			return err
 		}
 		if err := b.emit(objects); err != nil {
@@ -107,31 +115,11 @@ func (b *build) yamlFile(file string, text []byte) error {
 	return nil
 }
 
-// objectsIn leaves a syntax error bare, for the caller to place.
-func (b *build) objectsIn(d document, file string) ([]object, error) {
-	value, err := b.parse(d)
-	if _, malformed := errors.AsType[*syntaxError](err); malformed {
+// Parse reads manifests in the calling process, so the data must be small or the user's own.
+func Parse(name string, data []byte, manifestBytes int64) ([]*manifest.Manifest, error) {
+	b := newBuild(Job{ManifestBytes: manifestBytes}, nil)
+	if err := b.emitDocuments(name, document.Text(data)); err != nil {
 		return nil, err
 	}
-	origin := fmt.Sprintf("%s:%d", file, d.firstLine())
-	if err != nil {
-		return nil, in(origin, err)
-	}
-	return objectsOf(value, origin)
-}
-
-// Parse reads manifests in the calling process, so the text must be small or the user's own.
-func Parse(name string, text []byte, manifestBytes int64) *Output {
-	b := newBuild(Job{ManifestBytes: manifestBytes}, nil)
-	b.output.Type = api.SourceDirectory
-	for _, d := range splitDocuments(asText(text), false) {
-		objects, err := b.objectsIn(d, name)
-		if _, malformed := errors.AsType[*syntaxError](err); malformed {
-			err = in(name, err)
-		}
-		if err = cmp.Or(err, b.emit(objects)); err != nil {
-			return &Output{Type: api.SourceDirectory, Err: err.Error()}
-		}
-	}
-	return &b.output
+	return b.output.Manifests, nil
 }

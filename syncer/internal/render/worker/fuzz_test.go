@@ -1,39 +1,11 @@
 package worker
 
 import (
-	"bytes"
-	"encoding/json"
 	"strings"
 	"testing"
 
 	"helm.sh/helm/v4/pkg/strvals"
-	"sigs.k8s.io/yaml"
 )
-
-func FuzzDocumentsAreReadAsKubernetesReadsThem(f *testing.F) {
-	f.Add([]byte("a: 1\n---\n# note\nb: [yes, 0x10, 1e3, ~]\n...\n%YAML 1.1\n--- {c: &x d, e: *x}\n"))
-	f.Add([]byte("  a: 1\nb: |\n  ---\n---x: 1"))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		b := newBuild(Job{ManifestBytes: 1 << 20}, nil)
-		for _, d := range splitDocuments(text, false) {
-			if first, _, _ := bytes.Cut(d.text, []byte("\n")); len(first) > 0 && !bytes.Contains(bytes.Split(text, []byte("\n"))[d.line-1], first) {
-				t.Errorf("%q does not begin at line %d", d.text, d.line)
-			}
-			value, err := b.parse(d)
-			if err != nil {
-				continue
-			}
-			got, err := json.Marshal(value)
-			if err != nil {
-				t.Errorf("%q gives what JSON cannot hold: %v", d.text, err)
-			}
-			// Keys that are no strings may collide, and then either may win.
-			if want, err := yaml.YAMLToJSONStrict(d.text); err == nil && !bytes.ContainsAny(d.text, "0123456789.\"'") && !bytes.Equal(got, want) {
-				t.Errorf("%q gives %s, want %s", d.text, got, want)
-			}
-		}
-	})
-}
 
 func TestRemoteBaseForms(t *testing.T) {
 	for entry, want := range map[string]remoteBase{

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,6 +17,8 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
+
+	"headway/syncer/internal/document"
 )
 
 var (
@@ -99,17 +100,17 @@ func (b *build) execute(r release, ch *chart.Chart, funcs template.FuncMap) ([]o
 	chartFile := r.files.label(path.Join(r.dir, "Chart.yaml"))
 	capabilities, err := r.capabilitiesFor(ch)
 	if err != nil {
-		return nil, in(chartFile, err)
+		return nil, document.In(chartFile, err)
 	}
 	values := copyValues(r.values)
 	if err := chartutil.ProcessDependencies(ch, values); err != nil {
-		return nil, in(chartFile, err)
+		return nil, document.In(chartFile, err)
 	}
 	options := common.ReleaseOptions{Name: r.name, Namespace: cmp.Or(r.namespace, "default"), Revision: 1, IsInstall: true}
 	// Helm's own check of the schema would read files and URLs.
 	top, err := commonutil.ToRenderValuesWithSchemaValidation(ch, values, options, capabilities, true)
 	if err != nil {
-		return nil, in(chartFile, err)
+		return nil, document.In(chartFile, err)
 	}
 	all, _ := top["Values"].(common.Values)
 	if !r.skipSchema {
@@ -193,16 +194,13 @@ func (b *build) collect(r release, ch *chart.Chart, rendered map[string]string) 
 
 func (b *build) renderedObjects(file string, text []byte) ([]object, error) {
 	var all []object
-	for _, d := range splitDocuments(text, true) {
-		// Helm trims each document and ends it with a line break, and templates rely on both.
-		trimmed := bytes.TrimLeft(d.text, " \t\r\n")
-		d = document{slices.Concat(trimmed, []byte("\n")), d.line + bytes.Count(d.text[:len(d.text)-len(trimmed)], []byte("\n"))}
+	for _, d := range document.SplitAsHelm(text) {
 		value, err := b.parse(d)
-		if syntax, ok := errors.AsType[*syntaxError](err); ok {
-			return nil, fmt.Errorf("%s: line %d of its output: %s", file, syntax.line, syntax.problem)
+		if syntax, ok := errors.AsType[*document.SyntaxError](err); ok {
+			return nil, fmt.Errorf("%s: line %d of its output: %s", file, syntax.Line, syntax.Problem)
 		}
 		if err != nil {
-			return nil, in(file, err)
+			return nil, document.In(file, err)
 		}
 		objects, err := objectsOf(value, file)
 		if err != nil {

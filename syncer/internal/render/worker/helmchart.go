@@ -17,6 +17,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/ignore"
 
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
 )
 
@@ -105,7 +106,7 @@ func (b *build) readChart(t *tree, dir string) (*chart.Chart, error) {
 	archive.MaxDecompressedChartSize = b.UnpackedBytes
 	ch, err := loader.LoadFiles(folder.files)
 	if err != nil {
-		return nil, in(t.label(path.Join(dir, "Chart.yaml")), err)
+		return nil, document.In(t.label(path.Join(dir, "Chart.yaml")), err)
 	}
 	ch.Values = values
 	return ch, nil
@@ -142,7 +143,7 @@ func ignoreRules(t *tree, dir string) (*ignore.Rules, error) {
 	}
 	rules, err := ignore.Parse(bytes.NewReader(text))
 	if err != nil {
-		return nil, in(t.label(file), err)
+		return nil, document.In(t.label(file), err)
 	}
 	rules.AddDefaults()
 	return rules, nil
@@ -181,7 +182,7 @@ func (c *chartFolder) follow(name string, links []string) error {
 	case c.rules.Ignore(name, kindInfo{kind: source.Folder}):
 		return nil
 	case slices.Contains(links, target.Path):
-		return in(c.tree.label(path.Join(c.dir, name)), source.ErrLinkLoop)
+		return document.In(c.tree.label(path.Join(c.dir, name)), source.ErrLinkLoop)
 	}
 	return c.read(name, append(links, target.Path))
 }
@@ -189,8 +190,9 @@ func (c *chartFolder) follow(name string, links []string) error {
 func (c *chartFolder) add(name string) error {
 	data, err := c.tree.read(path.Join(c.dir, name))
 	if chartSettings.MatchString(name) || chartText.MatchString(name) {
-		data = asText(data)
+		data = document.Text(data)
 	}
+	// Helm's own loader takes the mark off every file.
 	c.files = append(c.files, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(data, []byte("\ufeff"))})
 	return err
 }

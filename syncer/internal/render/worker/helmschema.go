@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
+
+	"headway/syncer/internal/document"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 func (b *build) checkSchemas(r release, ch *chart.Chart, values map[string]any) error {
 	if ch.Schema != nil {
 		if err := b.checkSchema(ch.Schema, values); err != nil {
-			return in(r.label(path.Join(ch.ChartFullPath(), "values.schema.json")), err)
+			return document.In(r.label(path.Join(ch.ChartFullPath(), "values.schema.json")), err)
 		}
 	}
 	for _, sub := range ch.Dependencies() {
@@ -38,16 +40,16 @@ func (b *build) checkSchemas(r release, ch *chart.Chart, values map[string]any) 
 }
 
 func (b *build) checkSchema(text []byte, values map[string]any) error {
-	if _, err := parseJSON(text); err != nil {
+	if _, err := document.ParseJSON(text); err != nil {
 		return err
 	}
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	parsed, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 	if err != nil {
 		return err
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(schemaLoader{b})
-	if err := compiler.AddResource(schemaURL, document); err != nil {
+	if err := compiler.AddResource(schemaURL, parsed); err != nil {
 		return err
 	}
 	schema, err := compiler.Compile(schemaURL)

@@ -14,6 +14,7 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
 )
 
@@ -73,7 +74,7 @@ func (b *build) helmValues(options *api.Helm) (map[string]any, error) {
 		if err != nil {
 			return nil, fmt.Errorf("value file %w", err)
 		}
-		more, err := b.parseMapping(file.String(), asText(data))
+		more, err := b.parseMapping(file.String(), document.Text(data))
 		if err != nil {
 			return nil, err
 		}

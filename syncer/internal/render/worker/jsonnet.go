@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-jsonnet"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
 )
 
@@ -32,11 +33,11 @@ func (b *build) jsonnet(file string) error {
 		return jsonnetError(file, err)
 	}
 	if int64(len(text)) > b.ManifestBytes {
-		return in(file, b.errTooLarge())
+		return document.In(file, b.errTooLarge())
 	}
-	value, err := parseJSON([]byte(text))
+	value, err := document.ParseJSON([]byte(text))
 	if err != nil {
-		return in(file, err)
+		return document.In(file, err)
 	}
 	objects, err := objectsOfJSON(value, file)
 	if err != nil {

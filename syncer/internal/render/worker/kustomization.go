@@ -13,6 +13,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/types"
 
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
 )
 
@@ -57,7 +58,7 @@ func (k *kustomizeFS) kustomization(file place, text []byte) ([]byte, error) {
 	}
 	if err != nil {
 		name := append(jsonField.FindStringSubmatch(err.Error()), "", "", "")
-		return nil, in(u.at(cmp.Or(name[1], name[2])), errors.New(strings.Replace(err.Error(), "json: ", "", 1)))
+		return nil, document.In(u.at(cmp.Or(name[1], name[2])), errors.New(strings.Replace(err.Error(), "json: ", "", 1)))
 	}
 	u.FixKustomization()
 	if err := k.prepare(u); err != nil {
@@ -72,7 +73,7 @@ func (k *kustomizeFS) kustomization(file place, text []byte) ([]byte, error) {
 func (k *kustomizeFS) prepare(u *kustomization) error {
 	if len(k.parents) == 0 && isSet(k.b.Source.Kustomize) {
 		if err := k.b.edit(u, k.b.Source.Kustomize); err != nil {
-			return in(u.file.String(), err)
+			return document.In(u.file.String(), err)
 		}
 	}
 	u.inherited = k.inherit(mounted(u.file.tree, u.dir()))
@@ -83,7 +84,7 @@ func (k *kustomizeFS) prepare(u *kustomization) error {
 		for i, entry := range list {
 			base, err := k.locate(u, &list[i])
 			if err != nil {
-				return in(u.at(entry), err)
+				return document.In(u.at(entry), err)
 			}
 			self.bases = append(self.bases, base)
 		}
@@ -119,7 +120,7 @@ func (k *kustomizeFS) locate(u *kustomization, entry *string) (string, error) {
 		depth := strings.Count(mounted(u.file.tree, u.dir()), "/")
 		*entry, u.changed = strings.Repeat("../", depth)+mounted(t, name)[1:], true
 	} else if path.IsAbs(*entry) {
-		return "", in(*entry, source.ErrOutside)
+		return "", document.In(*entry, source.ErrOutside)
 	}
 	found, err := t.stat(name)
 	switch {

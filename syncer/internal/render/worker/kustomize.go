@@ -11,6 +11,8 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
+
+	"headway/syncer/internal/document"
 )
 
 // buildOptions are those of "kustomize build" that argocd-cm may set.
@@ -80,9 +82,9 @@ func (b *build) kustomize() error {
 		if err != nil {
 			return fmt.Errorf("%s: %s %s: %s", top, resource.GetKind(), resource.GetName(), withoutDumps(err.Error()))
 		}
-		value, err := parseJSON(text)
+		value, err := document.ParseJSON(text)
 		if err != nil {
-			return in(top, err)
+			return document.In(top, err)
 		}
 		objects, err := objectsOf(value, top)
 		if err != nil {
@@ -144,9 +146,9 @@ func (k *kustomizeFS) malformedFile() error {
 	for i := len(k.parsed) - 1; i >= 0; i-- {
 		file := k.parsed[i]
 		text, _ := file.tree.text(file.path)
-		for _, d := range splitDocuments(text, false) {
+		for _, d := range document.Split(text) {
 			if _, err := k.b.parse(d); err != nil && path.Ext(file.path) != ".env" {
-				return in(file.String(), err)
+				return document.In(file.String(), err)
 			}
 		}
 	}

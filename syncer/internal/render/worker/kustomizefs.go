@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
 )
 
@@ -49,7 +50,7 @@ func (k *kustomizeFS) resolve(name string) (*tree, string, error) {
 	number, rest, _ := strings.Cut(rest, "/")
 	id, err := strconv.Atoi(number)
 	if !inside || err != nil || k.b.trees[id] == nil {
-		return nil, "", in(strings.TrimPrefix(name, "/"), source.ErrOutside)
+		return nil, "", document.In(strings.TrimPrefix(name, "/"), source.ErrOutside)
 	}
 	return k.b.trees[id], rest, nil
 }
@@ -75,7 +76,7 @@ func (k *kustomizeFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, err
 	case found.Kind == source.File:
 		return filesys.ConfirmedDir(path.Dir(target)), path.Base(target), nil
 	}
-	return "", "", in(t.label(rest), fs.ErrNotExist)
+	return "", "", document.In(t.label(rest), fs.ErrNotExist)
 }
 
 // Exists is part of filesys.FileSystem.
@@ -105,12 +106,12 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 	}
 	if !isKustomization(name) {
 		k.parsed = append(k.parsed, place{t, rest})
-		return asText(data), nil
+		return document.Text(data), nil
 	}
 	if k.failure != nil {
 		return nil, k.failure
 	}
-	if data, err = k.kustomization(place{t, rest}, asText(data)); err != nil {
+	if data, err = k.kustomization(place{t, rest}, document.Text(data)); err != nil {
 		k.failure = err
 	}
 	return data, err

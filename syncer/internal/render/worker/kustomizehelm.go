@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
 )
 
@@ -38,7 +39,7 @@ func (k *kustomizeFS) inflateCharts(u *kustomization) error {
 		return len(found) > 0
 	})
 	if len(charts) > 0 && !k.options.helm {
-		return in(u.at("helmCharts"), errors.New("it uses Helm charts, which needs --enable-helm in kustomize.buildOptions"))
+		return document.In(u.at("helmCharts"), errors.New("it uses Helm charts, which needs --enable-helm in kustomize.buildOptions"))
 	}
 	for _, entry := range charts {
 		text, err := k.inflate(u, entry)
@@ -59,12 +60,12 @@ func chartGenerators(u *kustomization, entry string) []helmChart {
 		text, _ = u.file.tree.text(file)
 	}
 	var charts []helmChart
-	for _, d := range splitDocuments(text, false) {
+	for _, d := range document.Split(text) {
 		var generator *struct {
 			types.TypeMeta
 			helmChart
 		}
-		if err := yaml.Unmarshal(d.text, &generator); err != nil || generator != nil && generator.Kind != "HelmChartInflationGenerator" {
+		if err := yaml.Unmarshal(d.Text, &generator); err != nil || generator != nil && generator.Kind != "HelmChartInflationGenerator" {
 			return nil
 		}
 		if generator != nil {
@@ -186,7 +187,7 @@ func (k *kustomizeFS) valuesFile(u *kustomization, name string) (map[string]any,
 	if err != nil {
 		return nil, err
 	}
-	return k.b.parseMapping(file.String(), asText(data))
+	return k.b.parseMapping(file.String(), document.Text(data))
 }
 
 // asResources marks objects as Kustomize marks those of a chart, which keeps their namespaces as Helm set them.
@@ -201,7 +202,7 @@ func asResources(objects []object) ([]byte, error) {
 		}
 		text.WriteString("---\n")
 		if err := json.NewEncoder(text).Encode(obj.Object); err != nil {
-			return nil, in(obj.origin, err)
+			return nil, document.In(obj.origin, err)
 		}
 	}
 	return text.Bytes(), nil

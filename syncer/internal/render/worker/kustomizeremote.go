@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"headway/syncer/internal/source"
@@ -64,15 +65,12 @@ func parseRemote(entry string) (remoteBase, bool) {
 func (b *build) openRemote(entry string) (*tree, string, error) {
 	base, ok := parseRemote(entry)
 	if isHTTP := strings.HasPrefix(entry, "http://") || strings.HasPrefix(entry, "https://"); isHTTP && !base.marked {
-		file, err := b.openURL(entry)
-		if err != nil {
-			return nil, "", err
-		}
 		address, _, _ := strings.Cut(entry, "?")
-		if found, _ := file.query(Sniff, source.URLFile); found.Kind == source.File {
+		if !ok || slices.Contains(manifestExtensions, path.Ext(address)) {
+			return nil, "", b.checkRemoteFile(entry)
+		}
+		if b.sniff(entry) {
 			return nil, "", nil
-		} else if ext := path.Ext(address); !ok || ext == ".yaml" || ext == ".yml" || ext == ".json" {
-			return nil, "", errors.New(file.name + ": the server has no such manifest, or needs credentials for it")
 		}
 	}
 	if !ok {
@@ -80,4 +78,14 @@ func (b *build) openRemote(entry string) (*tree, string, error) {
 	}
 	t, err := b.open(source.Spec{URL: base.url, Revision: base.revision}, source.Redact(base.url)+"/")
 	return t, base.dir, err
+}
+
+func (b *build) sniff(url string) bool { return b.ask(Query{Op: Sniff, Path: url}).Kind == source.File }
+
+func (b *build) checkRemoteFile(url string) error {
+	file, err := b.openURL(url)
+	if err == nil && !b.sniff(url) {
+		err = errors.New(file.name + ": the server has no such manifest, or needs credentials for it")
+	}
+	return err
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"headway/syncer/internal/document"
 )
 
 // object is a manifest that has not been encoded yet.
@@ -17,6 +19,32 @@ type object struct {
 }
 
 var errNoObject = errors.New("this is not a Kubernetes object, which has apiVersion, kind and metadata")
+
+// parse reads a document within the job's limit.
+func (b *build) parse(d document.Document) (any, error) {
+	value, err := d.Parse(b.ManifestBytes)
+	if errors.Is(err, document.ErrTooLarge) {
+		err = b.errTooLarge()
+	}
+	return value, err
+}
+
+// parseMapping reads a file whose documents are all mappings, and merges them.
+func (b *build) parseMapping(file string, text []byte) (map[string]any, error) {
+	merged := map[string]any{}
+	for _, d := range document.Split(text) {
+		value, err := b.parse(d)
+		if err != nil {
+			return nil, document.In(file, err)
+		}
+		mapping, ok := value.(map[string]any)
+		if !ok && value != nil {
+			return nil, fmt.Errorf("%s:%d: it must hold keys with values, not a list or plain text", file, d.FirstLine())
+		}
+		merged = mergeValues(merged, mapping)
+	}
+	return merged, nil
+}
 
 // objectsOf checks one parsed document, and unpacks it if it is a list.
 func objectsOf(value any, origin string) ([]object, error) {

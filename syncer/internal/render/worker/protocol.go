@@ -42,7 +42,7 @@ const (
 	List
 	// Read gives the Data of a file.
 	Read
-	// Sniff gives the Kind File if Tree, which is a URL, holds a file other than a web page.
+	// Sniff gives the Kind File if the URL in Path is permitted, and holds a file other than a web page.
 	Sniff
 	// Open gives the Tree of Spec.
 	Open

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"headway/syncer/internal/document"
 )
 
 const (
@@ -89,9 +91,9 @@ func (s *secrets) addValues(value any, all bool) {
 func (b *build) scrub(message string) string {
 	for _, t := range b.trees {
 		for _, answer := range t.answers {
-			for _, d := range splitDocuments(asText(answer.Data), false) {
-				if secretKind.Match(d.text) {
-					b.secrets.addDocument(string(d.text))
+			for _, d := range document.Split(document.Text(answer.Data)) {
+				if secretKind.Match(d.Text) {
+					b.secrets.addDocument(string(d.Text))
 				}
 			}
 		}

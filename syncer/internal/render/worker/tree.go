@@ -10,9 +10,7 @@ import (
 	"net/http"
 	"path"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
 )
 
@@ -105,17 +103,7 @@ func (t *tree) read(name string) ([]byte, error) {
 
 func (t *tree) text(name string) ([]byte, error) {
 	data, err := t.read(name)
-	return asText(data), err
-}
-
-// asText gives UTF-8 with no byte order mark.
-func asText(data []byte) []byte {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	// YAML takes a lone CR for a line end, but documents are split at LF, and Kustomize would lose all but the first.
-	if bytes.IndexByte(text, '\n') < 0 {
-		return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
-	}
-	return text
+	return document.Text(data), err
 }
 
 // walk visits all below dir in lexical order, with paths relative to it. It enters the folders for which visit returns true, and no link.
