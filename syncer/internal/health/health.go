@@ -25,11 +25,11 @@ type Result struct {
 	Unobserved bool
 	// Aside marks a verdict that is shown, but left out of the app's health.
 	Aside bool
+	// Retired marks an old revision of a workload that is scaled to nothing.
+	Retired bool
 	// Fact is one short detail, such as "2/3 ready".
 	Fact         string
 	Images, URLs []string
-	// Retired marks an old revision of a workload that is scaled to nothing.
-	Retired bool
 	// Err is the failure of a script. Status is then Unknown.
 	Err error
 }

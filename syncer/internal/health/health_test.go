@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
@@ -19,7 +20,7 @@ import (
 var builtIn *health.Rules
 
 // object makes one of a kind written as "Kind.group", from the inside of a YAML flow mapping.
-func object(t *testing.T, kind, body string) *unstructured.Unstructured {
+func object(t testing.TB, kind, body string) *unstructured.Unstructured {
 	t.Helper()
 	kind, group, _ := strings.Cut(kind, ".")
 	data, err := yaml.YAMLToJSON(fmt.Appendf(nil, "{kind: %s, apiVersion: %s, %s}", kind, strings.TrimPrefix(group+"/v1", "/"), body))
@@ -190,21 +191,52 @@ func TestTreeDetails(t *testing.T) {
 	}
 }
 
-// A custom resource with no schema can hold anything in any place.
-func TestEveryVerdictHasAReasonWhateverTheShape(t *testing.T) {
-	var samples []*unstructured.Unstructured
+func samples(t testing.TB) []*unstructured.Unstructured {
+	var all []*unstructured.Unstructured
 	for _, table := range []map[string][]verdict{kubernetesKinds, customKinds} {
 		for _, kind := range sortedKeys(table) {
 			for _, v := range table[kind] {
-				samples = append(samples, object(t, kind, v.body))
+				all = append(all, object(t, kind, v.body))
 			}
 		}
 	}
+	return all
+}
+
+// unsound says what is wrong with the verdict on any object at all, or nothing.
+func unsound(obj *unstructured.Unstructured) string {
+	before := obj.DeepCopy()
+	switch got := builtIn.Of(obj); {
+	case got.Status != "" && got.Message == "":
+		return fmt.Sprintf("%v is %s with no reason", obj, got.Status)
+	case got.Status == "" && got.Gates:
+		return fmt.Sprintf("%v has no health, yet holds a wave", obj)
+	case !reflect.DeepEqual(obj, before), !reflect.DeepEqual(builtIn.Of(obj), got):
+		return fmt.Sprintf("judging %v changed it, or gives another verdict the second time", before)
+	}
+	return ""
+}
+
+// A custom resource with no schema can hold anything in any place.
+func TestEveryVerdictHasAReasonWhateverTheShape(t *testing.T) {
+	all := samples(t)
 	rapid.Check(t, func(t *rapid.T) {
-		obj := rapid.SampledFrom(samples).Draw(t, "object").DeepCopy()
+		obj := rapid.SampledFrom(all).Draw(t, "object").DeepCopy()
 		obj.Object["spec"], obj.Object["status"] = damage(t, obj.Object["spec"]), damage(t, obj.Object["status"])
-		if got := builtIn.Of(obj); got.Status != "" && got.Message == "" {
-			t.Fatalf("%v is %s with no reason", obj.Object, got.Status)
+		if fault := unsound(obj); fault != "" {
+			t.Fatal(fault)
+		}
+	})
+}
+
+func FuzzEveryVerdictHasAReason(f *testing.F) {
+	for _, obj := range samples(f) {
+		data, _ := obj.MarshalJSON()
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if obj := (&unstructured.Unstructured{}); kjson.Unmarshal(data, &obj.Object) == nil && unsound(obj) != "" {
+			t.Error(unsound(obj))
 		}
 	})
 }

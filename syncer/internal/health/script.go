@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -92,8 +94,9 @@ func toLua(state *lua.LState, value any) lua.LValue {
 	switch value := value.(type) {
 	case map[string]any:
 		table := state.CreateTable(0, len(value))
-		for key, item := range value {
-			table.RawSetString(key, toLua(state, item))
+		// pairs goes by the order of insertion, and a message that changed with each run would be a write each time.
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			table.RawSetString(key, toLua(state, value[key]))
 		}
 		return table
 	case []any:
