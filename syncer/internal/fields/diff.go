@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -173,9 +174,21 @@ func sameNumber(a, b any, path Path) bool {
 	if (aIsText || bIsText) && !holdsQuantity(path) {
 		return false
 	}
-	x, errA := resource.ParseQuantity(fmt.Sprint(a))
-	y, errB := resource.ParseQuantity(fmt.Sprint(b))
-	return errA == nil && errB == nil && x.Cmp(y) == 0
+	x, isA := quantity(a)
+	y, isB := quantity(b)
+	return isA && isB && x.Cmp(y) == 0
+}
+
+// vast matches an exponent that would be multiplied out, which takes minutes and gigabytes for 1e999999999.
+var vast = regexp.MustCompile(`[eE][-+]?\d{3}`)
+
+func quantity(value any) (resource.Quantity, bool) {
+	text := fmt.Sprint(value)
+	if vast.MatchString(text) {
+		return resource.Quantity{}, false
+	}
+	parsed, err := resource.ParseQuantity(text)
+	return parsed, err == nil
 }
 
 // Copy gives target the value that source has at path. Where target lacks a list item on

@@ -1,10 +1,14 @@
 package fields
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 	"testing"
+	"unicode/utf8"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/runtime"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
@@ -78,6 +82,55 @@ func TestPathsHoldForAnyObject(t *testing.T) {
 		Remove(rest, Select(a, func(_ Path, value any) bool { return value == "a" }))
 		if count(rest, "a") != 0 || count(rest, "b") != count(a, "b") {
 			t.Fatalf("removing each \"a\" leaves %v", rest)
+		}
+	})
+}
+
+// Argo CD ignores a field by a JSON patch that removes it.
+func FuzzPointersAgreeWithJSONPatch(f *testing.F) {
+	f.Add(`{"a/b":{"~1":[1,{"0":2}]}}`, "/a~1b/~01/1/0")
+	f.Add(`{"a":[1,2]}`, "/a/-")
+	f.Add(`{"a":[1,2]}`, "/a/01")
+	f.Fuzz(func(t *testing.T, document, pointer string) {
+		var obj, want map[string]any
+		// The library reads an empty key as the whole of its parent.
+		if json.Unmarshal([]byte(document), &obj) != nil || obj == nil || !utf8.ValidString(pointer) ||
+			!strings.HasPrefix(pointer, "/") || strings.Contains(pointer+"/", "//") {
+			return
+		}
+		clean, _ := json.Marshal(obj)
+		removal, _ := json.Marshal([]map[string]string{{"op": "remove", "path": pointer}})
+		patch, err := jsonpatch.DecodePatch(removal)
+		if err != nil {
+			t.Fatal(err)
+		}
+		patched, err := patch.ApplyWithOptions(clean, &jsonpatch.ApplyOptions{})
+		path, found := Resolve(obj, pointer)
+		if found != (err == nil) {
+			t.Fatalf("Resolve gives %v, and the patch %v", path, err)
+		}
+		if Remove(obj, []Path{path}); found && (json.Unmarshal(patched, &want) != nil || !reflect.DeepEqual(obj, want)) {
+			t.Errorf("got %v, want %s", obj, patched)
+		}
+	})
+}
+
+// What a local comparison has applied, it must find applied.
+func FuzzOverlayLeavesNothingToDo(f *testing.F) {
+	f.Add(`{"a":[{"name":"p","v":1},{"name":"q"}],"limits":{"cpu":"1"}}`, `{"a":[{"name":"q","v":2}],"limits":{"cpu":"1000m"}}`)
+	f.Add(`{"resources":{"limits":{"cpu":"1"}}}`, `{"resources":{"limits":{"cpu":"1e999999999"}}}`)
+	f.Fuzz(func(t *testing.T, liveText, desiredText string) {
+		var live, desired map[string]any
+		if json.Unmarshal([]byte(liveText), &live) != nil || json.Unmarshal([]byte(desiredText), &desired) != nil || live == nil {
+			return
+		}
+		spareNone := func(Path) bool { return false }
+		once := Overlay(live, desired, spareNone)
+		if left := Diff(once, Overlay(once, desired, spareNone)); len(left) > 0 {
+			t.Errorf("after %v, these still differ: %v", once, left)
+		}
+		if there, back := Diff(live, once), Diff(once, live); (len(there) == 0) != (len(back) == 0) {
+			t.Errorf("the way there changes %v, and the way back %v", there, back)
 		}
 	})
 }
