@@ -4,9 +4,7 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/manifest"
@@ -182,17 +180,4 @@ func sorted(steps []Step) Plan {
 		}
 	}
 	return steps
-}
-
-// String gives a line for each step.
-func (p Plan) String() string {
-	var text strings.Builder
-	for _, step := range p {
-		fmt.Fprintf(&text, "%s %d %s %s", step.Phase, step.Wave, step.Action, step.Ref)
-		if step.Note != "" {
-			fmt.Fprintf(&text, " (%s)", step.Note)
-		}
-		text.WriteByte('\n')
-	}
-	return text.String()
 }

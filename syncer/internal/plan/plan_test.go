@@ -145,6 +145,9 @@ func TestSync(t *testing.T) {
 			options(), "Secret low extra; Secret high extra sync-wave:4; Secret a; Secret last extra sync-options:PruneLast=true",
 			"Sync 0: prune high | create a; Sync 4: prune low; Sync 5 unawaited: prune last",
 		},
+		"an object's own PruneLast wins": {
+			options("PruneLast=true"), "Secret last extra; Secret first extra sync-options:PruneLast=false", "Sync 0: prune first; Sync 1 unawaited: prune last",
+		},
 		"what is not pruned": {
 			options("Prune=confirm"), "Secret a extra sync-options:Prune=false; Secret b extra; Secret c extra shared; Secret d extra child; Secret e extra foreign; Namespace shop extra",
 			"Sync 0 unawaited: prune b?; keep a; keep c; keep shop",
@@ -264,7 +267,7 @@ func TestNoPlanDeletesWhatItMustNot(t *testing.T) {
 		for _, p := range []Plan{Sync(in), Delete(DeleteInput{Objects: all, Cascade: true, Force: rapid.Bool().Draw(t, "force")})} {
 			for i := range p {
 				if fault := wrongRemoval(p, i); fault != "" {
-					t.Fatalf("%s goes although %s:\n%s", p[i].Ref, fault, p)
+					t.Fatalf("%s goes although %s:\n%s", p[i].Ref, fault, brief(p))
 				}
 			}
 		}

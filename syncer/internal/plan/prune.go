@@ -110,7 +110,7 @@ func (in *SyncInput) orderPrunes(prunes, writes []Step) {
 	for i := range prunes {
 		switch step := &prunes[i]; {
 		case !step.Removes():
-		case in.Sync.SyncOptions.Has("PruneLast=true") || step.Live.Annotations.Options().Has("PruneLast=true"):
+		case option(step.Object, in.Sync.SyncOptions, "PruneLast") == "true":
 			step.Wave = last + 1
 		default:
 			step.Wave = waves[len(waves)-1-slices.Index(waves, step.Wave)]
