@@ -12,10 +12,9 @@ import (
 
 	"headway/sandbox/faultproxy"
 	"headway/sandbox/sandboxtest"
+	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/model"
 )
-
-const container = "/spec/template/spec/containers/0"
 
 func TestApplyIsOneRequest(t *testing.T) {
 	t.Parallel()
@@ -24,9 +23,9 @@ func TestApplyIsOneRequest(t *testing.T) {
 		value string
 		want  Action
 	}{{"1", Created}, {"1", Unchanged}, {"2", Configured}} {
-		r.expect("the action", r.sync(configMap("a", step.value)).Action, step.want)
+		r.Expect("the action", r.sync(ConfigMap("a", step.value)).Action, step.want)
 	}
-	r.expect("the number of requests", len(r.proxy.Seen(faultproxy.Path("/configmaps/a"))), 3)
+	r.Expect("the number of requests", len(r.proxy.Seen(faultproxy.Path("/configmaps/a"))), 3)
 }
 
 func TestCallThatWasTurnedAwayIsSentAgain(t *testing.T) {
@@ -34,8 +33,8 @@ func TestCallThatWasTurnedAwayIsSentAgain(t *testing.T) {
 	r := start(t, setup{})
 	for _, code := range []int{http.StatusUnauthorized, http.StatusTooManyRequests} {
 		fault := r.proxy.FailNext(faultproxy.Verb("patch"), code, 2)
-		r.sync(configMap("a", fmt.Sprint(code)))
-		r.expect("the calls turned away", fault.Hits(), 2)
+		r.sync(ConfigMap("a", fmt.Sprint(code)))
+		r.Expect("the calls turned away", fault.Hits(), 2)
 	}
 }
 
@@ -43,7 +42,7 @@ func TestNothingIsWrittenPastTheGate(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})
 	r.Apply("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [test/hold]}}")
-	live, m, ctx := r.sync(configMap("a", "1")).Live, r.manifest(configMap("a", "2")), t.Context()
+	live, m, ctx := r.sync(ConfigMap("a", "1")).Live, r.manifest(ConfigMap("a", "2")), t.Context()
 	before, refusal := r.realWrites(), errors.New("not the leader")
 	w := r.view.Writer(Access{Gate: func(model.Ref) error { return refusal }})
 	second := func(_ *Result, err error) error { return err }
@@ -62,16 +61,16 @@ func TestNothingIsWrittenPastTheGate(t *testing.T) {
 		}
 	}
 	for _, err := range []error{second(r.preview.Apply(ctx, m, Options{})), second(r.preview.Create(ctx, m, Options{})), second(r.preview.Replace(ctx, m, Options{}))} {
-		check(t, err)
+		Check(t, err)
 	}
-	configMaps := must(r.cluster.find(m.GroupVersionKind()))(t)
+	configMaps := Must(r.cluster.find(m.GroupVersionKind()))(t)
 	for _, ungated := range []call{{method: http.MethodDelete, query: map[string][]string{"dryRun": {"All"}}}, {method: http.MethodPatch}, {method: http.MethodPut}} {
 		ungated.resource, ungated.namespace, ungated.name = configMaps, r.Namespace, "a"
 		if _, err := r.cluster.object(ctx, ungated); !errors.Is(err, errDryRunWrite) {
 			t.Errorf("an ungated %s returned %v", ungated.method, err)
 		}
 	}
-	r.expect("the number of writes", r.realWrites(), before)
+	r.Expect("the number of writes", r.realWrites(), before)
 }
 
 func TestImmutableChangeNamesItsField(t *testing.T) {
@@ -86,7 +85,7 @@ func TestImmutableChangeNamesItsField(t *testing.T) {
 	for _, c := range []struct{ before, after, message string }{
 		{statefulSet("1Gi"), statefulSet("2Gi"), "spec.volumeClaimTemplates[0].spec.resources.requests.storage cannot change"},
 		{job("name: j", "job:1"), job("name: j", "job:2"), "spec.template.spec.containers[0].image cannot change"},
-		{deployment("", ""), strings.ReplaceAll(deployment("", ""), "app: web", "app: shop"), "spec.selector.matchLabels.app cannot change"},
+		{Deployment("", ""), strings.ReplaceAll(Deployment("", ""), "app: web", "app: shop"), "spec.selector.matchLabels.app cannot change"},
 		{fmt.Sprintf(binding, "one"), fmt.Sprintf(binding, "two"), "roleRef.name cannot change"},
 		{fmt.Sprintf(frozen, "one"), fmt.Sprintf(frozen, "two"), "data.a cannot change"},
 		{fmt.Sprintf(secret, "one"), fmt.Sprintf(secret, "two"), "type cannot change"},
@@ -99,11 +98,11 @@ func TestImmutableChangeNamesItsField(t *testing.T) {
 		if message := r.rejection(err, Immutable).Message; !strings.Contains(message, c.message) || len(message) > 200 {
 			t.Errorf("the message is %q, want a short one with %q", message, c.message)
 		}
-		r.expect("the writes of a dry run", r.realWrites()-writes, 0)
+		r.Expect("the writes of a dry run", r.realWrites()-writes, 0)
 		_, err = r.writer.Apply(t.Context(), r.manifest(c.after), Options{})
 		ref := r.rejection(err, Immutable).Ref
-		r.expect("the content of "+ref.String(), r.view.Describe(must(r.view.Get(t.Context(), ref))(t)).Hash, version)
-		must(r.preview.Create(t.Context(), r.manifest(c.after), Options{}))(t)
+		r.Expect("the content of "+ref.String(), r.view.Describe(Must(r.view.Get(t.Context(), ref))(t)).Hash, version)
+		Must(r.preview.Create(t.Context(), r.manifest(c.after), Options{}))(t)
 	}
 }
 
@@ -111,13 +110,13 @@ func TestRejectionsAreToldApart(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{config: func(c *Config) { c.Namespaces = nil }})
 	r.sync(service("ports: [{port: 80}]"))
-	nodePort := fieldOf(r.sync(strings.Replace(service("type: NodePort, ports: [{port: 80}]"), "web", "node", 1)).Object, "/spec/ports/0/nodePort")
+	nodePort := FieldOf(r.sync(strings.Replace(service("type: NodePort, ports: [{port: 80}]"), "web", "node", 1)).Object, "/spec/ports/0/nodePort")
 	ending := r.NewNamespace()
 	ending.Apply("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [test/hold]}}")
 	r.Delete("Namespace/" + ending.Namespace)
 	defer ending.Patch("ConfigMap/a", "metadata: {finalizers: null}")
 	r.Apply("---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {secrets: 0}}}")
-	r.until("the quota to count", func() bool { return r.field("ResourceQuota/q", "/status/used/secrets") == "0" })
+	r.Until("the quota to count", func() bool { return r.Field("ResourceQuota/q", "/status/used/secrets") == "0" })
 	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {%s, containers: [{name: p, image: p}]}}"
 	for _, c := range []struct {
 		manifest string
@@ -125,13 +124,13 @@ func TestRejectionsAreToldApart(t *testing.T) {
 		message  string
 	}{
 		{service("ports: []"), Invalid, "spec.ports"},
-		{strings.Replace(deployment("", ""), "replicas: 0", "replicas: -1", 1), Invalid, "spec.replicas"},
-		{deployment("colour: red,", ""), Invalid, "spec.colour"},
-		{deployment("paused: maybe,", ""), Invalid, "spec.paused"},
-		{deployment("", "resources: {limits: {cpu: lots}},"), Invalid, "quantities"},
-		{configMap("a/b", "1"), Invalid, "may not contain"},
-		{configMap("a, namespace: NS-absent", "1"), MissingNamespace, "not found"},
-		{configMap("b, namespace: "+ending.Namespace, "1"), Terminating, "being terminated"},
+		{strings.Replace(Deployment("", ""), "replicas: 0", "replicas: -1", 1), Invalid, "spec.replicas"},
+		{Deployment("colour: red,", ""), Invalid, "spec.colour"},
+		{Deployment("paused: maybe,", ""), Invalid, "spec.paused"},
+		{Deployment("", "resources: {limits: {cpu: lots}},"), Invalid, "quantities"},
+		{ConfigMap("a/b", "1"), Invalid, "may not contain"},
+		{ConfigMap("a, namespace: NS-absent", "1"), MissingNamespace, "not found"},
+		{ConfigMap("b, namespace: "+ending.Namespace, "1"), Terminating, "being terminated"},
 		{widget(""), MissingKind, "CRD"},
 		{"{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: c}}", MissingKind, "Use batch/v1"},
 		{fmt.Sprintf(pod, "serviceAccountName: absent"), MissingDependency, "absent"},
@@ -141,7 +140,7 @@ func TestRejectionsAreToldApart(t *testing.T) {
 		{strings.Replace(service("type: NodePort, ports: [{port: 80, nodePort: "+nodePort+"}]"), "web", "twin", 1), Allocated, "already allocated"},
 	} {
 		var err error
-		r.until(c.manifest+" to be refused", func() bool { // Admission reads from caches.
+		r.Until(c.manifest+" to be refused", func() bool { // Admission reads from caches.
 			_, err = r.preview.Apply(t.Context(), r.manifest(c.manifest), Options{})
 			return err != nil && !SortOf(err).Passes()
 		})
@@ -177,11 +176,11 @@ func TestAdmissionAndRightsAreToldApart(t *testing.T) {
 	}{
 		{r.preview, "{apiVersion: v1, kind: Secret, metadata: {name: s}}", WebhookDown},
 		{r.preview, service("ports: [{port: 80}]"), Denied},
-		{tenant, configMap("a", "1"), Forbidden},
+		{tenant, ConfigMap("a", "1"), Forbidden},
 		{tenant, "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b}, roleRef: {kind: Role, name: absent}}", MissingDependency},
-		{r.preview, configMap("a, namespace: default", "1"), Forbidden},
+		{r.preview, ConfigMap("a, namespace: default", "1"), Forbidden},
 	} {
-		r.until(c.manifest+" to be refused as "+string(c.sort), func() bool {
+		r.Until(c.manifest+" to be refused as "+string(c.sort), func() bool {
 			_, err := c.as.Apply(t.Context(), r.manifest(c.manifest), Options{})
 			return SortOf(err) == c.sort
 		})
@@ -192,7 +191,7 @@ func TestClashesAreMended(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ before, edit, after, ref, pointer, want string }{
 		"a defaulted rollingUpdate": {
-			before: deployment("", ""), after: deployment("strategy: {type: Recreate},", ""),
+			before: Deployment("", ""), after: Deployment("strategy: {type: Recreate},", ""),
 			ref: "Deployment/web", pointer: "/spec/strategy", want: "map[type:Recreate]",
 		},
 		"a StatefulSet's rollingUpdate": {
@@ -204,9 +203,9 @@ func TestClashesAreMended(t *testing.T) {
 			ref: "Service/web", pointer: "/spec/ports", want: "[map[name:http port:80 protocol:TCP targetPort:80]]",
 		},
 		"a value turned into valueFrom": {
-			before: deployment("", "env: [{name: A, value: a}],"), after: deployment("", "env: [{name: A, value: a}],"),
+			before: Deployment("", "env: [{name: A, value: a}],"), after: Deployment("", "env: [{name: A, value: a}],"),
 			edit: `spec: {template: {spec: {containers: [{name: web, image: "web:1", env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}}}`,
-			ref:  "Deployment/web", pointer: container + "/env", want: "[map[name:A value:a]]",
+			ref:  "Deployment/web", pointer: Container + "/env", want: "[map[name:A value:a]]",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -217,12 +216,12 @@ func TestClashesAreMended(t *testing.T) {
 				r.Patch(c.ref, c.edit)
 			}
 			writes := r.realWrites()
-			r.expect("the preview", fieldOf(must(r.preview.Apply(t.Context(), r.manifest(c.after), Options{}))(t).Object, c.pointer), c.want)
-			r.expect("the writes of the preview", r.realWrites()-writes, 0)
-			r.expect("the number of notes", len(r.sync(c.after).Notes), 1)
-			r.expect(c.pointer, r.field(c.ref, c.pointer), c.want)
-			r.expect("the UID", r.UID(c.ref), uid)
-			r.expect("the managers", r.managers(c.ref), "[headway/Apply]")
+			r.Expect("the preview", FieldOf(Must(r.preview.Apply(t.Context(), r.manifest(c.after), Options{}))(t).Object, c.pointer), c.want)
+			r.Expect("the writes of the preview", r.realWrites()-writes, 0)
+			r.Expect("the number of notes", len(r.sync(c.after).Notes), 1)
+			r.Expect(c.pointer, r.Field(c.ref, c.pointer), c.want)
+			r.Expect("the UID", r.UID(c.ref), uid)
+			r.Expect("the managers", r.managers(c.ref), "[headway/Apply]")
 		})
 	}
 }
@@ -230,19 +229,28 @@ func TestClashesAreMended(t *testing.T) {
 func TestManifestsThatOnlyClientSideApplyTakes(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})
-	unknown := r.manifest(deployment("colour: red,", "shade: {of: blue}, ports: [{containerPort: 80, door: front}],"))
-	must(r.writer.Apply(t.Context(), unknown, Options{SkipValidation: true}))(t)
-	r.expect("the port", r.field("Deployment/web", container+"/ports/0/containerPort"), 80)
+	unknown := r.manifest(Deployment("colour: red,", "shade: {of: blue}, ports: [{containerPort: 80, door: front}],"))
+	Must(r.writer.Apply(t.Context(), unknown, Options{SkipValidation: true}))(t)
+	r.Expect("the port", r.Field("Deployment/web", Container+"/ports/0/containerPort"), 80)
 
-	twice := deployment("", "ports: [{name: http, containerPort: 80}, {name: metrics, containerPort: 80}],")
+	twice := Deployment("", "ports: [{name: http, containerPort: 80}, {name: metrics, containerPort: 80}],")
 	r.sync(twice)
-	r.expect("the second name", r.field("Deployment/web", container+"/ports/1/name"), "metrics")
-	r.sync(deployment("", "ports: [{name: http, containerPort: 80}],"))
-	r.expect("the ports", r.field("Deployment/web", container+"/ports"), "[map[containerPort:80 name:http protocol:TCP]]")
+	r.Expect("the second name", r.Field("Deployment/web", Container+"/ports/1/name"), "metrics")
+	r.sync(Deployment("", "ports: [{name: http, containerPort: 80}],"))
+	r.Expect("the ports", r.Field("Deployment/web", Container+"/ports"), "[map[containerPort:80 name:http protocol:TCP]]")
 
 	r.installWidgets()
-	r.expect("the spec", fieldOf(r.sync(widget("size: null, values: {off-by-null: null}")).Object, "/spec"), "map[values:map[off-by-null:<nil>]]")
-	must(r.writer.Apply(t.Context(), r.manifest(widget("size: 1, weight: 2")), Options{SkipValidation: true}))(t)
+	r.Expect("the spec", FieldOf(r.sync(widget("size: null, values: {off-by-null: null}")).Object, "/spec"), "map[values:map[off-by-null:<nil>]]")
+	Must(r.writer.Apply(t.Context(), r.manifest(widget("size: 1, weight: 2")), Options{SkipValidation: true}))(t)
+}
+
+func TestAFaultInsideAStrategyIsNotTakenForAClash(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	r.installWidgets()
+	r.sync(widget("size: 1"))
+	_, err := r.preview.Apply(t.Context(), r.manifest(widget("strategy: {type: Recreate, pause: -1}")), Options{})
+	r.Expect("the fields at fault", r.rejection(err, Invalid).Fields, "[spec.strategy.pause]")
 }
 
 func TestErrorsHoldNoSecretValue(t *testing.T) {
@@ -273,46 +281,46 @@ func TestErrorsHoldNoSecretValue(t *testing.T) {
 func TestCreateAndReplaceLeaveFieldsRemovable(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})
-	must(r.writer.Create(t.Context(), r.manifest(deployment("", "env: [{name: A}],")), Options{}))(t)
-	r.expect("the managers", r.managers("Deployment/web"), "[headway/Apply]")
-	_, err := r.writer.Create(t.Context(), r.manifest(deployment("", "")), Options{})
-	r.expect("the sort", SortOf(err), Exists)
+	Must(r.writer.Create(t.Context(), r.manifest(Deployment("", "env: [{name: A}],")), Options{}))(t)
+	r.Expect("the managers", r.managers("Deployment/web"), "[headway/Apply]")
+	_, err := r.writer.Create(t.Context(), r.manifest(Deployment("", "")), Options{})
+	r.Expect("the sort", SortOf(err), Exists)
 	r.Patch("Deployment/web", "metadata: {labels: {by: hand}}")
-	r.expect("the action", must(r.writer.Replace(t.Context(), r.manifest(deployment("", "env: [{name: B}],")), Options{}))(t).Action, Replaced)
-	r.expect("the labels", r.field("Deployment/web", "/metadata/labels"), "absent")
-	r.sync(deployment("", ""))
-	r.expect("the variables", r.field("Deployment/web", container+"/env"), "absent")
+	r.Expect("the action", Must(r.writer.Replace(t.Context(), r.manifest(Deployment("", "env: [{name: B}],")), Options{}))(t).Action, Replaced)
+	r.Expect("the labels", r.Field("Deployment/web", "/metadata/labels"), "absent")
+	r.sync(Deployment("", ""))
+	r.Expect("the variables", r.Field("Deployment/web", Container+"/env"), "absent")
 
-	must(r.writer.Replace(t.Context(), r.manifest(statefulSet("1Gi")), Options{}))(t)
+	Must(r.writer.Replace(t.Context(), r.manifest(statefulSet("1Gi")), Options{}))(t)
 	_, err = r.writer.Replace(t.Context(), r.manifest(statefulSet("2Gi")), Options{})
-	r.expect("the sort", SortOf(err), Immutable)
+	r.Expect("the sort", SortOf(err), Immutable)
 
 	hook := r.manifest(job("generateName: migrate-, annotations: {argocd.argoproj.io/hook: PreSync}", "job:1")).Object()
 	Rename(hook, "migrate-1")
-	r.expect("the app of a renamed hook", r.view.Describe(r.ApplyObject(hook)).App, r.Namespace)
+	r.Expect("the app of a renamed hook", r.view.Describe(r.ApplyObject(hook)).App, r.Namespace)
 }
 
 func TestDeleteTakesOnlyTheObjectThatWasMeant(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})
-	old := r.sync(configMap("a", "1")).Live
+	old := r.sync(ConfigMap("a", "1")).Live
 	r.Delete("ConfigMap/a")
 	now := r.sync("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [test/one, test/two]}}").Live
-	check(t, r.writer.Delete(t.Context(), old.Ref, old.UID, metav1.DeletePropagationBackground))
-	check(t, r.writer.RemoveFinalizers(t.Context(), old.Ref, old.UID))
-	r.expect("the deletion time", r.Get("ConfigMap/a").GetDeletionTimestamp(), nil)
+	Check(t, r.writer.Delete(t.Context(), old.Ref, old.UID, metav1.DeletePropagationBackground))
+	Check(t, r.writer.RemoveFinalizers(t.Context(), old.Ref, old.UID))
+	r.Expect("the deletion time", r.Get("ConfigMap/a").GetDeletionTimestamp(), nil)
 	if r.writer.Delete(t.Context(), old.Ref, "", metav1.DeletePropagationBackground) == nil {
 		t.Error("a delete with no UID was sent")
 	}
 
-	check(t, r.writer.Delete(t.Context(), now.Ref, now.UID, metav1.DeletePropagationBackground))
-	r.expect("Deleting", r.view.Lookup(now.Ref).Deleting, true)
-	_, err := r.writer.Create(t.Context(), r.manifest(configMap("a", "1")), Options{})
-	r.expect("the sort", SortOf(err), Terminating)
-	check(t, r.writer.RemoveFinalizers(t.Context(), now.Ref, now.UID, "test/one"))
-	r.expect("the finalizers", r.Get("ConfigMap/a").GetFinalizers(), "[test/two]")
-	check(t, r.writer.RemoveFinalizers(t.Context(), now.Ref, now.UID))
+	Check(t, r.writer.Delete(t.Context(), now.Ref, now.UID, metav1.DeletePropagationBackground))
+	r.Expect("Deleting", r.view.Lookup(now.Ref).Deleting, true)
+	_, err := r.writer.Create(t.Context(), r.manifest(ConfigMap("a", "1")), Options{})
+	r.Expect("the sort", SortOf(err), Terminating)
+	Check(t, r.writer.RemoveFinalizers(t.Context(), now.Ref, now.UID, "test/one"))
+	r.Expect("the finalizers", r.Get("ConfigMap/a").GetFinalizers(), "[test/two]")
+	Check(t, r.writer.RemoveFinalizers(t.Context(), now.Ref, now.UID))
 	r.WaitGone("ConfigMap/a")
-	check(t, r.writer.ForceDelete(t.Context(), now.Ref, now.UID))
-	check(t, r.writer.ForceDelete(t.Context(), r.ref("Widget."+sandboxtest.UniqueName(t)+".test", "w"), now.UID))
+	Check(t, r.writer.ForceDelete(t.Context(), now.Ref, now.UID))
+	Check(t, r.writer.ForceDelete(t.Context(), r.ref("Widget."+sandboxtest.UniqueName(t)+".test", "w"), now.UID))
 }

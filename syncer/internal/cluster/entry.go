@@ -27,7 +27,7 @@ type Entry struct {
 	ResourceVersion string
 	Created         time.Time
 	Finalizers      []string
-	Owners          []Owner
+	Owners          []types.UID
 	// App is the app whose mark provably names this object.
 	App         string
 	Annotations manifest.Annotations
@@ -37,14 +37,6 @@ type Entry struct {
 	Deleting bool
 	// settled is true when no earlier manager's fields are left to take over.
 	settled bool
-}
-
-// Owner is an owner reference.
-type Owner struct {
-	UID        types.UID
-	Kind, Name string
-	// Blocks is true when the owner's foreground deletion waits for this object.
-	Blocks bool
 }
 
 // Describe cuts a live object down to an entry.
@@ -69,8 +61,7 @@ func describe(obj *unstructured.Unstructured, s *settings.Snapshot) *Entry {
 		settled:         !slices.ContainsFunc(managers, Options{}.predecessors(obj)),
 	}
 	for _, owner := range obj.GetOwnerReferences() {
-		blocks := owner.BlockOwnerDeletion != nil && *owner.BlockOwnerDeletion
-		entry.Owners = append(entry.Owners, Owner{UID: owner.UID, Kind: owner.Kind, Name: owner.Name, Blocks: blocks})
+		entry.Owners = append(entry.Owners, owner.UID)
 	}
 	return entry
 }

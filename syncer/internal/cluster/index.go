@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -69,7 +70,7 @@ func (x index) add(e *Entry) {
 		x.byApp[e.App][e.UID] = e
 	}
 	for _, owner := range e.Owners {
-		x.children[owner.UID] = append(x.children[owner.UID], e)
+		x.children[owner] = append(x.children[owner], e)
 	}
 }
 
@@ -79,7 +80,26 @@ func (x index) remove(e *Entry) {
 		delete(x.byApp, e.App)
 	}
 	for _, owner := range e.Owners {
-		unlist(x.children, owner.UID, e)
+		unlist(x.children, owner, e)
+	}
+}
+
+// share has a new entry use a sibling's memory for what the two have in common, as pods are many and alike.
+func (x index) share(e *Entry) {
+	if len(e.Owners) == 0 || len(x.children[e.Owners[0]]) == 0 {
+		return
+	}
+	siblings := x.children[e.Owners[0]]
+	sibling := siblings[len(siblings)-1]
+	shareIfEqual(&e.Owners, sibling.Owners)
+	shareIfEqual(&e.Health, sibling.Health)
+	shareIfEqual(&e.Ref.Kind, sibling.Ref.Kind)
+	shareIfEqual(&e.Ref.Namespace, sibling.Ref.Namespace)
+}
+
+func shareIfEqual[T any](own *T, other T) {
+	if reflect.DeepEqual(*own, other) {
+		*own = other
 	}
 }
 
@@ -97,9 +117,9 @@ func (x index) notify(e *Entry, visited map[types.UID]bool) {
 		}
 	}
 	for _, owner := range e.Owners {
-		if !visited[owner.UID] {
-			visited[owner.UID] = true
-			x.notify(x.byUID[owner.UID], visited)
+		if !visited[owner] {
+			visited[owner] = true
+			x.notify(x.byUID[owner], visited)
 		}
 	}
 }

@@ -103,8 +103,7 @@ func (w *kindWatch) put(obj *unstructured.Unstructured, s *settings.Snapshot) {
 	w.change(name, func() {
 		w.confirm(name, obj.GetUID(), obj.GetResourceVersion(), false)
 		if entry != nil {
-			w.slots[name] = entry
-			delete(w.stubs, name)
+			w.keep(entry)
 			return
 		}
 		delete(w.slots, name)
@@ -116,6 +115,13 @@ func (w *kindWatch) put(obj *unstructured.Unstructured, s *settings.Snapshot) {
 			view.notify()
 		}
 	})
+}
+
+// keep makes an entry, which no one else has yet, the cache's own.
+func (w *kindWatch) keep(entry *Entry) {
+	w.cluster.index.share(entry)
+	w.slots[keyOf(entry.Ref)] = entry
+	delete(w.stubs, keyOf(entry.Ref))
 }
 
 func (w *kindWatch) drop(name types.NamespacedName, uid types.UID, version string) {

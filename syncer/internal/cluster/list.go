@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -14,6 +16,9 @@ import (
 )
 
 const pageSize = "500"
+
+// errNoList keeps some other JSON, as a proxy may send, from passing for a list with nothing in it.
+var errNoList = errors.New("the answer is not a list of objects")
 
 // list calls each for every item, and returns the list's resource version.
 // It holds one item at a time, as a page of large Secrets can take hundreds of megabytes.
@@ -46,9 +51,10 @@ func (c *Cluster) listObjects(ctx context.Context, r call, each func(*unstructur
 }
 
 func readPage(dec *json.Decoder, page *metav1.ListMeta, each func(json.RawMessage) error) error {
-	if _, err := dec.Token(); err != nil {
-		return err
+	if start, err := dec.Token(); start != json.Delim('{') {
+		return cmp.Or(err, errNoList)
 	}
+	lacking := errNoList
 	for dec.More() {
 		key, err := dec.Token()
 		if err != nil {
@@ -56,7 +62,7 @@ func readPage(dec *json.Decoder, page *metav1.ListMeta, each func(json.RawMessag
 		}
 		switch key {
 		case "items":
-			err = readItems(dec, each)
+			err, lacking = readItems(dec, each), nil
 		case "metadata":
 			err = dec.Decode(page)
 		default:
@@ -68,12 +74,15 @@ func readPage(dec *json.Decoder, page *metav1.ListMeta, each func(json.RawMessag
 	}
 	// Only the closing brace tells a whole list from one that was cut.
 	_, err := dec.Token()
-	return err
+	return cmp.Or(err, lacking)
 }
 
 func readItems(dec *json.Decoder, each func(json.RawMessage) error) error {
-	if start, err := dec.Token(); err != nil || start == nil {
+	switch start, err := dec.Token(); {
+	case err != nil, start == nil:
 		return err
+	case start != json.Delim('['):
+		return errNoList
 	}
 	var item json.RawMessage
 	for dec.More() {

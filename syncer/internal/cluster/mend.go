@@ -83,9 +83,7 @@ func (w *write) mergePatch(live *unstructured.Unstructured) []byte {
 			setNull(patch, keys)
 		}
 	}
-	for key, strategy := range strategiesOf(patch) {
-		fields.Map(patch, "spec")[key] = strategy
-	}
+	clearRollingUpdates(patch)
 	return encode(patch)
 }
 
@@ -113,13 +111,14 @@ func keysOf(path fields.Path) []string {
 	return keys
 }
 
-// strategiesOf returns the update strategies of a workload that allow no rollingUpdate block, with a null for it.
-func strategiesOf(desired map[string]any) map[string]any {
+// clearRollingUpdates puts a null for the rollingUpdate block in each update strategy that allows none, and returns those.
+func clearRollingUpdates(desired map[string]any) map[string]any {
 	strategies := map[string]any{}
 	for _, key := range []string{"strategy", "updateStrategy"} {
 		strategy := fields.Map(desired, "spec", key)
 		if kind := strategy["type"]; (kind == "Recreate" || kind == "OnDelete") && strategy["rollingUpdate"] == nil {
-			strategies[key] = map[string]any{"type": kind, "rollingUpdate": nil}
+			strategy["rollingUpdate"] = nil
+			strategies[key] = strategy
 		}
 	}
 	return strategies
@@ -127,7 +126,7 @@ func strategiesOf(desired map[string]any) map[string]any {
 
 // strategyPatch returns a patch that touches no list, if the defaulted rollingUpdate block is the only clash.
 func (w *write) strategyPatch(refusal error) map[string]any {
-	details, strategies := statusOf(refusal).Details, strategiesOf(w.desired())
+	details, strategies := statusOf(refusal).Details, clearRollingUpdates(w.desired())
 	if details == nil || len(details.Causes) != 1 || !strings.HasSuffix(details.Causes[0].Field, "trategy.rollingUpdate") || len(strategies) == 0 {
 		return nil
 	}

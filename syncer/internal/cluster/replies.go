@@ -38,7 +38,7 @@ func (c *Cluster) saw(entry *Entry) {
 		return
 	}
 	if known, ok := w.stubs[name]; ok && known.version == entry.ResourceVersion && len(c.index.wanted[entry.Ref])+len(entry.Owners) > 0 {
-		w.change(name, func() { w.slots[name] = entry; delete(w.stubs, name) })
+		w.change(name, func() { w.keep(new(*entry)) })
 		return
 	}
 	if latest := w.latestVersion(name); latest == entry.ResourceVersion || older(entry.ResourceVersion, latest) {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -18,7 +17,7 @@ import (
 	"headway/sandbox"
 	"headway/sandbox/faultproxy"
 	"headway/sandbox/sandboxtest"
-	"headway/syncer/internal/fields"
+	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
@@ -30,8 +29,7 @@ var allowed = Access{Gate: func(model.Ref) error { return nil }}
 
 // rig is a cluster behind a fault proxy, with a namespace and an app of the same name.
 type rig struct {
-	*testing.T
-	*sandboxtest.Kube
+	Bench
 	proxy    *faultproxy.Proxy
 	cluster  *Cluster
 	view     *View
@@ -56,7 +54,7 @@ func start(t *testing.T, s setup) *rig {
 	if s.sandbox == nil {
 		s.sandbox = sandboxtest.Shared(t)
 	}
-	r := &rig{T: t, Kube: sandboxtest.Connect(t, s.sandbox.Config).NewNamespace()}
+	r := &rig{Bench: NewBench(t, s.sandbox)}
 	r.settings.Store(settings.Parse(settings.Input{}))
 	config := Config{
 		Server: "https://test", REST: s.sandbox.Config, Namespaces: []string{r.Namespace}, ClusterResources: true,
@@ -69,40 +67,20 @@ func start(t *testing.T, s setup) *rig {
 	if s.config != nil {
 		s.config(&config)
 	}
-	r.cluster = must(New(config))(t)
+	r.cluster = Must(New(config))(t)
 	r.cluster.timing.maxPause, r.cluster.timing.steady, r.cluster.timing.probe = 300*time.Millisecond, time.Second, time.Minute
 	if s.timing != nil {
 		s.timing(&r.cluster.timing)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { check(t, r.cluster.Run(ctx)) })
+	running.Go(func() { Check(t, r.cluster.Run(ctx)) })
 	r.stop = func() { cancel(); running.Wait() }
 	t.Cleanup(r.stop)
 	r.view = r.cluster.Open(r.Namespace, func() { r.notified.Add(1) })
 	r.writer, r.preview = r.view.Writer(allowed), r.view.Previewer(Access{})
-	r.until("the first contact", func() bool { return r.view.Connected(ctx) == nil })
+	r.Until("the first contact", func() bool { return r.view.Connected(ctx) == nil })
 	return r
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func (r *rig) until(what string, done func() bool) {
-	r.Helper()
-	sandboxtest.Eventually(r.T, what, done)
 }
 
 // object parses a manifest, in which NS stands for the namespace.
@@ -118,8 +96,8 @@ func (r *rig) object(text string) *unstructured.Unstructured {
 func (r *rig) manifest(text string) *manifest.Manifest {
 	r.Helper()
 	obj := r.object(text)
-	check(r.T, Mark(obj, r.settings.Load().Tracking, r.Namespace, r.Namespace))
-	return must(manifest.New(obj, ""))(r.T)
+	Check(r.T, Mark(obj, r.settings.Load().Tracking, r.Namespace, r.Namespace))
+	return Must(manifest.New(obj, ""))(r.T)
 }
 
 // sync watches and applies, as a sync does.
@@ -127,39 +105,17 @@ func (r *rig) sync(text string) *Result {
 	r.Helper()
 	m := r.manifest(text)
 	r.watch(m.Ref)
-	return must(r.writer.Apply(r.Context(), m, Options{}))(r.T)
+	return Must(r.writer.Apply(r.Context(), m, Options{}))(r.T)
 }
 
 func (r *rig) watch(refs ...model.Ref) {
 	r.Helper()
-	check(r.T, r.view.Watch(r.Context(), refs))
+	Check(r.T, r.view.Watch(r.Context(), refs))
 }
 
 func (r *rig) ref(kind, name string) model.Ref {
 	kind, group, _ := strings.Cut(kind, ".")
 	return model.Ref{Group: group, Kind: kind, Namespace: r.Namespace, Name: name}
-}
-
-// field prints the value at a JSON pointer of a live object, or "absent".
-func (r *rig) field(ref, pointer string) string {
-	r.Helper()
-	return fieldOf(r.Get(ref), pointer)
-}
-
-func fieldOf(obj *unstructured.Unstructured, pointer string) string {
-	path, ok := fields.Resolve(obj.Object, pointer)
-	if !ok {
-		return "absent"
-	}
-	value, _ := fields.Get(obj.Object, path)
-	return fmt.Sprint(value)
-}
-
-func (r *rig) expect(what string, got, want any) {
-	r.Helper()
-	if fmt.Sprint(got) != fmt.Sprint(want) {
-		r.Errorf("%s is %v, want %v", what, got, want)
-	}
 }
 
 func (r *rig) rejection(err error, want Sort) *Rejection {
@@ -211,16 +167,6 @@ func (b *logBuffer) count(text string) int {
 	return strings.Count(b.text.String(), text)
 }
 
-func configMap(name, value string) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {value: %q}}", name, value)
-}
-
-// deployment has no pods. spec and container are fields to add, each ending in a comma.
-func deployment(spec, container string) string {
-	return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {` + spec + ` replicas: 0, selector: {matchLabels: {app: web}},
-  template: {metadata: {labels: {app: web}}, spec: {containers: [{` + container + ` name: web, image: "web:1"}]}}}}`
-}
-
 func service(spec string) string {
 	return "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {" + spec + "}}"
 }
@@ -240,6 +186,7 @@ const widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDef
   spec: {group: NS.test, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true,
   schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
     size: {type: integer}, values: {type: object, x-kubernetes-preserve-unknown-fields: true},
+    strategy: {type: object, properties: {type: {type: string}, pause: {type: integer, minimum: 0}}},
     colour: {type: string, x-kubernetes-validations: [{rule: self == oldSelf, message: paint dries}]}}}}}}}]}}`
 
 func widget(spec string) string {
@@ -249,7 +196,7 @@ func widget(spec string) string {
 func (r *rig) installWidgets() {
 	r.Helper()
 	r.ApplyObject(r.object(widgetCRD))
-	r.until("widgets to be served", func() bool {
+	r.Until("widgets to be served", func() bool {
 		_, err := r.preview.Apply(r.Context(), r.manifest(widget("")), Options{})
 		return err == nil
 	})

@@ -47,6 +47,9 @@ func (v *View) Close() {
 // Server is the cluster's address, as apps name it.
 func (v *View) Server() string { return v.cluster.config.Server }
 
+// Reaches reports whether an object is in the part of the cluster that its Secret lets Headway use.
+func (v *View) Reaches(ref model.Ref) bool { return v.cluster.reaches(ref) == nil }
+
 // Lookup returns what is known of an object, or nil. It asks no one.
 func (v *View) Lookup(ref model.Ref) *Entry {
 	c := v.cluster

@@ -114,9 +114,15 @@ func (in Input) permit(ref model.Ref) error {
 	return in.Permit(ref)
 }
 
-func (c *comparison) excluded(ref model.Ref) bool {
-	return c.Settings.Excluded(c.View.Server(), ref.GroupKind())
+func (in Input) excluded(ref model.Ref) bool {
+	return in.Settings.Excluded(in.View.Server(), ref.GroupKind())
 }
+
+// Covers reports whether the settings and the cluster's Secret let Headway look at an object.
+func (in Input) Covers(ref model.Ref) bool { return !in.excluded(ref) && in.View.Reaches(ref) }
+
+// Forbids reports whether the app's project refuses an object.
+func (in Input) Forbids(ref model.Ref) bool { return in.permit(ref) != nil }
 
 func (c *comparison) wanted() []model.Ref {
 	refs := make([]model.Ref, 0, len(c.result.Items))
@@ -133,7 +139,7 @@ func (c *comparison) known() []model.Ref {
 	var refs []model.Ref
 	for _, resource := range c.App.Status.Resources {
 		ref := model.Ref{Group: resource.Group, Kind: resource.Kind, Namespace: resource.Namespace, Name: resource.Name}
-		if !c.declared[ref] && !c.excluded(ref) && c.permit(ref) == nil {
+		if !c.declared[ref] && c.Covers(ref) && !c.Forbids(ref) {
 			refs = append(refs, ref)
 		}
 	}
@@ -163,10 +169,6 @@ func (c *comparison) unreadable(err error) {
 func (c *comparison) addExtraneous(known []model.Ref) {
 	listed := map[model.Ref]bool{}
 	for _, ref := range known {
-		unreadable, _ := c.View.Trouble(ref)
-		if model.CodeOf(unreadable) == model.Refused {
-			continue // The cluster's Secret no longer reaches there.
-		}
 		// It stays in the result, or the status would forget where to look for it.
 		if err := c.readable(ref); err != nil && !listed[ref] {
 			listed[ref] = true

@@ -12,39 +12,40 @@ import (
 	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
+	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/model"
 )
 
 func TestNoRequestUnlessSomethingChanged(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
-	result := r.declare(configMap("a", "1"), deployment("", ""))
-	r.expect("the new app", []any{result.Status, result.Health.Status, r.requests.Load()}, "[OutOfSync Missing 0]")
+	result := r.declare(ConfigMap("a", "1"), Deployment("", ""))
+	r.Expect("the new app", []any{result.Status, result.Health.Status, r.requests.Load()}, "[OutOfSync Missing 0]")
 	r.sync()
-	r.until("the rollout", func() bool { return r.compare().Health.Status == api.Healthy })
-	r.expect("the synced app", []any{r.compare().Status, r.requests.Load()}, "[Synced 2]")
+	r.Until("the rollout", func() bool { return r.compare().Health.Status == api.Healthy })
+	r.Expect("the synced app", []any{r.compare().Status, r.requests.Load()}, "[Synced 2]")
 
 	result = r.edit("ConfigMap/a", "data: {value: '2'}")
-	r.expect("the verdicts", verdicts(result), "a:OutOfSync web:Synced")
-	r.expect("Checked", result.Items[0].Checked, true)
+	r.Expect("the verdicts", verdicts(result), "a:OutOfSync web:Synced")
+	r.Expect("Checked", result.Items[0].Checked, true)
 	sent := r.requests.Load()
 	r.saveCache()
-	r.in.Cache, r.in.Previous = must(OpenCache(r.dir))(t), nil
-	r.expect("the verdicts after a restart", verdicts(r.compare()), "a:OutOfSync web:Synced")
-	r.expect("the requests after a restart", r.requests.Load()-sent, 0)
+	r.in.Cache, r.in.Previous = Must(OpenCache(r.dir))(t), nil
+	r.Expect("the verdicts after a restart", verdicts(r.compare()), "a:OutOfSync web:Synced")
+	r.Expect("the requests after a restart", r.requests.Load()-sent, 0)
 
 	file := filepath.Join(r.dir, cacheFile)
-	damaged := strings.Replace(string(must(os.ReadFile(file))(t)), "OutOfSync", "OutOfSink", 1)
-	check(t, os.WriteFile(file, []byte(damaged), 0o600))
-	r.in.Cache = must(OpenCache(r.dir))(t)
-	r.expect("the verdicts from a damaged cache", verdicts(r.compare()), "a:OutOfSync web:Synced")
+	damaged := strings.Replace(string(Must(os.ReadFile(file))(t)), "OutOfSync", "OutOfSink", 1)
+	Check(t, os.WriteFile(file, []byte(damaged), 0o600))
+	r.in.Cache = Must(OpenCache(r.dir))(t)
+	r.Expect("the verdicts from a damaged cache", verdicts(r.compare()), "a:OutOfSync web:Synced")
 }
 
 func TestOtherSpellingsAreNoDrift(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
 	r.synced(
-		deployment("strategy: {}, paused: false,", `resources: {limits: {cpu: 1000m, memory: 1024Mi}, requests: {cpu: 0.5}}, args: [], command: null,
+		Deployment("strategy: {}, paused: false,", `resources: {limits: {cpu: 1000m, memory: 1024Mi}, requests: {cpu: 0.5}}, args: [], command: null,
 		  env: [{name: A, value: ""}], ports: [{containerPort: 53}, {containerPort: 53, protocol: UDP}],`),
 		`{apiVersion: v1, kind: Service, metadata: {name: s, namespace: NS, annotations: {}, labels: {a: null}, creationTimestamp: null,
 		  uid: foreign, resourceVersion: "1", managedFields: [{manager: other}]}, spec: {type: NodePort, ports: [{port: 80}, {port: 80}]}, status: {loadBalancer: {}}}`,
@@ -55,8 +56,8 @@ func TestOtherSpellingsAreNoDrift(t *testing.T) {
 	r.edit("Deployment/web", "{metadata: {labels: {by: hand}}, spec: {minReadySeconds: 3}}")
 	for _, local := range []bool{false, true} {
 		result := r.afresh(local)
-		r.expect("the verdicts", verdicts(result), "web:Synced s:Synced s:Synced "+r.Namespace+":Synced h:Synced")
-		r.expect("the conditions", result.Conditions, "[]")
+		r.Expect("the verdicts", verdicts(result), "web:Synced s:Synced s:Synced "+r.Namespace+":Synced h:Synced")
+		r.Expect("the conditions", result.Conditions, "[]")
 	}
 }
 
@@ -64,19 +65,19 @@ func TestLocalComparisonFindsWhatTheDryRunFinds(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
 	const base = "args: [a, b], env: [{name: A, value: a}, {name: B, value: b}], resources: {limits: {cpu: 1}},"
-	r.synced(deployment("minReadySeconds: 3,", base))
+	r.synced(Deployment("minReadySeconds: 3,", base))
 	for _, c := range []struct{ spec, from, to, want string }{
 		{"", "", "", "/spec/minReadySeconds"},
-		{"minReadySeconds: 3,", "[a, b]", "[a]", container + "/args/1"},
-		{"minReadySeconds: 3,", "{name: A, value: a}, ", "", container + "/env/0"},
-		{"minReadySeconds: 3,", "value: b", "value: c", container + "/env/1/value"},
-		{"minReadySeconds: 3,", "cpu: 1", "cpu: 2", container + "/resources/limits/cpu"},
+		{"minReadySeconds: 3,", "[a, b]", "[a]", Container + "/args/1"},
+		{"minReadySeconds: 3,", "{name: A, value: a}, ", "", Container + "/env/0"},
+		{"minReadySeconds: 3,", "value: b", "value: c", Container + "/env/1/value"},
+		{"minReadySeconds: 3,", "cpu: 1", "cpu: 2", Container + "/resources/limits/cpu"},
 	} {
 		for _, r.in.ReadOnly = range []bool{false, true} {
-			r.expect("the status", r.declare(deployment(c.spec, strings.Replace(base, c.from, c.to, 1))).Status, api.OutOfSync)
+			r.Expect("the status", r.declare(Deployment(c.spec, strings.Replace(base, c.from, c.to, 1))).Status, api.OutOfSync)
 			diff := r.diff(0)
-			r.expect("the changes", paths(diff), []string{c.want})
-			r.expect("whether the diff says that it is local", strings.Contains(diff.Note, "without a dry run"), r.in.ReadOnly)
+			r.Expect("the changes", paths(diff), []string{c.want})
+			r.Expect("whether the diff says that it is local", strings.Contains(diff.Note, "without a dry run"), r.in.ReadOnly)
 		}
 	}
 }
@@ -84,26 +85,26 @@ func TestLocalComparisonFindsWhatTheDryRunFinds(t *testing.T) {
 func TestNoDryRunToBeHad(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
-	r.synced(configMap("a", "1"))
+	r.synced(ConfigMap("a", "1"))
 	r.in.Access.Impersonate = "nobody"
 	result := r.compare()
-	r.expect("the verdict", []any{result.Status, result.Items[0].Checked, result.Recheck.IsZero()}, "[Synced false false]")
+	r.Expect("the verdict", []any{result.Status, result.Items[0].Checked, result.Recheck.IsZero()}, "[Synced false false]")
 	r.expectCondition(result, api.ComparisonWarning, "without a dry run", "cannot patch")
-	r.expect("the status after an edit", r.edit("ConfigMap/a", "data: {value: '2'}").Status, api.OutOfSync)
+	r.Expect("the status after an edit", r.edit("ConfigMap/a", "data: {value: '2'}").Status, api.OutOfSync)
 
 	r.in.Access.Impersonate = ""
 	fault := r.proxy.Fail(faultproxy.Verb("patch"), http.StatusInternalServerError)
 	r.expectCondition(r.compare(), api.ComparisonWarning, "without a dry run")
 	fault.End()
-	r.until("the warning to clear by itself", func() bool { return len(r.compare().Conditions) == 0 })
+	r.Until("the warning to clear by itself", func() bool { return len(r.compare().Conditions) == 0 })
 }
 
 func TestRejectedManifestIsOutOfSyncWithTheReason(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
-	r.synced(deployment("", ""))
-	result := r.declare(strings.ReplaceAll(deployment("", ""), "app: web", "app: shop"))
-	r.expect("the verdict", []any{result.Status, cluster.SortOf(result.Items[0].Rejected), result.Items[0].Checked}, "[OutOfSync Immutable false]")
+	r.synced(Deployment("", ""))
+	result := r.declare(strings.ReplaceAll(Deployment("", ""), "app: web", "app: shop"))
+	r.Expect("the verdict", []any{result.Status, cluster.SortOf(result.Items[0].Rejected), result.Items[0].Checked}, "[OutOfSync Immutable false]")
 	if diff := r.diff(0); !strings.Contains(diff.Note, "cannot change") || !strings.Contains(diff.After, "app: shop") {
 		t.Errorf("the diff is %+v", diff)
 	}
@@ -113,23 +114,23 @@ func TestWhatCountsAsExtraneous(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
 	const annotated = ", annotations: {argocd.argoproj.io/"
-	r.synced(configMap("a", "1"), configMap("b"+annotated+"compare-options: IgnoreExtraneous}", "1"),
-		configMap("hook"+annotated+"hook: PreSync}", "1"), configMap("skipped", "1"), configMap("owned", "1"),
+	r.synced(ConfigMap("a", "1"), ConfigMap("b"+annotated+"compare-options: IgnoreExtraneous}", "1"),
+		ConfigMap("hook"+annotated+"hook: PreSync}", "1"), ConfigMap("skipped", "1"), ConfigMap("owned", "1"),
 		"{apiVersion: v1, kind: Secret, metadata: {name: s}}")
 	r.edit("ConfigMap/owned", "metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: a, uid: "+string(r.UID("ConfigMap/a"))+"}]}")
-	r.Apply("---\n" + configMap("copy"+annotated+"tracking-id: '"+r.Namespace+":/ConfigMap:"+r.Namespace+"/a'}", "1"))
-	r.until("the copy", func() bool {
+	r.Apply("---\n" + ConfigMap("copy"+annotated+"tracking-id: '"+r.Namespace+":/ConfigMap:"+r.Namespace+"/a'}", "1"))
+	r.Until("the copy", func() bool {
 		return r.in.View.Lookup(model.Ref{Kind: "ConfigMap", Namespace: r.Namespace, Name: "copy"}) != nil
 	})
-	kept := []string{configMap("a", "1"), configMap("skipped"+annotated+"hook: Skip}", "2")}
+	kept := []string{ConfigMap("a", "1"), ConfigMap("skipped"+annotated+"hook: Skip}", "2")}
 	result := r.declare(kept...)
-	r.expect("the verdicts", verdicts(result), "a:Synced b:OutOfSync,prune hook:hook s:OutOfSync,prune")
-	r.expect("the status", result.Status, api.OutOfSync)
-	r.expect("the status with only an ignored one left", r.declare(append(kept, "{apiVersion: v1, kind: Secret, metadata: {name: s}}")...).Status, api.Synced)
+	r.Expect("the verdicts", verdicts(result), "a:Synced b:OutOfSync,prune hook:hook s:OutOfSync,prune")
+	r.Expect("the status", result.Status, api.OutOfSync)
+	r.Expect("the status with only an ignored one left", r.declare(append(kept, "{apiVersion: v1, kind: Secret, metadata: {name: s}}")...).Status, api.Synced)
 
 	r.in.ID = "rival"
-	result = r.declare(configMap("a", "1"))
-	r.expect("the rival's verdict", []any{result.Items[0].Status, result.Items[0].SharedWith}, []any{api.OutOfSync, r.Namespace})
+	result = r.declare(ConfigMap("a", "1"))
+	r.Expect("the rival's verdict", []any{result.Items[0].Status, result.Items[0].SharedWith}, []any{api.OutOfSync, r.Namespace})
 	r.expectCondition(result, api.SharedResourceWarning, "ConfigMap", r.Namespace)
 }
 
@@ -139,11 +140,11 @@ func TestUnreadableKindPrunesNothingAndIsNotForgotten(t *testing.T) {
 	r.in.App.Status.Resources = []api.ResourceStatus{{Kind: "Secret", Namespace: r.Namespace, Name: "s"}}
 	r.Apply("---\n{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {argocd.argoproj.io/tracking-id: '" + r.Namespace + ":/Secret:" + r.Namespace + "/s'}}}")
 	fault := r.proxy.Fail(faultproxy.Resource("secrets"), http.StatusForbidden)
-	result := r.declare(configMap("a", "1"))
-	r.expect("the result", []any{result.Status, verdicts(result), result.Partial != nil}, "[Unknown a:OutOfSync s:Unknown true]")
+	result := r.declare(ConfigMap("a", "1"))
+	r.Expect("the result", []any{result.Status, verdicts(result), result.Partial != nil}, "[Unknown a:OutOfSync s:Unknown true]")
 	r.expectCondition(result, api.ComparisonError, "cannot list", "Secret", r.Namespace)
 	fault.End()
-	r.until("the Secret to be found by its mark", func() bool { return verdicts(r.declare()) == "s:OutOfSync,prune" && r.in.Previous.Partial == nil })
+	r.Until("the Secret to be found by its mark", func() bool { return verdicts(r.declare()) == "s:OutOfSync,prune" && r.in.Previous.Partial == nil })
 }
 
 func TestManifestsThatCannotTakePart(t *testing.T) {
@@ -155,23 +156,23 @@ func TestManifestsThatCannotTakePart(t *testing.T) {
 		}
 		return nil
 	}
-	result := r.declare(configMap("a", "1"), configMap("a, namespace: NS", "2"), "{apiVersion: v1, kind: Service, metadata: {name: x}}",
+	result := r.declare(ConfigMap("a", "1"), ConfigMap("a, namespace: NS", "2"), "{apiVersion: v1, kind: Service, metadata: {name: x}}",
 		"{apiVersion: v1, kind: Secret, metadata: {name: s}}", "{apiVersion: v1, kind: Pod, metadata: {name: t, annotations: {helm.sh/hook: test}}}",
-		"{apiVersion: v1, kind: ConfigMap, metadata: {generateName: g-}}", configMap("far, namespace: default", "1"))
-	r.expect("the verdicts", verdicts(result), "a:OutOfSync s:Unknown far:Unknown")
-	r.expect("the repeat that counts", result.Items[0].Desired.Object().Object["data"], "map[value:2]")
+		"{apiVersion: v1, kind: ConfigMap, metadata: {generateName: g-}}", ConfigMap("far, namespace: default", "1"))
+	r.Expect("the verdicts", verdicts(result), "a:OutOfSync s:Unknown far:Unknown")
+	r.Expect("the repeat that counts", result.Items[0].Desired.Object().Object["data"], "map[value:2]")
 	r.expectCondition(result, api.RepeatedResourceWarning, "/a")
 	r.expectCondition(result, api.ExcludedResourceWarning, "Service x")
 	r.expectCondition(result, api.InvalidSpecError, "forbids Secrets")
 	r.expectCondition(result, api.InvalidSpecError, "generateName")
 	r.expectCondition(result, api.ComparisonError, "namespace default is not among")
-	r.expect("the diff of what is forbidden", r.diff(1).Before+r.diff(1).After, "")
-	r.expect("the requests for it", len(r.proxy.Seen(faultproxy.Resource("secrets", "services"))), 0)
+	r.Expect("the diff of what is forbidden", r.diff(1).Before+r.diff(1).After, "")
+	r.Expect("the requests for it", len(r.proxy.Seen(faultproxy.Resource("secrets", "services"))), 0)
 
 	r.in.App.Spec.Destination.Namespace = ""
-	result = r.declare(configMap("a", "1"))
+	result = r.declare(ConfigMap("a", "1"))
 	r.expectCondition(result, api.InvalidSpecError, "has no namespace")
-	r.expect("the code of Partial", model.CodeOf(result.Partial), model.Invalid)
+	r.Expect("the code of Partial", model.CodeOf(result.Partial), model.Invalid)
 }
 
 func TestTrackingMethods(t *testing.T) {
@@ -184,10 +185,10 @@ func TestTrackingMethods(t *testing.T) {
 		t.Run(method, func(t *testing.T) {
 			t.Parallel()
 			r := start(t, map[string]string{"application.resourceTrackingMethod": method, "application.instanceLabelKey": "team/app", "installationID": "east"})
-			r.synced(configMap("a", "1"))
-			r.expect("the marks", r.field("ConfigMap/a", "/metadata/labels")+" "+r.field("ConfigMap/a", "/metadata/annotations"), strings.ReplaceAll(want, "NS", r.Namespace))
-			r.expect("what the app owns", verdicts(r.declare()), "a:OutOfSync,prune")
-			r.expect("what it owns of another installation's", verdicts(r.edit("ConfigMap/a", "metadata: {annotations: {argocd.argoproj.io/installation-id: west}}")), "")
+			r.synced(ConfigMap("a", "1"))
+			r.Expect("the marks", r.Field("ConfigMap/a", "/metadata/labels")+" "+r.Field("ConfigMap/a", "/metadata/annotations"), strings.ReplaceAll(want, "NS", r.Namespace))
+			r.Expect("what the app owns", verdicts(r.declare()), "a:OutOfSync,prune")
+			r.Expect("what it owns of another installation's", verdicts(r.edit("ConfigMap/a", "metadata: {annotations: {argocd.argoproj.io/installation-id: west}}")), "")
 		})
 	}
 }
@@ -197,8 +198,8 @@ func TestNewKindTakesItsScopeFromItsCRD(t *testing.T) {
 	r := start(t, nil)
 	result := r.declare(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.NS.test},
 	  spec: {group: NS.test, scope: Cluster, names: {kind: Widget, plural: widgets}}}`, "{apiVersion: NS.test/v1, kind: Widget, metadata: {name: w}}")
-	r.expect("the widget", []any{result.Items[1].Ref, result.Items[1].Status, result.Conditions}, "[Widget w OutOfSync []]")
-	r.expect("the marks of the CRD", result.Items[0].Desired.Annotations, "map[]")
+	r.Expect("the widget", []any{result.Items[1].Ref, result.Items[1].Status, result.Conditions}, "[Widget w OutOfSync []]")
+	r.Expect("the marks of the CRD", result.Items[0].Desired.Annotations, "map[]")
 }
 
 func TestManagedNamespaceMetadata(t *testing.T) {
@@ -206,24 +207,24 @@ func TestManagedNamespaceMetadata(t *testing.T) {
 	r := start(t, nil)
 	metadata := &api.NamespaceMetadata{Labels: map[string]string{"team": "shop"}}
 	r.in.App.Spec.SyncPolicy.ManagedNamespaceMetadata = metadata
-	r.expect("the status without CreateNamespace", r.declare().Status, api.Synced)
+	r.Expect("the status without CreateNamespace", r.declare().Status, api.Synced)
 	r.synced("{apiVersion: v1, kind: Namespace, metadata: {name: NS}}")
 	r.in.App.Spec.SyncPolicy.SyncOptions = api.SyncOptions{"CreateNamespace=true"}
 	result := r.declare()
-	r.expect("the result, which prunes no namespace", []any{result.Status, len(result.Items)}, "[OutOfSync 0]")
-	r.expect("the labels to apply", Namespace(r.in.App).Object().GetLabels(), "map[team:shop]")
+	r.Expect("the result, which prunes no namespace", []any{result.Status, len(result.Items)}, "[OutOfSync 0]")
+	r.Expect("the labels to apply", Namespace(r.in.App).Object().GetLabels(), "map[team:shop]")
 	r.in.App.Status.OperationState = &api.OperationState{SyncResult: &api.SyncResult{ManagedNamespaceMetadata: metadata}}
-	r.expect("the status after a sync", r.declare().Status, api.Synced)
+	r.Expect("the status after a sync", r.declare().Status, api.Synced)
 }
 
 func TestWebhookAdditionsCountOnlyOnRequest(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
-	r.synced(configMap("a", "1"))
+	r.synced(ConfigMap("a", "1"))
 	startStampingWebhook(r, sandboxtest.Shared(t))
 	r.in.App.Annotations = map[string]string{api.AnnotationCompareOptions: "ServerSideDiff=true,IncludeMutationWebhook=true"}
-	r.until("the stamp to count", func() bool { return r.afresh(false).Status == api.OutOfSync })
+	r.Until("the stamp to count", func() bool { return r.afresh(false).Status == api.OutOfSync })
 	r.in.App.Annotations = nil
-	r.expect("the status by default", r.afresh(false).Status, api.Synced)
-	r.expect("the status of a real change", r.declare(configMap("a", "2")).Status, api.OutOfSync)
+	r.Expect("the status by default", r.afresh(false).Status, api.Synced)
+	r.Expect("the status of a real change", r.declare(ConfigMap("a", "2")).Status, api.OutOfSync)
 }

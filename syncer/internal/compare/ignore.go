@@ -6,22 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
-
-	"github.com/itchyny/gojq"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/fields"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/model"
 	"headway/syncer/pattern"
-)
-
-const (
-	// jqDeadline bounds one expression on one object.
-	jqDeadline = 2 * time.Second
-	// maxPicked ends an expression that yields without end before it has filled the memory.
-	maxPicked = 100_000
 )
 
 // ignoreRules are the ignoreDifferences of the settings and of one app.
@@ -85,54 +75,6 @@ func (g ignoring) managed(obj, live map[string]any) []fields.Path {
 			return slices.Contains(rule.ManagedFieldsManagers, owner.Manager)
 		})
 	}))
-}
-
-// evaluate returns the fields that a jq expression picks. One that trips over an absent field picks nothing there.
-func evaluate(ctx context.Context, expression string, obj map[string]any) ([]fields.Path, error) {
-	query, err := gojq.Parse("path(" + expression + "\n)")
-	var code *gojq.Code
-	if err == nil {
-		code, err = gojq.Compile(query)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("is not valid: %w", err)
-	}
-	var input any // gojq takes no int64.
-	if err := json.Unmarshal(encode(obj), &input); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, jqDeadline)
-	defer cancel()
-	var paths []fields.Path
-	for results, count := code.RunWithContext(ctx, input), 0; ; count++ {
-		result, more := results.Next()
-		switch {
-		case ctx.Err() != nil, count == maxPicked:
-			return nil, fmt.Errorf("did not end within %s. Mend it", jqDeadline)
-		case !more:
-			return paths, nil
-		}
-		if steps, ok := result.([]any); ok {
-			paths = append(paths, existing(obj, steps)...)
-		}
-	}
-}
-
-// existing turns a path of jq's, whose indexes may count from the end, into one of obj's.
-func existing(obj map[string]any, steps []any) []fields.Path {
-	var path fields.Path
-	for _, step := range steps {
-		if index, ok := step.(int); ok && index < 0 {
-			parent, _ := fields.Get(obj, path)
-			items, _ := parent.([]any)
-			step = len(items) + index
-		}
-		path = append(path, step)
-	}
-	if _, ok := fields.Get(obj, path); !ok || len(path) == 0 {
-		return nil
-	}
-	return []fields.Path{path}
 }
 
 // hide takes the ignored fields out of both sides of a diff. live is the object with its managedFields.

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	. "headway/syncer/internal/cluster/clustertest"
 )
 
 func TestSecretValuesAreNeverShown(t *testing.T) {
@@ -31,15 +33,15 @@ func TestSecretValuesAreNeverShown(t *testing.T) {
 			string(Mask(r.Get("Secret/s"), r.in.Settings)), string(Mask(result.Items[0].Desired.Object(), r.in.Settings)))
 	}
 	diff := r.diff(0)
-	r.expect("the changes", paths(diff), "[/data/changed /data/dropped]")
+	r.Expect("the changes", paths(diff), "[/data/changed /data/dropped]")
 	if !strings.Contains(diff.After, "changed: "+maskedChanged+"\n  same: "+masked+"\n") {
 		t.Errorf("the diff does not show which value changes:\n%s", diff.After)
 	}
 	r.sync()
-	r.expect("a key that stringData dropped", r.field("Secret/s", "/data/dropped"), "absent")
+	r.Expect("a key that stringData dropped", r.Field("Secret/s", "/data/dropped"), "absent")
 	r.declare()
 	r.saveCache()
-	shown = append(shown, r.diff(0), string(must(os.ReadFile(filepath.Join(r.dir, cacheFile)))(t)))
+	shown = append(shown, r.diff(0), string(Must(os.ReadFile(filepath.Join(r.dir, cacheFile)))(t)))
 	for _, value := range shown {
 		if text := fmt.Sprint(value); strings.Contains(text, marker) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(marker[:12]))) {
 			t.Errorf("a value shows in %s", text)
@@ -50,8 +52,8 @@ func TestSecretValuesAreNeverShown(t *testing.T) {
 func TestBetween(t *testing.T) {
 	t.Parallel()
 	var got []string
-	for _, diff := range Between(parse(t, configMap("changed", "1"), configMap("gone", "1"), configMap("same", "1")),
-		parse(t, configMap("changed", "2"), configMap("new", "1"), configMap("same", "1")), settingsOf(nil)) {
+	for _, diff := range Between(parse(t, ConfigMap("changed", "1"), ConfigMap("gone", "1"), ConfigMap("same", "1")),
+		parse(t, ConfigMap("changed", "2"), ConfigMap("new", "1"), ConfigMap("same", "1")), settingsOf(nil)) {
 		got = append(got, fmt.Sprint(diff.Ref.Name, paths(diff), diff.Before != "", diff.After != "", diff.Prune))
 	}
 	if want := "[changed[/data/value] true true false gone[] true false true new[] false true false]"; fmt.Sprint(got) != want {

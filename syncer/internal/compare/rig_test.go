@@ -2,7 +2,6 @@ package compare
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -17,7 +16,7 @@ import (
 	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
-	"headway/syncer/internal/fields"
+	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
@@ -27,8 +26,7 @@ func TestMain(m *testing.M) { sandboxtest.Main(m) }
 
 // rig is an app and a namespace of the same name, in a cluster behind a fault proxy.
 type rig struct {
-	*testing.T
-	*sandboxtest.Kube
+	Bench
 	in    Input
 	proxy *faultproxy.Proxy
 	// requests counts those that were sent for the app.
@@ -40,10 +38,10 @@ type rig struct {
 func start(t *testing.T, config map[string]string) *rig {
 	t.Helper()
 	shared := sandboxtest.Shared(t)
-	r := &rig{T: t, Kube: sandboxtest.Connect(t, shared.Config).NewNamespace(), dir: t.TempDir()}
+	r := &rig{Bench: NewBench(t, shared), dir: t.TempDir()}
 	snapshot := settingsOf(config)
 	proxy, via := sandboxtest.Proxy(t, shared.Config)
-	c := must(cluster.New(cluster.Config{
+	c := Must(cluster.New(cluster.Config{
 		Server: "https://test", REST: via, Namespaces: []string{r.Namespace}, ClusterResources: true,
 		Settings: func() *settings.Snapshot { return snapshot }, Log: slog.New(slog.DiscardHandler),
 		OnRequest: func(request cluster.Request) {
@@ -53,14 +51,14 @@ func start(t *testing.T, config map[string]string) *rig {
 		},
 	}))(t)
 	var running sync.WaitGroup
-	running.Go(func() { check(t, c.Run(t.Context())) })
+	running.Go(func() { Check(t, c.Run(t.Context())) })
 	t.Cleanup(running.Wait)
 	r.proxy, r.in = proxy, Input{
 		App: &api.Application{Spec: api.ApplicationSpec{Destination: api.Destination{Namespace: r.Namespace}, SyncPolicy: &api.SyncPolicy{}}},
 		ID:  r.Namespace, View: c.Open(r.Namespace, func() {}), Access: cluster.Access{Gate: func(model.Ref) error { return nil }},
-		Cache: must(OpenCache(r.dir))(t), Settings: snapshot,
+		Cache: Must(OpenCache(r.dir))(t), Settings: snapshot,
 	}
-	r.until("the first contact", func() bool { return r.in.View.Connected(t.Context()) == nil })
+	r.Until("the first contact", func() bool { return r.in.View.Connected(t.Context()) == nil })
 	return r
 }
 
@@ -68,31 +66,11 @@ func settingsOf(config map[string]string) *settings.Snapshot {
 	return settings.Parse(settings.Input{ConfigMaps: []*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "argocd-cm"}, Data: config}}})
 }
 
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func (r *rig) until(what string, done func() bool) {
-	r.Helper()
-	sandboxtest.Eventually(r.T, what, done)
-}
-
 func parse(t *testing.T, texts ...string) []*manifest.Manifest {
 	t.Helper()
 	var manifests []*manifest.Manifest
 	for _, text := range texts {
-		manifests = append(manifests, must(manifest.New(sandboxtest.Parse(t, "---\n"+text)[0], ""))(t))
+		manifests = append(manifests, Must(manifest.New(sandboxtest.Parse(t, "---\n"+text)[0], ""))(t))
 	}
 	return manifests
 }
@@ -109,7 +87,7 @@ func (r *rig) declare(texts ...string) *Result {
 
 func (r *rig) compare() *Result {
 	r.Helper()
-	r.in.Previous = must(Compare(r.Context(), r.in))(r.T)
+	r.in.Previous = Must(Compare(r.Context(), r.in))(r.T)
 	return r.in.Previous
 }
 
@@ -122,9 +100,9 @@ func (r *rig) sync() {
 		}
 		m := item.Desired
 		if r.in.App.Spec.SyncPolicy.SyncOptions.Has("RespectIgnoreDifferences=true") {
-			m = must(Respect(r.Context(), r.in, item))(r.T)
+			m = Must(Respect(r.Context(), r.in, item))(r.T)
 		}
-		Applied(r.in, item, must(r.in.View.Writer(r.in.Access).Apply(r.Context(), m, r.in.options(m)))(r.T).Live)
+		Applied(r.in, item, Must(r.in.View.Writer(r.in.Access).Apply(r.Context(), m, r.in.options(m)))(r.T).Live)
 	}
 }
 
@@ -140,7 +118,7 @@ func (r *rig) edit(ref, patch string) *Result {
 	r.Patch(ref, patch)
 	obj := r.Get(ref)
 	hash := r.in.View.Describe(obj).Hash
-	r.until("the cache to see the edit", func() bool { return r.in.View.Lookup(manifest.RefOf(obj)).Hash == hash })
+	r.Until("the cache to see the edit", func() bool { return r.in.View.Lookup(manifest.RefOf(obj)).Hash == hash })
 	return r.compare()
 }
 
@@ -149,36 +127,18 @@ func (r *rig) afresh(readOnly bool) *Result {
 	r.Helper()
 	in := r.in
 	in.Fresh, in.ReadOnly = true, readOnly
-	return must(Compare(r.Context(), in))(r.T)
+	return Must(Compare(r.Context(), in))(r.T)
 }
 
 func (r *rig) diff(item int) model.Diff {
 	r.Helper()
-	return must(Diff(r.Context(), r.in, r.in.Previous.Items[item]))(r.T)
+	return Must(Diff(r.Context(), r.in, r.in.Previous.Items[item]))(r.T)
 }
 
 func (r *rig) saveCache() {
 	ctx, cancel := context.WithCancel(r.Context())
 	cancel()
-	check(r.T, r.in.Cache.Run(ctx))
-}
-
-func (r *rig) field(ref, pointer string) string {
-	r.Helper()
-	obj := r.Get(ref).Object
-	path, ok := fields.Resolve(obj, pointer)
-	if !ok {
-		return "absent"
-	}
-	value, _ := fields.Get(obj, path)
-	return fmt.Sprint(value)
-}
-
-func (r *rig) expect(what string, got, want any) {
-	r.Helper()
-	if fmt.Sprint(got) != fmt.Sprint(want) {
-		r.Errorf("%s is %v, want %v", what, got, want)
-	}
+	Check(r.T, r.in.Cache.Run(ctx))
 }
 
 func (r *rig) expectCondition(result *Result, kind api.ConditionType, parts ...string) {
@@ -212,15 +172,3 @@ func paths(diff model.Diff) []string {
 	}
 	return pointers
 }
-
-func configMap(metadata, value string) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {value: %q}}", metadata, value)
-}
-
-// deployment has no pods. spec and container are fields to add, each ending in a comma.
-func deployment(spec, container string) string {
-	return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {` + spec + ` replicas: 0, selector: {matchLabels: {app: web}},
-  template: {metadata: {labels: {app: web}}, spec: {containers: [{` + container + ` name: web, image: "web:1"}]}}}}`
-}
-
-const container = "/spec/template/spec/containers/0"

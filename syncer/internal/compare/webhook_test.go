@@ -11,6 +11,7 @@ import (
 	admission "k8s.io/api/admission/v1"
 
 	"headway/sandbox"
+	. "headway/syncer/internal/cluster/clustertest"
 )
 
 // startStampingWebhook gives each ConfigMap that is written in the namespace a label with a new value.
@@ -27,7 +28,7 @@ func startStampingWebhook(r *rig, cluster *sandbox.Cluster) {
 		}
 		_ = json.NewEncoder(w).Encode(review)
 	}))
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{must(must(cluster.Certificate("webhook"))(r.T).TLS())(r.T)}}
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{Must(Must(cluster.Certificate("webhook"))(r.T).TLS())(r.T)}}
 	server.StartTLS()
 	r.Cleanup(server.Close)
 	r.Apply(fmt.Sprintf(`---
