@@ -66,7 +66,7 @@ func (s *search) held(ctx context.Context, obj *unstructured.Unstructured) *mode
 	if s.visit(obj) {
 		inner = s.heldWithin(ctx, obj)
 	}
-	if names := removable(obj); len(names) > 0 && (inner == nil || !telling(inner)) {
+	if names := removable(obj); len(names) > 0 && (inner == nil || !Telling(inner)) {
 		return under(ref, s.finalizers(ctx, obj, names))
 	}
 	return under(ref, cmp.Or(inner, cause(codeDeleting, "is being deleted")))
@@ -101,7 +101,7 @@ func (s *search) mostHeld(ctx context.Context, objects []*unstructured.Unstructu
 			continue
 		}
 		c := s.held(ctx, obj)
-		if telling(c) {
+		if Telling(c) {
 			return c
 		}
 		best = cmp.Or(best, c)

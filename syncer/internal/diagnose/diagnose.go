@@ -72,6 +72,9 @@ const (
 	codeError          = "Error"
 )
 
+// Telling reports whether a cause says more than that something takes time.
+func Telling(c *model.Cause) bool { return c.Code != codeRunning && c.Code != codeDeleting }
+
 // maxVisits is how many objects one diagnosis descends into.
 const maxVisits = 30
 

@@ -41,18 +41,24 @@ func faultCause(fault *model.Fault) *model.Cause {
 		refused.Shared = cmp.Or(refused.Shared, fault.Subject)
 		return prove(refused, note("Answer of the API server", model.Ref{}, fault.Error()))
 	}
-	switch sort, _, _ := strings.Cut(fault.Subject, " "); sort {
-	case "repository":
+	switch sort, _, _ := strings.Cut(fault.Subject, " "); {
+	case sort == "repository":
 		c.Code = codeRepository
 		advise(c, "Check the repository's address, its credentials and its host. Headway keeps trying, and prunes nothing meanwhile.")
 		return offer(c, model.RemedyRefresh, model.Ref{}, "Try now")
-	case "cluster", "watch":
+	case sort == "cluster":
 		c.Code = codeCluster
 		return advise(c, "Check the cluster's address and credentials in its Secret, and its API server. Headway keeps trying.")
-	case "API":
+	case sort == "control":
+		c.Code = codeCluster
+		return advise(c, "Check the API server of the cluster that Headway runs in, and Headway's credentials for it. Headway keeps trying.")
+	case sort == "API":
 		c.Code = codeAPIServiceDown
 		return advise(c, "Bring back the server behind that API group's APIService. Headway keeps trying.")
-	case "settings":
+	case strings.Contains(fault.Subject, " of cluster "):
+		c.Code = codeCluster
+		return advise(c, "See whether kubectl can list that kind: its conversion webhook may be down, or the API server overloaded. Headway keeps trying.")
+	case sort == "settings":
 		c.Code = codeSettings
 		return advise(c, "Check argocd-cm, and Headway's rights in its own namespace. The System page lists each problem.")
 	}

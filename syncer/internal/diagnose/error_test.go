@@ -3,7 +3,9 @@ package diagnose_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/model"
@@ -42,10 +44,40 @@ func TestErrors(t *testing.T) {
 			expected{code: "Repository", says: "repository https://git.example/shop: no answer", action: model.RemedyRefresh}, "repository https://git.example/shop",
 		},
 		{&model.Fault{Subject: "cluster edge", Err: errors.New("no answer")}, expected{code: "Cluster", says: "cluster edge: no answer"}, "cluster edge"},
+		{
+			&model.Fault{Subject: "Widget objects of cluster edge", Err: errors.New("cannot list them")},
+			expected{code: "Cluster", says: "Widget objects of cluster edge: cannot list them"}, "Widget objects of cluster edge",
+		},
+		{&model.Fault{Subject: "control cluster", Err: errors.New("no answer")}, expected{code: "Cluster", says: "no answer"}, "control cluster"},
 		{errors.New("something new"), expected{code: "Error", says: "something new"}, ""},
 	} {
 		if got := diagnose.Error(test.err); !test.want.fits(got) || got.Shared != test.shared {
 			t.Errorf("%v\n got %#v\nwant %+v", test.err, *got, test.want)
 		}
 	}
+}
+
+func FuzzAnAnswerThatIsUnderstoodGivesOneShortLineAndAWayOut(f *testing.F) {
+	for _, message := range []string{
+		`failed calling webhook "w": failed to call webhook: Post "https://w": EOF`, `admission webhook "w" denied the request: no`,
+		`ValidatingAdmissionPolicy 'p' with binding 'b' denied request: no`, `violates PodSecurity "restricted": %s`,
+		`exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1`, `failed quota: q: must specify cpu`,
+		`User "u" cannot get resource "pods" in API group "" in the namespace "n"`, `no PriorityClass with name p was found`,
+		`unable to create new content in namespace n because it is being terminated`, `error looking up service account n/a: serviceaccount "a" not found`,
+	} {
+		f.Add(message)
+	}
+	f.Fuzz(func(t *testing.T, message string) {
+		c := diagnose.Error(errors.New(message))
+		if c.Code == "Error" {
+			if c.Summary != message {
+				t.Errorf("what is not understood was changed to %q", c.Summary)
+			}
+			return
+		}
+		if c.Summary == "" || utf8.RuneCountInString(c.Summary) > 401 || strings.ContainsAny(c.Summary, "\r\n") || !utf8.ValidString(c.Summary) ||
+			strings.Count(c.Summary, "%") > strings.Count(message, "%") || len(c.Remedies) == 0 || len(c.Evidence) == 0 {
+			t.Errorf("got %#v", *c)
+		}
+	})
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/internal/manifest"
@@ -94,29 +93,4 @@ func (s *search) log(ctx context.Context, pod model.Ref, container string, previ
 		return nil
 	}
 	return []model.Evidence{{Title: "Log of container " + container, Ref: pod, Text: lines, Log: true}}
-}
-
-// maxHookLogs is how many containers of a hook have their log kept.
-const maxHookLogs = 3
-
-// HookLog returns the last log lines of a Pod, or of a Job's newest pod, to keep after the hook is gone.
-func HookLog(ctx context.Context, w World, hook model.Ref) []model.Evidence {
-	if !hook.Is("", "Pod") && !hook.Is("batch", "Job") {
-		return nil
-	}
-	s := newSearch(w)
-	obj := s.find(ctx, hook)
-	if obj != nil && hook.Kind == "Job" {
-		obj = newest(s.owned(ctx, obj, podKind))
-	}
-	if obj == nil {
-		return nil
-	}
-	var evidence []model.Evidence
-	for _, container := range statuses(as[corev1.Pod](obj)) {
-		if container.State.Waiting == nil || container.RestartCount > 0 {
-			evidence = append(evidence, s.log(ctx, manifest.RefOf(obj), container.Name, container.State.Waiting != nil)...)
-		}
-	}
-	return evidence[max(0, len(evidence)-maxHookLogs):]
 }

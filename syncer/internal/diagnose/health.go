@@ -76,7 +76,7 @@ func (s healthSearch) deeper(ctx context.Context, obj *unstructured.Unstructured
 		return s.ingressAddress(ctx, obj)
 	}
 	// An operator's own message is better than news that one of its children is merely on its way.
-	if c := s.worst(ctx, s.children(ctx, obj)); c != nil && telling(c) {
+	if c := s.worst(ctx, s.children(ctx, obj)); c != nil && Telling(c) {
 		return c
 	}
 	return nil
@@ -105,15 +105,12 @@ func (s healthSearch) worst(ctx context.Context, objects []*unstructured.Unstruc
 		if c.Blocker {
 			return c
 		}
-		if best == nil || (telling(c) && !telling(best)) {
+		if best == nil || (Telling(c) && !Telling(best)) {
 			best = c
 		}
 	}
 	return best
 }
-
-// telling reports whether a cause says more than that something takes time.
-func telling(c *model.Cause) bool { return c.Code != codeRunning && c.Code != codeDeleting }
 
 func (s healthSearch) ownWords(ctx context.Context, obj *unstructured.Unstructured, verdict health.Result) *model.Cause {
 	ref, warnings := manifest.RefOf(obj), s.events(ctx, obj).warnings()

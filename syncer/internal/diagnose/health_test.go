@@ -154,3 +154,19 @@ func TestAJobThatPassesItsDeadline(t *testing.T) {
 	s.Apply(strings.Replace(workload("Job", "image: db:hang", ""), "spec:\n", "spec:\n  activeDeadlineSeconds: 1\n", 1))
 	s.awaitHealth("Job/web", expected{code: "Exited", says: "Job web > ran longer than its activeDeadlineSeconds"})
 }
+
+func TestAHookIsIdleOnlyWithNoPodAtWork(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.Apply(workload("Job", "image: 'job:missing'", ""))
+	job := s.Get("Job/web")
+	idle := func() bool { return diagnose.Idle(t.Context(), s.view, nil, s.ref("Job/web")) }
+	if err := s.view.Watch(t.Context(), []model.Ref{s.ref("Job/web")}); err != nil {
+		t.Fatal(err)
+	}
+	sandboxtest.Eventually(t, "the Job to be idle", idle)
+	s.Apply(object("v1", "Pod", fmt.Sprintf("name: busy, ownerReferences: [{apiVersion: batch/v1, kind: Job, name: web, uid: %s}]", job.GetUID()),
+		"spec: {restartPolicy: Never, containers: [{name: main, image: 'job:hang'}]}"))
+	sandboxtest.Eventually(t, "its second pod to count", func() bool { return !idle() })
+	s.awaitHealth("Job/web", expected{code: "ImagePull", blocker: true})
+}

@@ -20,9 +20,6 @@ type Holder struct {
 	Finalizers []string
 }
 
-// maxHolderVisits bounds one search. A force delete asks again, and then finds the rest.
-const maxHolderVisits = 500
-
 // Holders returns what would keep an object from going: itself, its descendants, the instances of a CRD
 // that is being deleted, and the contents of a Namespace once Kubernetes has named their kinds.
 func Holders(ctx context.Context, w World, ref model.Ref) ([]Holder, error) {
@@ -30,24 +27,38 @@ func Holders(ctx context.Context, w World, ref model.Ref) ([]Holder, error) {
 	if err != nil || root == nil {
 		return nil, err
 	}
-	s, queue := newSearch(w), []*unstructured.Unstructured{root}
+	family, err := newSearch(w).family(ctx, root)
 	var holders []Holder
-	for ; len(queue) > 0 && len(s.seen) < maxHolderVisits; queue = queue[1:] {
+	for _, obj := range family {
+		if names := removable(obj); len(names) > 0 {
+			holders = append(holders, Holder{Ref: manifest.RefOf(obj), UID: obj.GetUID(), Finalizers: names})
+		}
+	}
+	if err != nil {
+		return holders, fmt.Errorf("find what holds %s: %w", ref, err)
+	}
+	return holders, nil
+}
+
+// maxFamily bounds one search. A force delete asks again, and then finds the rest.
+const maxFamily = 500
+
+// family returns root and all that goes with it, or as much as it found before a read failed.
+func (s *search) family(ctx context.Context, root *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	var family []*unstructured.Unstructured
+	for queue := []*unstructured.Unstructured{root}; len(queue) > 0 && len(family) < maxFamily; queue = queue[1:] {
 		obj := queue[0]
 		if s.seen[obj.GetUID()] {
 			continue
 		}
-		s.seen[obj.GetUID()] = true
-		if names := removable(obj); len(names) > 0 {
-			holders = append(holders, Holder{Ref: manifest.RefOf(obj), UID: obj.GetUID(), Finalizers: names})
-		}
+		s.seen[obj.GetUID()], family = true, append(family, obj)
 		within, err := s.within(ctx, obj)
 		if err != nil {
-			return holders, fmt.Errorf("find what holds %s: %w", ref, err)
+			return family, err
 		}
 		queue = append(queue, within...)
 	}
-	return holders, nil
+	return family, nil
 }
 
 // within returns what goes together with obj.

@@ -30,10 +30,13 @@ func (s *search) namespace(ctx context.Context, obj *unstructured.Unstructured) 
 	if c != nil {
 		prove(c, note("Condition NamespaceContentRemaining", ref, says[corev1.NamespaceContentRemaining]))
 	}
-	if message := says[corev1.NamespaceDeletionDiscoveryFailure]; message != "" && (c == nil || !telling(c)) {
+	if message := says[corev1.NamespaceDeletionDiscoveryFailure]; message != "" && (c == nil || !Telling(c)) {
 		return prove(s.deadAPIService(ctx), note("Condition NamespaceDeletionDiscoveryFailure", ref, message))
 	}
-	if message := cmp.Or(says[corev1.NamespaceDeletionContentFailure], says[corev1.NamespaceContentRemaining]); c == nil && message != "" {
+	if message := says[corev1.NamespaceDeletionContentFailure]; c == nil && message != "" {
+		return advise(cause(codeError, "cannot be emptied: %s", message), "Mend what it names. Kubernetes keeps trying.")
+	}
+	if message := says[corev1.NamespaceContentRemaining]; c == nil && message != "" {
 		return cause(codeDeleting, "%s", message)
 	}
 	return cmp.Or(c, cause(codeDeleting, "is being emptied by Kubernetes, which takes 5 s or more"))

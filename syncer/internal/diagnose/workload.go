@@ -86,7 +86,7 @@ func (s healthSearch) replicas(ctx context.Context, owner *unstructured.Unstruct
 		return text(pod, "status", "phase") == string(corev1.PodFailed)
 	})
 	c := s.worst(ctx, alive)
-	if c != nil && telling(c) {
+	if c != nil && Telling(c) {
 		return c
 	}
 	if c = cmp.Or(s.cannotCreate(ctx, owner), c); c != nil || len(alive) > 0 {
@@ -167,7 +167,7 @@ func (s healthSearch) job(ctx context.Context, obj *unstructured.Unstructured) *
 		}
 	}
 	running := s.worst(ctx, active)
-	if running != nil && telling(running) {
+	if running != nil && Telling(running) {
 		return running
 	}
 	if len(active) == 0 {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -118,71 +117,18 @@ func (a *attempt) over(step *plan.Step) bool {
 	return step.Writes() && a.resumed.Done != plan.Position{} && step.Compare(a.resumed.Done) <= 0
 }
 
-// group runs steps side by side. The first failure cancels the rest.
-type group struct {
-	*run
-	cancel context.CancelCauseFunc
-	all    sync.WaitGroup
-}
-
-func (r *run) newGroup(ctx context.Context) (*group, context.Context) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	return &group{run: r, cancel: cancel}, ctx
-}
-
-func (g *group) spawn(f func() error) {
-	g.all.Go(func() {
-		if err := g.guard(f); err != nil {
-			g.cancel(err)
-		}
-	})
-}
-
-// then calls f unless the group, whose context ctx is, has been cancelled.
-func (g *group) then(ctx context.Context, f func() error) {
-	if ctx.Err() == nil {
-		if err := f(); err != nil {
-			g.cancel(err)
-		}
-	}
-}
-
-// each returns once f has returned for all the steps.
-func (g *group) each(steps []int, f func(i int) error) {
-	var batch sync.WaitGroup
-	for _, i := range steps {
-		batch.Go(func() {
-			if err := g.guard(func() error { return f(i) }); err != nil {
-				g.cancel(err)
-			}
-		})
-	}
-	batch.Wait()
-}
-
-// wait returns the first failure, or why ctx, the group's own context, was cancelled.
-func (g *group) wait(ctx context.Context) error {
-	g.all.Wait()
-	defer g.cancel(nil)
-	return context.Cause(ctx)
-}
-
-func (r *run) parallel(ctx context.Context, steps []int, f func(ctx context.Context, i int) error) error {
-	g, ctx := r.newGroup(ctx)
-	g.each(steps, func(i int) error { return f(ctx, i) })
-	return g.wait(ctx)
-}
-
 func (a *attempt) filter(steps []int, keep func(*plan.Step) bool) []int {
 	return slices.DeleteFunc(slices.Clone(steps), func(i int) bool { return !keep(&a.plan[i]) })
 }
 
-func (a *attempt) allSteps() []int {
-	steps := make([]int, len(a.plan))
-	for i := range steps {
-		steps[i] = i
+func (a *attempt) allSteps() []int { return upTo(len(a.plan)) }
+
+func upTo(n int) []int {
+	indexes := make([]int, n)
+	for i := range indexes {
+		indexes[i] = i
 	}
-	return steps
+	return indexes
 }
 
 // call makes one request, once there is room for it.
@@ -222,9 +168,7 @@ func (a *attempt) read(ctx context.Context, ref model.Ref) (live *cluster.Entry,
 func (a *attempt) mustRead(ctx context.Context, i int) (live *cluster.Entry, err error) {
 	ref := a.plan[i].Ref
 	err = a.persist(ctx, i, "Waiting to read "+ref.Short(), func(ctx context.Context) error {
-		if live, err = a.read(ctx, ref); cluster.SortOf(err) == cluster.Forbidden {
-			return refusal(ref, err)
-		}
+		live, err = a.read(ctx, ref)
 		return err
 	})
 	return live, err

@@ -43,12 +43,6 @@ var (
 	pausedRemedies = slices.Concat([]model.Remedy{{Action: model.RemedyResumeDelete, Text: "Resume the deletion"}}, deletionRemedies)
 )
 
-// cannotStart reports whether the cause keeps a pod from ever having run.
-func cannotStart(cause *model.Cause) bool {
-	return cause != nil && cause.Blocker &&
-		slices.Contains([]string{"ImagePull", "Unschedulable", "MissingObject", "UnboundClaim", "Mount", "Quota", "Denied"}, cause.Code)
-}
-
 // causeOf explains an error. It is nil for none.
 func causeOf(err error) *model.Cause {
 	if err == nil {
@@ -144,7 +138,7 @@ func renderChanged() *ending {
 // anywayRemedies offers to put the check off, where an earlier step of the plan could make a difference.
 func anywayRemedies(p plan.Plan, failed model.Ref) []model.Remedy {
 	at := slices.IndexFunc(p, func(step plan.Step) bool { return step.Ref == failed })
-	if at < 0 || !slices.ContainsFunc(p[:at], isHookAt) {
+	if at < 0 || !slices.ContainsFunc(p[:at], func(step plan.Step) bool { return isHook(&step) }) {
 		return nil
 	}
 	return []model.Remedy{
@@ -152,8 +146,6 @@ func anywayRemedies(p plan.Plan, failed model.Ref) []model.Remedy {
 		{Action: model.RemedySyncAnyway, Text: "Sync anyway"},
 	}
 }
-
-func isHookAt(step plan.Step) bool { return isHook(&step) }
 
 func orCause(cause *model.Cause, code, summary string) *model.Cause {
 	return cmp.Or(cause, &model.Cause{Code: code, Summary: summary})
@@ -194,7 +186,7 @@ func withAdvice(message string, cause *model.Cause) string {
 
 // withWaysOut is withAdvice for a wait. One that is as it should be needs none.
 func withWaysOut(message string, cause *model.Cause) string {
-	if cause.Code == "Running" || cause.Code == "Deleting" {
+	if !diagnose.Telling(cause) {
 		return message
 	}
 	if message = withAdvice(message, cause); slices.Contains(cause.Remedies, deletionRemedies[1]) {

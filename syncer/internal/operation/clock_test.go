@@ -44,6 +44,7 @@ func TestDeadlines(t *testing.T) {
 		"the object's own, shorter":  {web(hangs, 0, "5m"), "", 0, 5 * time.Minute, api.Failed, "Gave up after 5m0s"},
 		"the object's own, longer":   {web(blocked, 0, "20m"), "1m", 0, 20 * time.Minute, api.Failed, "Gave up after 20m0s"},
 		"suspension does not count":  {web(suspends, 5*time.Minute, ""), "1m", 0, 5 * time.Minute, api.Succeeded, ""},
+		"nor in the object's own":    {web(suspends, 5*time.Minute, "1m"), "", 0, 5 * time.Minute, api.Succeeded, ""},
 		"a window does not count":    {web(hangs, 0, ""), "1m", 5 * time.Minute, 6 * time.Minute, api.Failed, "Timed out"},
 		"a blind rule pauses":        {thing{Kind: "Widget", Name: "w"}, "", 0, blindPause, api.Succeeded, ""},
 		"an unreadable one is named": {web(works, 0, "soon"), "", 0, 0, api.Failed, `headway/timeout is "soon"`},
@@ -110,6 +111,20 @@ func TestABlockerAmongThousandsIsSoonNamed(t *testing.T) {
 		_ = s.run(ctx, runDelete)
 		if message := s.state().Message; !strings.Contains(message, "c999 > finalizer") || len(s.messages) > 3 {
 			t.Errorf("after %d writes: %s", len(s.messages), message)
+		}
+	})
+}
+
+func TestADeletionSparesWhatOnlyTheStatusListsAndIsNotItsToTouch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSimulation(1, thing{Kind: "Secret", Name: "forbidden", Extra: true, Forbidden: true},
+			thing{Kind: "Secret", Name: "excluded", Extra: true, Excluded: true}, thing{Kind: "Secret", Name: "plain", Extra: true})
+		for _, it := range s.things {
+			s.app.Status.Resources = append(s.app.Status.Resources, api.ResourceStatus{Kind: it.Kind, Namespace: "shop", Name: it.Name})
+		}
+		deleting(s, model.DeleteRequest{})
+		if err := s.run(t.Context(), runDelete); err != nil || s.state().Message != "Deleted the app: 1 deleted, 1 kept." || len(s.live) != 2 {
+			t.Errorf("error %v\n%s", err, s)
 		}
 	})
 }

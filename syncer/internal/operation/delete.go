@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -205,20 +204,17 @@ func (r *run) loadForDeletion(ctx context.Context, app *api.Application, hooks b
 
 // findUnseen asks the API server for what the status lists and the cache lacks, as the watch may lag.
 func (r *run) findUnseen(ctx context.Context, s *scene, app *api.Application) error {
-	seen, forbidden := map[model.Ref]bool{}, map[model.Ref]bool{}
+	seen := map[model.Ref]bool{}
 	for _, o := range s.objects {
-		seen[o.Ref], forbidden[o.Ref] = o.Live != nil, o.Forbidden
+		seen[o.Ref] = o.Live != nil
 	}
 	a := r.in(s.world)
-	refs := slices.DeleteFunc(listedIn(app), func(ref model.Ref) bool { return seen[ref] })
-	found, indexes := make([]plan.Object, len(refs)), make([]int, len(refs))
-	for i := range refs {
-		indexes[i] = i
-	}
-	err := r.parallel(ctx, indexes, func(ctx context.Context, i int) error {
+	refs := slices.DeleteFunc(listedIn(app), func(ref model.Ref) bool { return seen[ref] || !s.covers(ref) })
+	found := make([]plan.Object, len(refs))
+	err := r.parallel(ctx, upTo(len(refs)), func(ctx context.Context, i int) error {
 		live, err := a.read(ctx, refs[i])
 		if live != nil {
-			found[i] = withLive(r.env, plan.Object{Ref: refs[i], Forbidden: forbidden[refs[i]]}, live)
+			found[i] = withLive(r.env, plan.Object{Ref: refs[i], Forbidden: s.forbids(refs[i])}, live)
 		}
 		if passing(err) {
 			return err
@@ -246,57 +242,4 @@ func (a *attempt) insist(ctx context.Context, i int) (rest *wait, err error) {
 		return err
 	})
 	return rest, err
-}
-
-// DeleteResource deletes one object, which the caller has found to belong to the app. The operation
-// is published but never checkpointed, so it may run beside a sync. Its failure is returned too.
-func DeleteResource(ctx context.Context, env Env, req model.DeleteRequest) error {
-	env.Checkpoint = func(context.Context, api.OperationState) error { return nil }
-	c := newChoice(env.App(), req)
-	r := newRun(env, realBackend{env: env}, deletionState(env.App(), c, nil))
-	r.single = true
-	if env.Timeout > 0 {
-		r.progress.Deadline = time.Now().Add(env.Timeout)
-	}
-	end, err := r.supervise(ctx, func(_, timed context.Context) *ending { return r.deleteOne(timed, req.Resource, c) })
-	if err == nil && end.phase != api.Succeeded {
-		return end
-	}
-	return err
-}
-
-func (r *run) planOne(ctx context.Context, ref model.Ref) (*attempt, error) {
-	w, err := r.backend.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	live, err := w.read(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
-	if live == nil {
-		return nil, model.Errorf(model.NotFound, "%s does not exist", ref)
-	}
-	return r.begin(w, plan.DeleteOne(withLive(r.env, plan.Object{Ref: ref}, live)), nil), nil
-}
-
-func (r *run) deleteOne(ctx context.Context, ref model.Ref, c choice) *ending {
-	a, err := r.planOne(ctx, ref)
-	if err != nil {
-		return asEnding(err)
-	}
-	switch {
-	case c.KeepResources:
-		a.propagation = metav1.DeletePropagationOrphan
-	case c.Force:
-		return a.force(ctx, c, "Force deleted "+ref.String())
-	case c.Background:
-		a.propagation = metav1.DeletePropagationBackground
-	}
-	if err := a.runWaves(ctx, a.plan.Waves()); err != nil {
-		return asEnding(err)
-	}
-	return &ending{phase: api.Succeeded, message: "Deleted " + ref.String() + "."}
 }

@@ -96,7 +96,7 @@ func (a *attempt) oldHookWait(i int, old *cluster.Entry) *wait {
 		}
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
-		return cannotStart(a.world.whyUnhealthy(ctx, old.Ref)), nil
+		return a.world.idle(ctx, old.Ref), nil
 	}
 	return w
 }

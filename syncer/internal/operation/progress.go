@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/plan"
 	"headway/syncer/model"
 )
@@ -106,7 +107,7 @@ func Supersedable(op *model.Operation) bool {
 	}
 	for _, step := range op.Steps() {
 		// A hook has a UID once it has been created.
-		if step.Action == model.ActionHook && step.UID != "" && active(step.State) && !cannotStart(step.Cause) {
+		if step.Action == model.ActionHook && step.UID != "" && active(step.State) && !diagnose.CannotStart(step.Cause) {
 			return false
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -289,49 +288,10 @@ func (r *run) report(ctx context.Context) {
 	}
 }
 
-// guard turns a panic into the failure of this operation alone.
-func (r *run) guard(f func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			r.env.Log.Error("an operation panicked", "panic", value, "stack", string(debug.Stack()))
-			err = &ending{phase: api.Error, message: fmt.Sprintf("Headway hit a bug: %v. Its log has the details.", value)}
-		}
-	}()
-	return f()
-}
-
 // asEnding finds the failure in err. Any other error means that the operation could not be carried out.
 func asEnding(err error) *ending {
 	if end, ok := errors.AsType[*ending](err); ok {
 		return end
 	}
 	return &ending{phase: api.Error, message: sentence(err.Error()), cause: causeOf(err), retry: true}
-}
-
-func acquire(ctx context.Context, slots chan struct{}) error {
-	select {
-	case slots <- struct{}{}:
-		if ctx.Err() == nil {
-			return nil
-		}
-		<-slots
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func within(done <-chan struct{}, d time.Duration) {
-	select {
-	case <-done:
-	case <-time.After(d):
-	}
 }

@@ -37,7 +37,9 @@ type scene struct {
 	local bool
 	// observed means that Headway only watches the app, and so sends not even a dry run.
 	observed bool
-	diff     func(ctx context.Context, step *plan.Step) model.Diff
+	// covers and forbids are the verdicts of the settings and of the project, on an object that the comparison left out.
+	covers, forbids func(model.Ref) bool
+	diff            func(ctx context.Context, step *plan.Step) model.Diff
 }
 
 // realBackend renders and compares through the Env.
@@ -73,6 +75,7 @@ func (b realBackend) load(ctx context.Context, target Target) (*scene, error) {
 	s := &scene{
 		world: w, revisions: loaded.Revisions, digest: loaded.Digest,
 		partial: loaded.Compare.Partial, local: w.view.Server() == api.LocalServer, observed: loaded.Input.ReadOnly,
+		covers: loaded.Input.Covers, forbids: loaded.Input.Forbids,
 		checked: map[model.Ref]bool{}, forbidden: map[*manifest.Manifest]error{}, shared: map[model.Ref]string{},
 	}
 	if model.CodeOf(s.partial) == model.Invalid {

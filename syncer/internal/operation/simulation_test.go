@@ -48,6 +48,8 @@ type thing struct {
 	Takes       time.Duration
 	// Extra is live but not in git, and Exists is both.
 	Extra, Exists bool
+	// Forbidden and Excluded are left out of the comparison, by the project and by the settings.
+	Forbidden, Excluded bool
 }
 
 func (t thing) ref() model.Ref {
@@ -289,9 +291,14 @@ func (p *process) connect(context.Context) (world, error) { return p, nil }
 
 func (p *process) load(ctx context.Context, _ Target) (*scene, error) {
 	s := &scene{world: p, revisions: []model.Revision{{ID: "abc"}}}
+	s.covers = func(ref model.Ref) bool { return !p.thing(ref).Excluded }
+	s.forbids = func(ref model.Ref) bool { return p.thing(ref).Forbidden }
 	return s, p.request(ctx, func() error {
 		s.digest = p.digest
 		for _, t := range p.things {
+			if t.Forbidden || t.Excluded {
+				continue
+			}
 			o := plan.Object{Ref: t.ref()}
 			if !t.Extra {
 				o.Desired = t.manifest()
@@ -414,6 +421,8 @@ func (p *process) whyUnhealthy(_ context.Context, ref model.Ref) *model.Cause {
 	}
 	return &model.Cause{Code: "Running", Chain: []model.Link{{Ref: ref}}, Summary: "it takes its time"}
 }
+
+func (p *process) idle(_ context.Context, hook model.Ref) bool { return p.thing(hook).Fate == blocked }
 
 func (p *process) whyStays(_ context.Context, ref model.Ref) *model.Cause {
 	return &model.Cause{Code: "Finalizer", Chain: []model.Link{{Ref: ref}}, Summary: "finalizer example.com/stuck"}

@@ -65,8 +65,11 @@ type wait struct {
 
 	since, progressed     time.Time
 	blocked, stillBlocked time.Time
-	cause, trouble        *model.Cause
-	hints                 map[string]bool
+	// suspendedAt is when the object was last suspended, and excused how long it has been before.
+	suspendedAt    time.Time
+	excused        time.Duration
+	cause, trouble *model.Cause
+	hints          map[string]bool
 }
 
 func (w *wait) shownCause() *model.Cause {
@@ -89,11 +92,22 @@ func (w *wait) urgency() int {
 	}
 }
 
+// suspend stops the clocks of the wait and of the operation, or lets them go on.
+func (w *wait) suspend(suspended bool) {
+	if w.held = suspended; suspended {
+		w.suspendedAt = time.Now()
+	} else {
+		w.excused += time.Since(w.suspendedAt)
+	}
+}
+
 // deadline is when this wait fails, whatever time the operation has left.
 func (w *wait) deadline() time.Time {
 	switch {
+	case w.held:
+		return time.Time{}
 	case w.timeout != nil && *w.timeout > 0:
-		return w.since.Add(*w.timeout)
+		return w.since.Add(w.excused + *w.timeout)
 	case w.timeout == nil && !w.endless && !w.blocked.IsZero():
 		return w.blocked.Add(blockerTimeout)
 	default:

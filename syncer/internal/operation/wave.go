@@ -170,10 +170,8 @@ func (r *run) hold(ctx context.Context) error {
 		hold := r.env.Hold(state)
 		if hold != nil {
 			r.edit(func() {
-
 				w.ref, w.reason, w.cause = hold.Ref, hold.Reason, hold.Cause
 				w.until, w.next, w.stalled = hold.Deadline, hold.Next, hold.Stalled
-
 			})
 		}
 		return hold == nil, nil

@@ -39,6 +39,7 @@ type world interface {
 	whyStays(ctx context.Context, ref model.Ref) *model.Cause
 	holders(ctx context.Context, ref model.Ref) ([]diagnose.Holder, error)
 	hookLog(ctx context.Context, ref model.Ref) []model.Evidence
+	idle(ctx context.Context, hook model.Ref) bool
 	awaitsFirstPod(ctx context.Context, claim model.Ref) bool
 	// lastEvent is zero when the object has no events, or they cannot be read.
 	lastEvent(ctx context.Context, ref model.Ref) time.Time
@@ -172,6 +173,10 @@ func (w *realWorld) holders(ctx context.Context, ref model.Ref) ([]diagnose.Hold
 
 func (w *realWorld) hookLog(ctx context.Context, ref model.Ref) []model.Evidence {
 	return diagnose.HookLog(ctx, w.view, ref)
+}
+
+func (w *realWorld) idle(ctx context.Context, hook model.Ref) bool {
+	return diagnose.Idle(ctx, w.view, w.env.Settings().Health, hook)
 }
 
 func (w *realWorld) awaitsFirstPod(ctx context.Context, claim model.Ref) bool {

@@ -222,7 +222,7 @@ func (a *attempt) awaitsFirstPod(ctx context.Context, claim model.Ref) bool {
 
 func (a *attempt) pauseIfSuspended(w *wait, live *cluster.Entry) {
 	if suspended := live.Health.Status == api.Suspended; suspended != w.held {
-		a.edit(func() { w.held = suspended })
+		a.edit(func() { w.suspend(suspended) })
 	}
 }
 
