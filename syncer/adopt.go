@@ -12,6 +12,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/compare"
 	"headway/syncer/internal/control"
+	"headway/syncer/internal/gate"
 	"headway/syncer/model"
 )
 
@@ -23,7 +24,7 @@ const leaseWait = 20 * time.Second
 
 // PreviewAdopt tells what would follow if Headway took the app over from Argo CD. It writes nothing.
 func (e *Engine) PreviewAdopt(ctx context.Context, id string) (*model.Preview, error) {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return nil, err
 	}
@@ -53,8 +54,8 @@ func (e *Engine) PreviewAdopt(ctx context.Context, id string) (*model.Preview, e
 func (a *app) admitAdoption(obj *api.Application) error {
 	switch found := a.assessment.Load(); {
 	case a.engine.config.Observe:
-		return errObserveFlag
-	case adopted(obj):
+		return gate.ErrObserve
+	case gate.Adopted(obj):
 		return model.Errorf(model.Conflict, "%s is already adopted", a.id)
 	case obj.DeletionTimestamp == nil && (obj.Operation != nil || running(obj.Status.OperationState)):
 		return model.Errorf(model.Conflict, "Argo CD is syncing %s: let that end, or terminate it there, and then adopt", a.id)
@@ -73,7 +74,7 @@ func (a *app) admitAdoption(obj *api.Application) error {
 // parentKeeps fails if an app that declares this object would undo the adoption at its next sync.
 // An apply leaves alone the fields that its manifest does not name. A replace does not.
 func (a *app) parentKeeps(ref model.Ref, undoes func(desired *unstructured.Unstructured, replaced bool) string) error {
-	parent := a.engine.claims.other(a, api.LocalServer, ref)
+	parent := a.claimant(api.LocalServer, ref)
 	if parent == nil {
 		return nil
 	}
@@ -112,20 +113,18 @@ func missing(keys, from []string) []string {
 
 // handOver holds the Lease around work, although no app may be adopted before it or after.
 func (e *Engine) handOver(ctx context.Context, work func() error) error {
-	e.gate.handovers.Add(1)
-	defer e.gate.handovers.Add(-1)
-	e.gate.lease.Nudge()
+	defer e.gate.HandOver()()
 	waitCtx, cancel := context.WithTimeout(ctx, leaseWait)
 	defer cancel()
-	if e.config.Observe || e.await(waitCtx, func() bool { return e.gate.leased() == nil }) != nil {
-		return e.gate.leased()
+	if e.config.Observe || e.await(waitCtx, func() bool { return e.gate.Leased() == nil }) != nil {
+		return e.gate.Leased()
 	}
 	return work()
 }
 
 // Adopt takes an app over from Argo CD. It changes two annotations, and none of the app's objects.
 func (e *Engine) Adopt(ctx context.Context, id string) error {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return err
 	}
@@ -136,7 +135,7 @@ func (e *Engine) Adopt(ctx context.Context, id string) error {
 		if err := a.preserveInSet(ctx); err != nil {
 			return coded(err)
 		}
-		return a.edit(ctx, e.gate.leased, func(obj *api.Application) error {
+		return a.edit(ctx, e.gate.Leased, func(obj *api.Application) error {
 			if err := a.admitAdoption(obj); err != nil {
 				return err
 			}
@@ -155,7 +154,7 @@ func (a *app) preserveInSet(ctx context.Context) error {
 		return nil
 	}
 	key := control.Key{Resource: control.Sets, Namespace: a.key.Namespace, Name: name}
-	_, err := control.Update(ctx, a.engine.control, a.engine.gate.leased, key, func(set *api.ApplicationSet) error {
+	_, err := control.Update(ctx, a.engine.control, a.engine.gate.Leased, key, func(set *api.ApplicationSet) error {
 		kept := &set.Spec.PreservedFields.Annotations
 		*kept = append(*kept, missing(slices.Concat(adoptionKeys, engineKeys), *kept)...)
 		return nil
@@ -169,11 +168,11 @@ var engineKeys = []string{api.AnnotationPaused, api.AnnotationRolledBack, api.An
 // Release hands an adopted app back to Argo CD, with the ownership of its objects' fields.
 // If it fails part of the way, the app is still Headway's, and it can be asked for again.
 func (e *Engine) Release(ctx context.Context, id string) error {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return err
 	}
-	if !adopted(a.object()) {
+	if !gate.Adopted(a.object()) {
 		return model.Errorf(model.Conflict, "%s is not adopted", id)
 	}
 	if !a.releasing.CompareAndSwap(false, true) {
@@ -189,7 +188,7 @@ func (e *Engine) Release(ctx context.Context, id string) error {
 		if err := a.handBack(ctx); err != nil {
 			return coded(err)
 		}
-		return a.edit(ctx, e.gate.leased, func(obj *api.Application) error {
+		return a.edit(ctx, e.gate.Leased, func(obj *api.Application) error {
 			for _, key := range slices.Concat(adoptionKeys, engineKeys) {
 				delete(obj.Annotations, key)
 			}

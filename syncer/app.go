@@ -12,12 +12,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/control"
+	"headway/syncer/internal/destination"
+	"headway/syncer/internal/gate"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/render"
+	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -49,7 +51,7 @@ type app struct {
 	// shownAssessment is the one that snapshot was made from.
 	shownAssessment atomic.Pointer[assessment]
 	renders         *render.Session
-	link            link
+	link            destination.Link
 	standing        atomic.Pointer[standing]
 	// refreshAskedAt is when something that waits for the app last made it ask its repositories.
 	refreshAskedAt atomic.Pointer[time.Time]
@@ -57,7 +59,8 @@ type app struct {
 	// sourceMovedAt is when one of the app's repositories last told of a change.
 	sourceMovedAt atomic.Pointer[time.Time]
 	// releasing keeps operations from starting while the app is handed back to Argo CD.
-	releasing atomic.Bool
+	releasing    atomic.Bool
+	deletionSeen atomic.Bool
 
 	// Only the loop touches these.
 	comparing comparing
@@ -76,7 +79,6 @@ type heldObject struct {
 	*api.Application
 	// unreadable is why the object does not fit its type. It then has only its metadata.
 	unreadable error
-	at         time.Time
 }
 
 func newApp(e *Engine, id string, obj *unstructured.Unstructured) *app {
@@ -96,7 +98,7 @@ func newApp(e *Engine, id string, obj *unstructured.Unstructured) *app {
 
 // decodeApp leaves out a status that it cannot read, as Headway writes that anew.
 func decodeApp(obj *unstructured.Unstructured) *heldObject {
-	held := &heldObject{at: time.Now()}
+	held := &heldObject{}
 	for _, fields := range [][]string{{"spec", "operation", "status"}, {"spec", "operation"}, {"status"}, {}} {
 		metadata, _ := obj.Object["metadata"].(map[string]any)
 		part := &unstructured.Unstructured{Object: map[string]any{"apiVersion": obj.GetAPIVersion(), "kind": obj.GetKind(), "metadata": metadata}}
@@ -116,38 +118,19 @@ func decodeApp(obj *unstructured.Unstructured) *heldObject {
 	return held
 }
 
-// newer takes any version that it cannot order to be newer.
-func newer(version, than string) bool {
-	order, err := resourceversion.CompareResourceVersion(version, than)
-	return err != nil || order > 0
-}
-
 func (a *app) object() *api.Application { return a.held.Load().Application }
 
-// see keeps obj unless a newer version is known, since the reply to a write often overtakes the watch.
-// After a restore of etcd the versions start lower, so an older one that comes much later is believed.
+// see takes a newer version of the Application.
 func (a *app) see(obj *unstructured.Unstructured) {
-	var next *heldObject
-	for {
-		held, version := a.held.Load(), obj.GetResourceVersion()
-		if version == held.ResourceVersion || (!newer(version, held.ResourceVersion) && time.Since(held.at) < goneFor) {
-			return
-		}
-		if next == nil {
-			next = decodeApp(obj)
-		}
-		if a.held.CompareAndSwap(held, next) {
-			if adopted(next.Application) != adopted(held.Application) {
-				a.engine.gate.lease.Nudge()
-			}
-			signal(a.operationWake)
-			a.nudge()
-			return
-		}
+	next := decodeApp(obj)
+	if before := a.held.Swap(next); gate.Adopted(next.Application) != gate.Adopted(before.Application) {
+		a.engine.gate.Lease.Nudge()
 	}
+	wake.Signal(a.operationWake)
+	a.nudge()
 }
 
-func (a *app) nudge() { signal(a.wake) }
+func (a *app) nudge() { wake.Signal(a.wake) }
 
 // post hands f to the loop. It reports false if the loop has ended.
 func (a *app) post(f func(context.Context)) bool {
@@ -180,6 +163,7 @@ func (a *app) ring(t time.Time) bool {
 
 func (a *app) loop(ctx context.Context) {
 	defer a.close()
+	a.engine.appChanged(a)
 	a.claim(a.object(), nil)
 	a.recall(ctx)
 	timer := time.NewTimer(0)
@@ -229,10 +213,10 @@ func (a *app) step(ctx context.Context) {
 
 // refusal says why this process may not act on the app now.
 func (a *app) refusal(obj *api.Application) error {
-	if err := a.engine.gate.app(obj); err != nil {
+	if err := a.engine.gate.App(obj); err != nil {
 		return err
 	}
-	if config, err := a.engine.settings.snapshot().Cluster(obj.Spec.Destination, obj.Spec.ProjectName()); err == nil && config.SkipReconcile {
+	if config, err := a.engine.settings.Snapshot().Cluster(obj.Spec.Destination, obj.Spec.ProjectName()); err == nil && config.SkipReconcile {
 		return model.Errorf(model.Refused, "the app is left alone, as the Secret of cluster %s has the annotation %s", config.Name, api.AnnotationSkipReconcile)
 	}
 	return nil
@@ -244,8 +228,8 @@ func (a *app) show(obj, want *api.Application, refusal error) {
 	shown.Status, shown.Operation = want.Status, want.Operation
 	next := &model.App{
 		ID: a.id, Object: &shown, Operation: a.operating.shown,
-		AutoSyncHold: a.auto.hold, Paused: a.auto.paused, Adopted: adopted(obj),
-		Set: setOf(obj), DependsOn: a.engine.dependsOn(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
+		AutoSyncHold: a.auto.hold, Paused: a.auto.paused, Adopted: gate.Adopted(obj),
+		Set: setOf(obj), DependsOn: a.engine.order.Of(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
 	}
 	found := a.assessment.Load()
 	if found != nil {
@@ -259,7 +243,7 @@ func (a *app) show(obj, want *api.Application, refusal error) {
 	if found != a.shownAssessment.Load() || !reflect.DeepEqual(next, a.snapshot.Load()) {
 		a.snapshot.Store(next)
 		a.shownAssessment.Store(found)
-		a.engine.changed.notify()
+		a.engine.changed.Notify()
 	}
 }
 
@@ -267,7 +251,7 @@ func (a *app) showPanic(err error) {
 	next := *a.snapshot.Load()
 	next.Trouble = &model.Wait{Reason: "Headway failed on this app", Since: time.Now(), Cause: &model.Cause{Code: "Panic", Summary: err.Error()}}
 	a.snapshot.Store(&next)
-	a.engine.changed.notify()
+	a.engine.changed.Notify()
 	a.alarm = time.Now().Add(time.Minute)
 }
 
@@ -277,14 +261,14 @@ func (a *app) leave(ctx context.Context) {
 	a.engine.appChanged(a)
 	a.jobs.Wait()
 	if last := a.operating.published.Load(); errors.Is(context.Cause(ctx), errAppGone) && last.Running() {
-		a.engine.recorder.record(ctx, interrupted(last, "The Application was removed before the operation ended."), func(*model.Operation) {})
+		a.engine.recorder.Record(ctx, interrupted(last, "The Application was removed before the operation ended."), nil)
 	}
 }
 
 func (a *app) close() {
 	a.renders.Close()
-	a.link.close()
-	a.engine.claims.set(a, "", nil)
-	a.engine.order.forget(a)
-	a.engine.metrics.forget(a)
+	a.link.Close()
+	a.engine.claims.Set(a, nil)
+	a.engine.order.watched.Set(a, nil)
+	a.engine.metrics.Forget(a.id)
 }

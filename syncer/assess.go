@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/appstatus"
 	"headway/syncer/internal/compare"
 	"headway/syncer/internal/feature"
 	"headway/syncer/internal/operation"
@@ -100,7 +101,7 @@ func refreshAsked(obj *api.Application) string {
 
 func (a *app) compareIfDue(ctx context.Context, held *heldObject) {
 	c, obj := &a.comparing, held.Application
-	now := comparedFor{&obj.Spec, held.unreadable != nil, a.engine.gate.foreign(obj) != nil, obj.DeletionTimestamp != nil, refreshAsked(obj)}
+	now := comparedFor{&obj.Spec, held.unreadable != nil, a.engine.gate.Foreign(obj) != nil, obj.DeletionTimestamp != nil, refreshAsked(obj)}
 	if now.refresh == "" {
 		c.asked.refresh, c.servedRefresh = "", ""
 	}
@@ -190,8 +191,11 @@ func (a *app) assess(ctx context.Context, obj *api.Application, due dueWork, nex
 		return err
 	}
 	next.place, next.input, next.result = p, in, result
-	next.resources = resourceStatuses(obj, result, rendered != nil)
-	next.conditions = slices.Concat(result.Conditions, a.projectConditions(ctx, obj, p), feature.Warnings(p.settings, obj))
+	next.resources = appstatus.Resources(obj, result, rendered != nil)
+	next.conditions = slices.Concat(result.Conditions, a.scope(obj, p).WatchOrphans(ctx), feature.Warnings(p.settings, obj))
+	if err := p.rules.Unenforceable(); err != nil {
+		next.conditions = append(next.conditions, api.Condition{Type: api.SyncError, Message: err.Error()})
+	}
 	if rendered != nil {
 		next.conditions = append(next.conditions, rendered.Conditions...)
 	}
@@ -202,7 +206,7 @@ func (a *app) compared(obj *api.Application, next *assessment, err error) {
 	c, now := &a.comparing, time.Now()
 	a.logFault(next.err, err)
 	next.err = err
-	snapshot := a.engine.settings.snapshot()
+	snapshot := a.engine.settings.Snapshot()
 	c.againAt = now.Add(max(snapshot.Poll, time.Minute) + rand.N(snapshot.PollJitter+1))
 	if err == nil {
 		c.failures, next.at, next.failingSince, next.staleSince = 0, now, time.Time{}, time.Time{}
@@ -225,7 +229,7 @@ func (a *app) compared(obj *api.Application, next *assessment, err error) {
 	}
 	a.assessment.Store(next)
 	a.claim(obj, next)
-	a.engine.metrics.compared(obj, next.cluster.Server, now.Sub(next.began))
+	a.engine.metrics.Compared(obj, next.cluster.Server, now.Sub(next.began))
 }
 
 // logFault logs an app's own error when it begins. A shared one is logged by what failed, once.
@@ -244,28 +248,6 @@ func isFault(err error) bool {
 func backOff(failures int, limit time.Duration) time.Duration {
 	pause := min(time.Second<<min(failures-1, 20), limit)
 	return pause + rand.N(pause/4+1)
-}
-
-// claim records what the app declares. Until it has been rendered, its status says.
-func (a *app) claim(obj *api.Application, found *assessment) {
-	config, err := a.engine.settings.snapshot().Cluster(obj.Spec.Destination, obj.Spec.ProjectName())
-	if err != nil {
-		return
-	}
-	resources := obj.Status.Resources
-	if found != nil && found.result != nil {
-		resources = found.resources
-	}
-	var refs []model.Ref
-	if namespace := obj.Spec.Destination.Namespace; namespace != "" {
-		refs = append(refs, namespaceRef(namespace))
-	}
-	for _, r := range resources {
-		if !r.RequiresPruning && !r.Hook {
-			refs = append(refs, refOf(r))
-		}
-	}
-	a.engine.claims.set(a, config.Server, refs)
 }
 
 // current reports whether the assessment is a whole one of this spec, begun after t.

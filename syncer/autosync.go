@@ -91,7 +91,7 @@ func (a *app) considerAutoSync(ctx context.Context, obj *api.Application) {
 	if state := obj.Status.OperationState; state != nil && (state.Operation.Sync == nil || !state.Operation.Sync.DryRun) {
 		s.last = state
 	} else if s.last == nil && state != nil {
-		s.last = lastDeployed(obj)
+		s.last = autosync.LastDeployed(obj)
 	}
 	if s.hold, s.paused = "", false; !a.engine.syncsItself(obj) {
 		s.refusal = ""
@@ -123,21 +123,6 @@ func (a *app) considerAutoSync(ctx context.Context, obj *api.Application) {
 		a.checkThenSync(ctx, found, op)
 	default:
 		a.startSync(ctx, obj, operation.Begin(obj, op, time.Now()))
-	}
-}
-
-// lastDeployed stands in for a state that a dry run has overwritten.
-func lastDeployed(obj *api.Application) *api.OperationState {
-	if len(obj.Status.History) == 0 {
-		return nil
-	}
-	entry := obj.Status.History[len(obj.Status.History)-1]
-	return &api.OperationState{
-		Operation: api.Operation{Sync: &api.SyncOperation{}}, Phase: api.Succeeded, FinishedAt: &entry.DeployedAt,
-		SyncResult: &api.SyncResult{
-			Revision: entry.Revision, Revisions: entry.Revisions, Source: entry.Source, Sources: entry.Sources,
-			ManagedNamespaceMetadata: obj.Spec.Policy().ManagedNamespaceMetadata,
-		},
 	}
 }
 

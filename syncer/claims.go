@@ -3,21 +3,13 @@ package syncer
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
 )
 
-// claims knows which apps declare an object or use a Namespace, so that none deletes what another needs.
-// Its zero value is ready.
-type claims struct {
-	mu     sync.Mutex
-	owners map[claim][]*app
-	byApp  map[*app][]claim
-}
-
+// claim is an object that an app declares, or a Namespace that it uses. No other app deletes it.
 type claim struct {
 	server string
 	ref    model.Ref
@@ -25,45 +17,38 @@ type claim struct {
 
 func namespaceRef(name string) model.Ref { return model.Ref{Kind: "Namespace", Name: name} }
 
-// set replaces an app's claims with these objects and their namespaces.
-func (c *claims) set(a *app, server string, refs []model.Ref) {
-	var next []claim
-	namespaces := map[string]bool{"": true}
-	for _, ref := range refs {
-		next = append(next, claim{server, ref})
-		if !namespaces[ref.Namespace] {
-			namespaces[ref.Namespace] = true
-			next = append(next, claim{server, namespaceRef(ref.Namespace)})
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if slices.Equal(next, c.byApp[a]) {
+// claim records what the app declares. Until it has been rendered, its status says.
+func (a *app) claim(obj *api.Application, found *assessment) {
+	config, err := a.engine.settings.Snapshot().Cluster(obj.Spec.Destination, obj.Spec.ProjectName())
+	if err != nil {
 		return
 	}
-	if c.owners == nil {
-		c.owners, c.byApp = map[claim][]*app{}, map[*app][]claim{}
+	resources := obj.Status.Resources
+	if found != nil && found.result != nil {
+		resources = found.resources
 	}
-	for _, old := range c.byApp[a] {
-		if c.owners[old] = slices.DeleteFunc(c.owners[old], func(owner *app) bool { return owner == a }); len(c.owners[old]) == 0 {
-			delete(c.owners, old)
+	var claims []claim
+	used := map[string]bool{"": true}
+	use := func(namespace string) {
+		if !used[namespace] {
+			used[namespace], claims = true, append(claims, claim{config.Server, namespaceRef(namespace)})
 		}
 	}
-	for _, added := range next {
-		c.owners[added] = append(c.owners[added], a)
+	use(obj.Spec.Destination.Namespace)
+	for _, r := range resources {
+		if !r.RequiresPruning && !r.Hook {
+			claims = append(claims, claim{config.Server, model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}})
+			use(r.Namespace)
+		}
 	}
-	if c.byApp[a] = next; len(next) == 0 {
-		delete(c.byApp, a)
-	}
+	a.engine.claims.Set(a, claims)
 }
 
-// other returns an app besides a that claims the object and is not itself being deleted.
-func (c *claims) other(a *app, server string, ref model.Ref) *app {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, owner := range c.owners[claim{server, ref}] {
-		if owner.id != a.id && owner.object().DeletionTimestamp == nil {
-			return owner
+// claimant returns another app that claims the object and is not itself being deleted.
+func (a *app) claimant(server string, ref model.Ref) *app {
+	for _, other := range a.engine.claims.Holders(claim{server, ref}) {
+		if other.id != a.id && other.object().DeletionTimestamp == nil {
+			return other
 		}
 	}
 	return nil
@@ -81,10 +66,10 @@ func (a *app) awaitClaims(ctx context.Context) {
 	for _, source := range a.object().Spec.AllSources() {
 		repos[repositoryKey(source.RepoURL)] = true
 	}
-	dest, _ := a.link.current()
-	_ = e.await(ctx, func() bool { return e.apps.listed() == nil }) // Past the limit, the claims that are known must do.
-	for _, other := range e.apps.all() {
-		theirs, _ := other.link.current()
+	dest := a.link.Current()
+	_ = e.await(ctx, func() bool { return e.apps.Listed() == nil }) // Past the limit, the claims that are known must do.
+	for _, other := range e.apps.All() {
+		theirs := other.link.Current()
 		shares := slices.ContainsFunc(other.object().Spec.AllSources(), func(source api.Source) bool { return repos[repositoryKey(source.RepoURL)] })
 		if other != a && shares && (dest == nil || theirs == nil || theirs.Server == dest.Server) {
 			_ = e.await(ctx, other.claimsAreCurrent)

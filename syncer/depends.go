@@ -2,7 +2,6 @@ package syncer
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,7 +9,10 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/depends"
 	"headway/syncer/internal/operation"
+	"headway/syncer/internal/relation"
+	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -25,64 +27,28 @@ const (
 
 var syncAnyway = model.Remedy{Action: model.RemedySyncAnyway, Text: "Sync anyway"}
 
-// order knows which apps wait for which, so that a change wakes only those that it concerns. Its zero value is ready.
+// order knows which apps wait for which, so that a change wakes only those that it concerns.
 type order struct {
+	depends.Graph
+	// watched holds the IDs that each app has looked at.
+	watched relation.Relation[*app, string]
+
 	mu sync.Mutex
-	// watched holds the IDs that each app has looked at, and watchers the same the other way round.
-	watched  map[*app][]string
-	watchers map[string]map[*app]bool
-	// deleting are the apps whose deletion has been seen. lastDeletion is when, by their set, with "" for none.
-	deleting     map[*app]bool
+	// lastDeletion is when the deletion of an app was last first seen, by its set, with "" for none.
 	lastDeletion map[string]time.Time
 }
 
-// watch makes a change of any of these apps wake a, in place of those that did before.
-func (o *order) watch(a *app, ids []string) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if slices.Equal(o.watched[a], ids) {
-		return
-	}
-	if o.watched == nil {
-		o.watched, o.watchers = map[*app][]string{}, map[string]map[*app]bool{}
-	}
-	for _, id := range o.watched[a] {
-		if delete(o.watchers[id], a); len(o.watchers[id]) == 0 {
-			delete(o.watchers, id)
-		}
-	}
-	for _, id := range ids {
-		if o.watchers[id] == nil {
-			o.watchers[id] = map[*app]bool{}
-		}
-		o.watchers[id][a] = true
-	}
-	if o.watched[a] = ids; len(ids) == 0 {
-		delete(o.watched, a)
-	}
-}
-
 func (o *order) appChanged(a *app) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for watcher := range o.watchers[a.id] {
+	for _, watcher := range o.watched.Holders(a.id) {
 		watcher.nudge()
-		signal(watcher.operationWake)
+		wake.Signal(watcher.operationWake)
 	}
-	if a.object().DeletionTimestamp != nil && !o.deleting[a] {
-		if o.deleting == nil {
-			o.deleting, o.lastDeletion = map[*app]bool{}, map[string]time.Time{}
-		}
+	if obj := a.object(); obj.DeletionTimestamp != nil && !a.deletionSeen.Swap(true) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
 		maps.DeleteFunc(o.lastDeletion, func(_ string, at time.Time) bool { return time.Since(at) > togetherGap })
-		o.deleting[a], o.lastDeletion[setOf(a.object())] = true, time.Now()
+		o.lastDeletion[setOf(obj)] = time.Now()
 	}
-}
-
-func (o *order) forget(a *app) {
-	o.watch(a, nil)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	delete(o.deleting, a)
 }
 
 // deletionsNear reports whether apps like this one are being deleted one after another, so that its turn may be next.
@@ -92,77 +58,19 @@ func (o *order) deletionsNear(a *app) bool {
 	return time.Since(o.lastDeletion[setOf(a.object())]) < togetherGap
 }
 
-// dependsOn returns the IDs that an app's annotation names. A bare name is in the app's own namespace.
-func (e *Engine) dependsOn(obj *api.Application) []string {
-	var ids []string
-	for _, name := range strings.Fields(strings.ReplaceAll(obj.Annotations[api.AnnotationDependsOn], ",", " ")) {
-		var other api.Application
-		other.Namespace, other.Name = obj.Namespace, name
-		if namespace, name, ok := strings.Cut(name, "/"); ok {
-			other.Namespace, other.Name = namespace, name
-		}
-		if id := other.ID(e.config.Namespace); !slices.Contains(ids, id) {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-// reach follows dependencies from an app. For each ID that it comes to, it returns the app that led there first.
-func (e *Engine) reach(from *app) map[string]string {
-	via := map[string]string{}
-	for queue := []*app{from}; len(queue) > 0; queue = queue[1:] {
-		for _, id := range e.dependsOn(queue[0].object()) {
-			if _, seen := via[id]; seen {
-				continue
-			}
-			via[id] = queue[0].id
-			if next, err := e.apps.find(id); err == nil {
-				queue = append(queue, next)
-			}
-		}
-	}
-	return via
-}
-
-// misorder says what is wrong with an app's dependencies: a cycle through it, or a name that is no app.
-func (a *app) misorder(via map[string]string) *model.Cause {
-	cause := &model.Cause{Code: string(api.DependencyError), Blocker: true}
-	if last, cyclic := via[a.id]; cyclic {
-		cycle := []string{a.id}
-		for id := last; id != a.id; id = via[id] {
-			cycle = append(cycle, id)
-		}
-		slices.Reverse(cycle)
-		cause.Summary = api.AnnotationDependsOn + " forms a cycle: " + a.id + " > " + strings.Join(cycle, " > ")
-		cause.Remedies = []model.Remedy{{Text: "Remove one of these dependencies."}}
-		return cause
-	}
-	unknown := slices.DeleteFunc(a.engine.dependsOn(a.object()), func(id string) bool {
-		_, err := a.engine.apps.find(id)
-		return err == nil
-	})
-	if len(unknown) == 0 {
-		return nil
-	}
-	cause.Summary = fmt.Sprintf("%s names %s, and there is no such app", api.AnnotationDependsOn, strings.ReplaceAll(strings.Join(unknown, " and "), "_", "/"))
-	cause.Remedies = []model.Remedy{{Text: "Create the app, or correct the annotation. Write namespace/name for an app in another namespace."}}
-	return cause
-}
-
 // checkOrder runs in the app's loop, and keeps what its status says of its dependencies.
 func (a *app) checkOrder(obj *api.Application) {
 	var via map[string]string
 	if a.misordered = nil; obj.Annotations[api.AnnotationDependsOn] != "" && obj.DeletionTimestamp == nil {
-		via = a.engine.reach(a)
+		via = a.engine.order.Reach(a.object())
 	}
-	a.engine.order.watch(a, slices.Sorted(maps.Keys(via)))
+	a.engine.order.watched.Set(a, slices.Sorted(maps.Keys(via)))
 	switch {
 	case len(via) == 0:
-	case a.engine.apps.listed() != nil:
+	case a.engine.apps.Listed() != nil:
 		a.ring(time.Now().Add(time.Second))
 	default:
-		a.misordered = a.misorder(via)
+		a.misordered = a.engine.order.Fault(obj)
 	}
 }
 
@@ -200,7 +108,7 @@ func (a *app) turnOf(state *api.OperationState) *turn {
 
 // awaitDependencies holds a sync before its first change. One that has begun goes on, whatever becomes of them.
 func (a *app) awaitDependencies(state *api.OperationState) *model.Wait {
-	ids, begun := a.engine.dependsOn(a.object()), state.SyncResult != nil && len(state.SyncResult.Resources) > 0
+	ids, begun := a.engine.order.Of(a.object()), state.SyncResult != nil && len(state.SyncResult.Resources) > 0
 	if len(ids) == 0 || begun || !waitsForApps(&state.Operation) {
 		return nil
 	}
@@ -221,16 +129,16 @@ func (a *app) awaitDependencies(state *api.OperationState) *model.Wait {
 // unmet names the dependency to wait for, and prefers one that is in trouble.
 // Each is asked to look at its repositories again, as it may be Synced only for not having seen the commit that both share.
 func (a *app) unmet(ids []string, since time.Time) (wait *model.Wait) {
-	if a.engine.apps.listed() != nil {
+	if a.engine.apps.Listed() != nil {
 		return &model.Wait{Reason: "Waiting for the list of apps", Cause: &model.Cause{Code: codeDependency, Summary: "Headway is starting"}}
 	}
-	if cause := a.misorder(a.engine.reach(a)); cause != nil {
+	if cause := a.engine.order.Fault(a.object()); cause != nil {
 		return &model.Wait{Reason: "The dependencies cannot be met", Next: "The sync starts when this is mended.", Stalled: true, Cause: cause}
 	}
 	for _, id := range ids {
-		other, err := a.engine.apps.find(id)
+		other, err := a.engine.findApp(id)
 		if err != nil {
-			return a.unmet(a.engine.dependsOn(a.object()), since) // It has just gone.
+			return a.unmet(a.engine.order.Of(a.object()), since) // It has just gone.
 		}
 		now := other.standing.Load()
 		good, fresh := syncedAndHealthy(now.shown), other.refreshedSince(now, since)
@@ -262,13 +170,13 @@ func (a *app) causeIn(other *model.App, code string) *model.Cause {
 func (a *app) awaitDependents(state *api.OperationState) *model.Wait {
 	var staying *app
 	var via map[string]string
-	for _, other := range a.engine.apps.all() {
+	for _, other := range a.engine.apps.All() {
 		obj := other.object()
-		if !slices.Contains(a.engine.dependsOn(obj), a.id) {
+		if !slices.Contains(a.engine.order.Of(obj), a.id) {
 			continue
 		}
 		if via == nil {
-			via = a.engine.reach(a)
+			via = a.engine.order.Reach(a.object())
 		}
 		if _, cyclic := via[other.id]; cyclic {
 			continue // Each would wait for the other.
@@ -293,7 +201,7 @@ func (a *app) awaitDependents(state *api.OperationState) *model.Wait {
 
 // makeWay ends a sync that only waits for other apps, for a request that does not.
 func (e *Engine) makeWay(ctx context.Context, id string, req model.SyncRequest) error {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil || (!req.Anyway && req.Rollback == nil) || req.Sync.DryRun || !a.snapshot.Load().Operation.AwaitsApps() {
 		return err
 	}
@@ -314,11 +222,11 @@ func (a *app) orderWarnings(op *api.Operation) []string {
 	if !waitsForApps(op) {
 		return nil
 	}
-	if cause := a.misorder(a.engine.reach(a)); cause != nil {
+	if cause := a.engine.order.Fault(a.object()); cause != nil {
 		return []string{"The sync will wait: " + cause.Summary + "."}
 	}
 	var warnings []string
-	for _, id := range a.engine.dependsOn(a.object()) {
+	for _, id := range a.engine.order.Of(a.object()) {
 		if other, ok := a.engine.App(id); ok && !syncedAndHealthy(other) {
 			warnings = append(warnings, "The sync will wait for the app "+id+": "+strings.TrimSuffix(other.Standing(), ".")+".")
 		}

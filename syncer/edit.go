@@ -39,7 +39,7 @@ func (e *Engine) ValidateApp(_ context.Context, obj *api.Application) error {
 	if faults := validation.IsDNS1123Subdomain(obj.Name); len(faults) > 0 {
 		return model.Errorf(model.Invalid, "the name %q is not valid: %s", obj.Name, strings.Join(faults, "; "))
 	}
-	if !e.apps.runs(obj.Namespace) {
+	if !e.runsAppsIn(obj.Namespace) {
 		return model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", obj.Namespace)
 	}
 	err := e.checkSpec(obj)
@@ -83,7 +83,7 @@ func (e *Engine) withDraft(ctx context.Context, obj *api.Application, use func(*
 		return model.Errorf(model.Invalid, "%w", err)
 	}
 	draft := newApp(e, id, &unstructured.Unstructured{Object: content})
-	defer draft.link.close()
+	defer draft.link.Close()
 	defer draft.renders.Close()
 	return coded(use(draft))
 }
@@ -115,14 +115,14 @@ func (e *Engine) PreviewApp(ctx context.Context, obj *api.Application) (preview 
 // CreateApp saves a new Application. It fails with model.Conflict if one of that name exists.
 func (e *Engine) CreateApp(ctx context.Context, obj *api.Application) (*api.Application, error) {
 	obj = e.normalized(obj)
-	if !e.apps.runs(obj.Namespace) {
+	if !e.runsAppsIn(obj.Namespace) {
 		return nil, model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", obj.Namespace)
 	}
-	reply, err := e.control.Create(ctx, func() error { return e.gate.app(obj) }, control.Applications, obj)
+	reply, err := e.control.Create(ctx, func() error { return e.gate.App(obj) }, control.Applications, obj)
 	if err != nil {
 		return nil, coded(err)
 	}
-	e.apps.see(reply)
+	e.apps.See(reply)
 	return decodeApp(reply).Application, nil
 }
 

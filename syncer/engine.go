@@ -22,10 +22,19 @@ import (
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
 	"headway/syncer/internal/control"
-	"headway/syncer/internal/converge"
+	"headway/syncer/internal/depends"
+	"headway/syncer/internal/destination"
+	"headway/syncer/internal/gate"
 	"headway/syncer/internal/lease"
+	"headway/syncer/internal/metrics"
+	"headway/syncer/internal/recorder"
+	"headway/syncer/internal/relation"
 	"headway/syncer/internal/render"
+	"headway/syncer/internal/roster"
+	"headway/syncer/internal/settingsfeed"
+	"headway/syncer/internal/signin"
 	"headway/syncer/internal/source"
+	"headway/syncer/internal/wake"
 	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
@@ -45,7 +54,7 @@ type Config struct {
 	OperationTimeout time.Duration
 	SourceLimits     SourceLimits
 	RenderLimits     RenderLimits
-	History          History
+	History          recorder.History
 	Log              *slog.Logger
 }
 
@@ -64,21 +73,21 @@ type Engine struct {
 	control *control.Client
 	// home follows Headway's own objects. It is apart from the local destination, which a Secret may limit or remove.
 	home         *cluster.Cluster
-	gate         *gate
-	settings     *settingsFeed
-	accessFile   *accessFile
-	destinations *destinations
+	gate         *gate.Gate
+	settings     *settingsfeed.Feed
+	accessFile   *signin.File
+	destinations *destination.Pool
 	sources      *source.Hub
 	renderer     *render.Renderer
 	verdicts     *compare.Cache
-	recorder     *recorder
+	recorder     *recorder.Recorder
 	watchdog     *watchdog.Watchdog
-	metrics      *metrics
-	apps         *registry
-	sets         setRegistry
+	metrics      *metrics.Metrics
+	apps         *roster.Roster[*app]
+	sets         *roster.Roster[*set]
 	order        order
-	claims       claims
-	changed      broadcast
+	claims       relation.Relation[*app, claim]
+	changed      wake.Broadcast
 
 	install atomic.Pointer[model.Contact]
 	// beat is when the engine's own clock last ticked, in Unix nanoseconds.
@@ -93,12 +102,16 @@ func New(config Config) (*Engine, error) {
 	}
 	e := &Engine{config: config, log: config.Log, startedAt: time.Now()}
 	e.watchdog = watchdog.New(filepath.Join(config.DataDir, "stacks.txt"), e.log)
-	e.metrics = newMetrics(e)
-	e.recorder = newRecorder(config.History, e.log)
-	e.settings = newSettingsFeed(config.Namespace, config.Observe, e.settingsChanged)
-	e.destinations = &destinations{engine: e}
-	e.apps, e.sets.engine = newRegistry(e), e
-	e.sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: e.log, OnRequest: e.metrics.gitRequest})
+	e.recorder = recorder.New(config.History, e.log)
+	e.settings = settingsfeed.New(config.Namespace, config.Observe, e.settingsChanged)
+	if err := e.connectHome(); err != nil {
+		return nil, err
+	}
+	e.apps, e.sets = e.newApps(), e.newSets()
+	e.order = order{Graph: depends.Graph{ControlNamespace: config.Namespace, Find: e.objectOf}, lastDeletion: map[string]time.Time{}}
+	e.metrics = metrics.New(e, e.gate.Leased)
+	e.destinations = &destination.Pool{Local: config.REST, Settings: e.settings, OnRequest: e.metrics.KubeRequest, Log: e.log}
+	e.sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: e.log, OnRequest: e.metrics.GitRequest})
 	config.RenderLimits.Log = e.log
 	e.renderer = render.New(e.sources, config.RenderLimits)
 
@@ -106,29 +119,26 @@ func New(config Config) (*Engine, error) {
 	if e.verdicts, err = compare.OpenCache(cacheDir); err != nil {
 		return nil, err
 	}
-	if e.accessFile, err = openAccessFile(config.DataDir); err != nil {
+	if e.accessFile, err = signin.Open(config.DataDir); err != nil {
 		return nil, err
 	}
-	return e, e.connectHome()
+	return e, nil
 }
 
 func (e *Engine) connectHome() (err error) {
 	if e.control, err = control.New(e.config.REST); err != nil {
 		return err
 	}
-	// The Lease has a client of its own, so that a renewal never queues behind status writes.
-	leaseClient, err := control.New(e.config.REST)
-	if err != nil {
+	config := gate.Config{Observe: e.config.Observe, Namespace: e.config.Namespace, AnyAdopted: e.anyAdopted}
+	if config.Client, err = control.New(e.config.REST); err != nil {
 		return err
 	}
-	identity, err := leaseIdentity(e.config.DataDir)
-	if err != nil {
+	if config.Identity, err = lease.Identity(e.config.DataDir); err != nil {
 		return err
 	}
-	e.gate = &gate{observe: e.config.Observe, argo: &argoWatch{}, anyAdopted: e.apps.anyAdopted}
-	e.gate.lease = lease.New(leaseClient, e.config.Namespace, identity, e.gate.seeksLease)
+	e.gate = gate.New(config)
 	e.home, err = cluster.New(cluster.Config{
-		Name: "control", Server: api.LocalServer, REST: e.config.REST, Settings: e.settings.snapshot, Log: e.log,
+		Name: "control", Server: api.LocalServer, REST: e.config.REST, Settings: e.settings.Snapshot, Log: e.log,
 	})
 	return err
 }
@@ -140,13 +150,14 @@ func (e *Engine) Run(ctx context.Context) error {
 	var last sync.WaitGroup
 	defer last.Wait()
 	defer stopLast()
-	last.Go(func() { _ = e.gate.lease.Run(lastCtx, e.gateChanged) })
-	last.Go(func() { e.recorder.run(lastCtx) })
+	last.Go(func() { _ = e.gate.Lease.Run(lastCtx, e.gateChanged) })
+	last.Go(func() { e.recorder.Run(lastCtx) })
 
 	group, ctx := errgroup.WithContext(ctx)
 	for _, run := range []func(context.Context) error{
-		e.home.Run, e.sources.Run, e.renderer.Run, e.verdicts.Run, e.destinations.run,
-		e.followArgo, e.followControl, e.keepInstalled, e.tick,
+		e.home.Run, e.sources.Run, e.renderer.Run, e.verdicts.Run, e.followControl, e.keepInstalled, e.tick,
+		func(ctx context.Context) error { return e.destinations.Run(ctx, e.settingsChanged) },
+		func(ctx context.Context) error { return e.gate.FollowArgo(ctx, e.home, e.gateChanged) },
 	} {
 		group.Go(func() error { return run(ctx) })
 	}
@@ -162,19 +173,19 @@ func (e *Engine) followControl(ctx context.Context) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return e.settings.follow(ctx, e.home, e.control) })
+	group.Go(func() error { return e.settings.Follow(ctx, e.home, e.control) })
 	group.Go(func() error {
-		if err := e.await(ctx, e.settings.tried); err != nil {
+		if err := e.await(ctx, e.settings.Tried); err != nil {
 			return err
 		}
-		return e.apps.follow(ctx)
+		return e.apps.Run(ctx)
 	})
 	group.Go(func() error {
 		// Else every start would report, on every set, that it does not know the apps yet.
-		if err := e.await(ctx, func() bool { return e.apps.tried() && e.gate.decided() }); err != nil {
+		if err := e.await(ctx, func() bool { return e.apps.Tried() && e.gate.Decided() }); err != nil {
 			return err
 		}
-		return e.sets.follow(ctx)
+		return e.sets.Run(ctx)
 	})
 	return group.Wait()
 }
@@ -206,31 +217,33 @@ func (e *Engine) Ready() error {
 	install := e.install.Load()
 	switch {
 	case install == nil:
-		return errors.New("starting: " + e.gate.describe())
-	case !e.canSignIn() && install.Error != "":
+		return errors.New("starting: " + e.gate.Describe())
+	case !signin.Possible(e.Access()) && install.Error != "":
 		return errors.New(install.Error)
-	case !e.canSignIn():
-		return errors.Join(errors.New("the sign-in settings have not been read yet"), e.settings.fault())
+	case !signin.Possible(e.Access()):
+		return errors.Join(errors.New("the sign-in settings have not been read yet"), e.settings.Fault())
 	}
-	return e.apps.listed()
+	return e.apps.Listed()
 }
 
 // Namespace returns the control namespace.
 func (e *Engine) Namespace() string { return e.config.Namespace }
 
 // Changed returns a channel that is closed at the next change of anything that a page shows.
-func (e *Engine) Changed() <-chan struct{} { return e.changed.next() }
+func (e *Engine) Changed() <-chan struct{} { return e.changed.Next() }
 
 // Poke makes the repositories at these URLs, and their pull requests, be read again now.
 func (e *Engine) Poke(urls []string) {
 	e.sources.Poke(urls)
-	e.sets.each(func(set *converge.Loop) { set.Poke(urls) })
+	for _, s := range e.sets.All() {
+		s.Poke(urls)
+	}
 }
 
 // await returns once done does, asking again at every change.
 func (e *Engine) await(ctx context.Context, done func() bool) error {
 	for {
-		changed := e.changed.next()
+		changed := e.changed.Next()
 		if done() {
 			return nil
 		}
@@ -243,21 +256,41 @@ func (e *Engine) await(ctx context.Context, done func() bool) error {
 }
 
 func (e *Engine) settingsChanged() {
-	e.destinations.update()
-	e.apps.each(func(a *app) { a.request(dueCompare) })
-	e.sets.each((*converge.Loop).Regenerate)
-	e.changed.notify()
+	e.destinations.Update()
+	for _, a := range e.apps.All() {
+		a.request(dueCompare)
+	}
+	for _, s := range e.sets.All() {
+		s.Regenerate()
+	}
+	e.changed.Notify()
 }
 
 // gateChanged wakes every app when what Headway may write is no longer the same.
 func (e *Engine) gateChanged() {
-	now, before := e.gate.poll()
-	if now.decided && (now.description != before.description || !before.decided) {
-		e.log.Info("write gate", "state", now.description)
+	now, before := e.gate.Poll()
+	if now.Decided && (now.Description != before.Description || !before.Decided) {
+		e.log.Info("write gate", "state", now.Description)
 	}
 	if now != before {
-		e.apps.each((*app).nudge)
-		e.sets.each((*converge.Loop).Wake)
-		e.changed.notify()
+		for _, a := range e.apps.All() {
+			a.nudge()
+		}
+		for _, s := range e.sets.All() {
+			s.Wake()
+		}
+		e.changed.Notify()
+	}
+}
+
+// DefaultLimits returns what a zero field of the limits stands for, so that flags can show it.
+func DefaultLimits() (SourceLimits, RenderLimits) {
+	fetch := SourceLimits{
+		DownloadBytes: source.DefaultDownloadBytes, UnpackedBytes: source.DefaultUnpackedBytes,
+		Files: source.DefaultFiles, Silence: source.DefaultSilence,
+	}
+	return fetch, RenderLimits{
+		Workers: render.DefaultWorkers(), Timeout: render.DefaultTimeout,
+		MemoryBytes: render.DefaultMemoryBytes, ManifestBytes: render.DefaultManifestBytes,
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
-	"headway/syncer/internal/compare"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
@@ -60,23 +59,15 @@ func (a *app) window(obj *api.Application, startedAt time.Time, manual bool) *mo
 // revivesArgo returns a stopped controller of Argo CD that this sync would give replicas.
 func (a *app) revivesArgo(sync *api.SyncOperation) model.Ref {
 	found := a.assessment.Load()
-	if found == nil || sync == nil || found.cluster.Server != api.LocalServer || a.engine.gate.observing() != nil {
+	if found == nil || sync == nil || found.cluster.Server != api.LocalServer {
 		return model.Ref{}
 	}
 	for _, item := range found.items() {
-		if item.Status != api.Synced && a.engine.isArgoController(item) && wantsReplicas(item.Desired.Object()) && selects(sync, item.Ref) {
+		if item.Status != api.Synced && item.Desired != nil && a.engine.gate.StartsArgo(item.Desired) && selects(sync, item.Ref) {
 			return item.Ref
 		}
 	}
 	return model.Ref{}
-}
-
-func (e *Engine) isArgoController(item compare.Item) bool {
-	if item.Desired == nil || item.Ref.Namespace != e.config.Namespace || item.Ref.Group != "apps" || !slices.Contains(argoWorkloadKinds, item.Ref.Kind) {
-		return false
-	}
-	component := argoComponentOf(item.Desired.Object())
-	return component == argoApps || (component == argoSets && e.gate.argo.blocksSets() == nil)
 }
 
 func selects(sync *api.SyncOperation, ref model.Ref) bool {
@@ -84,11 +75,11 @@ func selects(sync *api.SyncOperation, ref model.Ref) bool {
 }
 
 func (a *app) declaredElsewhere(ref model.Ref) string {
-	dest, _ := a.link.current()
+	dest := a.link.Current()
 	if dest == nil {
 		return ""
 	}
-	if other := a.engine.claims.other(a, dest.Server, ref); other != nil {
+	if other := a.claimant(dest.Server, ref); other != nil {
 		return other.id
 	}
 	return ""
@@ -97,7 +88,7 @@ func (a *app) declaredElsewhere(ref model.Ref) string {
 // protected covers what Headway itself runs on, which the app that installed Argo CD often owns.
 func (a *app) protected(ref model.Ref) bool {
 	namespace := a.engine.config.Namespace
-	if dest, _ := a.link.current(); dest == nil || dest.Server != api.LocalServer {
+	if dest := a.link.Current(); dest == nil || dest.Server != api.LocalServer {
 		return false
 	}
 	switch {
@@ -105,9 +96,9 @@ func (a *app) protected(ref model.Ref) bool {
 		return slices.Contains([]string{"applications.argoproj.io", "applicationsets.argoproj.io", "appprojects.argoproj.io"}, ref.Name)
 	case ref.Namespace != namespace:
 		return ref == namespaceRef(namespace)
-	case ref.Is("", configMapKind.Kind):
+	case ref.Is("", "ConfigMap"):
 		name, ok := strings.CutPrefix(ref.Name, "argocd-")
 		return ok && slices.Contains([]string{"cm", "rbac-cm", "ssh-known-hosts-cm", "tls-certs-cm"}, name)
 	}
-	return ref.Is("", secretKind.Kind) && ref.Name == settings.SecretName
+	return ref.Is("", "Secret") && ref.Name == settings.SecretName
 }

@@ -22,7 +22,7 @@ const maxEvents = 500
 
 // Diffs returns the difference of each object that is not Synced.
 func (e *Engine) Diffs(ctx context.Context, id string) ([]model.Diff, error) {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return nil, err
 	}
@@ -107,8 +107,16 @@ func (e *Engine) Events(ctx context.Context, id string, ref model.Ref) ([]model.
 		}
 		events = append(events, slices.DeleteFunc(more, func(event model.Event) bool { return ref.IsZero() && !ours[event.Ref] })...)
 	}
-	slices.SortStableFunc(events, func(a, b model.Event) int { return b.Last.Compare(a.Last) })
-	return mostTelling(events, maxEvents, func(event model.Event) bool { return event.Warning }), nil
+	slices.SortStableFunc(events, func(a, b model.Event) int {
+		switch {
+		case a.Warning == b.Warning:
+			return b.Last.Compare(a.Last)
+		case a.Warning:
+			return -1
+		}
+		return 1
+	})
+	return events[:min(len(events), maxEvents)], nil
 }
 
 // namespacesOf notes each object of a tree in ours, and adds each namespace that they are in.
@@ -140,7 +148,7 @@ func (e *Engine) Logs(ctx context.Context, id string, req model.LogRequest) (io.
 }
 
 func (e *Engine) renderAt(ctx context.Context, id string, target operation.Target) (*render.Result, error) {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +169,7 @@ func (e *Engine) Manifests(ctx context.Context, id string, revisions []string) (
 	}
 	masked := make([]json.RawMessage, len(rendered.Manifests))
 	for i, m := range rendered.Manifests {
-		masked[i] = compare.Mask(m.Object(), e.settings.snapshot())
+		masked[i] = compare.Mask(m.Object(), e.settings.Snapshot())
 	}
 	return masked, rendered.Revisions, nil
 }
@@ -183,7 +191,7 @@ func (e *Engine) Between(ctx context.Context, id string, before, after *model.Op
 		}
 		manifests[i] = rendered.Manifests
 	}
-	return compare.Between(manifests[0], manifests[1], e.settings.snapshot()), nil
+	return compare.Between(manifests[0], manifests[1], e.settings.Snapshot()), nil
 }
 
 // sourcesOf finds an operation's Helm values in the app's own history, as the store keeps none. Past that, today's stand in.

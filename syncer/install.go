@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/signin"
 	"headway/syncer/model"
 )
 
@@ -15,12 +16,12 @@ func (e *Engine) keepInstalled(ctx context.Context) error {
 	var contact model.Contact
 	installed := false
 	for {
-		if err := e.await(ctx, func() bool { return e.gate.decided() && (e.install.Load() == nil || e.lacksSomething(installed)) }); err != nil {
+		if err := e.await(ctx, func() bool { return e.gate.Decided() && (e.install.Load() == nil || e.lacksSomething(installed)) }); err != nil {
 			return err
 		}
 		err := e.watchdog.Do(ctx, "engine", "installing", 2*time.Minute, func(ctx context.Context) (err error) {
-			if e.gate.own() == nil {
-				if err = e.control.Install(ctx, e.gate.own, e.config.Namespace); err != nil {
+			if e.gate.Own() == nil {
+				if err = e.control.Install(ctx, e.gate.Own, e.config.Namespace); err != nil {
 					return fmt.Errorf("install the CRDs and the default project: %w", err)
 				}
 				installed = true
@@ -39,7 +40,7 @@ func (e *Engine) keepInstalled(ctx context.Context) error {
 			contact = model.Contact{LastSuccess: time.Now()}
 		}
 		e.install.Store(new(contact))
-		e.changed.notify()
+		e.changed.Notify()
 		select {
 		case <-ctx.Done():
 			return nil
@@ -49,14 +50,14 @@ func (e *Engine) keepInstalled(ctx context.Context) error {
 }
 
 func (e *Engine) lacksSomething(installed bool) bool {
-	writes := e.gate.own() == nil
+	writes := e.gate.Own() == nil
 	if writes && !installed {
 		return true
 	}
-	snapshot, err := e.settings.whole()
+	snapshot, err := e.settings.Whole()
 	if err != nil {
 		return false
 	}
 	hasDefault := slices.ContainsFunc(snapshot.Access.Projects, func(p *api.AppProject) bool { return p.Name == api.DefaultProject })
-	return (writes && !hasDefault) || (!e.canSignIn() && (writes || e.gate.observing() != nil))
+	return (writes && !hasDefault) || (!signin.Possible(e.Access()) && (writes || e.gate.Observing() != nil))
 }

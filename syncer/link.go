@@ -3,18 +3,19 @@ package syncer
 import (
 	"context"
 	"errors"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
+	"headway/syncer/internal/destination"
 	"headway/syncer/internal/feature"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/project"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/settings"
+	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -39,56 +40,27 @@ func coded(err error) error {
 	return model.Errorf(model.Unavailable, "%w", err)
 }
 
-// link is an app's view of its destination, which is opened anew when the cluster's Secret changes.
-type link struct {
-	mu     sync.Mutex
-	dest   *destination
-	view   *cluster.View
-	closed bool
-}
-
-func (l *link) to(dest *destination, id string, notify func()) (*cluster.View, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
-		return nil, model.Errorf(model.NotFound, "the app %s has gone", id)
+// destinationOf returns where an app deploys to.
+func (e *Engine) destinationOf(snapshot *settings.Snapshot, spec *api.ApplicationSpec) (*destination.Destination, error) {
+	config, err := snapshot.Cluster(spec.Destination, spec.ProjectName())
+	if err != nil {
+		return nil, invalidSpec{err}
 	}
-	if l.dest != dest {
-		if l.view != nil {
-			l.view.Close()
-		}
-		l.dest, l.view = dest, dest.live.Open(id, notify)
-	}
-	return l.view, nil
-}
-
-func (l *link) current() (*destination, *cluster.View) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.dest, l.view
-}
-
-func (l *link) close() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.view != nil {
-		l.view.Close()
-	}
-	l.dest, l.view, l.closed = nil, nil, true
+	return e.destinations.Find(config)
 }
 
 // place is where an app deploys to, and what it may do there, under one snapshot of the settings.
 type place struct {
 	settings *settings.Snapshot
 	rules    *project.Rules
-	dest     *destination
+	dest     *destination.Destination
 	view     *cluster.View
 	access   cluster.Access
 }
 
 // rules checks an app's spec against its project, before anything is fetched or read.
 func (e *Engine) rules(obj *api.Application) (*settings.Snapshot, *project.Rules, error) {
-	snapshot, err := e.settings.whole()
+	snapshot, err := e.settings.Whole()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -108,20 +80,20 @@ func (a *app) connect(obj *api.Application) (*place, error) {
 		return nil, err
 	}
 	p := &place{settings: snapshot, rules: rules, access: cluster.Access{Gate: a.mayWrite}}
-	if p.dest, err = a.engine.destinations.find(snapshot, &obj.Spec); err != nil {
+	if p.dest, err = a.engine.destinationOf(snapshot, &obj.Spec); err != nil {
 		return nil, err
 	}
 	if p.access.Impersonate, err = rules.ServiceAccount(); err != nil {
 		return nil, invalidSpec{err}
 	}
-	p.view, err = a.link.to(p.dest, a.id, a.liveChanged)
+	p.view, err = a.link.To(p.dest, a.id, a.liveChanged)
 	return p, err
 }
 
 func (a *app) liveChanged() {
-	signal(a.operationWake)
+	wake.Signal(a.operationWake)
 	a.request(dueCompare)
-	a.engine.changed.notify()
+	a.engine.changed.Notify()
 }
 
 // mayWrite is asked before each write to the destination, and goes by the Lease and the project as they are then.
@@ -161,7 +133,7 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 	if err := checkSources(p.settings, obj, sources); err != nil {
 		return nil, err
 	}
-	version, apis, err := p.dest.live.Capabilities(ctx)
+	version, apis, err := p.dest.Live.Capabilities(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -182,7 +154,7 @@ func (a *app) input(obj *api.Application, p *place, rendered *render.Result) com
 	in := compare.Input{
 		App: obj, ID: a.id, View: p.view, Access: p.access, Cache: a.engine.verdicts, Settings: p.settings, Permit: p.rules.Object,
 		// A dry run changes nothing, but it needs the right to write, and shows in the audit log as a write.
-		ReadOnly: a.engine.gate.foreign(obj) != nil,
+		ReadOnly: a.engine.gate.Foreign(obj) != nil,
 	}
 	if rendered != nil {
 		in.Manifests, in.Inputs = rendered.Manifests, rendered.Inputs

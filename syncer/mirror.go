@@ -9,14 +9,16 @@ import (
 	"headway/syncer/model"
 )
 
+const recallLimit = 10 * time.Second
+
 // recall loads the app's last operation, and closes one that a crash left in the history and nowhere else.
 func (a *app) recall(ctx context.Context) {
-	readCtx, cancel := context.WithTimeout(ctx, saveLimit)
+	readCtx, cancel := context.WithTimeout(ctx, recallLimit)
 	defer cancel()
 	obj, history := a.object(), a.engine.config.History
 	last, _ := history.LastOperation(readCtx, a.id) // Without the store, mirror tells what the status does.
 	if last.Running() && !a.resumable(obj, last) {
-		a.engine.recorder.record(ctx, interrupted(last, "Headway stopped during this operation, and it was not resumed."), func(*model.Operation) {})
+		a.engine.recorder.Record(ctx, interrupted(last, "Headway stopped during this operation, and it was not resumed."), nil)
 	}
 	state := obj.Status.OperationState
 	if state == nil {
@@ -63,14 +65,14 @@ func (a *app) mirror(ctx context.Context, obj *api.Application) {
 	case known != nil && known.ID == op.ID && !op.Observed:
 		op.Attempts, op.Revisions = known.Attempts, known.Revisions // They have the timings and the evidence.
 	case known.Running():
-		a.engine.recorder.record(ctx, interrupted(known, "The end of this operation was not seen."), func(*model.Operation) {})
+		a.engine.recorder.Record(ctx, interrupted(known, "The end of this operation was not seen."), nil)
 	}
 	a.publish(ctx, op)
 }
 
 // argoVerdict is nil unless the status in the cluster is Argo CD's.
 func (a *app) argoVerdict(obj *api.Application, own *api.ApplicationStatus) *model.ArgoVerdict {
-	if obj.Status.Sync.Status == "" || a.engine.gate.observing() == nil || a.engine.gate.foreign(obj) == nil {
+	if obj.Status.Sync.Status == "" || a.engine.gate.Observing() == nil || a.engine.gate.Foreign(obj) == nil {
 		return nil
 	}
 	verdict := &model.ArgoVerdict{Sync: obj.Status.Sync.Status, Health: obj.Status.Health.Status}

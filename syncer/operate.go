@@ -12,7 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/appstatus"
 	"headway/syncer/internal/compare"
+	"headway/syncer/internal/destination"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
@@ -53,7 +55,7 @@ type operating struct {
 type run struct {
 	cancel   context.CancelCauseFunc
 	deletion bool
-	dest     *destination
+	dest     *destination.Destination
 	// dropped marks a run whose checkpoints no longer count.
 	dropped bool
 	// kinds has one entry for each kind that the run may apply, for the status to list before it does.
@@ -102,15 +104,15 @@ func (a *app) begin(ctx context.Context, obj *api.Application) {
 
 func (a *app) startSync(ctx context.Context, obj *api.Application, state api.OperationState) {
 	shown := state
-	dest, _ := a.link.current()
+	dest := a.link.Current()
 	takesTurn := dest != nil && state.Operation.InitiatedBy.Automated && state.SyncResult == nil
-	if takesTurn && dest.turns.hasLine() {
+	if takesTurn && dest.Turns.HasLine() {
 		shown.Message = "Waiting for its turn, as many apps are syncing to this cluster."
 	}
 	a.start(ctx, obj, &shown, "syncing", func(ctx context.Context, env operation.Env) error {
 		if takesTurn {
 			admitted := a.engine.watchdog.Queue("app "+a.id, "waiting for its turn to sync")
-			leave, publish := dest.turns.enter(ctx), env.Publish
+			leave, publish := dest.Turns.Enter(ctx), env.Publish
 			admitted()
 			defer leave()
 			env.Publish = func(op *model.Operation) {
@@ -125,8 +127,8 @@ func (a *app) startSync(ctx context.Context, obj *api.Application, state api.Ope
 
 // crowded reports that many apps are at work, so that a status write which can wait had better.
 func (a *app) crowded() bool {
-	dest, _ := a.link.current()
-	return a.engine.control.Crowded() || (dest != nil && dest.turns.hasLine())
+	dest := a.link.Current()
+	return a.engine.control.Crowded() || (dest != nil && dest.Turns.HasLine())
 }
 
 // start runs a sync from state, or with none the deletion.
@@ -134,7 +136,7 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 	o := &a.operating
 	runCtx, cancel := context.WithCancelCause(ctx)
 	r := &run{cancel: cancel, deletion: state == nil}
-	r.dest, _ = a.engine.destinations.find(a.engine.settings.snapshot(), &obj.Spec) // The runner reports a missing one.
+	r.dest, _ = a.engine.destinationOf(a.engine.settings.Snapshot(), &obj.Spec) // The runner reports a missing one.
 	o.run, o.state, o.history, o.requested, o.recorded = r, state, nil, obj.Operation, r.deletion
 	a.comparing.notBefore = time.Now().Add(compareGapWhileOperating)
 	a.auto.started(a.assessment.Load())
@@ -147,7 +149,7 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 		loaded, err := a.load(ctx, target)
 		if err == nil && !target.NoRender {
 			r.digest.Store(&loaded.Digest)
-			r.kinds.Store(new(oneOfEachKind(resourceStatuses(obj, loaded.Compare, true))))
+			r.kinds.Store(new(appstatus.OneOfEachKind(appstatus.Resources(obj, loaded.Compare, true))))
 			if slices.ContainsFunc(loaded.Compare.Items, func(item compare.Item) bool { return item.Prune }) {
 				a.awaitClaims(ctx)
 			}
@@ -165,7 +167,7 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 func (a *app) env() operation.Env {
 	return operation.Env{
 		ID: a.id, Log: a.log, Timeout: a.engine.config.OperationTimeout,
-		App: a.object, Settings: a.engine.settings.snapshot, Load: a.load,
+		App: a.object, Settings: a.engine.settings.Snapshot, Load: a.load,
 		Connect: a.connectForOperation, Hold: a.holdOperation, Declared: a.declaredElsewhere, Protected: a.protected,
 	}
 }
@@ -175,7 +177,7 @@ func (a *app) steer(obj *api.Application, refusal error) {
 	o, r, live := &a.operating, a.operating.run, obj.Status.OperationState
 	inStatus := live != nil && o.state != nil && operation.ID(obj, live) == operation.ID(obj, o.state)
 	o.recorded = o.recorded || inStatus
-	dest, _ := a.engine.destinations.find(a.engine.settings.snapshot(), &obj.Spec)
+	dest, _ := a.engine.destinationOf(a.engine.settings.Snapshot(), &obj.Spec)
 	switch {
 	case refusal != nil:
 		a.drop(refusal)
@@ -230,11 +232,11 @@ func (a *app) ended(state *api.OperationState) {
 	o, obj := &a.operating, a.object()
 	o.endedAt, o.mirrored, o.history = time.Now(), mirrorKey(obj, state), nil
 	if operation.WritesHistory(state) {
-		o.history = withEntry(obj, state)
+		o.history = appstatus.WithEntry(obj, state)
 	}
 	a.comparing.notBefore = time.Time{}
 	a.request(dueCompare)
-	a.engine.metrics.operationEnded(a.id, state)
+	a.engine.metrics.OperationEnded(a.id, state)
 }
 
 func (a *app) finish(ctx context.Context, r *run, err error) {
@@ -265,30 +267,13 @@ func (a *app) finish(ctx context.Context, r *run, err error) {
 // publish stores a state of the timeline, and then shows it.
 func (a *app) publish(ctx context.Context, op *model.Operation) {
 	a.operating.published.Store(op)
-	a.engine.recorder.record(ctx, op, func(op *model.Operation) {
+	a.engine.recorder.Record(ctx, op, func(op *model.Operation) {
 		a.post(func(context.Context) {
 			// The end of one operation may be stored after the start of the next.
 			if shown := a.operating.shown; shown == nil || op.ID == shown.ID || op.ID == a.operating.published.Load().ID {
 				a.operating.shown = op
 			}
 		})
-		a.engine.changed.notify()
+		a.engine.changed.Notify()
 	})
-}
-
-func withEntry(obj *api.Application, state *api.OperationState) []api.HistoryEntry {
-	history, result := obj.Status.History, state.SyncResult
-	entry := api.HistoryEntry{
-		DeployedAt: *state.FinishedAt, DeployStartedAt: &state.StartedAt, InitiatedBy: state.Operation.InitiatedBy,
-		Revision: result.Revision, Revisions: result.Revisions, Source: result.Source, Sources: result.Sources,
-	}
-	if len(history) > 0 {
-		entry.ID = history[len(history)-1].ID + 1
-	}
-	limit := int64(10)
-	if obj.Spec.RevisionHistoryLimit != nil && *obj.Spec.RevisionHistoryLimit >= 0 {
-		limit = *obj.Spec.RevisionHistoryLimit
-	}
-	history = append(slices.Clone(history), entry)
-	return history[max(0, int64(len(history))-limit):]
 }

@@ -16,7 +16,7 @@ import (
 func repositoryKey(repoURL string) string { return settings.NormalizeURL(source.Redact(repoURL)) }
 
 func (e *Engine) configured(repoURL, project string) (settings.Repository, bool) {
-	all := e.settings.snapshot().Repositories
+	all := e.settings.Snapshot().Repositories
 	at := slices.IndexFunc(all, func(r settings.Repository) bool {
 		return r.Project == project && repositoryKey(r.URL) == repositoryKey(repoURL)
 	})
@@ -65,10 +65,10 @@ func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) 
 	key := control.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: repo.SecretName}
 	secret, err := e.control.Get(ctx, key)
 	if err == nil {
-		err = e.control.Delete(ctx, e.gate.own, key, secret.GetUID())
+		err = e.control.Delete(ctx, e.gate.Own, key, secret.GetUID())
 	}
 	if err == nil {
-		e.settings.forget(secret)
+		e.settings.Forget(secret)
 	}
 	return coded(err)
 }
@@ -78,8 +78,8 @@ func (e *Engine) CheckRepository(ctx context.Context, repoURL, project string) e
 	if !slices.ContainsFunc(e.repositories(e.Apps()), func(r model.Repository) bool { return repositoryKey(r.URL) == repositoryKey(repoURL) }) {
 		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", source.Redact(repoURL))
 	}
-	snapshot := e.settings.snapshot()
-	defer e.changed.notify()
+	snapshot := e.settings.Snapshot()
+	defer e.changed.Notify()
 	return coded(e.sources.Check(ctx, snapshot, snapshot.Repository(repoURL, project)))
 }
 
@@ -100,7 +100,7 @@ func (e *Engine) repositories(apps []*model.App) []model.Repository {
 	}
 	var all []model.Repository
 	listed := map[string]bool{}
-	for _, repo := range e.settings.snapshot().Repositories {
+	for _, repo := range e.settings.Snapshot().Repositories {
 		key := repositoryKey(repo.URL)
 		shown := model.Repository{
 			Contact: fetched[key].Contact, URL: source.Redact(repo.URL), Type: repo.Type, Name: repo.Name, Project: repo.Project,

@@ -20,18 +20,18 @@ const showLimit = 3 * time.Second
 
 // edit changes an Application under the app's gate, and returns once its snapshot shows the change.
 func (e *Engine) edit(ctx context.Context, id string, change func(*app, *api.Application) error) error {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return err
 	}
 	return a.edit(ctx, func() error { return a.refusal(a.object()) }, func(obj *api.Application) error { return change(a, obj) })
 }
 
-func (a *app) edit(ctx context.Context, gate control.Gate, change func(*api.Application) error) error {
-	if err := gate(); err != nil {
+func (a *app) edit(ctx context.Context, allowed control.Gate, change func(*api.Application) error) error {
+	if err := allowed(); err != nil {
 		return err
 	}
-	reply, err := control.Update(ctx, a.engine.control, gate, a.key, func(obj *api.Application) error {
+	reply, err := control.Update(ctx, a.engine.control, allowed, a.key, func(obj *api.Application) error {
 		if obj.UID != a.uid {
 			return model.Errorf(model.Conflict, "the app %s has been deleted and made again", a.id)
 		}
@@ -40,8 +40,10 @@ func (a *app) edit(ctx context.Context, gate control.Gate, change func(*api.Appl
 	if err != nil {
 		return coded(err)
 	}
-	a.engine.apps.see(reply)
-	a.awaitShown(ctx, func(shown *model.App) bool { return !newer(reply.GetResourceVersion(), shown.Object.ResourceVersion) })
+	a.engine.apps.See(reply)
+	a.awaitShown(ctx, func(shown *model.App) bool {
+		return !control.Newer(reply.GetResourceVersion(), shown.Object.ResourceVersion)
+	})
 	return nil
 }
 
@@ -53,13 +55,13 @@ func (a *app) awaitShown(ctx context.Context, shows func(*model.App) bool) {
 }
 
 func (a *app) gone() bool {
-	current, err := a.engine.apps.find(a.id)
-	return err != nil || current != a
+	current, _ := a.engine.apps.Find(a.id)
+	return current != a
 }
 
 // PreviewSync returns the plan that Sync would run, with its diffs and the API server's objections.
 func (e *Engine) PreviewSync(ctx context.Context, id string, req model.SyncRequest) (*model.Preview, error) {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +159,7 @@ func (a *app) isTarget(obj *api.Application, sync api.SyncOperation) bool {
 
 // Terminate ends the running operation, or pauses the deletion.
 func (e *Engine) Terminate(ctx context.Context, id, actor string) error {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return err
 	}
@@ -206,7 +208,7 @@ func markTerminating(obj *api.Application) error {
 // Refresh asks the app's repositories what they hold now, and returns once it has been compared with that.
 // A hard one also renders and dry-runs anew.
 func (e *Engine) Refresh(ctx context.Context, id string, hard bool) error {
-	a, err := e.apps.find(id)
+	a, err := e.findApp(id)
 	if err != nil {
 		return err
 	}
@@ -268,8 +270,8 @@ func (e *Engine) Delete(ctx context.Context, id string, req model.DeleteRequest)
 	if !req.Resource.IsZero() {
 		return a.deleteResource(ctx, req)
 	}
-	gate := func() error { return a.refusal(a.object()) }
-	err = a.edit(ctx, gate, func(obj *api.Application) error {
+	allowed := func() error { return a.refusal(a.object()) }
+	err = a.edit(ctx, allowed, func(obj *api.Application) error {
 		finalizers, annotation := operation.DeletionPatch(obj, req)
 		if req.Force && req.RemoveFinalizers {
 			finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return !operation.IsAppFinalizer(f) })
@@ -279,12 +281,12 @@ func (e *Engine) Delete(ctx context.Context, id string, req model.DeleteRequest)
 		return nil
 	})
 	if err == nil {
-		err = e.control.Delete(ctx, gate, a.key, a.uid)
+		err = e.control.Delete(ctx, allowed, a.key, a.uid)
 	}
 	if err != nil {
 		return coded(err)
 	}
-	_ = a.reload(ctx) // It only makes the deletion show sooner than the watch would.
+	_ = e.apps.Reload(ctx, id) // It only makes the deletion show sooner than the watch would.
 	a.awaitShown(ctx, (*model.App).Deleting)
 	return nil
 }
@@ -298,7 +300,7 @@ func (a *app) deleteResource(ctx context.Context, req model.DeleteRequest) error
 	a.post(func(ctx context.Context) {
 		env := a.env()
 		env.Publish = func(op *model.Operation) {
-			a.engine.recorder.record(ctx, op, func(*model.Operation) { a.engine.changed.notify() })
+			a.engine.recorder.Record(ctx, op, func(*model.Operation) { a.engine.changed.Notify() })
 		}
 		work := func(ctx context.Context) error { return operation.DeleteResource(ctx, env, req) }
 		if a.operating.singles == nil {

@@ -27,25 +27,25 @@ type setEngine struct {
 	sources *source.Watcher
 }
 
-func (s *setEngine) Gate() error                           { return s.engine.gate.sets() }
-func (s *setEngine) Saw(obj *unstructured.Unstructured)    { s.engine.apps.see(obj) }
-func (s *setEngine) Lost(name string, uid types.UID)       { s.engine.apps.forget(name, uid) }
-func (s *setEngine) SawSet(obj *unstructured.Unstructured) { s.engine.sets.see(obj) }
-func (s *setEngine) Changed()                              { s.engine.changed.notify() }
+func (s *setEngine) Gate() error                           { return s.engine.gate.Sets() }
+func (s *setEngine) Saw(obj *unstructured.Unstructured)    { s.engine.apps.See(obj) }
+func (s *setEngine) Lost(name string, uid types.UID)       { s.engine.apps.Forget(name, uid) }
+func (s *setEngine) SawSet(obj *unstructured.Unstructured) { s.engine.sets.See(obj) }
+func (s *setEngine) Changed()                              { s.engine.changed.Notify() }
 
 func (s *setEngine) Unready() error {
-	snapshot, err := s.engine.settings.whole()
+	snapshot, err := s.engine.settings.Whole()
 	if err != nil {
 		return err
 	}
 	if snapshot.Unsafe != nil {
 		return snapshot.Unsafe
 	}
-	return s.engine.apps.listed()
+	return s.engine.apps.Listed()
 }
 
 func (s *setEngine) World(set *api.ApplicationSet, refresh bool) (appset.World, func()) {
-	snapshot := s.engine.settings.snapshot()
+	snapshot := s.engine.settings.Snapshot()
 	pass := s.sources.Begin(source.Access{Owner: "set " + s.name, Project: appset.Project(set), Settings: snapshot, Refresh: refresh})
 	world := appset.World{Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Open: pass.Open, Secret: s.secret, ConfigMap: s.configMap}
 	return world, func() { pass.End(true) }
@@ -69,7 +69,7 @@ func fetch[T any](ctx context.Context, client *control.Client, key control.Key) 
 
 // Validate leaves the project's limits to the app itself, which enforces them like any other.
 func (s *setEngine) Validate(obj *api.Application) error {
-	snapshot, name := s.engine.settings.snapshot(), obj.Spec.ProjectName()
+	snapshot, name := s.engine.settings.Snapshot(), obj.Spec.ProjectName()
 	if _, ok := snapshot.Project(name); !ok {
 		return fmt.Errorf("the project %s does not exist. Create it, or change the template", name)
 	}
@@ -78,7 +78,7 @@ func (s *setEngine) Validate(obj *api.Application) error {
 }
 
 func (s *setEngine) App(name string) (converge.App, bool) {
-	a, err := s.engine.apps.find(name)
+	a, err := s.engine.findApp(name)
 	if err != nil {
 		return converge.App{}, false
 	}
@@ -87,7 +87,7 @@ func (s *setEngine) App(name string) (converge.App, bool) {
 
 func (s *setEngine) Owned(uid types.UID) []converge.App {
 	var owned []converge.App
-	for _, a := range s.engine.apps.all() {
+	for _, a := range s.engine.apps.All() {
 		if owner := metav1.GetControllerOfNoCopy(a.object()); owner != nil && owner.UID == uid && a.key.Namespace == s.engine.config.Namespace {
 			owned = append(owned, a.forSet())
 		}
@@ -101,7 +101,7 @@ func (a *app) forSet() converge.App {
 }
 
 func (s *setEngine) Current(judged converge.App, since time.Time) bool {
-	a, err := s.engine.apps.find(judged.Object.Name)
+	a, err := s.engine.findApp(judged.Object.Name)
 	if err != nil {
 		return false
 	}
@@ -110,7 +110,7 @@ func (s *setEngine) Current(judged converge.App, since time.Time) bool {
 }
 
 func (s *setEngine) Sync(ctx context.Context, judged converge.App, sync api.SyncOperation) error {
-	a, err := s.engine.apps.find(judged.Object.Name)
+	a, err := s.engine.findApp(judged.Object.Name)
 	if err != nil {
 		return err
 	}

@@ -37,12 +37,6 @@ func (a *app) stand(obj *api.Application, refusal error) {
 	}
 }
 
-// appChanged is told of an app that has come, gone or changed.
-func (e *Engine) appChanged(a *app) {
-	e.sets.appChanged(a)
-	e.order.appChanged(a)
-}
-
 // settledFor also holds the standing against a newer version of the Application, which the app's loop has yet to look at.
 func (s *standing) settledFor(obj *api.Application) bool {
 	shown := s.shown.Object

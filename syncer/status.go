@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/appstatus"
 	"headway/syncer/internal/compare"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/settings"
@@ -26,10 +27,10 @@ func (a *app) wanted(obj *api.Application, refusal error) *api.Application {
 	found, before := a.assessment.Load(), &a.snapshot.Load().Object.Status
 	if found != nil {
 		a.fillVerdict(&want, found)
-		want.Status.Conditions = keepTimes(a.conditions(found), before.Conditions)
+		want.Status.Conditions = appstatus.KeepTimes(a.conditions(found), before.Conditions)
 		want.Status.Health.LastTransitionTime = before.Health.LastTransitionTime
 		if want.Status.Health.Status != before.Health.Status || before.Health.LastTransitionTime == nil {
-			want.Status.Health.LastTransitionTime = second(time.Now())
+			want.Status.Health.LastTransitionTime = appstatus.Second(time.Now())
 		}
 	}
 	if refusal == nil {
@@ -38,9 +39,6 @@ func (a *app) wanted(obj *api.Application, refusal error) *api.Application {
 	}
 	return &want
 }
-
-// second is a time as it reads back from the API server.
-func second(t time.Time) *metav1.Time { return &metav1.Time{Time: t.Truncate(time.Second)} }
 
 func (a *app) fillVerdict(want *api.Application, found *assessment) {
 	status, spec := &want.Status, found.spec
@@ -53,7 +51,7 @@ func (a *app) fillVerdict(want *api.Application, found *assessment) {
 	}
 	status.Sync.Status = a.syncCode(want, found)
 	if !found.at.IsZero() {
-		status.ReconciledAt = second(found.at)
+		status.ReconciledAt = appstatus.Second(found.at)
 	}
 	if rendered := found.rendered; rendered != nil && found.err == nil {
 		status.Sync.Revision, status.Sync.Revisions = oneOrMany(model.RevisionIDs(rendered.Revisions), spec.MultiSource())
@@ -61,7 +59,7 @@ func (a *app) fillVerdict(want *api.Application, found *assessment) {
 	}
 	status.Health = api.HealthStatus{Status: api.HealthUnknown}
 	if found.result != nil {
-		status.Resources, status.Summary = found.resources, summarize(found.result)
+		status.Resources, status.Summary = found.resources, appstatus.Summary(found.result)
 		status.Health = api.HealthStatus{Status: found.result.Health.Status, Message: found.result.Health.Message}
 		if found.rendered == nil && !slices.ContainsFunc(found.items(), func(item compare.Item) bool { return item.Live != nil }) {
 			status.Health = api.HealthStatus{Status: api.HealthUnknown} // Nothing is known to be wanted, and nothing is there.
@@ -125,17 +123,6 @@ func (a *app) conditions(found *assessment) []api.Condition {
 	return append(conditions, found.conditions...)
 }
 
-// keepTimes stamps each condition with when it began.
-func keepTimes(conditions, before []api.Condition) []api.Condition {
-	for i, condition := range conditions {
-		at := slices.IndexFunc(before, func(old api.Condition) bool { return old.Type == condition.Type && old.Message == condition.Message })
-		if conditions[i].LastTransitionTime = second(time.Now()); at >= 0 && before[at].LastTransitionTime != nil {
-			conditions[i].LastTransitionTime = before[at].LastTransitionTime
-		}
-	}
-	return conditions
-}
-
 func (a *app) fillOperation(want *api.Application) {
 	o := &a.operating
 	if want.DeletionTimestamp != nil && (o.state == nil || operation.IsDeletion(&o.state.Operation)) {
@@ -160,7 +147,7 @@ func (a *app) fillOperation(want *api.Application) {
 		want.Status.History = o.history
 	}
 	if o.run != nil && o.run.kinds.Load() != nil {
-		want.Status.Resources = withKinds(want.Status.Resources, *o.run.kinds.Load())
+		want.Status.Resources = appstatus.WithKinds(want.Status.Resources, *o.run.kinds.Load())
 	}
 }
 
@@ -202,69 +189,6 @@ func hookFinalizer(finalizers []string, name string, needed bool) []string {
 	return finalizers
 }
 
-func refOf(r api.ResourceStatus) model.Ref {
-	return model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
-}
-
-// resourceStatuses lists a comparison's objects. With no manifests to go by, nothing is said to need pruning anew.
-func resourceStatuses(obj *api.Application, result *compare.Result, rendered bool) []api.ResourceStatus {
-	var statuses []api.ResourceStatus
-	for _, item := range result.Items {
-		if item.Hook && item.Live == nil {
-			continue
-		}
-		r := api.ResourceStatus{
-			Group: item.Ref.Group, Kind: item.Ref.Kind, Namespace: item.Ref.Namespace, Name: item.Ref.Name,
-			Hook: item.Hook, RequiresPruning: item.Prune && rendered,
-		}
-		if r.Status = item.Status; item.Hook {
-			r.Status = ""
-		} else if !rendered {
-			r.Status = api.SyncUnknown
-		}
-		if live := item.Live; live != nil {
-			options := append(live.Annotations.Options(), obj.Spec.Policy().SyncOptions...)
-			r.Version, r.SyncWave = live.Version, int64(live.Annotations.Wave())
-			r.RequiresDeletionConfirmation = options.Has("Delete=confirm") || options.Has("Prune=confirm")
-		}
-		if item.Desired != nil {
-			r.Version, r.SyncWave = item.Desired.Version, int64(item.Desired.Annotations.Wave())
-		}
-		if health := healthOf(item); health.Status != "" {
-			r.Health = &api.HealthStatus{Status: health.Status, Message: health.Message}
-		}
-		statuses = append(statuses, r)
-	}
-	return statuses
-}
-
-func healthOf(item compare.Item) model.Health {
-	switch {
-	case item.Live != nil:
-		return item.Live.Health.Health
-	case item.Unreadable != nil:
-		return model.Health{Status: api.HealthUnknown, Message: item.Unreadable.Error()}
-	case item.Hook:
-		return model.Health{}
-	}
-	return model.Health{Status: api.Missing}
-}
-
-func summarize(result *compare.Result) api.Summary {
-	var summary api.Summary
-	for _, item := range result.Items {
-		summary.IsAppOfApps = summary.IsAppOfApps || item.Ref.GroupKind() == api.ApplicationKind.GroupKind()
-		if item.Live != nil && !item.Hook {
-			summary.Images = append(summary.Images, item.Live.Health.Images...)
-			summary.ExternalURLs = append(summary.ExternalURLs, item.Live.Health.URLs...)
-		}
-	}
-	slices.Sort(summary.Images)
-	slices.Sort(summary.ExternalURLs)
-	summary.Images, summary.ExternalURLs = slices.Compact(summary.Images), slices.Compact(summary.ExternalURLs)
-	return summary
-}
-
 func setOf(obj *api.Application) string {
 	if owner := metav1.GetControllerOf(obj); owner != nil && owner.Kind == api.ApplicationSetKind.Kind {
 		return owner.Name
@@ -275,7 +199,7 @@ func setOf(obj *api.Application) string {
 // parentOf reads the tracking mark that an app of apps has put on this one.
 func (a *app) parentOf(obj *api.Application) string {
 	parent := ""
-	if tracking := a.engine.settings.snapshot().Tracking; tracking.Method == settings.TrackLabel {
+	if tracking := a.engine.settings.Snapshot().Tracking; tracking.Method == settings.TrackLabel {
 		parent = obj.Labels[tracking.LabelKey]
 	} else if id, ok := strings.CutSuffix(obj.Annotations[api.AnnotationTrackingID], ":argoproj.io/Application:"+obj.Namespace+"/"+obj.Name); ok {
 		parent = id

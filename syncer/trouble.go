@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/appstatus"
 	"headway/syncer/internal/autosync"
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/operation"
@@ -168,14 +169,14 @@ func (a *app) foreignSyncTrouble(obj *api.Application, _ *api.ApplicationStatus,
 		return nil
 	}
 	wait := &model.Wait{Ref: a.explained.subject.ref, Reason: "The sync is waiting", Since: state.StartedAt.Time, Cause: a.explained.cause}
-	if a.engine.gate.foreign(obj) != nil {
+	if a.engine.gate.Foreign(obj) != nil {
 		wait.Reason, wait.Next = "Argo CD's sync is waiting", "Argo CD waits with no deadline, unless its controller was given one."
 	}
 	if state.SyncResult != nil {
 		for _, r := range state.SyncResult.Resources {
 			if r.Status == api.ResultSyncFailed {
 				wait.Ref = model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
-				wait.Cause = &model.Cause{Code: "Rejected", Chain: []model.Link{{Ref: wait.Ref}}, Summary: shorten(r.Message, maxLineMessage), Blocker: true}
+				wait.Cause = &model.Cause{Code: "Rejected", Chain: []model.Link{{Ref: wait.Ref}}, Summary: appstatus.Line(r.Message), Blocker: true}
 			}
 		}
 	}

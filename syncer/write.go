@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/appstatus"
 	"headway/syncer/internal/control"
 )
 
@@ -88,7 +89,7 @@ func (a *app) writeIfDue(ctx context.Context, obj, wanted *api.Application) {
 		return
 	}
 	live, want := ownedOf(obj), ownedOf(wanted)
-	want.Status = cut(want.Status)
+	want.Status = appstatus.Cut(want.Status)
 	if want.same(live) || (w.version == obj.ResourceVersion && want.same(w.sent)) {
 		w.dueAt, w.err = time.Time{}, nil
 		a.written(a.operating.state, w.waiters)
@@ -122,7 +123,7 @@ func (a *app) writeTime(live, want owned) time.Time {
 		at = w.endedAt.Add(max(writeGapWhileOperating, 3*w.took))
 	case want.sameButRevision(live):
 		// The one app that the commit did change goes first.
-		at = now.Add(writeGap + rand.N(revisionSpread*time.Duration(len(a.engine.apps.all())+1)))
+		at = now.Add(writeGap + rand.N(revisionSpread*time.Duration(a.engine.apps.Len()+1)))
 	}
 	if w.dueAt.IsZero() || at.Before(w.dueAt) && !want.sameButRevision(live) {
 		w.dueAt = at
@@ -166,16 +167,16 @@ func (a *app) write(ctx context.Context, version string, live, want owned) (stri
 	}
 	reply, err := a.engine.control.Patch(ctx, func() error { return a.refusal(a.object()) }, a.key, patch)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		if reloadErr := a.reload(ctx); reloadErr != nil {
+		if reloadErr := a.engine.apps.Reload(ctx, a.id); reloadErr != nil {
 			return "", reloadErr
 		}
 	}
 	if err != nil {
 		return "", err
 	}
-	a.engine.apps.see(reply)
+	a.engine.apps.See(reply)
 	if reply.GetDeletionTimestamp() != nil && len(want.Metadata.Finalizers) == 0 {
-		a.engine.apps.forget(a.id, a.uid) // The reply to the write that ends an object still shows its finalizers.
+		a.engine.apps.Forget(a.id, a.uid) // The reply to the write that ends an object still shows its finalizers.
 	}
 	return reply.GetResourceVersion(), nil
 }

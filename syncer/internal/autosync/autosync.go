@@ -159,3 +159,18 @@ func prunesAll(resources []api.ResourceStatus) bool {
 	pruned := func(r api.ResourceStatus) bool { return r.RequiresPruning }
 	return !slices.ContainsFunc(resources, kept) && slices.ContainsFunc(resources, pruned)
 }
+
+// LastDeployed stands in for a state that a dry run has overwritten.
+func LastDeployed(obj *api.Application) *api.OperationState {
+	if len(obj.Status.History) == 0 {
+		return nil
+	}
+	entry := obj.Status.History[len(obj.Status.History)-1]
+	return &api.OperationState{
+		Operation: api.Operation{Sync: &api.SyncOperation{}}, Phase: api.Succeeded, FinishedAt: &entry.DeployedAt,
+		SyncResult: &api.SyncResult{
+			Revision: entry.Revision, Revisions: entry.Revisions, Source: entry.Source, Sources: entry.Sources,
+			ManagedNamespaceMetadata: obj.Spec.Policy().ManagedNamespaceMetadata,
+		},
+	}
+}

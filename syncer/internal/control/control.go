@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -28,6 +29,9 @@ const (
 	// maxCalls keeps a fleet's status writes from crowding out its applies.
 	maxCalls   = 16
 	maxRetries = 10
+
+	// RelistEvery bounds what a lost watch event on one of Headway's own objects can cost.
+	RelistEvery = 20 * time.Second
 )
 
 // The resources of the control cluster that Headway touches.
@@ -188,4 +192,10 @@ func Difference(before, after any, resourceVersion string) ([]byte, error) {
 		return nil, err
 	}
 	return jsonpatch.MergeMergePatches(patch, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, resourceVersion))
+}
+
+// Newer orders two resource versions. It takes any version that it cannot order to be newer.
+func Newer(version, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, than)
+	return err != nil || order > 0
 }

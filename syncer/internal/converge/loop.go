@@ -19,6 +19,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/appset"
 	"headway/syncer/internal/control"
+	"headway/syncer/internal/wake"
 	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
@@ -123,17 +124,15 @@ func (l *Loop) Set() *api.ApplicationSet { return l.set.Load() }
 
 // See takes a newer version of the set.
 func (l *Loop) See(set *api.ApplicationSet) {
-	l.set.Store(set)
+	_, askedBefore := l.set.Swap(set).Annotations[api.AnnotationSetRefresh]
+	if _, asked := set.Annotations[api.AnnotationSetRefresh]; asked && !askedBefore {
+		l.refresh.Store(true)
+	}
 	l.Wake()
 }
 
 // Wake asks for a pass.
-func (l *Loop) Wake() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
-}
+func (l *Loop) Wake() { wake.Signal(l.wake) }
 
 // Regenerate asks for a run of the generators, as something that they read may have changed.
 func (l *Loop) Regenerate() {
@@ -171,14 +170,14 @@ func (l *Loop) Run(ctx context.Context) {
 	}
 }
 
-func rest(ctx context.Context, pause time.Duration, wake <-chan struct{}) bool {
+func rest(ctx context.Context, pause time.Duration, woken <-chan struct{}) bool {
 	timer := time.NewTimer(pause)
 	defer timer.Stop()
 	select {
 	case <-ctx.Done():
 		return false
 	case <-timer.C:
-	case <-wake:
+	case <-woken:
 	}
 	return true
 }

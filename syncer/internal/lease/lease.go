@@ -7,8 +7,13 @@ package lease
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +25,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"headway/syncer/internal/control"
+	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -80,12 +86,7 @@ func (l *Lease) Held() error {
 func (l *Lease) Attempted() bool { return l.attempted.Load() }
 
 // Nudge makes Run try now, as the gate may have changed.
-func (l *Lease) Nudge() {
-	select {
-	case l.nudge <- struct{}{}:
-	default:
-	}
-}
+func (l *Lease) Nudge() { wake.Signal(l.nudge) }
 
 // Status describes the Lease for the System page.
 func (l *Lease) Status() model.Part {
@@ -211,4 +212,16 @@ func (l *Lease) release(ctx context.Context) {
 		}
 		return nil
 	})
+}
+
+// Identity belongs to the data folder, so that a restart reclaims the Lease with no wait.
+func Identity(dataDir string) (string, error) {
+	path := filepath.Join(dataDir, "identity")
+	saved, err := os.ReadFile(path)
+	if len(saved) > 0 || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
+		return string(saved), err
+	}
+	host, _ := os.Hostname() // Only a hint for whoever reads the Lease.
+	identity := host + "_" + strings.ToLower(rand.Text()[:8])
+	return identity, os.WriteFile(path, []byte(identity), 0o600)
 }

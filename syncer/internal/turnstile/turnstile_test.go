@@ -1,4 +1,4 @@
-package syncer
+package turnstile
 
 import (
 	"sync/atomic"
@@ -9,12 +9,12 @@ import (
 
 func TestSyncsStartAFewAtATimeButHungOnesHoldNobodyUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var gate turnstile
+		var line Turnstile
 		var started atomic.Int32
-		leave := gate.enter(t.Context())
+		leave := line.Enter(t.Context())
 		for range 3 * busySyncs {
 			go func() {
-				gate.enter(t.Context()) // It hangs, and never leaves.
+				line.Enter(t.Context()) // It hangs, and never leaves.
 				started.Add(1)
 			}()
 		}
@@ -30,7 +30,7 @@ func TestSyncsStartAFewAtATimeButHungOnesHoldNobodyUp(t *testing.T) {
 		want("once one has left", busySyncs)
 		for range 10 {
 			time.Sleep(turnStall / 2)
-			gate.moved()
+			line.Moved()
 		}
 		want("while those inside make progress", busySyncs)
 		time.Sleep(turnStall)

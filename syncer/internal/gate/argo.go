@@ -1,4 +1,4 @@
-package syncer
+package gate
 
 import (
 	"context"
@@ -35,29 +35,27 @@ type argoWatch struct {
 	running map[model.Ref]argoComponent
 }
 
-func (e *Engine) followArgo(ctx context.Context) error {
-	w := e.gate.argo
+// FollowArgo watches for Argo CD's controllers until ctx ends, and calls changed after each event.
+func (g *Gate) FollowArgo(ctx context.Context, home *cluster.Cluster, changed func()) error {
+	w := &g.argo
 	edit := func(change func()) {
 		w.mu.Lock()
-		if w.unread == nil {
-			w.unread, w.running = map[string]error{}, map[model.Ref]argoComponent{}
-		}
 		change()
 		w.mu.Unlock()
-		e.gate.lease.Nudge()
-		e.gateChanged()
+		g.Lease.Nudge()
+		changed()
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, kind := range argoWorkloadKinds {
 		spec := cluster.FollowSpec{
 			Kind:      appsv1.SchemeGroupVersion.WithKind(kind),
-			Namespace: e.config.Namespace,
+			Namespace: g.config.Namespace,
 			OnList:    func(all []*unstructured.Unstructured) { edit(func() { w.replace(kind, all) }) },
 			OnChange:  func(obj *unstructured.Unstructured) { edit(func() { w.see(obj) }) },
 			OnDelete:  func(obj *unstructured.Unstructured) { edit(func() { delete(w.running, manifest.RefOf(obj)) }) },
 			OnError:   func(err error) { edit(func() { w.fail(kind, err) }) },
 		}
-		group.Go(func() error { return e.home.Follow(ctx, spec) })
+		group.Go(func() error { return home.Follow(ctx, spec) })
 	}
 	return group.Wait()
 }
@@ -122,6 +120,16 @@ func (w *argoWatch) blocks(component argoComponent, format string) error {
 		}
 	}
 	return nil
+}
+
+// StartsArgo reports whether applying this manifest to the control cluster would start a stopped controller of Argo CD.
+func (g *Gate) StartsArgo(m *manifest.Manifest) bool {
+	if m.Ref.Namespace != g.config.Namespace || m.Ref.Group != appsv1.GroupName || !slices.Contains(argoWorkloadKinds, m.Ref.Kind) || g.Observing() != nil {
+		return false
+	}
+	obj := m.Object()
+	component := argoComponentOf(obj)
+	return wantsReplicas(obj) && (component == argoApps || (component == argoSets && g.argo.blocksSets() == nil))
 }
 
 // argoComponentOf looks at the labels of a workload and of its pods.

@@ -1,4 +1,4 @@
-package syncer
+package appstatus
 
 import (
 	"encoding/json"
@@ -30,7 +30,7 @@ func TestAHugeStatusIsCutButKeepsEveryKindAndAllTrouble(t *testing.T) {
 	status.Resources = append(status.Resources, drifted, rare)
 	status.Conditions = append(status.Conditions, api.Condition{Type: api.SyncError, Message: "failed"})
 
-	got := cut(status)
+	got := Cut(status)
 	text, err := json.Marshal(got)
 	if err != nil || len(text) > 1<<20 {
 		t.Errorf("the status has %d bytes (%v); want under 1 MiB", len(text), err)

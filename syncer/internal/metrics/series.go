@@ -1,13 +1,16 @@
-package syncer
+package metrics
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
@@ -42,7 +45,7 @@ var (
 )
 
 // Describe leaves the collector unchecked, as its series come and go with apps and clusters.
-func (m *metrics) Describe(chan<- *prometheus.Desc) {}
+func (m *Metrics) Describe(chan<- *prometheus.Desc) {}
 
 type scrape chan<- prometheus.Metric
 
@@ -70,12 +73,13 @@ func one(holds bool) float64 {
 }
 
 // Collect reads the present state.
-func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	s, e := scrape(out), m.engine
+func (m *Metrics) Collect(out chan<- prometheus.Metric) {
+	s, e := scrape(out), m.state
+	system := e.System()
 	var oldest time.Duration
 	var stalls float64
 	for _, shown := range e.Apps() {
-		m.collectApp(s, shown)
+		m.collectApp(s, shown, system.StartedAt)
 		if op := shown.Operation; op.Running() && op.Wait != nil {
 			oldest, stalls = max(oldest, time.Since(op.Wait.Since)), stalls+one(op.Wait.Stalled)
 		}
@@ -85,18 +89,18 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	s.gauge(oldestWait, oldest.Seconds())
 	s.gauge(stalled, stalls)
-	s.gauge(writer, one(e.gate.leased() == nil))
-	s.system(e.System())
+	s.gauge(writer, one(m.leased() == nil))
+	s.system(system)
 }
 
-func (m *metrics) collectApp(s scrape, shown *model.App) {
+func (m *Metrics) collectApp(s scrape, shown *model.App, startedAt time.Time) {
 	obj := shown.Object
 	with := func(more ...string) []string {
 		return append([]string{obj.Namespace, obj.Name, obj.Spec.ProjectName()}, more...)
 	}
 	repo, operation := "", ""
 	if sources := obj.Spec.AllSources(); len(sources) > 0 {
-		repo = repositoryKey(sources[0].RepoURL)
+		repo = settings.NormalizeURL(source.Redact(sources[0].RepoURL))
 	}
 	if shown.Deleting() {
 		operation = "delete"
@@ -107,7 +111,7 @@ func (m *metrics) collectApp(s scrape, shown *model.App) {
 		string(obj.Status.Sync.Status), string(obj.Status.Health.Status), operation)...)
 	compared := shown.ComparedAt
 	if compared.IsZero() {
-		compared = later(m.engine.startedAt, obj.CreationTimestamp.Time)
+		compared = slices.MaxFunc([]time.Time{startedAt, obj.CreationTimestamp.Time}, time.Time.Compare)
 	}
 	s.gauge(appCompareAge, time.Since(compared).Seconds(), with()...)
 	if trouble := shown.Trouble; trouble != nil {
@@ -124,13 +128,6 @@ func (m *metrics) collectApp(s scrape, shown *model.App) {
 	for req, count := range counts.requests {
 		s.counter(appRequests, count, with(shown.Server, strconv.Itoa(req.Code), req.Verb, req.Kind, req.Namespace, strconv.FormatBool(req.DryRun))...)
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func (s scrape) system(system *model.System) {

@@ -1,4 +1,6 @@
-package syncer
+// Package settingsfeed keeps one settings.Snapshot current, from the ConfigMaps, Secrets and projects
+// of the control namespace. A list that fails is never taken for an empty one.
+package settingsfeed
 
 import (
 	"context"
@@ -8,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -23,23 +24,18 @@ import (
 	"headway/syncer/model"
 )
 
-const (
-	// relistEvery bounds what a lost watch event on one of Headway's own objects can cost.
-	relistEvery = 20 * time.Second
-)
-
 var (
 	configMapKind = corev1.SchemeGroupVersion.WithKind("ConfigMap")
 	secretKind    = corev1.SchemeGroupVersion.WithKind("Secret")
 	settingsKinds = []schema.GroupVersionKind{configMapKind, secretKind, api.AppProjectKind}
 )
 
-// settingsFeed keeps one Snapshot current from the ConfigMaps, Secrets and projects of the control namespace.
-type settingsFeed struct {
+// Feed is safe for concurrent use.
+type Feed struct {
 	namespace string
 	observe   bool
 	changed   func()
-	latest    atomic.Pointer[settingsState]
+	latest    atomic.Pointer[state]
 
 	mu      sync.Mutex
 	objects map[string]map[string]*unstructured.Unstructured // by kind and name
@@ -47,46 +43,53 @@ type settingsFeed struct {
 	unread map[string]error
 }
 
-type settingsState struct {
+type state struct {
 	snapshot *settings.Snapshot
 	tried    bool
 	// fault means that a kind has never been listed. A failed list is not an empty one, so nothing may act on snapshot.
 	fault error
 }
 
-func newSettingsFeed(namespace string, observe bool, changed func()) *settingsFeed {
-	f := &settingsFeed{
+// New returns a Feed that calls changed after each new snapshot. With observe, Secrets that may not be read are no fault.
+func New(namespace string, observe bool, changed func()) *Feed {
+	f := &Feed{
 		namespace: namespace, observe: observe, changed: changed,
 		objects: map[string]map[string]*unstructured.Unstructured{}, unread: map[string]error{},
 	}
 	for _, kind := range settingsKinds {
 		f.objects[kind.Kind] = map[string]*unstructured.Unstructured{}
 	}
-	f.latest.Store(&settingsState{snapshot: settings.Parse(settings.Input{})})
+	f.latest.Store(&state{snapshot: settings.Parse(settings.Input{})})
 	return f
 }
 
-func (f *settingsFeed) snapshot() *settings.Snapshot { return f.latest.Load().snapshot }
-func (f *settingsFeed) tried() bool                  { return f.latest.Load().tried }
-func (f *settingsFeed) fault() error                 { return f.latest.Load().fault }
+// Snapshot returns the settings as far as they are known.
+func (f *Feed) Snapshot() *settings.Snapshot { return f.latest.Load().snapshot }
 
-// whole returns the snapshot, unless a part of the settings is missing from it.
-func (f *settingsFeed) whole() (*settings.Snapshot, error) {
-	state := f.latest.Load()
-	if !state.tried {
+// Tried reports whether each kind has been asked for once, whatever the answer.
+func (f *Feed) Tried() bool { return f.latest.Load().tried }
+
+// Fault says which kind has never been listed, if any.
+func (f *Feed) Fault() error { return f.latest.Load().fault }
+
+// Whole returns the snapshot, unless a part of the settings is missing from it.
+func (f *Feed) Whole() (*settings.Snapshot, error) {
+	now := f.latest.Load()
+	if !now.tried {
 		return nil, model.Errorf(model.Unavailable, "the settings have not been read yet")
 	}
-	return state.snapshot, state.fault
+	return now.snapshot, now.fault
 }
 
-func (f *settingsFeed) follow(ctx context.Context, home *cluster.Cluster, client *control.Client) error {
+// Follow works until ctx ends.
+func (f *Feed) Follow(ctx context.Context, home *cluster.Cluster, client *control.Client) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, kind := range settingsKinds {
 		spec := cluster.FollowSpec{
-			Kind: kind, Namespace: f.namespace, Relist: relistEvery,
+			Kind: kind, Namespace: f.namespace, Relist: control.RelistEvery,
 			OnList:   func(all []*unstructured.Unstructured) { f.replace(kind.Kind, all) },
-			OnChange: f.see,
-			OnDelete: f.forget,
+			OnChange: f.See,
+			OnDelete: f.Forget,
 			OnError: func(err error) {
 				if f.fail(kind.Kind, err) && kind == secretKind {
 					f.fetchAccessSecret(ctx, client)
@@ -99,9 +102,9 @@ func (f *settingsFeed) follow(ctx context.Context, home *cluster.Cluster, client
 }
 
 // fetchAccessSecret lets people sign in, and read the fault, while Secrets cannot be listed.
-func (f *settingsFeed) fetchAccessSecret(ctx context.Context, client *control.Client) {
+func (f *Feed) fetchAccessSecret(ctx context.Context, client *control.Client) {
 	if secret, err := client.Get(ctx, control.Key{Resource: control.Secrets, Namespace: f.namespace, Name: settings.SecretName}); err == nil {
-		f.see(secret)
+		f.See(secret)
 	}
 }
 
@@ -117,7 +120,7 @@ func isSetting(obj *unstructured.Unstructured) bool {
 	return true
 }
 
-func (f *settingsFeed) replace(kind string, all []*unstructured.Unstructured) {
+func (f *Feed) replace(kind string, all []*unstructured.Unstructured) {
 	f.edit(func() bool {
 		f.unread[kind] = nil
 		clear(f.objects[kind])
@@ -130,15 +133,15 @@ func (f *settingsFeed) replace(kind string, all []*unstructured.Unstructured) {
 	})
 }
 
-// see takes a watch event, or the reply to a write, whichever is newer.
-func (f *settingsFeed) see(obj *unstructured.Unstructured) {
+// See takes a watch event, or the reply to a write, whichever is newer.
+func (f *Feed) See(obj *unstructured.Unstructured) {
 	if !isSetting(obj) {
-		f.forget(obj)
+		f.Forget(obj)
 		return
 	}
 	f.edit(func() bool {
 		held := f.objects[obj.GetKind()][obj.GetName()]
-		if held != nil && !newer(obj.GetResourceVersion(), held.GetResourceVersion()) {
+		if held != nil && !control.Newer(obj.GetResourceVersion(), held.GetResourceVersion()) {
 			return false
 		}
 		f.objects[obj.GetKind()][obj.GetName()] = obj
@@ -146,7 +149,8 @@ func (f *settingsFeed) see(obj *unstructured.Unstructured) {
 	})
 }
 
-func (f *settingsFeed) forget(obj *unstructured.Unstructured) {
+// Forget takes the deletion of an object.
+func (f *Feed) Forget(obj *unstructured.Unstructured) {
 	f.edit(func() bool {
 		held := f.objects[obj.GetKind()][obj.GetName()]
 		if held == nil || held.GetUID() != obj.GetUID() {
@@ -158,7 +162,7 @@ func (f *settingsFeed) forget(obj *unstructured.Unstructured) {
 }
 
 // fail reports whether the kind has never been listed. After a list, the last known objects serve through a fault.
-func (f *settingsFeed) fail(kind string, err error) (unread bool) {
+func (f *Feed) fail(kind string, err error) (unread bool) {
 	f.edit(func() bool {
 		before, tried := f.unread[kind]
 		if err == nil || (tried && before == nil) {
@@ -173,7 +177,7 @@ func (f *settingsFeed) fail(kind string, err error) (unread bool) {
 	return unread
 }
 
-func (f *settingsFeed) edit(change func() bool) {
+func (f *Feed) edit(change func() bool) {
 	f.mu.Lock()
 	changed := change() && len(f.unread) == len(settingsKinds)
 	if changed {
@@ -185,7 +189,7 @@ func (f *settingsFeed) edit(change func() bool) {
 	}
 }
 
-func (f *settingsFeed) parse() *settingsState {
+func (f *Feed) parse() *state {
 	var problems []string
 	snapshot := settings.Parse(settings.Input{
 		ConfigMaps: decodeAll[corev1.ConfigMap](f.objects[configMapKind.Kind], &problems),
@@ -193,13 +197,13 @@ func (f *settingsFeed) parse() *settingsState {
 		Projects:   decodeAll[api.AppProject](f.objects[api.AppProjectKind.Kind], &problems),
 	})
 	snapshot.Problems = append(snapshot.Problems, problems...)
-	state := &settingsState{snapshot: snapshot, tried: true}
+	next := &state{snapshot: snapshot, tried: true}
 	for _, kind := range settingsKinds {
 		if err := f.unread[kind.Kind]; err != nil {
-			state.fault = &model.Fault{Subject: "settings in namespace " + f.namespace, Err: fmt.Errorf("%ss cannot be listed: %w", kind.Kind, err)}
+			next.fault = &model.Fault{Subject: "settings in namespace " + f.namespace, Err: fmt.Errorf("%ss cannot be listed: %w", kind.Kind, err)}
 		}
 	}
-	return state
+	return next
 }
 
 func decodeAll[T any](objects map[string]*unstructured.Unstructured, problems *[]string) []*T {

@@ -1,4 +1,6 @@
-package syncer
+// Package turnstile lets the automatic syncs to one cluster start a few at a time, in the order that they came.
+// Syncs that hang hold nobody up.
+package turnstile
 
 import (
 	"context"
@@ -14,18 +16,17 @@ const (
 	turnStall = 500 * time.Millisecond
 )
 
-// turnstile lets the automatic syncs to one cluster start a few at a time, in the order that they came.
-// Its zero value is ready.
-type turnstile struct {
+// Turnstile is the line of one cluster. Its zero value is ready.
+type Turnstile struct {
 	mu     sync.Mutex
 	inside map[chan struct{}]bool
 	line   []chan struct{}
 	stall  *time.Timer
 }
 
-// enter returns when it is the caller's turn, or ctx has ended. The caller leaves
+// Enter returns when it is the caller's turn, or ctx has ended. The caller leaves
 // when it is done or begins to wait for something, and may do so more than once.
-func (t *turnstile) enter(ctx context.Context) (leave func()) {
+func (t *Turnstile) Enter(ctx context.Context) (leave func()) {
 	turn := make(chan struct{})
 	t.change(func() { t.line = append(t.line, turn) })
 	select {
@@ -42,16 +43,17 @@ func (t *turnstile) enter(ctx context.Context) (leave func()) {
 	})
 }
 
-// moved is told of each write that the cluster has answered.
-func (t *turnstile) moved() { t.change(t.stopStall) }
+// Moved is told of each write that the cluster has answered.
+func (t *Turnstile) Moved() { t.change(t.stopStall) }
 
-func (t *turnstile) hasLine() bool {
+// HasLine reports whether anyone waits.
+func (t *Turnstile) HasLine() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.line) > 0
 }
 
-func (t *turnstile) change(edit func()) {
+func (t *Turnstile) change(edit func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.inside == nil {
@@ -74,7 +76,7 @@ func (t *turnstile) change(edit func()) {
 	}
 }
 
-func (t *turnstile) stopStall() {
+func (t *Turnstile) stopStall() {
 	if t.stall != nil {
 		t.stall.Stop()
 		t.stall = nil

@@ -1,4 +1,6 @@
-package syncer
+// Package recorder stores each state of an operation, and only then has it shown. A store that
+// cannot write is a shown fault: operations go on, and are stored when it mends.
+package recorder
 
 import (
 	"context"
@@ -6,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -26,9 +29,8 @@ const (
 	maxUnsaved = 1000
 )
 
-// recorder stores each state of an operation and only then shows it. A store that
-// cannot write is a shown fault: operations go on, and are stored when it mends.
-type recorder struct {
+// Recorder writes to a History. Its methods are safe for concurrent use.
+type Recorder struct {
 	history History
 	log     *slog.Logger
 	savers  sync.WaitGroup
@@ -47,29 +49,35 @@ type saveQueue struct {
 	ended chan struct{}
 }
 
-func newRecorder(history History, log *slog.Logger) *recorder {
-	return &recorder{history: history, log: log, queues: map[string]*saveQueue{}, unsaved: map[string]*model.Operation{}}
+// New returns a Recorder. Without Run, it does not try a failed write again.
+func New(history History, log *slog.Logger) *Recorder {
+	return &Recorder{history: history, log: log, queues: map[string]*saveQueue{}, unsaved: map[string]*model.Operation{}}
 }
 
-// record never blocks. States of one operation are shown in order, and some may be skipped.
-func (r *recorder) record(ctx context.Context, op *model.Operation, show func(*model.Operation)) {
+// Record never blocks. States of one operation are stored and passed to show in order, and some may be skipped. show may be nil.
+func (r *Recorder) Record(ctx context.Context, op *model.Operation, show func(*model.Operation)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.enqueue(ctx, op, show)
+}
+
+func (r *Recorder) enqueue(ctx context.Context, op *model.Operation, show func(*model.Operation)) {
 	queue := r.queues[op.ID]
-	if queue == nil && !r.stopped {
+	if queue == nil {
+		if r.stopped {
+			return
+		}
 		queue = &saveQueue{ended: make(chan struct{}, 1)}
 		r.queues[op.ID] = queue
 		r.savers.Go(func() { r.drain(context.WithoutCancel(ctx), op.ID, queue) })
 	}
-	if queue != nil {
-		queue.next, queue.show = op, show
-		if !op.Running() {
-			signal(queue.ended)
-		}
+	queue.next, queue.show = op, show
+	if !op.Running() {
+		wake.Signal(queue.ended)
 	}
 }
 
-func (r *recorder) drain(ctx context.Context, id string, queue *saveQueue) {
+func (r *Recorder) drain(ctx context.Context, id string, queue *saveQueue) {
 	for {
 		r.mu.Lock()
 		op, show := queue.next, queue.show
@@ -83,7 +91,9 @@ func (r *recorder) drain(ctx context.Context, id string, queue *saveQueue) {
 		}
 		began := time.Now()
 		r.save(ctx, op)
-		show(op)
+		if show != nil {
+			show(op)
+		}
 		if op.Running() {
 			select {
 			case <-queue.ended:
@@ -93,7 +103,7 @@ func (r *recorder) drain(ctx context.Context, id string, queue *saveQueue) {
 	}
 }
 
-func (r *recorder) save(ctx context.Context, op *model.Operation) {
+func (r *Recorder) save(ctx context.Context, op *model.Operation) {
 	ctx, cancel := context.WithTimeout(ctx, saveLimit)
 	defer cancel()
 	err := r.history.SaveOperation(ctx, op)
@@ -115,8 +125,8 @@ func (r *recorder) save(ctx context.Context, op *model.Operation) {
 	}
 }
 
-// run stores again what could not be, and at the end waits for the last writes.
-func (r *recorder) run(ctx context.Context) {
+// Run stores again what could not be, and at the end waits for the last writes.
+func (r *Recorder) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -125,9 +135,7 @@ func (r *recorder) run(ctx context.Context) {
 		r.mu.Lock()
 		for id, op := range r.unsaved {
 			if r.queues[id] == nil {
-				queue := &saveQueue{next: op, show: func(*model.Operation) {}, ended: make(chan struct{}, 1)}
-				r.queues[id] = queue
-				r.savers.Go(func() { r.drain(context.WithoutCancel(ctx), id, queue) })
+				r.enqueue(ctx, op, nil)
 			}
 		}
 		r.stopped = ctx.Err() != nil
@@ -136,7 +144,8 @@ func (r *recorder) run(ctx context.Context) {
 	r.savers.Wait()
 }
 
-func (r *recorder) status() model.Part {
+// Status describes the store for the System page.
+func (r *Recorder) Status() model.Part {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return model.Part{Name: "History", Contact: r.contact}

@@ -1,4 +1,4 @@
-package syncer
+package recorder
 
 import (
 	"context"
@@ -46,26 +46,26 @@ func (h *flakyHistory) phase(id string) api.OperationPhase {
 func TestAnOperationIsStoredBeforeItIsShownAndAfterAFaultHasPassed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		history := &flakyHistory{saved: map[string]api.OperationPhase{}}
-		r := newRecorder(history, slog.New(slog.DiscardHandler))
-		go r.run(t.Context())
+		r := New(history, slog.New(slog.DiscardHandler))
+		go r.Run(t.Context())
 		storedWhenShown := make(chan api.OperationPhase)
 		show := func(op *model.Operation) { storedWhenShown <- history.phase(op.ID) }
 
-		r.record(t.Context(), &model.Operation{ID: "a", Phase: api.Running}, show)
+		r.Record(t.Context(), &model.Operation{ID: "a", Phase: api.Running}, show)
 		if got := <-storedWhenShown; got != api.Running {
 			t.Errorf("the store had %q when the operation was shown; want Running", got)
 		}
 
 		history.set(true)
-		r.record(t.Context(), &model.Operation{ID: "a", Phase: api.Succeeded}, show)
-		if <-storedWhenShown; r.status().Error != "the disk is full" {
-			t.Errorf("the fault shown is %q; want the store's", r.status().Error)
+		r.Record(t.Context(), &model.Operation{ID: "a", Phase: api.Succeeded}, show)
+		if <-storedWhenShown; r.Status().Error != "the disk is full" {
+			t.Errorf("the fault shown is %q; want the store's", r.Status().Error)
 		}
 
 		history.set(false)
 		time.Sleep(2 * saveLimit)
-		if got := history.phase("a"); got != api.Succeeded || r.status().Error != "" {
-			t.Errorf("after the fault the store has %q, and the fault is %q; want Succeeded and none", got, r.status().Error)
+		if got := history.phase("a"); got != api.Succeeded || r.Status().Error != "" {
+			t.Errorf("after the fault the store has %q, and the fault is %q; want Succeeded and none", got, r.Status().Error)
 		}
 	})
 }

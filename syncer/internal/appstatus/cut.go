@@ -1,4 +1,4 @@
-package syncer
+package appstatus
 
 import (
 	"encoding/json"
@@ -22,14 +22,14 @@ const (
 	maxHistoryBytes = 128 << 10
 )
 
-// cut returns a status that fits, and that says so if a list was shortened.
-func cut(status api.ApplicationStatus) api.ApplicationStatus {
+// Cut returns a status that fits, and that says so if a list was shortened.
+func Cut(status api.ApplicationStatus) api.ApplicationStatus {
 	var notes []string
 	if total := len(status.Resources); total > maxResources {
 		// Headway finds what an app owns by the kinds and namespaces listed here, so each must stay.
-		status.Resources = withKinds(mostTelling(status.Resources, maxResources, func(r api.ResourceStatus) bool {
+		status.Resources = WithKinds(mostTelling(status.Resources, maxResources, func(r api.ResourceStatus) bool {
 			return r.Status != api.Synced || (r.Health != nil && r.Health.Status != api.Healthy)
-		}), oneOfEachKind(status.Resources))
+		}), OneOfEachKind(status.Resources))
 		notes = append(notes, fmt.Sprintf("%d of %d resources", len(status.Resources), total))
 	}
 	status.Resources = shortenEach(status.Resources, func(r *api.ResourceStatus) *string {
@@ -91,6 +91,9 @@ func shortenEach[T any](items []T, message func(*T) *string, limit int) []T {
 	return items
 }
 
+// Line shortens the message about one object.
+func Line(message string) string { return shorten(message, maxLineMessage) }
+
 func shorten(text string, limit int) string {
 	if len(text) <= limit {
 		return text
@@ -110,12 +113,13 @@ func kindAndNamespace(r api.ResourceStatus) model.Ref {
 	return model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace}
 }
 
-func oneOfEachKind(resources []api.ResourceStatus) []api.ResourceStatus {
-	return withKinds(nil, resources)
+// OneOfEachKind keeps the first resource of each kind and namespace.
+func OneOfEachKind(resources []api.ResourceStatus) []api.ResourceStatus {
+	return WithKinds(nil, resources)
 }
 
-// withKinds adds to resources the first of more for each kind and namespace that it lacks.
-func withKinds(resources, more []api.ResourceStatus) []api.ResourceStatus {
+// WithKinds adds to resources the first of more for each kind and namespace that it lacks.
+func WithKinds(resources, more []api.ResourceStatus) []api.ResourceStatus {
 	listed := map[model.Ref]bool{}
 	for _, r := range resources {
 		listed[kindAndNamespace(r)] = true

@@ -1,4 +1,6 @@
-package syncer
+// Package metrics serves Headway's Prometheus series. It counts events as it is told of them,
+// and reads all that is a matter of present state at each scrape.
+package metrics
 
 import (
 	"maps"
@@ -13,11 +15,22 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/source"
+	"headway/syncer/model"
 )
 
-// metrics counts events. All that is a matter of present state is read at each scrape: see series.go.
-type metrics struct {
-	engine   *Engine
+// State is the engine as a scrape reads it.
+type State interface {
+	App(id string) (*model.App, bool)
+	Apps() []*model.App
+	Sets() []*model.Set
+	System() *model.System
+}
+
+// Metrics is safe for concurrent use.
+type Metrics struct {
+	state State
+	// leased returns nil while this process holds the Lease.
+	leased   func() error
 	registry *prometheus.Registry
 
 	reconcile   *prometheus.HistogramVec
@@ -39,8 +52,9 @@ type syncOutcome struct {
 	dryRun bool
 }
 
-func newMetrics(e *Engine) *metrics {
-	m := &metrics{engine: e, registry: prometheus.NewRegistry(), byApp: map[string]*appCounts{}}
+// New returns the series of an engine.
+func New(state State, leased func() error) *Metrics {
+	m := &Metrics{state: state, leased: leased, registry: prometheus.NewRegistry(), byApp: map[string]*appCounts{}}
 	m.reconcile = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "argocd_app_reconcile", Help: "Seconds that a comparison took.", Buckets: prometheus.ExponentialBuckets(0.25, 2, 7),
 	}, []string{"namespace", "dest_server"})
@@ -55,32 +69,36 @@ func newMetrics(e *Engine) *metrics {
 	return m
 }
 
-// Metrics serves every series in Prometheus's format.
-func (e *Engine) Metrics() http.Handler {
-	return promhttp.HandlerFor(e.metrics.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+// Handler serves every series in Prometheus's format.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
-func (m *metrics) compared(obj *api.Application, server string, took time.Duration) {
+// Compared counts a comparison.
+func (m *Metrics) Compared(obj *api.Application, server string, took time.Duration) {
 	m.reconcile.WithLabelValues(obj.Namespace, server).Observe(took.Seconds())
 }
 
-func (m *metrics) gitRequest(url, requestType string, took time.Duration) {
+// GitRequest counts a request to a repository.
+func (m *Metrics) GitRequest(url, requestType string, took time.Duration) {
 	m.gitRequests.WithLabelValues(source.Redact(url), requestType).Inc()
 	m.gitDuration.WithLabelValues(source.Redact(url), requestType).Observe(took.Seconds())
 }
 
-func (m *metrics) kubeRequest(req cluster.Request) {
+// KubeRequest counts a request to a cluster, if it was for an app.
+func (m *Metrics) KubeRequest(req cluster.Request) {
 	m.count(req.App, func(counts *appCounts) { counts.requests[req]++ })
 }
 
-func (m *metrics) operationEnded(id string, state *api.OperationState) {
+// OperationEnded counts the end of a sync.
+func (m *Metrics) OperationEnded(id string, state *api.OperationState) {
 	if sync := state.Operation.Sync; sync != nil {
 		m.count(id, func(counts *appCounts) { counts.syncs[syncOutcome{state.Phase, sync.DryRun}]++ })
 	}
 }
 
-func (m *metrics) count(id string, add func(*appCounts)) {
-	if _, err := m.engine.apps.find(id); err != nil {
+func (m *Metrics) count(id string, add func(*appCounts)) {
+	if _, ok := m.state.App(id); !ok {
 		return
 	}
 	m.mu.Lock()
@@ -91,7 +109,7 @@ func (m *metrics) count(id string, add func(*appCounts)) {
 	add(m.byApp[id])
 }
 
-func (m *metrics) counts(id string) appCounts {
+func (m *Metrics) counts(id string) appCounts {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if counts := m.byApp[id]; counts != nil {
@@ -100,11 +118,12 @@ func (m *metrics) counts(id string) appCounts {
 	return appCounts{}
 }
 
-func (m *metrics) forget(a *app) {
-	if _, err := m.engine.apps.find(a.id); err == nil {
-		return // An app of the same name has taken its place.
+// Forget drops the counts of an app that has gone, unless another of the same name has taken its place.
+func (m *Metrics) Forget(id string) {
+	if _, ok := m.state.App(id); ok {
+		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.byApp, a.id)
+	delete(m.byApp, id)
 }

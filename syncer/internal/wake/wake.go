@@ -1,0 +1,38 @@
+// Package wake tells goroutines to look again. A wake-up carries no data, and its sender never waits.
+package wake
+
+import "sync"
+
+// Broadcast wakes any number of waiters. Its zero value is ready.
+type Broadcast struct {
+	mu      sync.Mutex
+	channel chan struct{}
+}
+
+// Next returns a channel that the next Notify closes.
+func (b *Broadcast) Next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.channel == nil {
+		b.channel = make(chan struct{})
+	}
+	return b.channel
+}
+
+// Notify wakes all who have called Next.
+func (b *Broadcast) Notify() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.channel != nil {
+		close(b.channel)
+		b.channel = nil
+	}
+}
+
+// Signal leaves one pending wake-up in a channel of capacity one.
+func Signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
