@@ -31,6 +31,8 @@ func Backup(ctx context.Context, dir string, w io.Writer) error {
 		if err := errors.Join(err, db.Close()); err != nil {
 			return fmt.Errorf("copy %s: %w", path, err)
 		}
+		// A reader that leaves early ends this process by SIGPIPE, with no cleanup. The open file needs no name.
+		_ = os.Remove(scratch.Name())
 		_, err = io.Copy(w, scratch)
 		return err
 	})

@@ -76,10 +76,8 @@ func storedChecksums(ctx context.Context, tx *sql.Tx, id string) ([][]uint64, er
 		return nil, err
 	}
 	var checksums [][]uint64
-	if len(data) > 0 {
-		if err := json.Unmarshal(data, &checksums); err != nil {
-			return nil, err
-		}
+	if json.Unmarshal(data, &checksums) != nil {
+		return nil, nil
 	}
 	return checksums, nil
 }

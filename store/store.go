@@ -97,8 +97,7 @@ func open(ctx context.Context, path string) (*Store, error) {
 			return nil, fmt.Errorf("create the history: %w", err)
 		}
 	}
-	writer, err := connect(path, "_txlock=immediate&_pragma=journal_mode(wal)&_pragma=synchronous(normal)"+
-		"&_pragma=foreign_keys(on)&_pragma=journal_size_limit(16777216)", 1)
+	writer, err := connect(path, "_txlock=immediate&_pragma=synchronous(normal)&_pragma=foreign_keys(on)&_pragma=journal_size_limit(16777216)", 1)
 	if err != nil {
 		return nil, err
 	}
@@ -135,6 +134,10 @@ func (s *Store) prepare(ctx context.Context) error {
 		return nil
 	}
 	if err := migrate(ctx, s.writer); err != nil {
+		return err
+	}
+	// This is kept in the file, so it waits until the file is known not to be a newer release's.
+	if _, err := s.writer.ExecContext(ctx, `PRAGMA journal_mode = wal`); err != nil {
 		return err
 	}
 	if err := s.loadRevoked(ctx); err != nil {

@@ -35,7 +35,7 @@ func check(t failer, err error) {
 	}
 }
 
-func openIn(t *testing.T, dir string) *Store {
+func openIn(t testing.TB, dir string) *Store {
 	t.Helper()
 	s, err := Open(t.Context(), dir)
 	check(t, err)
@@ -95,6 +95,14 @@ func TestOnlyChangedStepsAreWritten(t *testing.T) {
 	if rows := changes() - before; rows != 2 {
 		t.Errorf("%d rows were written, want the operation and one step", rows)
 	}
+}
+
+func TestDamagedChecksumsFailNoSave(t *testing.T) {
+	t.Parallel()
+	s, op := openIn(t, t.TempDir()), operation("op", "shop", epoch, "step")
+	check(t, s.SaveOperation(t.Context(), op))
+	check(t, s.exec(t.Context(), `UPDATE operations SET checksums = '[['`))
+	check(t, s.SaveOperation(t.Context(), op))
 }
 
 func TestParallelSavesSurviveARestart(t *testing.T) {
@@ -166,6 +174,38 @@ func TestFiltersAndPages(t *testing.T) {
 	if check(t, err); len(entries) != 1 || entries[0].ID != 3 || !entries[0].Time.Equal(epoch) {
 		t.Errorf("the audit page is %+v", entries)
 	}
+}
+
+func FuzzPagesListEachMatchOnce(f *testing.F) {
+	s, names := openIn(f, f.TempDir()), []string{"shop", "Shop", "s_op", "%", "7", "shop\x00x", "'"}
+	var newestFirst []*model.Operation
+	for i := range 30 {
+		op := operation(fmt.Sprint("op", i), names[i%7], epoch.Add(time.Duration(i/4)*time.Second))
+		op.Actor = names[i%3]
+		check(f, s.SaveOperation(f.Context(), op))
+		newestFirst = slices.Insert(newestFirst, 0, op)
+		f.Add(op.App, names[i%2][:i%2*4], names[i%5], uint8(i/3))
+	}
+	f.Add("", "", "shop", uint8(2))
+	f.Fuzz(func(t *testing.T, app, actor, hidden string, limit uint8) {
+		var got, want []string
+		for _, op := range newestFirst {
+			if (app == "" || app == op.App) && (actor == "" || actor == op.Actor) && op.App != hidden {
+				want = append(want, op.ID)
+			}
+		}
+		filter := Filter{App: app, Actor: actor, Limit: int(limit), Visible: func(_, app string) bool { return app != hidden }}
+		for len(got) <= len(want) {
+			page := strings.Fields(ids(t, s, filter))
+			if len(page) == 0 {
+				break
+			}
+			got, filter.Before = append(got, page...), page[len(page)-1]
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("the pages hold %v, want %v", got, want)
+		}
+	})
 }
 
 func TestFullDiskIsAnErrorAndMends(t *testing.T) {
