@@ -102,10 +102,14 @@ func (s *Server) mount(routes []auth.Route) (http.Handler, error) {
 		}
 		router.Method(route.Method, route.Pattern, s.protect(route))
 	}
-	router.NotFound(s.protect(auth.Route{Rule: auth.Filtered(), Handler: func(w http.ResponseWriter, r *http.Request) {
-		s.refuse(w, r, model.Errorf(model.NotFound, "there is nothing at this address"))
-	}}))
+	router.NotFound(s.refusing(model.Errorf(model.NotFound, "there is nothing at this address")))
+	router.MethodNotAllowed(s.refusing(auth.ErrMethod))
 	return router, nil
+}
+
+// refusing answers every caller who is signed in with err.
+func (s *Server) refusing(err error) http.HandlerFunc {
+	return s.protect(auth.Route{Rule: auth.Filtered(), Handler: func(w http.ResponseWriter, r *http.Request) { s.refuse(w, r, err) }})
 }
 
 // ServeHTTP takes the base path off the request's. Probes also answer without it, as they bypass the proxy.

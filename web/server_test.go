@@ -75,11 +75,11 @@ func (*settingsOnly) System() *model.System { return &model.System{} }
 type site struct {
 	*Server
 
-	t      *testing.T
+	t      testing.TB
 	engine *settingsOnly
 }
 
-func newSite(t *testing.T, config map[string]string) *site {
+func newSite(t testing.TB, config map[string]string) *site {
 	t.Helper()
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
 	scope.Check(t, err)
@@ -227,6 +227,7 @@ func TestSignInLeadsOnlyToLocalPages(t *testing.T) {
 	for back, want := range map[string]string{
 		"/apps/shop?tab=diff": "/apps/shop?tab=diff", "": "/", "//other.test": "/", "https://other.test": "/", `/\other.test`: "/",
 		"/\t/other.test": "/", "/a/../\\other.test": "/", "/%2e%2e/x": "/", "javascript:alert(1)": "/",
+		`/#/../\other.test`: "/", "/#/../\t/other.test": "/",
 	} {
 		if got := s.form(url.Values{"username": {"ada"}, "password": {password}, "return": {back}}).location(); got != want {
 			t.Errorf("return=%q leads to %q, want %q", back, got, want)
@@ -257,6 +258,25 @@ func TestBadBodiesGetClearErrors(t *testing.T) {
 		var failure rest.Failure
 		if data, _ := io.ReadAll(got.Body); json.Unmarshal(data, &failure) != nil || got.Code != tt.want || failure.Message == "" || failure.Code == 0 {
 			t.Errorf("%.20q: %d %s, want %d", tt.body, got.Code, data, tt.want)
+		}
+	}
+}
+
+func TestWrongRequestsAreNamed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, nil)
+	admin := s.session("admin", password).token()
+	for route, want := range map[string]string{
+		"DELETE /api/v1/projects/shop":                   `"code":12`,
+		"GET /api/v1/nothing":                            `"code":5`,
+		"GET /api/v1/operations?phase=failed":            "Succeeded",
+		"GET /api/v1/operations?kind=selfheal":           "self-heal",
+		"GET /api/v1/operations?limit=1001":              "1000",
+		"GET /api/v1/audit?before=x":                     "whole number",
+		"GET /api/v1/audit?action=sync&action=terminate": "more than once",
+	} {
+		if got := s.as(admin, route, ""); got.Code/100 != 4 || !strings.Contains(got.Body.String(), want) {
+			t.Errorf("%s: %d %s, want %s", route, got.Code, got.Body, want)
 		}
 	}
 }

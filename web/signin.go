@@ -40,14 +40,16 @@ func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, name, value s
 	})
 }
 
-// localPath returns path if it can only lead to a page of this server, and else the first page.
-func localPath(path string) string {
-	parsed, err := url.Parse(path)
-	if err != nil || len(path) > 2000 || !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") ||
-		strings.Contains(parsed.Path, `\`) || strings.Contains(parsed.Path+"/", "/../") {
+// localPath returns the path and query of an address that can only lead to a page of this server, and else the first page.
+// A fragment is dropped: http.Redirect cleans it as a part of the path, which would make `/\other` of `/#/../\other`.
+func localPath(address string) string {
+	address, _, _ = strings.Cut(address, "#")
+	parsed, err := url.Parse(address)
+	if err != nil || len(address) > 2000 || !strings.HasPrefix(address, "/") || strings.HasPrefix(address, "//") ||
+		strings.HasPrefix(parsed.Path, "//") || strings.Contains(parsed.Path, `\`) || strings.Contains(parsed.Path+"/", "/../") {
 		return "/"
 	}
-	return path
+	return parsed.RequestURI()
 }
 
 func (s *Server) signInPage(code, back string) string {

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -58,17 +59,30 @@ func compileRegex(text string) (matcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compiled.MatchString, nil
+	return func(text string) bool {
+		// As in Argo CD a match may be anywhere, but a line written for "delete" must not give the right to force one.
+		if text == ForceDelete.Action {
+			at := compiled.FindStringIndex(text)
+			return at != nil && at[0] == 0
+		}
+		return compiled.MatchString(text)
+	}, nil
 }
 
 func matchAll(string) bool { return true }
+
+func equals(want string) matcher { return func(text string) bool { return text == want } }
 
 func parsePolicy(config map[string]string, appProjects []*api.AppProject) *policy {
 	p := &policy{lines: map[string][]line{}, roles: map[string][]string{}, defaultRole: strings.TrimSpace(config["policy.default"])}
 	p.addText("the built-in policy", builtInPolicy, compileGlob)
 	compile := compileGlob
-	if strings.TrimSpace(config["policy.matchMode"]) == "regex" {
+	switch mode := strings.TrimSpace(config["policy.matchMode"]); mode {
+	case "", "glob":
+	case "regex":
 		compile = compileRegex
+	default:
+		p.problems = append(p.problems, fmt.Sprintf("argocd-rbac-cm policy.matchMode: expected glob or regex, not %q; the lines are read as globs", mode))
 	}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if strings.HasPrefix(key, "policy.") && strings.HasSuffix(key, ".csv") {
@@ -84,15 +98,11 @@ func parsePolicy(config map[string]string, appProjects []*api.AppProject) *polic
 }
 
 func (p *policy) addText(where, text string, compile compiler) {
-	for number, text := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
-		if text = strings.TrimSpace(text); text == "" || text[0] == '#' {
-			continue
-		}
-		fields := splitFields(text)
+	for number, fields := range records(text) {
 		if fields[0] == "g" && len(fields) == 3 {
 			p.roles[fields[1]] = append(p.roles[fields[1]], fields[2])
 		} else if err := p.addLine(fields, "", compile); err != nil {
-			p.problems = append(p.problems, fmt.Sprintf("%s, line %d: %v", where, number+1, err))
+			p.problems = append(p.problems, fmt.Sprintf("%s, line %d: %v", where, number, err))
 		}
 	}
 }
@@ -102,22 +112,37 @@ func (p *policy) addProjectRole(project string, role api.ProjectRole) {
 	for _, group := range role.Groups {
 		p.roles[group] = append(p.roles[group], subject)
 	}
-	for _, text := range slices.Concat([]string{"p, " + subject + ", projects, get, *, allow"}, role.Policies) {
+	p.lines[subject] = append(p.lines[subject], line{resource: equals(projects), action: equals(GetProject.Action), object: matchAll, project: project})
+	for _, fields := range records(strings.Join(role.Policies, "\n")) {
 		var err error
-		if fields := splitFields(strings.TrimSpace(text)); len(fields) > 1 && fields[1] != subject {
+		if len(fields) > 1 && fields[1] != subject {
 			err = fmt.Errorf("the subject must be %s", subject)
 		} else {
 			err = p.addLine(fields, project, compileGlob)
 		}
 		if err != nil {
-			p.problems = append(p.problems, fmt.Sprintf("project %s, role %s, policy %q: %v", project, role.Name, text, err))
+			p.problems = append(p.problems, fmt.Sprintf("project %s, role %s, policy %q: %v", project, role.Name, strings.Join(fields, ", "), err))
 		}
 	}
 }
 
+// records yields the number and the fields of each line that is neither empty nor a comment.
+func records(text string) iter.Seq2[int, []string] {
+	return func(yield func(int, []string) bool) {
+		for i, text := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+			if text = strings.TrimSpace(text); text != "" && text[0] != '#' && !yield(i+1, splitFields(text)) {
+				return
+			}
+		}
+	}
+}
+
+// spaceAfterQuote would make the reader take the rest of the line for a part of that field.
+var spaceAfterQuote = regexp.MustCompile(`"\s+,`)
+
 // splitFields returns at least one field.
 func splitFields(text string) []string {
-	reader := csv.NewReader(strings.NewReader(text))
+	reader := csv.NewReader(strings.NewReader(spaceAfterQuote.ReplaceAllString(text, `",`)))
 	reader.TrimLeadingSpace, reader.LazyQuotes = true, true
 	fields, err := reader.Read()
 	if err != nil {

@@ -18,7 +18,8 @@ func external(t *testing.T, rbac map[string]string, subject string, groups ...st
 	t.Helper()
 	project := &api.AppProject{ObjectMeta: metav1.ObjectMeta{Name: "shop"}, Spec: api.ProjectSpec{Roles: []api.ProjectRole{{
 		Name: "dev", Groups: []string{"shop-devs"},
-		Policies: []string{"p, proj:shop:dev, *, *, *, allow", "p, role:readonly, *, *, *, allow"},
+		Policies: []string{"p, proj:shop:dev, *, *, *, allow", "p, role:readonly, *, *, *, allow",
+			"p, proj:shop:dev, logs, get, *, allow\np, proj:shop:dev, logs, get, shop/vault, deny\n"},
 	}}}}
 	s := parseSettings(&model.Access{RBAC: rbac, Config: map[string]string{"oidc.config": "{issuer: idp, clientID: c}"}, Projects: []*api.AppProject{project}})
 	id := &Identity{settings: s, authority: New(nil, nil, slog.New(slog.DiscardHandler))}
@@ -44,6 +45,9 @@ func TestPolicy(t *testing.T) {
 		p, role:cleaner, applications, delete*, */*, allow
 		g, cleaners, role:cleaner`
 	csv := func(text string) map[string]string { return map[string]string{"policy.csv": text} }
+	regex := func(text string) map[string]string {
+		return map[string]string{"policy.csv": text, "policy.matchMode": "regex"}
+	}
 	pod := model.Ref{Kind: "Pod", Namespace: "shop", Name: "web"}
 	for _, tt := range []struct {
 		name   string
@@ -70,8 +74,12 @@ func TestPolicy(t *testing.T) {
 		{"read-only exports nothing", csv("g, x, role:readonly"), []string{"x"}, ExportSystem, "*", false},
 		{"a further key", map[string]string{"policy.team.csv": "g, x, role:admin"}, []string{"x"}, ForceDelete, "a/b", true},
 		{"as saved on Windows", csv("\ufeffg, x, role:admin \r\n\r\n"), []string{"x"}, Sync, "a/b", true},
-		{"regex mode", map[string]string{"policy.matchMode": "regex", "policy.csv": "p, x, applications, get|sync, ^shop/w.b$, allow"}, []string{"x"}, Sync, "shop/web", true},
-		{"regex mode keeps the built-in roles", map[string]string{"policy.matchMode": "regex", "policy.csv": "g, x, role:admin"}, []string{"x"}, Sync, "a/b", true},
+		{"regex mode", regex("p, x, applications, get|sync, ^shop/w.b$, allow"), []string{"x"}, Sync, "shop/web", true},
+		{"regex mode keeps the built-in roles", regex("g, x, role:admin"), []string{"x"}, Sync, "a/b", true},
+		{"in regex mode too, delete gives no force", regex("p, x, applications, get|delete, .*, allow"), []string{"x"}, ForceDelete, "a/b", false},
+		{"a regex for every action gives force", regex("p, x, applications, .*, .*, allow"), []string{"x"}, ForceDelete, "a/b", true},
+		{"a space after a quote hides no deny", csv(`p, "x" , *, delete, *, deny` + "\ng, x, role:admin"), []string{"x"}, Delete, "a/b", false},
+		{"a role's policy of two lines", nil, []string{"x", "shop-devs"}, Logs, "shop/vault", false},
 		{"the provider's admin is nobody", nil, []string{"admin", "admin", "role:admin", "proj:shop:dev"}, Get, "shop/web", false},
 		{"a project's role", nil, []string{"x", "shop-devs"}, Sync, "shop/web", true},
 		{"a project's role reads its project", nil, []string{"x", "shop-devs"}, GetProject, "shop", true},
@@ -96,9 +104,9 @@ func TestRegistryNamedLikeAProjectIsNotInIt(t *testing.T) {
 }
 
 func TestWrongSettingsAreNamedOnTheSystemPage(t *testing.T) {
-	id := external(t, map[string]string{"policy.csv": "g, x, role:admin\np, y, applications, get", "scopes": "groups: ["}, "x")
+	id := external(t, map[string]string{"policy.csv": "g, x, role:admin\np, y, applications, get", "scopes": "groups: [", "policy.matchMode": "regexp"}, "x")
 	parts := id.System(&model.System{}).Parts
-	for _, want := range []string{"policy.csv, line 2", "y is denied everything", "project shop, role dev", "scopes"} {
+	for _, want := range []string{"policy.csv, line 2", "y is denied everything", "project shop, role dev", "scopes", "matchMode"} {
 		if len(parts) != 1 || !strings.Contains(parts[0].Error, want) {
 			t.Errorf("%+v does not say %q", parts, want)
 		}

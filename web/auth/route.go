@@ -70,6 +70,8 @@ var (
 	ErrCredentials = errors.New("invalid username or password")
 	// ErrLocked is a sign-in after too many wrong ones.
 	ErrLocked = errors.New("too many failed sign-ins: wait five minutes, then try again")
+	// ErrMethod is a request with a method that its route does not have.
+	ErrMethod = errors.New("this route does not take that method")
 	// ErrDenied is something that the caller may not do, or that does not exist.
 	ErrDenied = model.Errorf(model.Refused, "permission denied")
 )
@@ -81,6 +83,8 @@ func Status(err error) int {
 		return http.StatusUnauthorized
 	case errors.Is(err, ErrLocked):
 		return http.StatusTooManyRequests
+	case errors.Is(err, ErrMethod):
+		return http.StatusMethodNotAllowed
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return http.StatusRequestEntityTooLarge

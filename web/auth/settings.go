@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -95,13 +96,14 @@ func parseSettings(access *model.Access) *settings {
 	return s
 }
 
-// ParseSpan reads a duration that may be in days, such as "90d".
+// ParseSpan reads a duration, or a whole number of days such as "90d".
 func ParseSpan(text string) (time.Duration, error) {
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		hours, err := time.ParseDuration(days + "h")
-		return 24 * hours, err
+	number, inDays := strings.CutSuffix(text, "d")
+	if !inDays {
+		return time.ParseDuration(text)
 	}
-	return time.ParseDuration(text)
+	days, err := strconv.ParseUint(number, 10, 16) // More would overflow.
+	return time.Duration(days) * 24 * time.Hour, err
 }
 
 func (s *settings) problemf(format string, args ...any) {

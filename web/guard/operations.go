@@ -133,7 +133,7 @@ func (e *Engine) PauseAutoSync(ctx context.Context, id, _ string, paused bool) e
 
 // Act needs the right to run that action on that kind.
 func (e *Engine) Act(ctx context.Context, id string, req model.ActionRequest) error {
-	c := change{action: "action", app: id, detail: string(req.Action) + " " + req.Ref.String(), needs: needs(auth.RunAction(req.Ref, req.Action))}
+	c := change{action: "resource-action", app: id, detail: string(req.Action) + " " + req.Ref.String(), needs: needs(auth.RunAction(req.Ref, req.Action))}
 	if req.Action == model.ActionScale {
 		c.detail += fmt.Sprintf(" to %d", req.Replicas)
 	}

@@ -146,7 +146,7 @@ func failureOf(err error) (int, Failure) {
 	}
 	code := map[int]int{
 		http.StatusBadRequest: 3, http.StatusUnsupportedMediaType: 3, http.StatusNotFound: 5, http.StatusForbidden: 7,
-		http.StatusRequestEntityTooLarge: 8, http.StatusTooManyRequests: 8,
+		http.StatusRequestEntityTooLarge: 8, http.StatusTooManyRequests: 8, http.StatusMethodNotAllowed: 12,
 		http.StatusInternalServerError: 13, http.StatusServiceUnavailable: 14, http.StatusUnauthorized: 16,
 	}[status]
 	if model.CodeOf(err) == model.Conflict {

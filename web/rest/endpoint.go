@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"slices"
 	"strconv"
 
 	"github.com/go-chi/chi/v5"
@@ -131,6 +132,9 @@ func bind[P any](r *http.Request, params *P) error {
 		}
 		if name == "" || len(texts) == 0 {
 			continue
+		}
+		if field.Type.Kind() != reflect.Slice && len(slices.Compact(slices.Clone(texts))) > 1 {
+			return model.Errorf(model.Invalid, "the parameter %s is given more than once, with different values", name)
 		}
 		if expected := set(value.FieldByIndex(field.Index), texts); expected != "" {
 			return model.Errorf(model.Invalid, "the parameter %s must be %s, not %q", name, expected, texts[0])

@@ -1,9 +1,11 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"headway/store"
@@ -127,6 +129,22 @@ type operationsQuery struct {
 	Phase  string `query:"phase"`
 	Kind   string `query:"kind"`
 	Before string `query:"before"`
+}
+
+// check refuses a misspelt filter, whose empty answer would pass for "nothing has failed".
+func (q operationsQuery) check() error {
+	return cmp.Or(
+		q.pageQuery.check(),
+		oneOf("phase", q.Phase, api.Running, api.Terminating, api.Succeeded, api.Failed, api.Error),
+		oneOf("kind", q.Kind, model.KindSync, model.KindSelfHeal, model.KindRollback, model.KindDelete, model.KindForceDelete),
+	)
+}
+
+func oneOf[T ~string](name, value string, known ...T) error {
+	if value != "" && !slices.Contains(known, T(value)) {
+		return model.Errorf(model.Invalid, "%s must be one of %v, not %q", name, known, value)
+	}
+	return nil
 }
 
 func (a *API) listOperations(ctx context.Context, q operationsQuery) (List[*model.Operation], error) {

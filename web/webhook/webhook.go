@@ -48,10 +48,6 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request) *refusal {
-	if r.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
-		return &refusal{http.StatusMethodNotAllowed, "A webhook must be a POST."}
-	}
 	access := h.access()
 	if access == nil {
 		return &refusal{http.StatusServiceUnavailable, "Headway has not read its settings yet."}

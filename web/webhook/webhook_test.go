@@ -131,14 +131,18 @@ func TestOtherRequests(t *testing.T) {
 	}
 }
 
-func FuzzNoBodyIsAServerError(f *testing.F) {
+func FuzzBodyIsRefusedOrNamesARepository(f *testing.F) {
 	for _, s := range senders {
 		f.Add(s.push())
+		f.Add("payload=" + url.QueryEscape(s.push()))
 	}
 	f.Fuzz(func(t *testing.T, body string) {
 		for name, s := range senders {
 			if status, poked := post(&model.Access{}, body, s.headers("", body)...); status >= 500 || (status == http.StatusOK) != (poked != nil) {
 				t.Errorf("%s: %d, and poked %v", name, status, poked)
+			}
+			if status, poked := post(withSecret(s.key, "shared"), body, s.headers("guess", body)...); status/100 != 4 || poked != nil {
+				t.Errorf("%s with a wrong secret: %d, and poked %v", name, status, poked)
 			}
 		}
 	})
