@@ -23,6 +23,10 @@ func accountCommand(c *client) *cobra.Command {
 	// tokens returns the path of the tokens of the chosen account, which is the caller's own by default.
 	tokens := func(cmd *cobra.Command, _ []string) (string, error) {
 		user, err := userInfo(cmd.Context(), c)
+		// A user of the provider may have the name of a local account, and is not that account.
+		if account == "" && user.LoggedIn && user.Issuer != auth.IssuerLocal {
+			return "", errors.New("you are not signed in with a local account: name one with --account")
+		}
 		return accountPath + "/" + url.PathEscape(cmp.Or(account, user.Username, "anonymous")) + "/token", err
 	}
 	generate := tokenCommand(c, "generate-token", "Print a new API token", cobra.NoArgs, tokens)
@@ -48,7 +52,7 @@ func projectCommand(c *client) *cobra.Command {
 		return "/api/v1/projects/" + url.PathEscape(args[0]) + "/roles/" + url.PathEscape(args[1]) + "/token", nil
 	}
 	create := tokenCommand(c, "create-token PROJECT ROLE", "Print a new token of a project's role", cobra.ExactArgs(2), tokens)
-	create.Flags().BoolP("token-only", "t", true, "print only the token, which is all that it prints")
+	ignoredFlag(create.Flags(), "token-only", "t")
 	revoke := &cobra.Command{
 		Use: "delete-token PROJECT ROLE ID", Short: "Revoke a token of a project's role, by its ID or its time of issue", Args: cobra.ExactArgs(3),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -28,6 +28,10 @@ func appCommand(c *client) *cobra.Command {
 		plainCommand(c, "pause", "Hold auto-sync", http.MethodPost, "/pause", "Auto-sync of %s is paused."),
 		plainCommand(c, "resume", "Lift a pause of auto-sync, or the hold after a rollback", http.MethodPost, "/resume", "Auto-sync of %s is resumed."),
 	)
+	return withAppNamespace(cmd)
+}
+
+func withAppNamespace(cmd *cobra.Command) *cobra.Command {
 	cmd.PersistentFlags().StringP("app-namespace", "N", "", "namespace of the Application; or name it as NAMESPACE/NAME")
 	return cmd
 }
@@ -40,8 +44,7 @@ func parseName(cmd *cobra.Command, text string) appName {
 	if namespace, name, ok := strings.Cut(strings.Replace(text, "_", "/", 1), "/"); ok {
 		return appName{namespace, name}
 	}
-	namespace, _ := cmd.Flags().GetString("app-namespace") // Not every command has the flag.
-	return appName{namespace, text}
+	return appName{cmd.Flag("app-namespace").Value.String(), text}
 }
 
 func (n appName) String() string { return strings.TrimPrefix(n.namespace+"/"+n.name, "/") }

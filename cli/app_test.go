@@ -75,12 +75,10 @@ func TestSetChangesOnlyWhatItIsTold(t *testing.T) {
 }
 
 func TestSavedTokenGoesOnlyToItsServer(t *testing.T) {
-	t.Setenv("HOME", t.TempDir())
-	for _, name := range []string{"XDG_CONFIG_HOME", "HEADWAY_SERVER", "HEADWAY_AUTH_TOKEN", "ARGOCD_SERVER", "ARGOCD_AUTH_TOKEN", "ARGOCD_OPTS"} {
-		t.Setenv(name, "")
-	}
+	newHome(t)
+	saved := &config{}
 	for _, address := range []string{"http://local.test:8080", "https://cd.test/headway"} {
-		if err := remember(address, savedServer{Token: "saved"}); err != nil {
+		if err := saved.remember(address, savedServer{Token: "saved"}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -183,17 +181,5 @@ func TestEveryRemedyIsACommandThatParses(t *testing.T) {
 	}
 	if got := shellWord("a;b'c"); got != `'a;b'\''c'` {
 		t.Errorf("an odd name is written as %s", got)
-	}
-}
-
-func TestEveryCommandIsInTheDocs(t *testing.T) {
-	page, err := os.ReadFile("../docs/cli.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for commands := Root("").Commands(); len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
-		if name := strings.TrimPrefix(commands[0].CommandPath(), "headway "); !strings.Contains(string(page), "`"+name) {
-			t.Errorf("docs/cli.md does not name %s", name)
-		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"headway/web/auth"
 	"headway/web/rest"
 )
 
@@ -102,6 +103,8 @@ type request struct {
 type refusal struct {
 	status  int
 	message string
+	// own marks an answer of Headway's, and not of a proxy in front of it.
+	own bool
 }
 
 func (r *refusal) Error() string { return r.message }
@@ -131,15 +134,21 @@ func (c *client) open(ctx context.Context, r request) (*http.Response, error) {
 		return resp, nil
 	}
 	defer resp.Body.Close()
+	return nil, exitError{exitServer, c.refusalOf(r, resp)}
+}
+
+func (c *client) refusalOf(r request, resp *http.Response) *refusal {
 	var failure rest.Failure
-	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&failure) != nil || failure.Message == "" {
+	own := json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&failure) == nil && failure.Code != 0 && failure.Error != ""
+	switch {
+	case !own:
 		failure.Message = fmt.Sprintf("%s answered %s; is that Headway's address, with its scheme and base path?", c.address, resp.Status)
-	} else if resp.StatusCode == http.StatusUnauthorized && !strings.HasPrefix(r.path, sessionPath) {
+	case resp.StatusCode == http.StatusUnauthorized && !strings.HasPrefix(r.path, sessionPath):
 		failure.Message += "; run headway login " + c.address
-	} else if failure.Message == "permission denied" {
+	case failure.Message == auth.ErrDenied.Error():
 		failure.Message += ": it does not exist, or you may not see it"
 	}
-	return nil, exitError{exitServer, &refusal{resp.StatusCode, failure.Message}}
+	return &refusal{status: resp.StatusCode, message: failure.Message, own: own}
 }
 
 func (c *client) build(ctx context.Context, r request) (*http.Request, error) {
@@ -222,7 +231,7 @@ func read[T any](ctx context.Context, c *client, r request, each func(T) bool) e
 			return exitError{exitServer, fmt.Errorf("the stream from %s broke off: %w", c.address, err)}
 		}
 		if line.Error != nil {
-			return exitError{exitServer, &refusal{http.StatusOK, line.Error.Message}}
+			return exitError{exitServer, &refusal{status: http.StatusOK, message: line.Error.Message, own: true}}
 		}
 		// A slow reader of the output, such as a pager, is no silence of the server's.
 		silence.Stop()

@@ -30,8 +30,13 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.caFile, "server-crt", "", "PEM file of the server's certificate, or of its CA")
 	flags.StringArrayVarP(&o.headers, "header", "H", nil, `"Name: value" to add to every request, as for a proxy`)
 	flags.StringVar(&o.rootPath, "grpc-web-root-path", "", "the server's base path, if the URL lacks it")
-	flags.Bool("grpc-web", false, "")
-	_ = flags.MarkHidden("grpc-web") // It exists. Scripts pass it, and it has nothing to switch.
+	ignoredFlag(flags, "grpc-web", "")
+}
+
+// ignoredFlag accepts a switch that scripts pass to argocd, and that has nothing to switch here.
+func ignoredFlag(flags *pflag.FlagSet, name, short string) {
+	flags.BoolP(name, short, false, "")
+	flags.Lookup(name).Hidden = true
 }
 
 // withEnvironment fills in what the command line left open.
@@ -132,15 +137,15 @@ func loadConfig() (*config, error) {
 }
 
 // remember makes address the current server.
-func remember(address string, server savedServer) error {
-	c, err := loadConfig()
-	if err != nil {
-		return err
-	}
+func (c *config) remember(address string, server savedServer) error {
 	if c.Servers == nil {
 		c.Servers = map[string]savedServer{}
 	}
 	c.Current, c.Servers[address] = address, server
+	return c.save()
+}
+
+func (c *config) save() error {
 	path, err := configPath()
 	if err != nil {
 		return err

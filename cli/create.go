@@ -129,6 +129,9 @@ func setCommand(c *client) *cobra.Command {
 		validate bool
 	)
 	cmd := oneApp(c, "set APP", "Change an app's source, parameters, destination or policy", func(cmd *cobra.Command, name appName) error {
+		if !edit.given() {
+			return errors.New("no flag says what to change; see headway app set --help")
+		}
 		app, err := c.app(cmd.Context(), name)
 		if err != nil {
 			return err

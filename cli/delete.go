@@ -62,7 +62,7 @@ func deleteCommand(c *client) *cobra.Command {
 		defer cancel()
 		return f.each(names, func(name appName) error { return f.awaitDeletion(ctx, name) })
 	})
-	f.addFlags(cmd)
+	f.addTimeout(cmd)
 	force.add(cmd)
 	cmd.Flags().BoolVar(&cascade, "cascade", true, "delete the app's objects too")
 	cmd.Flags().StringVarP(&propagation, "propagation-policy", "p", "", "foreground, which is the default, or background")

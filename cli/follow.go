@@ -30,7 +30,13 @@ type follower struct {
 }
 
 func (f *follower) addFlags(cmd *cobra.Command) {
-	f.cmd, f.output = cmd, formatFlag(cmd)
+	f.addTimeout(cmd)
+	f.output = formatFlag(cmd)
+}
+
+// addTimeout is addFlags for a command that leaves no app to print.
+func (f *follower) addTimeout(cmd *cobra.Command) {
+	f.cmd, f.output = cmd, &format{}
 	cmd.Flags().UintVar(&f.seconds, "timeout", 0, "give up after this many seconds; the server's work goes on")
 }
 

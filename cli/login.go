@@ -48,7 +48,11 @@ func loginCommand(c *client) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := remember(c.address, c.server); err != nil {
+			saved, err := loadConfig()
+			if err != nil {
+				return err
+			}
+			if err := saved.remember(c.address, c.server); err != nil {
 				return fmt.Errorf("save the session: %w", err)
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Signed in to %s as %s.\n", c.address, oneLine(user.Username))
@@ -88,15 +92,29 @@ func logoutCommand(c *client) *cobra.Command {
 			if err := c.connect(); err != nil {
 				return err
 			}
-			revoked := c.do(cmd.Context(), request{method: http.MethodDelete, path: sessionPath})
-			c.server.Token = ""
-			if err := errors.Join(revoked, remember(c.address, c.server)); err != nil {
-				return err
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Signed out of %s.\n", c.address)
-			return nil
+			return signOut(cmd, c)
 		},
 	}
+}
+
+// signOut ends the session that login saved, whatever token a variable holds. It is forgotten even if the server is away.
+func signOut(cmd *cobra.Command, c *client) error {
+	saved, err := loadConfig()
+	if err != nil {
+		return err
+	}
+	server := saved.Servers[c.address]
+	if server.Token == "" {
+		fmt.Fprintf(cmd.OutOrStdout(), "No session of %s is saved.\n", c.address)
+		return nil
+	}
+	c.server.Token, server.Token = server.Token, ""
+	saved.Servers[c.address] = server
+	if err := errors.Join(c.do(cmd.Context(), request{method: http.MethodDelete, path: sessionPath}), saved.save()); err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Signed out of %s.\n", c.address)
+	return nil
 }
 
 // prompt asks a person at a terminal, or reads lines that a script pipes in.

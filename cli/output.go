@@ -20,6 +20,7 @@ import (
 type format struct {
 	name    string
 	choices []string
+	printed bool
 }
 
 // formatFlag adds -o, with json, yaml and the default "wide" beside the command's own formats.
@@ -44,13 +45,18 @@ func (f *format) Set(name string) error {
 // structured reports whether the output is for a program.
 func (f *format) structured() bool { return f.name == "json" || f.name == "yaml" }
 
-// print writes value as JSON or YAML.
+// print writes value as JSON, or as one more YAML document.
 func (f *format) print(w io.Writer, value any) error {
 	if f.name == "yaml" {
 		data, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = w.Write(data)
+		if err != nil {
+			return err
 		}
+		if f.printed {
+			fmt.Fprintln(w, "---")
+		}
+		f.printed = true
+		_, err = w.Write(data)
 		return err
 	}
 	encoder := json.NewEncoder(w)

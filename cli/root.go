@@ -52,11 +52,16 @@ func Root(version string) *cobra.Command {
 	})
 	c := &client{}
 	for _, cmd := range []*cobra.Command{
-		loginCommand(c), logoutCommand(c), appCommand(c), accountCommand(c), projectCommand(c), adoptCommand(c), releaseCommand(c),
+		loginCommand(c), logoutCommand(c), accountCommand(c), projectCommand(c),
+		appCommand(c), withAppNamespace(adoptCommand(c)), withAppNamespace(releaseCommand(c)),
 	} {
 		c.options.addFlags(cmd.PersistentFlags())
 		root.AddCommand(cmd)
 	}
+	// The flags may come before the command, as in "headway --grpc-web app list". Unless the root
+	// knows that one takes no value, it takes the command for that.
+	new(options).addFlags(root.Flags())
+	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 	root.AddCommand(versionCommand(version), renderCommand(), checkCommand(), backupCommand(), restoreCommand())
 	return root
 }

@@ -48,6 +48,11 @@ var sourceFlags = []string{
 	"parameter", "helm-set", "helm-set-string", "kustomize-image", "nameprefix", "namesuffix",
 }
 
+// given reports whether any flag asks for an edit.
+func (s *specFlags) given() bool {
+	return slices.ContainsFunc(s.edits, func(edit specEdit) bool { return s.flags.Changed(edit.flag) })
+}
+
 func (s *specFlags) apply(app *api.Application) error {
 	count, position := max(len(app.Spec.Sources), 1), s.position
 	if position == 0 && count == 1 {

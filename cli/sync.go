@@ -2,12 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -125,22 +122,6 @@ func (s *syncFlags) begin(ctx context.Context, c *client, name appName) (operati
 	return c.begin(ctx, name.request(http.MethodPost, "/sync", nil, body))
 }
 
-// resolveResource reads an object's name, and fills in a namespace that was left out from the app's objects.
-func resolveResource(app *api.Application, text string) (model.Ref, error) {
-	ref, err := parseResource(text)
-	if err != nil || ref.Namespace != "" {
-		return ref, err
-	}
-	fitting := slices.DeleteFunc(slices.Clone(app.Status.Resources), func(r api.ResourceStatus) bool { return !ref.Is(r.Group, r.Kind) || r.Name != ref.Name })
-	if len(fitting) > 1 {
-		return ref, fmt.Errorf("%s is in several namespaces: write GROUP:KIND:NAMESPACE/NAME", ref)
-	}
-	if len(fitting) == 1 {
-		ref.Namespace = fitting[0].Namespace
-	}
-	return ref, nil
-}
-
 // begin sends a request that starts an operation, and returns that one's ID.
 func (c *client) begin(ctx context.Context, r request) (string, error) {
 	resp, err := c.open(ctx, r)
@@ -199,51 +180,4 @@ func leftOver(ctx context.Context, c *client, name appName) error {
 		return exitError{exitFailed, fmt.Errorf("%s: %d resources require pruning; --prune deletes those that are not protected", name, count)}
 	}
 	return nil
-}
-
-func rollbackCommand(c *client) *cobra.Command {
-	var body rest.RollbackRequest
-	f := &follower{client: c}
-	cmd := oneApp(c, "rollback APP [ID]", "Go back to an entry of the history, by default the one before the present", func(cmd *cobra.Command, name appName) error {
-		ctx, cancel := f.context()
-		defer cancel()
-		entry, err := rollbackTarget(ctx, c, name, cmd.Flags().Args()[1:])
-		if err != nil {
-			return err
-		}
-		body.ID = new(rest.Integer(entry))
-		id, err := c.begin(ctx, name.request(http.MethodPost, "/rollback", nil, body))
-		if err != nil {
-			return err
-		}
-		return f.each([]appName{name}, func(appName) error { return f.awaitOperation(ctx, name, id) })
-	})
-	cmd.Args = cobra.RangeArgs(1, 2)
-	f.addFlags(cmd)
-	cmd.Flags().BoolVar(&body.Prune, "prune", false, "delete objects that the old revision does not have")
-	return cmd
-}
-
-func rollbackTarget(ctx context.Context, c *client, name appName, args []string) (int64, error) {
-	if len(args) > 0 {
-		id, err := strconv.ParseInt(args[0], 10, 64)
-		if err != nil {
-			return 0, fmt.Errorf("%q is not the ID of an entry of headway app history %s", args[0], name)
-		}
-		return id, nil
-	}
-	app, err := c.app(ctx, name)
-	if err != nil {
-		return 0, err
-	}
-	// A sync that failed has no entry, so after one the newest entry is what came before.
-	history, back := app.Status.History, 2
-	if state := app.Status.OperationState; state != nil && (state.Phase == api.Failed || state.Phase == api.Error) &&
-		state.Operation.Sync != nil && !state.Operation.Sync.DryRun {
-		back = 1
-	}
-	if len(history) < back {
-		return 0, errors.New("the app has no earlier successful sync to go back to")
-	}
-	return history[len(history)-back].ID, nil
 }

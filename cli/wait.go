@@ -121,7 +121,8 @@ func (f *follower) awaitDeletion(ctx context.Context, name appName) error {
 		return state.Gone, nil
 	})
 	// An app that does not exist gets the answer of one that is forbidden.
-	if err != nil && statusOf(err) != http.StatusForbidden {
+	refused, _ := errors.AsType[*refusal](err)
+	if denied := refused != nil && refused.own && refused.status == http.StatusForbidden; err != nil && !denied {
 		return err
 	}
 	fmt.Fprintf(f.out(), "%s is gone.\n", name)

@@ -155,20 +155,3 @@ func shellWord(text string) string {
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
-
-func formatResource(ref model.Ref) string {
-	return ref.Group + ":" + ref.Kind + ":" + strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/")
-}
-
-// parseResource reads GROUP:KIND:NAME or GROUP:KIND:NAMESPACE/NAME.
-func parseResource(text string) (model.Ref, error) {
-	parts := strings.SplitN(text, ":", 3)
-	if len(parts) != 3 || parts[1] == "" || parts[2] == "" || strings.HasPrefix(text, "!") || strings.Contains(text, "*") {
-		return model.Ref{}, fmt.Errorf("%q is not of the form GROUP:KIND:NAME or GROUP:KIND:NAMESPACE/NAME, such as apps:Deployment:web or :Service:shop/web", text)
-	}
-	ref := model.Ref{Group: parts[0], Kind: parts[1], Name: parts[2]}
-	if namespace, name, ok := strings.Cut(ref.Name, "/"); ok {
-		ref.Namespace, ref.Name = namespace, name
-	}
-	return ref, nil
-}

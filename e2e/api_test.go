@@ -98,11 +98,18 @@ func TestAPIHasArgoCDsShapes(t *testing.T) {
 	}, 200)
 
 	// None of these may be taken for a plain deletion of the app.
-	for _, query := range []string{"?cascade=no", "?cascade=false;x", "?cascade=false&force=true", "?removeFinalizers=true", "?propagationPolicy=orphan", "/resource", "/resource?kind=ConfigMap"} {
+	for _, query := range []string{"?cascade=no", "?cascade=false;x", "?cascade=true&cascade=false", "?cascade=false&force=true", "?removeFinalizers=true", "?propagationPolicy=orphan", "/resource", "/resource?kind=ConfigMap"} {
 		want(http.MethodDelete, path+query, nil, 400)
 	}
 	stream := admin.Stream("/api/v1/stream/applications?name=" + name)
+	browser := h.Admin()
+	browser.Header.Set("Accept", "text/event-stream")
+	events := browser.Stream("/api/v1/stream/applications/" + name + "/state")
 	want(http.MethodDelete, path+"?cascade=false", nil, 200, "{}")
+	h.Eventually("the events to end", events.Ended)
+	if text := events.Text(); !regexp.MustCompile(`^(data: \{"result":\{"app":.*\}\}\n\n|:\n\n)+$`).MatchString(text) || !strings.HasSuffix(text, `"gone":true}}`+"\n\n") {
+		t.Errorf("the server-sent events are %q", text)
+	}
 	h.Eventually("the stream to tell of it", func() bool { return harness.HoldsAll(stream.Text(), `{"result":{"type":"ADDED"`, `"type":"DELETED"`) })
 	if !app.Exists("Deployment/web") {
 		t.Error("cascade=false deleted the Deployment")
@@ -137,9 +144,10 @@ func TestCommandLineSignsOnAtTheProvider(t *testing.T) {
 	}
 	got := h.Script(`
 		headway account get-user-info
+		headway account generate-token 2>&1 || true
 		headway account update-password --account admin --new-password "battery staple"
 		headway login --username admin --password "battery staple"`, "XDG_CONFIG_HOME="+filepath.Join(home, ".config"))
-	if got.Code != 0 || !harness.HoldsAll(got.Stdout, "ada@example.com", "operators", "as admin") {
+	if got.Code != 0 || !harness.HoldsAll(got.Stdout, "ada@example.com", "operators", "--account", "as admin") {
 		t.Errorf("after the sign-on: %+v", got)
 	}
 }

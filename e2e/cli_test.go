@@ -143,3 +143,40 @@ func TestAdoptAndReleaseFromTheCommandLine(t *testing.T) {
 		t.Errorf("Headway must sync the app only while it is adopted: %+v", got)
 	}
 }
+
+func TestTokensAreMadeAndRevokedFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{Setup: harness.Documents(harness.Accounts(t, "", nil, "ci"), openProject("vault"))})
+	got := h.Script(`
+		echo "$PASSWORD" | headway --plaintext login "$HOST" --username admin
+		account=$(headway account generate-token --account ci --id builds --expires-in 90d)
+		role=$(headway proj role create-token vault ci --id deploys --token-only)
+		headway account list
+		headway account get-user-info --auth-token "$account" -o json
+		headway account get-user-info --auth-token "$role" -o json
+		headway account delete-token --account ci builds
+		headway proj role delete-token vault ci deploys
+		headway app list --auth-token "$account" || echo "account: $?"
+		headway app list --auth-token "$role" || echo "role: $?"
+		headway proj role delete-token vault ci 7 || echo "unknown: $?"`, "HOST="+strings.TrimPrefix(h.URL, "http://"), "PASSWORD="+harness.AccountPassword)
+	if got.Code != 0 || !harness.HoldsAll(got.Stdout, "builds", `"username": "ci"`, `"username": "proj:vault:ci"`, "account: 20", "role: 20", "unknown: 20") {
+		t.Errorf("the script gave %+v", got)
+	}
+}
+
+func TestHoldsAreLiftedFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	app := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1"), "b.yaml": harness.ConfigMap("b", "1", harness.ObjectOptions("Prune=confirm"))}, harness.AutoSync)
+	cli := commandLine{t, h, app.Name}
+	cli.want(0, `headway app pause $APP; headway app delete-resource $APP :ConfigMap:a`, "paused", "ConfigMap "+app.Name+"/a")
+	app.WaitGone("ConfigMap/a")
+	app.Remove("b.yaml")
+	app.WaitStatus(api.OutOfSync)
+	cli.want(0, `headway app why $APP; headway app resume $APP`, "paused", "resumed")
+	app.WaitMessage("confirm")
+	cli.want(0, `headway app confirm-deletion $APP; headway app wait $APP --timeout 120`, "confirmed")
+	if !app.Exists("ConfigMap/a") || app.Exists("ConfigMap/b") {
+		t.Error("the sync did not bring a back, or did not prune b")
+	}
+}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"headway/syncer/api"
+	"headway/web/rest"
+)
+
+func rollbackCommand(c *client) *cobra.Command {
+	var body rest.RollbackRequest
+	f := &follower{client: c}
+	cmd := oneApp(c, "rollback APP [ID]", "Go back to an entry of the history, by default the one before the present", func(cmd *cobra.Command, name appName) error {
+		ctx, cancel := f.context()
+		defer cancel()
+		entry, err := rollbackTarget(ctx, c, name, cmd.Flags().Args()[1:])
+		if err != nil {
+			return err
+		}
+		body.ID = new(rest.Integer(entry))
+		id, err := c.begin(ctx, name.request(http.MethodPost, "/rollback", nil, body))
+		if err != nil {
+			return err
+		}
+		return f.each([]appName{name}, func(appName) error { return f.awaitOperation(ctx, name, id) })
+	})
+	cmd.Args = cobra.RangeArgs(1, 2)
+	f.addFlags(cmd)
+	cmd.Flags().BoolVar(&body.Prune, "prune", false, "delete objects that the old revision does not have")
+	return cmd
+}
+
+func rollbackTarget(ctx context.Context, c *client, name appName, args []string) (int64, error) {
+	if len(args) > 0 {
+		id, err := strconv.ParseInt(args[0], 10, 64)
+		if err != nil {
+			return 0, fmt.Errorf("%q is not the ID of an entry of headway app history %s", args[0], name)
+		}
+		return id, nil
+	}
+	app, err := c.app(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	// A sync that failed has no entry, so after one the newest entry is what came before.
+	history, back := app.Status.History, 2
+	if state := app.Status.OperationState; state != nil && (state.Phase == api.Failed || state.Phase == api.Error) &&
+		state.Operation.Sync != nil && !state.Operation.Sync.DryRun {
+		back = 1
+	}
+	if len(history) < back {
+		return 0, errors.New("the app has no earlier successful sync to go back to")
+	}
+	return history[len(history)-back].ID, nil
+}
