@@ -123,8 +123,8 @@ func (s *size) String() string { return resource.NewQuantity(int64(*s), resource
 func (s *size) Set(text string) error {
 	quantity, err := resource.ParseQuantity(text)
 	// "512m" is half a byte, and nobody means that.
-	if err != nil || quantity.Sign() <= 0 || strings.HasSuffix(text, "m") {
-		return errors.New("expected a size such as 512Mi or 2Gi")
+	if err != nil || quantity.CmpInt64(1) < 0 || quantity.CmpInt64(1<<50) > 0 || strings.HasSuffix(text, "m") {
+		return errors.New("expected a size such as 512Mi or 2Gi, up to 1Pi")
 	}
 	*s = size(quantity.Value())
 	return nil

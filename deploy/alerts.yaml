@@ -23,7 +23,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.name }} is stuck, failed or unhealthy. Run: headway app why {{ $labels.name }}"
+          summary: "{{ $labels.name }} is stuck, failed or unhealthy. Run: headway app why {{ $labels.namespace }}/{{ $labels.name }}"
 
       - alert: HeadwayOperationStalled
         expr: headway_stalled_operations > 0
