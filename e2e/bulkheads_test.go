@@ -82,7 +82,7 @@ func TestHungGitHostAndClusterHoldUpOnlyTheirApps(t *testing.T) {
 	}
 
 	healthy.syncs("the first calls to both")
-	awaitAll(h, "far-", "name the cluster", blaming(cluster.URL, "no answer"))
+	awaitAll(h, "far-", "name the cluster", blaming("cluster far", "no answer"))
 	healthy.syncs("the wait for the git host")
 	awaitAll(h, "git-", "name the git host", blaming(git.URL))
 	healthy.syncs("the retries of both")

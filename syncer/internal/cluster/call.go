@@ -195,23 +195,6 @@ func (c *Cluster) attempt(ctx context.Context, r call, read func(io.Reader) erro
 	return c.explain(ctx, err)
 }
 
-// explain turns a failure that is not about the object into a fault of the cluster, and has the cluster probed.
-func (c *Cluster) explain(ctx context.Context, err error) error {
-	switch code := statusOf(err).Code; {
-	case err == nil, errors.Is(err, errDryRunWrite):
-		return err
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case code != 0 && code != http.StatusUnauthorized && code < http.StatusBadGateway:
-		return err
-	case code >= http.StatusBadGateway:
-		nudge(c.probeNow)
-		return err // It may be one aggregated API alone.
-	}
-	nudge(c.probeNow)
-	return cmp.Or[error](c.usable(), c.fault(err))
-}
-
 // object sends a call whose reply is one object.
 func (c *Cluster) object(ctx context.Context, r call) (*unstructured.Unstructured, error) {
 	obj := &unstructured.Unstructured{}

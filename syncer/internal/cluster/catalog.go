@@ -91,7 +91,7 @@ func (c *Cluster) find(gvk schema.GroupVersionKind) (resource, error) {
 		return found, nil
 	case catalog.unavailable[gvk.Group]:
 		return resource{}, &model.Fault{
-			Subject: fmt.Sprintf("API %s of cluster %s", gvk.Group, c.config.Server),
+			Subject: fmt.Sprintf("API %s of %s", gvk.Group, c.name()),
 			Err:     errors.New("its APIService is not available"),
 		}
 	}
@@ -123,8 +123,12 @@ func (c *Cluster) connected(ctx context.Context) error {
 func (c *Cluster) awaitProbe(ctx context.Context, done func() bool) error {
 	for asked := false; ; asked = true {
 		probed := c.probed.wait()
-		if err := c.usable(); err != nil || done() {
+		if err := c.usable(); err != nil {
+			nudge(c.probeNow) // Someone is waiting, so it is worth a try.
 			return err
+		}
+		if done() {
+			return nil
 		}
 		if !asked {
 			nudge(c.probeNow)

@@ -162,18 +162,6 @@ func (c *Cluster) Status() model.Cluster {
 	return status
 }
 
-func (c *Cluster) fault(err error) *model.Fault {
-	return &model.Fault{Subject: "cluster " + c.config.Server, Err: err}
-}
-
-// usable returns why no call is tried now, or nil.
-func (c *Cluster) usable() error {
-	if fault := c.unusable.Load(); fault != nil {
-		return fault
-	}
-	return nil
-}
-
 // reaches says why an object is outside the part of the cluster that may be used.
 func (c *Cluster) reaches(ref model.Ref) error {
 	allowed := c.config.Namespaces
@@ -181,10 +169,10 @@ func (c *Cluster) reaches(ref model.Ref) error {
 	case len(allowed) == 0, ref.Namespace == "" && c.config.ClusterResources, slices.Contains(allowed, ref.Namespace):
 		return nil
 	case ref.Namespace == "":
-		return model.Errorf(model.Refused, `%s is cluster-scoped, and cluster %s is limited to namespaces. Set clusterResources to "true" in its Secret`, ref.Kind, c.config.Server)
+		return model.Errorf(model.Refused, `%s is cluster-scoped, and %s is limited to namespaces. Set clusterResources to "true" in its Secret`, ref.Kind, c.name())
 	}
-	return model.Errorf(model.Refused, "namespace %s is not among those of cluster %s (%s). Add it to namespaces in the cluster's Secret",
-		ref.Namespace, c.config.Server, strings.Join(allowed, ", "))
+	return model.Errorf(model.Refused, "namespace %s is not among those of %s (%s). Add it to namespaces in the cluster's Secret",
+		ref.Namespace, c.name(), strings.Join(allowed, ", "))
 }
 
 // signal wakes all who wait for it. Take the channel before reading the state that it stands for.

@@ -58,18 +58,18 @@ func (c *Cluster) keepProbing(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		wait, wake := jitter(c.timing.probeEvery), c.probeNow
+		wait, least := jitter(c.timing.probeEvery), probeGap
 		if err == nil {
 			lastGood = time.Now()
 		} else {
-			// Everything waits for this, so the pause grows only with the length of the outage.
-			wait, wake = jitter(min(200*time.Millisecond+time.Since(lastGood)/20, c.timing.maxPause)), nil
+			wait = c.timing.afterOutage(lastGood)
+			least = min(wait, c.timing.askedRetry)
 		}
 		c.recordProbe(err, changed, wait)
 		c.probesEnded.Store(number)
 		c.probed.raise()
-		pause(ctx, probeGap, nil)
-		pause(ctx, wait, wake)
+		pause(ctx, least, nil)
+		pause(ctx, wait-least, c.probeNow)
 	}
 }
 
@@ -85,8 +85,9 @@ func (c *Cluster) recordProbe(err error, changed bool, wait time.Duration) {
 			c.contact.Since = now
 			c.log.Warn("cluster is unreachable", "error", err)
 		}
-		c.contact.Error, c.contact.NextTry = err.Error(), now.Add(wait)
-		c.unusable.Store(c.fault(err))
+		fault := c.fault(err)
+		c.contact.Error, c.contact.NextTry = fault.Err.Error(), now.Add(wait)
+		c.unusable.Store(fault)
 	}
 	if wasDown && err == nil {
 		c.log.Info("cluster is reachable again")
@@ -112,15 +113,13 @@ func (p *prober) probe(ctx context.Context) (bool, error) {
 	switch {
 	case err != nil && timed.Err() != nil:
 		// Calls that hang on the same connections fail now, and the next probe gets a new one.
-		err = fmt.Errorf("no answer within %s", c.timing.probe)
+		err = fmt.Errorf("no answer from %s within %s", c.link.base.Host, c.timing.probe)
 		if exec := c.config.REST.ExecProvider; exec != nil {
-			err = fmt.Errorf("%w, from it or from the credential command %s", err, exec.Command)
+			err = fmt.Errorf("%w, or none from the credential command %s", err, exec.Command)
 		}
 		c.unusable.Store(c.fault(err))
 		c.link.dialer.CloseAll()
 		return false, err
-	case apierrors.IsUnauthorized(err):
-		return false, fmt.Errorf("the credentials were refused: %w", err)
 	case err != nil:
 		return false, err
 	case before == [3]string{p.version, p.core.etag, p.all.etag} && p.all.etag != "" && len(p.missing) == 0:

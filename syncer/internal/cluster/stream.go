@@ -23,8 +23,13 @@ import (
 	"headway/syncer/model"
 )
 
-// maxRenewals is how many watches of a cluster time out and are opened again in a second.
-const maxRenewals = 5
+// These are for all the watches of a cluster, in a second.
+const (
+	// maxRenewals is how many time out and are opened again.
+	maxRenewals = 5
+	// maxRetries is how many failed lists are tried ahead of their back-off.
+	maxRetries = 100
+)
 
 var (
 	errRelist = errors.New("list again")
@@ -61,6 +66,8 @@ type stream struct {
 	mu       sync.Mutex
 	contact  model.Contact
 	failures int
+	// unlistedSince is when lists began to fail.
+	unlistedSince time.Time
 }
 
 func (s *stream) run(ctx context.Context) {
@@ -90,10 +97,14 @@ func (s *stream) run(ctx context.Context) {
 
 // period grows with the number of watches, so that hundreds of namespaces do not keep the API server busy with renewals.
 func (s *stream) period() time.Duration {
-	c := s.cluster
+	return cmp.Or(s.timeout, max(s.cluster.timing.watch, s.cluster.spread(maxRenewals)))
+}
+
+// spread is how long it takes for each watch to have a turn, with this many in a second.
+func (c *Cluster) spread(perSecond time.Duration) time.Duration {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return cmp.Or(s.timeout, max(c.timing.watch, time.Duration(len(c.watches))*time.Second/maxRenewals))
+	return time.Duration(len(c.watches)) * time.Second / perSecond
 }
 
 // locate returns what to watch, if there is a point in trying now.
@@ -102,7 +113,7 @@ func (s *stream) locate() (resource, bool) {
 		s.sink.offline(err)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.failures = 0 // They were the cluster's.
+		s.failures, s.unlistedSince = 0, time.Time{} // They were the cluster's.
 		s.contact.Error, s.contact.Since, s.contact.NextTry = "", time.Time{}, time.Time{}
 		return resource{}, false
 	}
@@ -205,7 +216,7 @@ func (s *stream) read(body io.Reader, version string) (string, error) {
 			return version, nil
 		} else if err != nil {
 			nudge(s.cluster.probeNow)
-			return "", fmt.Errorf("the watch was cut: %w", err)
+			return "", s.cluster.plainly(err)
 		}
 		if event.Type == watch.Error {
 			answer := &apierrors.StatusError{}
@@ -225,11 +236,18 @@ func (s *stream) read(body io.Reader, version string) (string, error) {
 
 // failed returns how long to pause. A watch that breaks once is everyday life, and is not shown.
 func (s *stream) failed(err error) time.Duration {
+	_, unlisted := errors.AsType[listError](err)
 	s.mu.Lock()
-	s.failures++
-	failures := s.failures
+	if s.failures++; unlisted && s.unlistedSince.IsZero() {
+		s.unlistedSince = time.Now()
+	}
+	failures, since := s.failures, s.unlistedSince
 	s.mu.Unlock()
 	wait := s.cluster.timing.backoff(failures)
+	if unlisted && !apierrors.IsForbidden(err) {
+		// An API server that is starting answers its probe before its lists, for which apps wait.
+		wait = min(wait, s.cluster.timing.afterOutage(since)+s.cluster.spread(maxRetries))
+	}
 	if apierrors.IsNotFound(err) {
 		nudge(s.cluster.probeNow)
 	}
@@ -257,6 +275,9 @@ func (s *stream) listed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.contact.LastSuccess = time.Now()
+	if !s.unlistedSince.IsZero() {
+		s.failures, s.unlistedSince = 0, time.Time{}
+	}
 }
 
 func (s *stream) working() {

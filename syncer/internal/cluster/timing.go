@@ -22,8 +22,10 @@ type timing struct {
 	firstList time.Duration
 	// steady is how long a watch must stay open to count as working.
 	steady time.Duration
-	// maxPause caps the back-off after a failure.
-	maxPause time.Duration
+	// firstRetry is the pause at the start of an outage, and maxPause caps every pause after a failure.
+	firstRetry, maxPause time.Duration
+	// askedRetry is the pause between the probes of a cluster that is down, while apps ask for it.
+	askedRetry time.Duration
 }
 
 var defaultTiming = timing{
@@ -36,12 +38,19 @@ var defaultTiming = timing{
 	relist:     15 * time.Minute,
 	firstList:  20 * time.Second,
 	steady:     3 * time.Second,
+	firstRetry: 200 * time.Millisecond,
+	askedRetry: time.Second,
 	maxPause:   8 * time.Second,
 }
 
 // backoff is the pause after this many failures in a row.
 func (t timing) backoff(failures int) time.Duration {
 	return jitter(min(50*time.Millisecond<<min(failures, 10), t.maxPause))
+}
+
+// afterOutage is the pause for what all else waits for. It grows slowly, so that the end of an outage is soon noticed.
+func (t timing) afterOutage(since time.Time) time.Duration {
+	return jitter(min(t.firstRetry+time.Since(since)/20, t.maxPause))
 }
 
 // jitter adds up to a quarter, so that things which failed together do not come back together.

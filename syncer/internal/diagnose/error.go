@@ -48,7 +48,8 @@ func faultCause(fault *model.Fault) *model.Cause {
 		return offer(c, model.RemedyRefresh, model.Ref{}, "Try now")
 	case sort == "cluster":
 		c.Code = codeCluster
-		return advise(c, "Check the cluster's address and credentials in its Secret, and its API server. Headway keeps trying.")
+		advise(c, "Check the cluster's address and credentials in its Secret, and its API server. Headway keeps trying.")
+		return offer(c, model.RemedyRefresh, model.Ref{}, "Try now")
 	case sort == "control":
 		c.Code = codeCluster
 		return advise(c, "Check the API server of the cluster that Headway runs in, and Headway's credentials for it. Headway keeps trying.")

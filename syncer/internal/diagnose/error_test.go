@@ -43,7 +43,7 @@ func TestErrors(t *testing.T) {
 			fmt.Errorf("source 1: %w", &model.Fault{Subject: "repository https://git.example/shop", Err: errors.New("no answer")}),
 			expected{code: "Repository", says: "repository https://git.example/shop: no answer", action: model.RemedyRefresh}, "repository https://git.example/shop",
 		},
-		{&model.Fault{Subject: "cluster edge", Err: errors.New("no answer")}, expected{code: "Cluster", says: "cluster edge: no answer"}, "cluster edge"},
+		{&model.Fault{Subject: "cluster edge", Err: errors.New("no answer")}, expected{code: "Cluster", says: "cluster edge: no answer", action: model.RemedyRefresh}, "cluster edge"},
 		{
 			&model.Fault{Subject: "Widget objects of cluster edge", Err: errors.New("cannot list them")},
 			expected{code: "Cluster", says: "Widget objects of cluster edge: cannot list them"}, "Widget objects of cluster edge",
