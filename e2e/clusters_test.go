@@ -105,7 +105,7 @@ func TestSecondClusterWithEachCredential(t *testing.T) {
 		{"by-proxy", keys{"tlsClientConfig": trust, "bearerToken": far.Token("by-proxy", sandbox.Admins), "proxyUrl": tunnel}},
 	} {
 		register(keys{"tlsClientConfig": trust, "bearerToken": "expired"})
-		app.WaitCondition(api.ComparisonError, far.Config.Host, "credentials were refused")
+		app.WaitCondition(api.ComparisonError, "cluster far", "credentials were refused")
 		register(c.config)
 		app.Commit(valueFile(c.user))
 		app.WaitSynced()

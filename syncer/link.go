@@ -153,6 +153,7 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 func (a *app) input(obj *api.Application, p *place, rendered *render.Result) compare.Input {
 	in := compare.Input{
 		App: obj, ID: a.id, View: p.view, Access: p.access, Cache: a.engine.verdicts, Settings: p.settings, Permit: p.rules.Object,
+		Watchdog: a.engine.watchdog,
 		// A dry run changes nothing, but it needs the right to write, and shows in the audit log as a write.
 		ReadOnly: a.engine.gate.Foreign(obj) != nil,
 	}

@@ -166,7 +166,7 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 // env is the app as a preview sees it. A run adds the means to record.
 func (a *app) env() operation.Env {
 	return operation.Env{
-		ID: a.id, Log: a.log, Timeout: a.engine.config.OperationTimeout,
+		ID: a.id, Log: a.log, Watchdog: a.engine.watchdog, Timeout: a.engine.config.OperationTimeout,
 		App: a.object, Settings: a.engine.settings.Snapshot, Load: a.load,
 		Connect: a.connectForOperation, Hold: a.holdOperation, Declared: a.declaredElsewhere, Protected: a.protected,
 	}

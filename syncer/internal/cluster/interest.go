@@ -52,8 +52,8 @@ func below(kind schema.GroupKind) []schema.GroupKind {
 }
 
 // Watch adds objects to those that the app cares for, and waits a bounded time for the first list
-// of their kinds. A ref with no name stands for its kind. Only a cluster that is down is an error:
-// Trouble says whether a kind could be read.
+// of their kinds. A ref with no name stands for its kind, and for the coming and going of those objects in its namespace
+// that belong to no app. Only a cluster that is down is an error: Trouble says whether a kind could be read.
 func (v *View) Watch(ctx context.Context, refs []model.Ref) error {
 	watches := v.want(refs)
 	if err := v.cluster.connected(ctx); err != nil {

@@ -83,9 +83,23 @@ func (w *kindWatch) change(name types.NamespacedName, edit func()) {
 	if w.cluster.watches[w.scope] != w {
 		return
 	}
-	before := w.current(name)
+	before, wasUnclaimed := w.current(name), w.unclaimed(name)
 	edit()
 	w.cluster.index.replace(before, w.current(name))
+	if w.unclaimed(name) != wasUnclaimed {
+		for _, view := range w.cluster.index.wanted[model.Ref{Group: w.scope.kind.Group, Kind: w.scope.kind.Kind, Namespace: name.Namespace}] {
+			view.notify()
+		}
+	}
+}
+
+// unclaimed reports whether an object exists, and has no app and no owner that is known.
+func (w *kindWatch) unclaimed(name types.NamespacedName) bool {
+	if entry := w.current(name); entry != nil {
+		return entry.App == "" && len(entry.Owners) == 0
+	}
+	_, isStub := w.stubs[name]
+	return isStub
 }
 
 func (w *kindWatch) put(obj *unstructured.Unstructured, s *settings.Snapshot) {

@@ -249,6 +249,20 @@ func TestUndeclaredObjectsAreKeptSmall(t *testing.T) {
 	r.Expect("the hash once it is declared", r.view.Lookup(r.ref("ConfigMap", "theirs")).Hash, hash)
 }
 
+func TestAViewOfAWholeKindHearsOfObjectsOfNoApp(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	r.watch(r.ref("Secret", ""))
+	for _, change := range []func(){
+		func() { r.Apply("---\n{apiVersion: v1, kind: Secret, metadata: {name: stray}}") },
+		func() { r.Delete("Secret/stray") },
+	} {
+		notified := r.notified.Load()
+		change()
+		r.Until("word of it", func() bool { return r.notified.Load() > notified })
+	}
+}
+
 func TestPodsSeenBeforeTheirAppJoinItsTree(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{config: func(c *Config) { c.Namespaces = nil }})

@@ -13,6 +13,7 @@ import (
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
+	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
 
@@ -28,6 +29,8 @@ type Input struct {
 	Access   cluster.Access
 	Cache    *Cache
 	Settings *settings.Snapshot
+	// Watchdog is told of panics.
+	Watchdog *watchdog.Watchdog
 	// Permit is the project's verdict on an object. What it refuses is not even read.
 	Permit func(model.Ref) error
 	// Previous, if any, is the app's last result, parts of which are used again.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -44,14 +43,11 @@ func (c *comparison) judgeAll(ctx context.Context) error {
 			verdicts[i] = known
 			continue
 		}
-		group.Go(func() (err error) {
-			defer func() {
-				if value := recover(); value != nil { // The caller's own guard does not reach this goroutine.
-					err = fmt.Errorf("comparing %s panicked: %v\n%s", item.Ref, value, debug.Stack())
-				}
-			}()
-			verdicts[i], err = c.judge(ctx, item, ignored, known.tries)
-			return err
+		group.Go(func() error {
+			return c.Watchdog.Guard("app "+c.ID, "comparing "+item.Ref.String(), func() (err error) {
+				verdicts[i], err = c.judge(ctx, item, ignored, known.tries)
+				return err
+			})
 		})
 	}
 	if err := group.Wait(); err != nil {

@@ -19,6 +19,7 @@ import (
 	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
+	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
 
@@ -56,7 +57,7 @@ func start(t *testing.T, config map[string]string) *rig {
 	r.proxy, r.in = proxy, Input{
 		App: &api.Application{Spec: api.ApplicationSpec{Destination: api.Destination{Namespace: r.Namespace}, SyncPolicy: &api.SyncPolicy{}}},
 		ID:  r.Namespace, View: c.Open(r.Namespace, func() {}), Access: cluster.Access{Gate: func(model.Ref) error { return nil }},
-		Cache: Must(OpenCache(r.dir))(t), Settings: snapshot,
+		Cache: Must(OpenCache(r.dir))(t), Settings: snapshot, Watchdog: watchdog.New("", slog.Default()),
 	}
 	r.Until("the first contact", func() bool { return r.in.View.Connected(t.Context()) == nil })
 	return r

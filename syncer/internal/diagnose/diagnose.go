@@ -69,6 +69,7 @@ const (
 	codeCluster        = "Cluster"
 	codeSettings       = "Settings"
 	codeRender         = "Render"
+	codePanic          = "Panic"
 	codeError          = "Error"
 )
 

@@ -10,11 +10,15 @@ import (
 
 	"headway/syncer/internal/project"
 	"headway/syncer/internal/render"
+	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
 
 // Error explains a failed call to a repository, a renderer or a cluster, or a project's refusal. It is never nil.
 func Error(err error) *model.Cause {
+	if errors.Is(err, watchdog.ErrPanic) {
+		return advise(&model.Cause{Code: codePanic, Summary: err.Error()}, "Report it, with the support bundle from the System page.")
+	}
 	if no, ok := errors.AsType[*project.Refusal](err); ok {
 		c := &model.Cause{Code: codeProject, Summary: err.Error(), Blocker: true}
 		return advise(c, "Change the app, or have spec.%s of project %s changed.", no.Field, no.Project)

@@ -129,6 +129,17 @@ func TestADeletionSparesWhatOnlyTheStatusListsAndIsNotItsToTouch(t *testing.T) {
 	})
 }
 
+func TestAPanicEndsTheOperationAndIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, op := newSimulation(1, behind(thing{Kind: "Deployment", Name: "web", Fate: panics})...), plainSync()
+		op.Retry.Limit = 5
+		err := s.sync(t.Context(), op)
+		if end := s.operation(); err != nil || end.Phase != api.Error || end.Cause.Code != "Panic" || len(s.events) != 1 || len(s.watchdog.Overdue()) != 1 {
+			t.Errorf("error %v, and the watchdog has %v\n%s", err, s.watchdog.Overdue(), s)
+		}
+	})
+}
+
 func TestTimeoutRunsSyncFailAndLeavesTheHookRunning(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSimulation(1, hook("migrate", api.PreSync, hangs), hook("alert", api.SyncFail, works))

@@ -17,6 +17,7 @@ import (
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
 	"headway/syncer/internal/settings"
+	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
 
@@ -33,6 +34,8 @@ var (
 type Env struct {
 	ID  string
 	Log *slog.Logger
+	// Watchdog is told of panics.
+	Watchdog *watchdog.Watchdog
 	// Timeout is how long a sync may take unless the app says otherwise. Zero is for ever.
 	Timeout time.Duration
 	// App returns the latest Application, which nobody changes.

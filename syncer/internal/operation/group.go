@@ -2,12 +2,8 @@ package operation
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
-
-	"headway/syncer/api"
 )
 
 // group runs steps side by side. The first failure cancels the rest.
@@ -66,14 +62,8 @@ func (r *run) parallel(ctx context.Context, steps []int, f func(ctx context.Cont
 }
 
 // guard turns a panic into the failure of this operation alone.
-func (r *run) guard(f func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			r.env.Log.Error("an operation panicked", "panic", value, "stack", string(debug.Stack()))
-			err = &ending{phase: api.Error, message: fmt.Sprintf("Headway hit a bug: %v. Its log has the details.", value)}
-		}
-	}()
-	return f()
+func (r *run) guard(f func() error) error {
+	return r.env.Watchdog.Guard("app "+r.env.ID, "the operation", f)
 }
 
 func acquire(ctx context.Context, slots chan struct{}) error {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
 
@@ -293,5 +294,5 @@ func asEnding(err error) *ending {
 	if end, ok := errors.AsType[*ending](err); ok {
 		return end
 	}
-	return &ending{phase: api.Error, message: sentence(err.Error()), cause: causeOf(err), retry: true}
+	return &ending{phase: api.Error, message: sentence(err.Error()), cause: causeOf(err), retry: !errors.Is(err, watchdog.ErrPanic)}
 }

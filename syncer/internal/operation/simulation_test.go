@@ -20,6 +20,7 @@ import (
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/plan"
+	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
 
@@ -38,6 +39,7 @@ const (
 	refusedLate fate = "refusedLate"
 	flaky       fate = "flaky"
 	sticks      fate = "sticks"
+	panics      fate = "panics"
 )
 
 // thing is an object in git, in the cluster, or both.
@@ -97,6 +99,7 @@ type simulation struct {
 	hangFrom   time.Time
 	hold       func() *model.Wait
 	wake       chan struct{}
+	watchdog   *watchdog.Watchdog
 
 	mu        sync.Mutex
 	random    *rand.Rand
@@ -116,7 +119,8 @@ type simulation struct {
 func newSimulation(seed uint64, things ...thing) *simulation {
 	s := &simulation{
 		things: things, random: rand.New(rand.NewPCG(seed, 0)), wake: make(chan struct{}, 1), digest: "one",
-		live: map[model.Ref]*liveThing{}, flaked: map[string]bool{}, hold: func() *model.Wait { return nil },
+		watchdog: watchdog.New("", slog.New(slog.DiscardHandler)),
+		live:     map[model.Ref]*liveThing{}, flaked: map[string]bool{}, hold: func() *model.Wait { return nil },
 		app: &api.Application{ObjectMeta: metav1.ObjectMeta{Name: "shop", UID: "app"}},
 	}
 	for _, t := range things {
@@ -221,7 +225,7 @@ type process struct {
 
 func (p *process) env() Env {
 	env := Env{
-		ID: "shop", Log: slog.New(slog.DiscardHandler), Timeout: time.Hour, Wake: p.wake,
+		ID: "shop", Log: slog.New(slog.DiscardHandler), Watchdog: p.watchdog, Timeout: time.Hour, Wake: p.wake,
 		Hold:     func(*api.OperationState) *model.Wait { return p.hold() },
 		Declared: func(model.Ref) string { return "" }, Protected: func(model.Ref) bool { return false },
 		App: func() *api.Application {
@@ -346,7 +350,9 @@ func (p *process) write(ctx context.Context, step *plan.Step, how verb, stamp st
 	err = p.request(ctx, func() error {
 		t, live := p.thing(step.Ref), p.live[step.Ref]
 		p.note("write", step.Ref, step.Position)
-		p.checkOrder(step)
+		if p.checkOrder(step); t.Fate == panics {
+			panic("an odd object")
+		}
 		sort := map[fate]cluster.Sort{invalid: cluster.Invalid, refusedLate: cluster.Allocated}[t.Fate]
 		switch {
 		case t.Fate == flaky && !p.flaked[t.Name]:

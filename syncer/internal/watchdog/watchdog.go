@@ -56,7 +56,7 @@ func New(stacksPath string, log *slog.Logger) *Watchdog {
 }
 
 // Do runs work and reports it meanwhile. A limit of 0 is for work that keeps its own deadlines.
-func (w *Watchdog) Do(ctx context.Context, owner, doing string, limit time.Duration, work func(context.Context) error) (err error) {
+func (w *Watchdog) Do(ctx context.Context, owner, doing string, limit time.Duration, work func(context.Context) error) error {
 	t := &task{Work: model.Work{Owner: owner, Doing: doing, Since: time.Now()}}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -71,18 +71,24 @@ func (w *Watchdog) Do(ctx context.Context, owner, doing string, limit time.Durat
 	w.locked(func() { w.running[t] = struct{}{} })
 	defer w.locked(func() { delete(w.running, t) })
 	defer context.AfterFunc(ctx, func() { w.locked(func() { t.cancelledAt = time.Now() }) })()
-	defer func() {
-		if value := recover(); value != nil {
-			w.log.Error("panic", "owner", owner, "doing", doing, "value", value, "stack", string(debug.Stack()))
-			w.note(t.Work, "panicked")
-			err = fmt.Errorf("%s %w (%v); the support bundle has the stack", doing, ErrPanic, value)
-		}
-	}()
-	err = work(ctx)
+	err := w.Guard(owner, doing, func() error { return work(ctx) })
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, ErrOverdue) {
 		return fmt.Errorf("%w: %w", cause, err)
 	}
 	return err
+}
+
+// Guard turns a panic in work into its error. Do does not reach the goroutines that its work starts, so they call this.
+func (w *Watchdog) Guard(owner, doing string, work func() error) (err error) {
+	since := time.Now()
+	defer func() {
+		if value := recover(); value != nil {
+			w.log.Error("panic", "owner", owner, "doing", doing, "value", value, "stack", string(debug.Stack()))
+			w.note(model.Work{Owner: owner, Doing: doing, Since: since}, "panicked")
+			err = fmt.Errorf("%s %w (%v); the support bundle has the stack", doing, ErrPanic, value)
+		}
+	}()
+	return work()
 }
 
 // Queue reports work as waiting for a free slot, until done is called.
