@@ -15,6 +15,7 @@ import (
 
 	"headway/cli"
 	"headway/syncer"
+	"headway/syncer/pattern"
 )
 
 // options are the flags of serve.
@@ -74,7 +75,7 @@ func serveCommand() *cobra.Command {
 
 var basePathForm = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
 
-// check also brings the base path and the proxies into the form that the server takes.
+// check also brings the base path and the lists into the form that the server takes.
 func (o *options) check() error {
 	if o.basePath = strings.Trim(o.basePath, "/"); o.basePath != "" {
 		o.basePath = "/" + o.basePath
@@ -96,6 +97,12 @@ func (o *options) check() error {
 	case source.Files <= 0 || source.Silence <= 0 || render.Workers <= 0 || render.Timeout <= 0:
 		return errors.New("--max-files, --repo-timeout, --render-workers and --render-timeout must be above 0")
 	}
+	for i, text := range o.engine.AppNamespaces {
+		o.engine.AppNamespaces[i] = strings.TrimSpace(text)
+		if err := checkNamespaces(o.engine.AppNamespaces[i]); err != nil {
+			return fmt.Errorf("--application-namespaces: %w", err)
+		}
+	}
 	for _, text := range o.proxyList {
 		prefix, err := parseRange(strings.TrimSpace(text))
 		if err != nil {
@@ -104,6 +111,15 @@ func (o *options) check() error {
 		o.proxies = append(o.proxies, prefix)
 	}
 	return nil
+}
+
+// checkNamespaces refuses a glob or a /regexp/ that is not valid, which would leave apps unrun with no word.
+func checkNamespaces(text string) error {
+	if len(text) > 2 && strings.HasPrefix(text, "/") && strings.HasSuffix(text, "/") {
+		_, err := regexp.Compile(text[1 : len(text)-1])
+		return err
+	}
+	return pattern.Check(text)
 }
 
 func parseRange(text string) (netip.Prefix, error) {

@@ -8,17 +8,19 @@ import (
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	for setting, want := range map[string]string{
-		"--namespace=Argo_CD":            "--namespace",
-		"--base-path=/a/../b":            "--base-path",
-		"--base-path=https://x/cd":       "--base-path",
-		"--tls-cert=tls.crt":             "go together",
-		"--operation-timeout=-1s":        "negative",
-		"--trusted-proxies=ingress":      "--trusted-proxies",
-		"--render-memory=512m":           "512Mi",
-		"--max-download-size=1e30":       "1Pi",
-		"--render-workers=0":             "above 0",
-		"HEADWAY_OBSERVE=yes":            "HEADWAY_OBSERVE",
-		"HEADWAY_OPERATION_TIMEOUT=soon": "HEADWAY_OPERATION_TIMEOUT",
+		"--namespace=Argo_CD":              "--namespace",
+		"--base-path=/a/../b":              "--base-path",
+		"--base-path=https://x/cd":         "--base-path",
+		"--tls-cert=tls.crt":               "go together",
+		"--operation-timeout=-1s":          "negative",
+		"--trusted-proxies=ingress":        "--trusted-proxies",
+		"--render-memory=512m":             "512Mi",
+		"--max-download-size=1e30":         "1Pi",
+		"--application-namespaces=a, /[/":  "--application-namespaces",
+		"--application-namespaces=team-{a": "not a valid pattern",
+		"--render-workers=0":               "above 0",
+		"HEADWAY_OBSERVE=yes":              "HEADWAY_OBSERVE",
+		"HEADWAY_OPERATION_TIMEOUT=soon":   "HEADWAY_OPERATION_TIMEOUT",
 		// The flag wins over the variable, and all else is in order.
 		"HEADWAY_KUBECONFIG=other": "testdata/none",
 	} {

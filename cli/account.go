@@ -31,7 +31,7 @@ func accountCommand(c *client) *cobra.Command {
 	}
 	generate := tokenCommand(c, "generate-token", "Print a new API token", cobra.NoArgs, tokens)
 	revoke := &cobra.Command{
-		Use: "delete-token ID", Short: "Revoke an API token", Args: cobra.ExactArgs(1),
+		Use: "delete-token ID", Short: "Revoke an API token", Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path, err := tokens(cmd, nil)
 			if err != nil {
@@ -51,10 +51,10 @@ func projectCommand(c *client) *cobra.Command {
 	tokens := func(_ *cobra.Command, args []string) (string, error) {
 		return "/api/v1/projects/" + url.PathEscape(args[0]) + "/roles/" + url.PathEscape(args[1]) + "/token", nil
 	}
-	create := tokenCommand(c, "create-token PROJECT ROLE", "Print a new token of a project's role", cobra.ExactArgs(2), tokens)
+	create := tokenCommand(c, "create-token PROJECT ROLE", "Print a new token of a project's role", arguments(2, 2), tokens)
 	ignoredFlag(create.Flags(), "token-only", "t")
 	revoke := &cobra.Command{
-		Use: "delete-token PROJECT ROLE ID", Short: "Revoke a token of a project's role, by its ID or its time of issue", Args: cobra.ExactArgs(3),
+		Use: "delete-token PROJECT ROLE ID", Short: "Revoke a token of a project's role, by its ID or its time of issue", Args: arguments(3, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path, _ := tokens(cmd, args)
 			err := c.do(cmd.Context(), request{method: http.MethodDelete, path: path + "/0", query: url.Values{"id": {args[2]}}})

@@ -38,5 +38,5 @@ func adoptCommand(c *client) *cobra.Command {
 }
 
 func releaseCommand(c *client) *cobra.Command {
-	return plainCommand(c, "release", "Hand an adopted app back to Argo CD", http.MethodPost, "/release", "Argo CD runs %s again.")
+	return plainCommand(c, "release", "Hand an adopted app back to Argo CD", http.MethodPost, "/release", "%s is handed back to Argo CD.")
 }

@@ -76,7 +76,7 @@ func (c *client) states(ctx context.Context, query url.Values) ([]rest.State, er
 // oneApp makes a command whose first argument is an app.
 func oneApp(c *client, use, short string, run func(cmd *cobra.Command, name appName) error) *cobra.Command {
 	return &cobra.Command{
-		Use: use, Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: completeApps(c),
+		Use: use, Short: short, Args: arguments(1, 1), ValidArgsFunction: completeApps(c),
 		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd, parseName(cmd, args[0])) },
 	}
 }

@@ -28,7 +28,7 @@ func DataDirFlag(flags *pflag.FlagSet, dir *string) {
 func dataCommand(use, short, example string, run func(cmd *cobra.Command, dir, file string) error) *cobra.Command {
 	var dir string
 	cmd := &cobra.Command{
-		Use: use, Short: short, Example: example, Args: cobra.ExactArgs(1),
+		Use: use, Short: short, Example: example, Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := FlagsFromEnvironment(cmd.Flags()); err != nil {
 				return err

@@ -22,7 +22,7 @@ func checkCommand() *cobra.Command {
 		Short: "Say which of Argo CD's apps would work, work differently, or be blocked",
 		Long: `Reads Applications, ApplicationSets, projects and argocd-cm from a checkout, or with no DIR from the cluster.
 It writes nothing and fetches nothing. The exit code is 0 when nothing is blocked, 1 when something is, and 2 when the check failed.`,
-		Args: cobra.MaximumNArgs(1),
+		Args: arguments(0, 1),
 	}
 	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig of the cluster (default $KUBECONFIG or ~/.kube/config)")
 	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "Argo CD's namespace (default argocd; in a checkout, the one that its files name)")

@@ -29,7 +29,7 @@ func createCommand(c *client) *cobra.Command {
 		upsert, validate bool
 	)
 	cmd := &cobra.Command{
-		Use: "create [APP]", Short: "Create an app from flags, or the apps of a file", Args: cobra.MaximumNArgs(1),
+		Use: "create [APP]", Short: "Create an app from flags, or the apps of a file", Args: arguments(0, 1),
 		Example: "  headway app create shop --repo https://git.example.com/shop.git --path deploy --dest-name in-cluster --dest-namespace shop",
 	}
 	edit := addSpecFlags(cmd)

@@ -112,7 +112,7 @@ func deleteResourceCommand(c *client) *cobra.Command {
 		fmt.Fprintf(cmd.OutOrStdout(), "The deletion of %s has begun.\n", ref)
 		return nil
 	})
-	cmd.Args = cobra.ExactArgs(2)
+	cmd.Args = arguments(2, 2)
 	force.add(cmd)
 	return cmd
 }

@@ -19,13 +19,11 @@ import (
 // outage is how long a wait outlasts a server that is away, as during a restart.
 const outage = 2 * time.Minute
 
-var errTimeout = errors.New("timed out")
-
 // follower waits on apps for a command, under its --timeout and -o.
 type follower struct {
 	client  *client
 	cmd     *cobra.Command
-	seconds uint
+	timeout timeout
 	output  *format
 }
 
@@ -37,16 +35,33 @@ func (f *follower) addFlags(cmd *cobra.Command) {
 // addTimeout is addFlags for a command that leaves no app to print.
 func (f *follower) addTimeout(cmd *cobra.Command) {
 	f.cmd, f.output = cmd, &format{}
-	cmd.Flags().UintVar(&f.seconds, "timeout", 0, "give up after this many seconds; the server's work goes on")
+	cmd.Flags().Var(&f.timeout, "timeout", "give up after so many seconds, or a time such as 5m; the server's work goes on")
+}
+
+// timeout is a flag for a duration, in which a bare number is seconds, as argocd has it.
+type timeout time.Duration
+
+func (t *timeout) Type() string   { return "duration" }
+func (t *timeout) String() string { return time.Duration(*t).String() }
+
+func (t *timeout) Set(text string) error {
+	limit, err := time.ParseDuration(text)
+	if err != nil {
+		limit, err = time.ParseDuration(text + "s")
+	}
+	if err != nil || limit < 0 {
+		return errors.New("expected seconds, or a time such as 5m")
+	}
+	*t = timeout(limit)
+	return nil
 }
 
 // context starts the clock.
 func (f *follower) context() (context.Context, context.CancelFunc) {
-	if f.seconds == 0 {
+	if f.timeout == 0 {
 		return context.WithCancel(f.cmd.Context())
 	}
-	limit := time.Duration(min(f.seconds, 1<<30)) * time.Second
-	return context.WithTimeoutCause(f.cmd.Context(), limit, fmt.Errorf("%w after %s", errTimeout, limit))
+	return context.WithTimeoutCause(f.cmd.Context(), time.Duration(f.timeout), fmt.Errorf("timed out after %s", &f.timeout))
 }
 
 // out is where progress goes. It stays out of the way of JSON.

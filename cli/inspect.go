@@ -30,7 +30,7 @@ func diffCommand(c *client) *cobra.Command {
 	)
 	cmd := oneApp(c, "diff APP", "Show what a sync would change; exit with 1 if anything", func(cmd *cobra.Command, name appName) error {
 		against := rest.SyncRequest{Revision: revision, Prune: true, DryRun: true}
-		if local != "" {
+		if cmd.Flags().Changed("local") {
 			manifests, err := renderLocal(cmd.Context(), c, name, local)
 			if err != nil {
 				return fmt.Errorf("--local: %w", err)

@@ -17,6 +17,10 @@ import (
 
 // renderLocal renders an app from dir, the caller's copy of its source's folder, and returns YAML documents.
 func renderLocal(ctx context.Context, c *client, name appName, dir string) (string, error) {
+	// A variable that is not set must not pass for the present folder, or for no flag.
+	if dir == "" {
+		return "", errors.New("it names no folder")
+	}
 	app, err := c.app(ctx, name)
 	if err != nil {
 		return "", err

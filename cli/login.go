@@ -25,7 +25,7 @@ func loginCommand(c *client) *cobra.Command {
 		port        int
 	)
 	cmd := &cobra.Command{
-		Use: "login [SERVER]", Short: "Sign in to a Headway server, and remember it", Args: cobra.MaximumNArgs(1),
+		Use: "login [SERVER]", Short: "Sign in to a Headway server, and remember it", Args: arguments(0, 1),
 		Example: "  headway login https://headway.example.com --sso\n  headway login http://127.0.0.1:8080 --username admin < password.txt",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
@@ -84,7 +84,7 @@ func signInWithPassword(cmd *cobra.Command, c *client, given rest.Credentials) (
 
 func logoutCommand(c *client) *cobra.Command {
 	return &cobra.Command{
-		Use: "logout [SERVER]", Short: "End the session, and forget its token", Args: cobra.MaximumNArgs(1),
+		Use: "logout [SERVER]", Short: "End the session, and forget its token", Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				c.options.server = args[0]

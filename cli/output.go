@@ -79,15 +79,22 @@ func inert(text string) string {
 func oneLine(text string) string { return strings.Join(strings.Fields(inert(text)), " ") }
 
 // table lines up columns.
-type table struct{ writer *tabwriter.Writer }
+type table struct {
+	out    io.Writer
+	writer *tabwriter.Writer
+	text   *strings.Builder
+}
 
-func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+func newTable(w io.Writer) table {
+	text := &strings.Builder{}
+	return table{out: w, writer: tabwriter.NewWriter(text, 0, 0, 2, ' ', 0), text: text}
+}
 
 func (t table) row(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = oneLine(cell)
 	}
-	fmt.Fprintln(t.writer, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	fmt.Fprintln(t.writer, strings.Join(cells, "\t"))
 }
 
 // field writes a row of a label and a value, unless that is empty.
@@ -97,7 +104,14 @@ func (t table) field(label, value string) {
 	}
 }
 
-func (t table) flush() error { return t.writer.Flush() }
+// padding is what an empty last cell leaves. Dropping the cell itself would break the column before it.
+var padding = regexp.MustCompile(`(?m) +$`)
+
+func (t table) flush() error {
+	_ = t.writer.Flush() // A builder takes everything.
+	_, err := io.WriteString(t.out, padding.ReplaceAllString(t.text.String(), ""))
+	return err
+}
 
 var commitHash = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
 

@@ -24,7 +24,7 @@ Remote bases, charts and other repositories are fetched, with no credentials.
 With --set it prints the Applications that the sets in FILE would make, and DIR stands in for their
 repository. FILE may also hold cluster Secrets, and the Secrets and ConfigMaps that generators name.`,
 		Example: "  headway render apps/shop\n  headway render --app apps/shop.yaml --kube-version 1.34.0 .\n  headway render --set sets/services.yaml .",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var rendered offline.Rendered
 			switch {

@@ -30,7 +30,7 @@ func rollbackCommand(c *client) *cobra.Command {
 		}
 		return f.each([]appName{name}, func(appName) error { return f.awaitOperation(ctx, name, id) })
 	})
-	cmd.Args = cobra.RangeArgs(1, 2)
+	cmd.Args = arguments(1, 2)
 	f.addFlags(cmd)
 	cmd.Flags().BoolVar(&body.Prune, "prune", false, "delete objects that the old revision does not have")
 	return cmd

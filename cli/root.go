@@ -72,7 +72,7 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	if text := err.Error(); text != "" {
+	if text := strings.TrimSpace(err.Error()); text != "" {
 		fmt.Fprintln(root.ErrOrStderr(), "headway:", inert(text))
 	}
 	if exit, ok := errors.AsType[exitError](err); ok {
@@ -84,6 +84,16 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	return exitFailed
 }
 
+// arguments takes from least to most arguments. Cobra's own checks only count, and do not say what is wanted.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("wrong number of arguments; usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
 // group makes a command that only holds others. By itself cobra would answer an unknown one with help and success.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
@@ -92,12 +102,14 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 }
 
 func versionCommand(version string) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			fmt.Fprintf(cmd.OutOrStdout(), "headway %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	}
+	ignoredFlag(cmd.Flags(), "client", "")
+	return cmd
 }
 
 // FlagsFromEnvironment sets each flag that was not given from its variable: --data-dir from HEADWAY_DATA_DIR.

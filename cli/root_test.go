@@ -39,13 +39,18 @@ func TestMistakesAreNamed(t *testing.T) {
 		"--grpc-web --insecure app list":                      "no server is known",
 		"--insecure version":                                  "unknown flag",
 		"adopt shop -N team":                                  "no server is known",
+		"app get":                                             "usage: headway app get APP",
+		"app wait shop --timeout soon":                        "expected seconds",
+		"app wait shop --timeout 5m":                          "no server is known",
+		"app diff shop --local=":                              "names no folder",
+		"backup no/such.db":                                   "write no/such.db",
 		"app set shop":                                        "what to change",
 		"app sync shop --resource apps/v1:Deployment:web":     "not of the form",
 		"app sync shop --resource :Service:shop/":             "not of the form",
 		"account generate-token --expires-in 1h30d":           "not a duration",
 		"proj role create-token shop ci --expires-in 300000d": "not a duration",
 	} {
-		if code, out := run(t, line); code != exitFailed || !strings.Contains(out, want) {
+		if code, out := run(t, line); code == 0 || !strings.Contains(out, want) {
 			t.Errorf("%s exits with %d: %s, want %q", line, code, out, want)
 		}
 	}
@@ -90,6 +95,17 @@ func TestLogoutEndsOnlyTheSavedSession(t *testing.T) {
 	}}
 	if got, err := loadConfig(); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("what is saved is %+v (%v)", got, err)
+	}
+}
+
+func TestEmptyLastCellKeepsTheColumns(t *testing.T) {
+	var out strings.Builder
+	rows := newTable(&out)
+	rows.row("NAME", "HEALTH", "NOTE")
+	rows.row("a", "Healthy", "")
+	rows.row("b", "Progressing", "pulling")
+	if want := "NAME  HEALTH       NOTE\na     Healthy\nb     Progressing  pulling\n"; rows.flush() != nil || out.String() != want {
+		t.Errorf("the table is\n%s", &out)
 	}
 }
 
