@@ -108,6 +108,8 @@ func TestRejectedManifestIsOutOfSyncWithTheReason(t *testing.T) {
 	if diff := r.diff(0); !strings.Contains(diff.Note, "cannot change") || !strings.Contains(diff.After, "app: shop") {
 		t.Errorf("the diff is %+v", diff)
 	}
+	r.edit("Deployment/web", "metadata: {annotations: {argocd.argoproj.io/sync-options: Force=true}}")
+	r.Expect("the note with Force=true", r.diff(0).Note, "A sync recreates it, as it has Force=true and spec.selector.matchLabels.app cannot change.")
 }
 
 func TestWhatCountsAsExtraneous(t *testing.T) {

@@ -3,6 +3,7 @@ package compare
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/fields"
 	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/plan"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
@@ -46,10 +48,19 @@ func Diff(ctx context.Context, in Input, item Item) (model.Diff, error) {
 	if e.noDryRun != nil {
 		diff.Note = localNote(item.Ref, e.noDryRun)
 	} else if e.rejected != nil {
-		diff.Note = e.rejected.Error()
+		diff.Note = e.rejectedNote(item.Desired)
 	}
 	diff.Before, diff.After = sides(item.Ref, e.before, e.after, in.Settings)
 	return diff, nil
+}
+
+// rejectedNote is no warning for an object that asks to be recreated when it cannot be updated.
+func (e *examination) rejectedNote(desired *manifest.Manifest) string {
+	forced := slices.Concat(desired.Annotations.Options(), manifest.AnnotationsOf(e.live).Options()).Has("Force=true")
+	if rejection, ok := errors.AsType[*cluster.Rejection](e.rejected); ok && rejection.Sort == cluster.Immutable && forced && plan.Recreatable(desired.Ref) {
+		return "A sync recreates it, as it has Force=true and " + rejection.Message + "."
+	}
+	return e.rejected.Error()
 }
 
 // Between shows how two renders differ. Objects that are the same in both are left out.

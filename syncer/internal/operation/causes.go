@@ -57,7 +57,7 @@ func causeOf(err error) *model.Cause {
 	switch rejection.Sort {
 	case cluster.Immutable:
 		own.Code, own.Remedies = codeImmutable, []model.Remedy{{Text: "Revert the change in git, or recreate the " + rejection.Ref.Kind + "."}}
-		if !plan.IsCRD(rejection.Ref) && !plan.IsNamespace(rejection.Ref) {
+		if plan.Recreatable(rejection.Ref) {
 			own.Remedies = append(own.Remedies, model.Remedy{Action: model.RemedyRecreate, Ref: rejection.Ref, Text: "Recreate " + rejection.Ref.Short()})
 		}
 	case cluster.Invalid, cluster.Allocated:
@@ -223,14 +223,35 @@ func listed(refs []model.Ref) string {
 	return strings.Join(names, ", ")
 }
 
-// tally sums up what was done, as in "2 created, 1 pruned."
-func tally(steps []model.Step) string {
+// removalSummary goes on from words such as "Deleted the app" to "… and 2 objects. Kept 1 object."
+func removalSummary(opening string, steps []model.Step) string {
+	counts := countDone(steps)
+	if n := counts[model.ActionDelete]; n > 0 {
+		opening += " and " + count(n, "object")
+	}
+	opening += "."
+	if n := counts[model.ActionKeep]; n > 0 {
+		opening += " Kept " + count(n, "object") + "."
+	}
+	if n := counts[model.ActionHook]; n > 0 {
+		opening += " Ran " + count(n, "hook") + "."
+	}
+	return opening
+}
+
+func countDone(steps []model.Step) map[model.Action]int {
 	counts := map[model.Action]int{}
 	for _, step := range steps {
 		if step.State == model.StepSucceeded || step.Action == model.ActionKeep {
 			counts[step.Action]++
 		}
 	}
+	return counts
+}
+
+// tally sums up what was done, as in "2 created, 1 pruned."
+func tally(steps []model.Step) string {
+	counts := countDone(steps)
 	var parts []string
 	for _, done := range []struct {
 		action model.Action
@@ -238,7 +259,7 @@ func tally(steps []model.Step) string {
 	}{
 		{model.ActionCreate, "created"}, {model.ActionUpdate, "updated"}, {model.ActionReplace, "replaced"},
 		{model.ActionRecreate, "recreated"}, {model.ActionUnchanged, "unchanged"}, {model.ActionPrune, "pruned"},
-		{model.ActionDelete, "deleted"}, {model.ActionKeep, "kept"},
+		{model.ActionKeep, "kept"},
 	} {
 		if n := counts[done.action]; n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", done.word))

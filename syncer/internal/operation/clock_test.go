@@ -123,7 +123,7 @@ func TestADeletionSparesWhatOnlyTheStatusListsAndIsNotItsToTouch(t *testing.T) {
 			s.app.Status.Resources = append(s.app.Status.Resources, api.ResourceStatus{Kind: it.Kind, Namespace: "shop", Name: it.Name})
 		}
 		deleting(s, model.DeleteRequest{})
-		if err := s.run(t.Context(), runDelete); err != nil || s.state().Message != "Deleted the app: 1 deleted, 1 kept." || len(s.live) != 2 {
+		if err := s.run(t.Context(), runDelete); err != nil || s.state().Message != "Deleted the app and 1 object. Kept 1 object." || len(s.live) != 2 {
 			t.Errorf("error %v\n%s", err, s)
 		}
 	})
@@ -138,6 +138,21 @@ func TestAPanicEndsTheOperationAndIsReported(t *testing.T) {
 			t.Errorf("error %v, and the watchdog has %v\n%s", err, s.watchdog.Overdue(), s)
 		}
 	})
+}
+
+func TestASyncOfWhatTheAppDoesNotHaveFails(t *testing.T) {
+	for want, req := range map[string]model.SyncRequest{
+		"names ConfigMap nope,":      {Sync: api.SyncOperation{Resources: []api.SyncResource{{Kind: "ConfigMap", Name: "a"}, {Kind: "ConfigMap", Name: "nope"}}}},
+		"names ConfigMap shop/nope,": {Recreate: []model.Ref{{Kind: "ConfigMap", Namespace: "shop", Name: "nope"}}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSimulation(1, thing{Kind: "ConfigMap", Name: "a"})
+			op, _ := NewSync(s.app, req, false)
+			if err := s.sync(t.Context(), op); err != nil || s.state().Phase != api.Failed || !strings.Contains(s.state().Message, want) || len(s.events) > 0 {
+				t.Errorf("error %v\n%s", err, s)
+			}
+		})
+	}
 }
 
 func TestTimeoutRunsSyncFailAndLeavesTheHookRunning(t *testing.T) {

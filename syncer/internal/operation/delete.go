@@ -145,7 +145,7 @@ func (r *run) deleteOnce(ctx context.Context, c choice) *ending {
 		own := step.Annotations()
 		return !own.HelmKeeps() && !own.Options().Has("Delete=false") && !plan.IsNamespace(step.Ref)
 	})
-	return &ending{phase: api.Succeeded, message: "Deleted the app: " + tally(a.steps())}
+	return &ending{phase: api.Succeeded, message: removalSummary("Deleted the app", a.steps())}
 }
 
 func (r *run) planDelete(ctx context.Context, c choice) (*scene, plan.Plan, error) {

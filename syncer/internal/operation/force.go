@@ -44,13 +44,13 @@ func (r *run) forceApp(ctx context.Context, c choice) *ending {
 	if err != nil {
 		steps := unreachableSteps(r.env.App(), err)
 		r.edit(func() { r.attempt().Steps = steps })
-		return forced("Force deleted the app without reaching its resources ("+err.Error()+")", steps)
+		return forced("Force deleted the app without reaching its resources ("+err.Error()+").", steps)
 	}
 	a := r.begin(s.world, p, r.env.App().Spec.Policy().SyncOptions)
 	if err := a.checkpoint(ctx, func(*progress) {}); err != nil {
 		return asEnding(err)
 	}
-	end := a.force(ctx, c, "Force deleted the app")
+	end := a.force(ctx, c)
 	if s.partial != nil {
 		end.message += " " + sentence("More may be left, as not all could be read: "+s.partial.Error())
 	}
@@ -78,10 +78,7 @@ func forced(what string, steps []model.Step) *ending {
 		}
 		finalizers = append(finalizers, step.Finalizers...)
 	}
-	end := &ending{phase: api.Succeeded, message: what + "."}
-	if len(left) < len(steps) {
-		end.message = what + ": " + tally(steps)
-	}
+	end := &ending{phase: api.Succeeded, message: what}
 	if len(finalizers) > 0 {
 		end.message += " Removed " + count(len(finalizers), "finalizer") + "."
 	}
@@ -99,7 +96,7 @@ type forcing struct {
 	heard atomic.Int64
 }
 
-func (a *attempt) force(ctx context.Context, c choice, what string) *ending {
+func (a *attempt) force(ctx context.Context, c choice) *ending {
 	f := &forcing{attempt: a, choice: c}
 	a.remove = f.remove
 	err := a.runWaves(ctx, a.plan.Waves())
@@ -111,7 +108,10 @@ func (a *attempt) force(ctx context.Context, c choice, what string) *ending {
 			a.endStep(i, model.StepFailed, leftBehind(err.Error()), nil)
 		}
 	}
-	return forced(what, a.steps())
+	if a.single {
+		return forced("Force deleted "+a.plan[0].Ref.String()+".", a.steps())
+	}
+	return forced(removalSummary("Force deleted the app", a.steps()), a.steps())
 }
 
 func (f *forcing) remove(ctx context.Context, i int) (*wait, error) {

@@ -26,7 +26,7 @@ type scene struct {
 	digest    string
 	// partial is why some of the cluster could not be read.
 	partial error
-	// invalid is why a manifest had to be left out.
+	// invalid is why a manifest had to be left out, or what is wrong with the request.
 	invalid error
 	// checked holds the objects whose manifests the comparison has already dry-run.
 	checked   map[model.Ref]bool

@@ -54,7 +54,7 @@ func (r *run) deleteOne(ctx context.Context, ref model.Ref, c choice) *ending {
 	case c.KeepResources:
 		a.propagation = metav1.DeletePropagationOrphan
 	case c.Force:
-		return a.force(ctx, c, "Force deleted "+ref.String())
+		return a.force(ctx, c)
 	case c.Background:
 		a.propagation = metav1.DeletePropagationBackground
 	}

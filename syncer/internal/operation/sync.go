@@ -192,6 +192,12 @@ func (r *run) planSync(ctx context.Context) (*scene, plan.Plan, error) {
 		Defer:       Anyway(&op) || app.Annotations[api.AnnotationPreflight] == "false",
 		Destination: app.Spec.Destination.Namespace, Revision: r.current().SyncResult.Revision, Started: state.StartedAt.Time,
 	}
+	// Once the sync has begun, what it has pruned is rightly missing.
+	if !op.InitiatedBy.Automated && state.RetryCount == 0 && r.cursor().Digest == "" && s.invalid == nil {
+		if unmatched := in.Unmatched(); len(unmatched) > 0 {
+			s.invalid = fmt.Errorf("the sync names %s, which the app does not have. Check the group, kind, namespace and name", listed(unmatched))
+		}
+	}
 	if op.Sync.SyncOptions.Has("CreateNamespace=true") && in.Destination != "" {
 		if in.Namespace, err = namespaceToWrite(ctx, app, s.world); err != nil {
 			return nil, nil, err

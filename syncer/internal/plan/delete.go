@@ -69,7 +69,7 @@ func (in *DeleteInput) hooks(o Object) []Step {
 		}
 		step := Step{Object: o, Action: model.ActionHook, Position: Position{phase, o.Desired.Annotations.Wave()}, rank: applyRank(o.Ref)}
 		step.Ref = hookRef(o.Desired, phase, in.Revision, in.Started)
-		if !IsCRD(o.Ref) && !IsNamespace(o.Ref) {
+		if Recreatable(o.Ref) {
 			step.Write = Recreate
 		}
 		steps = append(steps, step)

@@ -72,6 +72,9 @@ func IsNamespace(ref model.Ref) bool { return ref.Is("", "Namespace") }
 // IsCRD reports whether the object is a CustomResourceDefinition.
 func IsCRD(ref model.Ref) bool { return ref.Is("apiextensions.k8s.io", "CustomResourceDefinition") }
 
+// Recreatable is false for a CRD or a Namespace, whose deletion takes all that is in it.
+func Recreatable(ref model.Ref) bool { return !IsCRD(ref) && !IsNamespace(ref) }
+
 // IsApplication reports whether the object is an app.
 func IsApplication(ref model.Ref) bool { return ref.Is(groupArgo, "Application") }
 

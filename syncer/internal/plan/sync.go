@@ -58,9 +58,24 @@ func Sync(in SyncInput) Plan {
 
 func (in *SyncInput) selects(ref model.Ref) bool {
 	return len(in.Sync.Resources) == 0 || slices.Contains(in.Recreate, ref) ||
-		slices.ContainsFunc(in.Sync.Resources, func(r api.SyncResource) bool {
-			return ref.Is(r.Group, r.Kind) && r.Name == ref.Name && (r.Namespace == "" || r.Namespace == ref.Namespace)
-		})
+		slices.ContainsFunc(in.Sync.Resources, func(r api.SyncResource) bool { return names(r, ref) })
+}
+
+func names(r api.SyncResource, ref model.Ref) bool {
+	return ref.Is(r.Group, r.Kind) && r.Name == ref.Name && (r.Namespace == "" || r.Namespace == ref.Namespace)
+}
+
+// Unmatched returns what is selected, or is to be recreated, and is no object of the app.
+func (in *SyncInput) Unmatched() []model.Ref {
+	unmatched := slices.DeleteFunc(slices.Clone(in.Recreate), func(ref model.Ref) bool {
+		return slices.ContainsFunc(in.Objects, func(o Object) bool { return o.Ref == ref })
+	})
+	for _, r := range in.Sync.Resources {
+		if !slices.ContainsFunc(in.Objects, func(o Object) bool { return names(r, o.Ref) }) {
+			unmatched = append(unmatched, model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name})
+		}
+	}
+	return unmatched
 }
 
 func (in *SyncInput) forced() bool {
@@ -71,8 +86,7 @@ func (in *SyncInput) forced() bool {
 func (in *SyncInput) write(o Object) Step {
 	own := slices.Concat(o.Desired.Annotations.Options(), o.liveAnnotations().Options())
 	has := func(option string) bool { return own.Has(option) || in.Sync.SyncOptions.Has(option) }
-	// Deleting a CRD or a Namespace takes all that is in it.
-	disposable := !IsCRD(o.Ref) && !IsNamespace(o.Ref) && !o.Protected
+	disposable := Recreatable(o.Ref) && !o.Protected
 	step := Step{
 		Object: o, Position: Position{api.Sync, o.Desired.Annotations.Wave()}, rank: applyRank(o.Ref),
 		Force:       disposable && (own.Has("Force=true") || in.forced()),
@@ -125,7 +139,7 @@ func (in *SyncInput) hooks(o Object) []Step {
 		step := in.write(o)
 		step.Action, step.Phase = model.ActionHook, phase
 		step.Ref = hookRef(o.Desired, phase, in.Revision, in.Started)
-		if o.Desired.Annotations.DeletePolicy().BeforeCreation && !IsCRD(o.Ref) && !IsNamespace(o.Ref) {
+		if o.Desired.Annotations.DeletePolicy().BeforeCreation && Recreatable(o.Ref) {
 			step.Write = Recreate
 		}
 		if phase == api.SyncFail {
