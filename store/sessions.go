@@ -3,12 +3,18 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 )
 
+// ErrRevoked is Revoke's answer to every caller but the first.
+var ErrRevoked = errors.New("the token was revoked")
+
 // Revoke ends a session that would last until expires. If it cannot be stored, it still holds until a restart.
 func (s *Store) Revoke(ctx context.Context, session string, expires time.Time) error {
-	s.markRevoked(session, expires)
+	if !s.markRevoked(session, expires) {
+		return ErrRevoked
+	}
 	return s.exec(ctx, `INSERT OR REPLACE INTO revoked_sessions (id, expires_at) VALUES (?, ?)`, session, expires.UnixMicro())
 }
 
@@ -20,10 +26,12 @@ func (s *Store) Revoked(session string) bool {
 	return revoked
 }
 
-func (s *Store) markRevoked(session string, expires time.Time) {
+func (s *Store) markRevoked(session string, expires time.Time) (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	_, known := s.revoked[session]
 	s.revoked[session] = expires
+	return !known
 }
 
 func (s *Store) loadRevoked(ctx context.Context) error {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -119,8 +121,17 @@ func TestProviderTokensAreVerified(t *testing.T) {
 	}
 
 	trade := `{"token": "` + provider.Token(user("aud", idp.CLIClientID)) + `"}`
-	if !s.isOperator(s.send("POST /api/v1/session/sso", trade).token()) || s.send("POST /api/v1/session/sso", trade).Code != http.StatusUnauthorized {
-		t.Error("the command line's token must buy one session")
+	var traders sync.WaitGroup
+	var sessions atomic.Int32
+	for range 20 {
+		traders.Go(func() {
+			if got := s.send("POST /api/v1/session/sso", trade); got.Code != http.StatusUnauthorized && s.isOperator(got.token()) {
+				sessions.Add(1)
+			}
+		})
+	}
+	if traders.Wait(); sessions.Load() != 1 {
+		t.Errorf("the command line's token bought %d sessions, want one", sessions.Load())
 	}
 }
 

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -103,7 +104,9 @@ func (id *Identity) SignOut(ctx context.Context) {
 		return
 	}
 	err := id.authority.store.Revoke(context.WithoutCancel(ctx), id.session, id.expires)
-	if err != nil {
+	if errors.Is(err, store.ErrRevoked) {
+		return
+	} else if err != nil {
 		err = fmt.Errorf("the session is revoked only until a restart: %w", err)
 	}
 	id.Audit(ctx, "sign-out", "", "", err)

@@ -153,9 +153,6 @@ func (id *Identity) Redeem(ctx context.Context, idToken string) (Session, error)
 		return Session{}, err
 	}
 	token, err := p.verify(ctx, idToken, cmp.Or(s.oidc.CLIClientID, s.oidc.ClientID))
-	if err == nil && a.store.Revoked(sessionOf(idToken)) {
-		err = errRevoked
-	}
 	if err != nil {
 		return Session{}, fmt.Errorf("%w: %w", ErrSignIn, err)
 	}
@@ -168,7 +165,9 @@ func (id *Identity) Redeem(ctx context.Context, idToken string) (Session, error)
 
 // beginExternal begins a session, and uses up the proof that led to it.
 func (a *Authority) beginExternal(ctx context.Context, s *settings, c claims, address, proof string, expires time.Time) (Session, error) {
-	if err := a.store.Revoke(ctx, proof, expires); err != nil {
+	if err := a.store.Revoke(ctx, proof, expires); errors.Is(err, store.ErrRevoked) {
+		return Session{}, fmt.Errorf("%w: %w", ErrSignIn, err)
+	} else if err != nil {
 		a.log.WarnContext(ctx, "a finished sign-in is known as such only until a restart", "error", err)
 	}
 	session, err := s.ssoSession(c)

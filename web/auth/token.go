@@ -13,6 +13,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"headway/store"
 	"headway/syncer/api"
 )
 
@@ -35,10 +36,7 @@ type claims struct {
 	Groups   []string `json:"groups,omitempty"`
 }
 
-var (
-	errRevoked = errors.New("the token was revoked")
-	errAccount = errors.New("the token's account is gone or disabled, or its password has changed")
-)
+var errAccount = errors.New("the token's account is gone or disabled, or its password has changed")
 
 // newClaims returns the claims of a token that lasts for span, or for ever if that is 0.
 func newClaims(issuer, subject string, span time.Duration) claims {
@@ -92,7 +90,7 @@ func (a *Authority) verify(ctx context.Context, id *Identity) error {
 	}
 	id.session = sessionOf(id.token)
 	if a.store.Revoked(id.session) {
-		return errRevoked
+		return store.ErrRevoked
 	}
 	if unverified.Issuer != IssuerLocal && unverified.Issuer != issuerSSO {
 		return a.verifyProviderToken(ctx, id, unverified.Issuer)
@@ -132,7 +130,7 @@ func (id *Identity) becomeAccount(c claims) error {
 	case capability != capabilityLogin:
 		id.session = ""
 		if !slices.ContainsFunc(account.Tokens, func(t Token) bool { return t.ID == c.ID && t.IssuedAt == c.IssuedAt.Unix() }) {
-			return errRevoked
+			return store.ErrRevoked
 		}
 	}
 	subjects := []string{name}
@@ -148,15 +146,15 @@ func (id *Identity) becomeProjectRole(c claims) error {
 	name, roleName, _ := strings.Cut(strings.TrimPrefix(c.Subject, projectPrefix), ":")
 	project := id.settings.project(name)
 	if project == nil {
-		return errRevoked
+		return store.ErrRevoked
 	}
 	role := findRole(project, roleName)
 	if role == nil {
-		return errRevoked
+		return store.ErrRevoked
 	}
 	issued := slices.Concat(role.JWTTokens, project.Status.JWTTokensByRole[roleName].Items)
 	if !slices.ContainsFunc(issued, func(t api.RoleToken) bool { return t.IssuedAt == c.IssuedAt.Unix() && (t.ID == c.ID || c.ID == "") }) {
-		return errRevoked
+		return store.ErrRevoked
 	}
 	// Whatever argocd-rbac-cm adds to the role, its tokens stay inside the project.
 	confined := id.settings.policy.grant(c.Subject)
