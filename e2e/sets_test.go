@@ -95,6 +95,10 @@ func TestAppComesBackWhenItsDeleteEventIsLost(t *testing.T) {
 	old := vanish()
 	app.WaitFor("come back by the relist", func(now *api.Application) bool { return now.UID != old && harness.Settled(now) })
 
+	// Only the reply to its creation has told of this one, so no relist misses it.
+	old = vanish()
+	app.WaitFor("come back once more", func(now *api.Application) bool { return now.UID != old && harness.Settled(now) })
+
 	// An update of an app that is gone creates it.
 	old = vanish()
 	h.Kube.Patch(set.Ref(), `{"spec":{"template":{"metadata":{"labels":{"new":"label"}}}}}`)

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"headway/e2e/harness"
+	"headway/sandbox/faultproxy"
 	"headway/sandbox/sandboxtest"
 	"headway/sandbox/scope"
 	"headway/syncer/api"
@@ -299,4 +300,24 @@ func TestTheAppThatInstalledArgoCDNeitherRevivesItNorRemovesTheSettings(t *testi
 	}
 	h.Admin().JSON(http.MethodPost, appRoute(app, "/confirm-deletion"), "{}", nil)
 	app.WaitGone("ConfigMap/argocd-cm")
+}
+
+func TestAnAppIsNotHandedBackWhileItsObjectsCannotBeRead(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{Proxied: true})
+	app := h.SyncedApp(harness.Files{"web.yaml": harness.Service("web")},
+		harness.Annotate(api.AnnotationSkipReconcile, "true"), harness.Annotate(api.AnnotationManaged, "true"))
+	h.Stop()
+	fault := h.Proxy.Fail(faultproxy.Resource("services"), http.StatusInternalServerError)
+	h.Start()
+	app.WaitCondition(api.ComparisonError, "Service")
+	if reply := h.Admin().Do(http.MethodPost, app.Route("/release"), "{}"); reply.Code == http.StatusOK || !strings.Contains(reply.Body, "Service") {
+		t.Fatalf("got %d %s; want a refusal that names the kind", reply.Code, reply.Body)
+	}
+
+	fault.End()
+	h.Eventually("the release", func() bool { return h.Admin().Do(http.MethodPost, app.Route("/release"), "{}").Code == http.StatusOK })
+	if !slices.ContainsFunc(app.Get("Service/web").GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == argoManager }) {
+		t.Errorf("the Service's managers are %v; want %s", app.Get("Service/web").GetManagedFields(), argoManager)
+	}
 }

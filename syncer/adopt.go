@@ -203,8 +203,20 @@ func (a *app) handBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// An object that is passed over would stay Headway's for good.
+	found := a.assessment.Load()
+	switch {
+	case found == nil:
+		return model.Errorf(model.Unavailable, "%s has not been compared yet, so its objects are not known: try again", a.id)
+	case found.result == nil || found.result.Partial != nil:
+		why := found.err
+		if found.result != nil {
+			why = found.result.Partial
+		}
+		return model.Errorf(model.Unavailable, "%s cannot be handed back while its objects cannot be read: %w", a.id, why)
+	}
 	writer := p.view.Writer(p.access)
-	for _, item := range a.assessment.Load().items() {
+	for _, item := range found.items() {
 		live := p.view.Lookup(item.Ref)
 		if live == nil || item.Hook || item.Forbidden != nil || item.SharedWith != "" {
 			continue

@@ -34,6 +34,13 @@ type autoState struct {
 	checks     int
 	checkAt    time.Time
 	rejections int
+	passed     check
+}
+
+// check is what a dry run is of: a render, after the operation that failed.
+type check struct {
+	after  string
+	render renderMark
 }
 
 // renderMark tells a render that has changed from one that only has random values in it.
@@ -119,9 +126,7 @@ func (a *app) considerAutoSync(ctx context.Context, obj *api.Application) {
 	switch {
 	case err != nil:
 		s.refusal = err.Error()
-	case decision.CheckFirst:
-		a.checkThenSync(ctx, found, op)
-	default:
+	case !decision.CheckFirst || a.checkPassed(ctx, obj, found, op):
 		a.startSync(ctx, obj, operation.Begin(obj, op, time.Now()))
 	}
 }
@@ -178,9 +183,13 @@ func (a *app) mayAutoSync(obj *api.Application, decision autosync.Decision) bool
 	return true
 }
 
-// checkThenSync repeats preflight alone, with back-off, so that a rejected revision fills no history and runs no hook.
-func (a *app) checkThenSync(ctx context.Context, found *assessment, op api.Operation) {
-	s, rejections := &a.auto, 0
+// checkPassed repeats preflight alone, with back-off, so that a rejected revision fills no history and runs no hook.
+func (a *app) checkPassed(ctx context.Context, obj *api.Application, found *assessment, op api.Operation) bool {
+	s, subject := &a.auto, check{operation.ID(obj, a.auto.last), markOf(found)}
+	if s.passed == subject {
+		return true
+	}
+	rejections := 0
 	for _, item := range found.items() {
 		if item.Rejected != nil {
 			rejections++
@@ -194,18 +203,16 @@ func (a *app) checkThenSync(ctx context.Context, found *assessment, op api.Opera
 		s.checkAt = time.Now() // Someone has mended something in the cluster.
 	}
 	if s.rejections = rejections; s.checking || !a.ring(s.checkAt) {
-		return
+		return false
 	}
 	s.checking = true
-	env, last := a.env(), s.last
-	a.spawn(ctx, "checking a rejected sync again", checkLimit, func(ctx context.Context) error { return operation.Check(ctx, env, op) }, func(ctx context.Context, err error) {
-		s.checking, s.checkAt = false, time.Time{}
-		obj, now := a.object(), a.assessment.Load()
-		idle := !a.operating.busy() && obj.Operation == nil && obj.DeletionTimestamp == nil && a.refusal(obj) == nil
-		if err == nil && idle && s.last != nil && operation.ID(obj, s.last) == operation.ID(obj, last) && now.current(obj, found.began) && markOf(now) == markOf(found) && pause(obj, now) == "" {
-			a.startSync(ctx, obj, operation.Begin(obj, op, time.Now()))
+	work := func(ctx context.Context) error { return operation.Check(ctx, a.env(), op) }
+	a.spawn(ctx, "checking a rejected sync again", checkLimit, work, func(_ context.Context, err error) {
+		if s.checking, s.checkAt = false, (time.Time{}); err == nil {
+			s.passed = subject
 		}
 	})
+	return false
 }
 
 // outdated reports an automatic sync that is getting nowhere while a newer revision with other manifests waits.

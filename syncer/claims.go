@@ -69,9 +69,12 @@ func (a *app) awaitClaims(ctx context.Context) {
 	dest := a.link.Current()
 	_ = e.await(ctx, func() bool { return e.apps.Listed() == nil }) // Past the limit, the claims that are known must do.
 	for _, other := range e.apps.All() {
+		if other == a || other.claimsAreCurrent() {
+			continue
+		}
 		theirs := other.link.Current()
 		shares := slices.ContainsFunc(other.object().Spec.AllSources(), func(source api.Source) bool { return repos[repositoryKey(source.RepoURL)] })
-		if other != a && shares && (dest == nil || theirs == nil || theirs.Server == dest.Server) {
+		if shares && (dest == nil || theirs == nil || theirs.Server == dest.Server) {
 			_ = e.await(ctx, other.claimsAreCurrent)
 		}
 	}
@@ -79,7 +82,7 @@ func (a *app) awaitClaims(ctx context.Context) {
 
 func (a *app) claimsAreCurrent() bool {
 	found, moved := a.shownAssessment.Load(), a.sourceMovedAt.Load()
-	return a.gone() || (found != nil && (moved == nil || found.began.After(*moved)))
+	return (found != nil && (moved == nil || found.began.After(*moved))) || a.gone()
 }
 
 func (a *app) sourceMoved() {

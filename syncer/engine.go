@@ -259,6 +259,7 @@ func (e *Engine) settingsChanged() {
 	e.destinations.Update()
 	for _, a := range e.apps.All() {
 		a.request(dueCompare)
+		a.nudge() // A comparison may be due already, and hang.
 	}
 	for _, s := range e.sets.All() {
 		s.Regenerate()

@@ -16,7 +16,11 @@ func (e *Engine) keepInstalled(ctx context.Context) error {
 	var contact model.Contact
 	installed := false
 	for {
-		if err := e.await(ctx, func() bool { return e.gate.Decided() && (e.install.Load() == nil || e.lacksSomething(installed)) }); err != nil {
+		// After a failure it runs even if nothing lacks any more, or the fault would be shown for ever.
+		due := func() bool {
+			return e.gate.Decided() && (contact.LastSuccess.IsZero() || contact.Error != "" || e.lacksSomething(installed))
+		}
+		if err := e.await(ctx, due); err != nil {
 			return err
 		}
 		err := e.watchdog.Do(ctx, "engine", "installing", 2*time.Minute, func(ctx context.Context) (err error) {

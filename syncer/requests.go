@@ -297,7 +297,7 @@ func (a *app) deleteResource(ctx context.Context, req model.DeleteRequest) error
 		return err
 	}
 	result := make(chan error, 1)
-	a.post(func(ctx context.Context) {
+	posted := a.post(func(ctx context.Context) {
 		env := a.env()
 		env.Publish = func(op *model.Operation) {
 			a.engine.recorder.Record(ctx, op, func(*model.Operation) { a.engine.changed.Notify() })
@@ -314,6 +314,9 @@ func (a *app) deleteResource(ctx context.Context, req model.DeleteRequest) error
 			result <- err
 		})
 	})
+	if !posted {
+		return model.Errorf(model.NotFound, "the app %s has gone", a.id)
+	}
 	select {
 	case err := <-result:
 		return coded(err)

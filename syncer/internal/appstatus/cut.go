@@ -25,12 +25,20 @@ const (
 // Cut returns a status that fits, and that says so if a list was shortened.
 func Cut(status api.ApplicationStatus) api.ApplicationStatus {
 	var notes []string
+	// A status that was cut before keeps one warning, the newest.
+	isWarning := func(c api.Condition) bool { return c.Type == api.StatusCutWarning }
+	var warning []api.Condition
+	if at := slices.IndexFunc(status.Conditions, isWarning); at >= 0 {
+		warning, status.Conditions = status.Conditions[at:at+1], slices.DeleteFunc(slices.Clone(status.Conditions), isWarning)
+	}
 	if total := len(status.Resources); total > maxResources {
 		// Headway finds what an app owns by the kinds and namespaces listed here, so each must stay.
 		status.Resources = WithKinds(mostTelling(status.Resources, maxResources, func(r api.ResourceStatus) bool {
 			return r.Status != api.Synced || (r.Health != nil && r.Health.Status != api.Healthy)
 		}), OneOfEachKind(status.Resources))
-		notes = append(notes, fmt.Sprintf("%d of %d resources", len(status.Resources), total))
+		if len(status.Resources) < total {
+			notes = append(notes, fmt.Sprintf("%d of %d resources", len(status.Resources), total))
+		}
 	}
 	status.Resources = shortenEach(status.Resources, func(r *api.ResourceStatus) *string {
 		if r.Health == nil {
@@ -54,8 +62,9 @@ func Cut(status api.ApplicationStatus) api.ApplicationStatus {
 	status.Conditions = shortenEach(status.Conditions, func(c *api.Condition) *string { return &c.Message }, maxMessage)
 	if len(notes) > 0 {
 		message := "To stay small, this status lists " + strings.Join(notes, " and ") + ". The dashboard and the API have all of them."
-		status.Conditions = append(status.Conditions, api.Condition{Type: api.StatusCutWarning, Message: message})
+		warning = []api.Condition{{Type: api.StatusCutWarning, Message: message}}
 	}
+	status.Conditions = append(status.Conditions, warning...)
 	return status
 }
 

@@ -3,6 +3,7 @@ package appstatus
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -43,6 +44,9 @@ func TestAHugeStatusIsCutButKeepsEveryKindAndAllTrouble(t *testing.T) {
 	}
 	if newest := got.History[len(got.History)-1].ID; newest != 9 {
 		t.Errorf("the newest history entry is %d; want 9", newest)
+	}
+	if again := Cut(got); !reflect.DeepEqual(again, got) {
+		t.Errorf("a second cut changed the status, which would be written again and again; its last condition is %v", again.Conditions[len(again.Conditions)-1])
 	}
 	if status.Resources[0].Health.Message != long || status.OperationState.Message != long {
 		t.Error("the cut changed the status that the pages read")

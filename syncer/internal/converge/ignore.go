@@ -7,13 +7,13 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/itchyny/gojq"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/fields"
 )
 
 // ignore gives the ignored fields of wanted their live values.
@@ -51,7 +51,9 @@ func (u *updater) strip(app api.SetTemplate, rules []api.IgnoreAppDifference) (s
 			if !strings.HasPrefix(pointer, "/") {
 				return s, fmt.Errorf("the JSON pointer %q must begin with /", pointer)
 			}
-			s.rest = without(s.rest, strings.Split(pointer[1:], "/"))
+			if path, ok := fields.Resolve(s.rest, pointer); ok {
+				fields.Remove(fields.Map(s.rest), []fields.Path{path})
+			}
 		}
 		for _, expression := range rule.JQPathExpressions {
 			var err error
@@ -63,44 +65,42 @@ func (u *updater) strip(app api.SetTemplate, rules []api.IgnoreAppDifference) (s
 	return s, nil
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+// jqLimit bounds one expression on one app.
+const jqLimit = 2 * time.Second
 
-func without(value any, path []string) any {
-	key := pointerEscapes.Replace(path[0])
-	switch value := value.(type) {
-	case map[string]any:
-		if child, ok := value[key]; ok && len(path) > 1 {
-			value[key] = without(child, path[1:])
-		} else {
-			delete(value, key)
-		}
-	case []any:
-		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(value) {
-			if len(path) == 1 {
-				return slices.Delete(value, i, i+1)
-			}
-			value[i] = without(value[i], path[1:])
-		}
+// query is a compiled expression, or why it is of no use.
+type query struct {
+	code *gojq.Code
+	err  error
+}
+
+func compile(expression string) *query {
+	// try passes over an app that lacks the list which the expression walks. The line break ends a comment.
+	parsed, err := gojq.Parse("del(try (" + expression + "\n))")
+	if err != nil {
+		return &query{err: err}
 	}
-	return value
+	code, err := gojq.Compile(parsed)
+	return &query{code, err}
 }
 
 func (u *updater) withoutQuery(value any, expression string) (any, error) {
-	code, ok := u.queries[expression]
-	if !ok {
-		// try passes over an app that lacks the list which the expression walks.
-		query, err := gojq.Parse("del(try (" + expression + "))")
-		if err == nil {
-			code, err = gojq.Compile(query)
-		}
-		if err != nil {
-			return nil, err
-		}
-		u.queries[expression] = code
+	q := u.queries[expression]
+	if q == nil {
+		q = compile(expression)
+		u.queries[expression] = q
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	if q.err != nil {
+		return nil, q.err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), jqLimit)
 	defer cancel()
-	result, _ := code.RunWithContext(ctx, value).Next()
+	result, _ := q.code.RunWithContext(ctx, value).Next()
+	if ctx.Err() != nil {
+		// Else a pass would spend the limit once for each app of the set.
+		q.err = fmt.Errorf("it did not end within %s", jqLimit)
+		return nil, q.err
+	}
 	if err, failed := result.(error); failed {
 		return nil, err
 	}
@@ -127,17 +127,17 @@ func blend(live, wanted stripped) any {
 	if !isObject && (wanted.whole != nil || liveFields == nil) {
 		return wanted.whole
 	}
-	fields := map[string]any{}
+	blended := map[string]any{}
 	for _, key := range slices.Concat(slices.Collect(maps.Keys(liveFields)), slices.Collect(maps.Keys(wantedFields))) {
 		value := blend(live.field(key), wanted.field(key))
 		if asked, ok := wantedFields[key]; value != nil || (ok && asked == nil) {
-			fields[key] = value
+			blended[key] = value
 		}
 	}
-	if !isObject && len(fields) == 0 {
+	if !isObject && len(blended) == 0 {
 		return nil
 	}
-	return fields
+	return blended
 }
 
 func (s stripped) field(key string) stripped {

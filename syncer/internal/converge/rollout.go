@@ -111,9 +111,13 @@ func (r *rollout) assess(p plan) {
 		}
 		it.note = cmp.Or(it.note, note)
 	}
+	ready := map[*item]bool{}
+	for _, it := range r.ready() {
+		ready[it] = true
+	}
 	for _, it := range p {
 		if r.syncs[it.name] != nil && it.step >= r.open && it.step > 0 {
-			it.note = r.turn(it)
+			it.note = r.turn(it, ready[it])
 		}
 	}
 }
@@ -165,13 +169,13 @@ func decide(app *App) autosync.Decision {
 }
 
 // turn says what an app that needs a sync waits for.
-func (r *rollout) turn(it *item) string {
+func (r *rollout) turn(it *item, ready bool) string {
 	switch s := r.steps[it.step-1]; {
 	case it.step > r.open:
 		return fmt.Sprintf("It syncs once the apps of step %d are Healthy.", r.open)
 	case s.limit == 0:
 		return "Its step has maxUpdate 0, so it waits for a person to sync it."
-	case !slices.Contains(r.ready(), it):
+	case !ready:
 		return fmt.Sprintf("It waits for its turn: its step updates %d at a time.", s.limit)
 	}
 	return ""

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/itchyny/gojq"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -31,11 +30,11 @@ type edit struct {
 // updater works out how an app that exists must change.
 type updater struct {
 	set     *api.ApplicationSet
-	queries map[string]*gojq.Code
+	queries map[string]*query
 }
 
 func newUpdater(set *api.ApplicationSet) *updater {
-	return &updater{set: set, queries: map[string]*gojq.Code{}}
+	return &updater{set: set, queries: map[string]*query{}}
 }
 
 func ownerReference(set *api.ApplicationSet) metav1.OwnerReference {

@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -49,6 +50,7 @@ func TestUpdate(t *testing.T) {
 		{"a rule for another app", `ignoreApplicationDifferences: [{name: other, jsonPointers: [/spec/project]}]`, `spec: {project: a}`, `spec: {project: b}`, `spec: {project: b}`},
 		{"an ignored item that was added", parameters, `spec: {source: {path: a, helm: {parameters: [{name: tag, value: "2"}]}}}`, `spec: {source: {path: b}}`, `spec: {source: {path: b, helm: {parameters: [{name: tag, value: "2"}]}}}`},
 		{"an ignored field in a list that changes", revision, `spec: {sources: [{path: a}, {path: b, targetRevision: fix}]}`, `spec: {sources: [{path: c}, {path: d, targetRevision: main}]}`, `spec: {sources: [{path: c}, {path: d, targetRevision: fix}]}`},
+		{"a comment in an expression", `ignoreApplicationDifferences: [{jqPathExpressions: [".spec.project # set by hand"]}]`, `spec: {project: a}`, `spec: {project: b}`, ""},
 		{"a list that grows", revision, `spec: {sources: [{path: a}, {targetRevision: fix}]}`, `spec: {sources: [{path: a}]}`, `spec: {sources: [{path: a}]}`},
 	}
 	for _, test := range tests {
@@ -81,12 +83,15 @@ func applyEdits(t *testing.T, app *api.Application, edits []edit) *api.Applicati
 	if err != nil {
 		t.Fatal(err)
 	}
-	data, _ := yaml.Marshal(app)
-	data, _ = yaml.YAMLToJSON(data)
+	data, _ := json.Marshal(app)
 	if data, err = patch.Apply(data); err != nil {
 		t.Fatal(err)
 	}
-	return parse[api.Application](t, string(data))
+	edited := &api.Application{}
+	if err := json.Unmarshal(data, edited); err != nil {
+		t.Fatal(err)
+	}
+	return edited
 }
 
 func TestBadIgnoreRuleIsNamed(t *testing.T) {
@@ -96,4 +101,46 @@ func TestBadIgnoreRuleIsNamed(t *testing.T) {
 			t.Errorf("%s: error %v; want %q", rule, err, want)
 		}
 	}
+}
+
+func TestEndlessIgnoreRuleIsRunOnceForAllApps(t *testing.T) {
+	const endless = "last(repeat(.))"
+	u := newUpdater(newSet(t, "ignoreApplicationDifferences: [{jqPathExpressions: ['"+endless+"']}]"))
+	_, first := u.edits(&api.Application{}, &api.Application{})
+	if first == nil || !strings.Contains(first.Error(), "did not end") {
+		t.Fatalf("error %v; want one that names the limit", first)
+	}
+	u.queries[endless].code = nil // To run it again would panic.
+	if _, again := u.edits(&api.Application{}, &api.Application{}); again == nil || again.Error() != first.Error() {
+		t.Errorf("the next app got the error %v; want %v", again, first)
+	}
+}
+
+// FuzzUpdateSettles checks that one update is enough, whatever is ignored: a second would mean a write in every pass.
+func FuzzUpdateSettles(f *testing.F) {
+	f.Add("/spec/sources/1/targetRevision", "a,b=fix", "c,d=main")
+	f.Add("/spec/sources/0", "a,b", "c")
+	f.Add("/metadata/labels/a~1b", "a/b=1", "c=2")
+	app := func(text string) *api.Application {
+		app := &api.Application{}
+		for word := range strings.SplitSeq(strings.ToValidUTF8(text, ""), ",") {
+			path, revision, _ := strings.Cut(word, "=")
+			app.Spec.Sources = append(app.Spec.Sources, api.Source{Path: path, TargetRevision: revision})
+			if revision != "" {
+				metav1.SetMetaDataLabel(&app.ObjectMeta, path, revision)
+			}
+		}
+		return app
+	}
+	f.Fuzz(func(t *testing.T, pointers, have, want string) {
+		set, live, wanted := newSet(t, ""), app(have), app(want)
+		set.Spec.IgnoreApplicationDifferences = []api.IgnoreAppDifference{{JSONPointers: strings.Fields(pointers)}}
+		edits, err := newUpdater(set).edits(live, wanted)
+		if err != nil {
+			return
+		}
+		if again, err := newUpdater(set).edits(applyEdits(t, live, edits), wanted); err != nil || len(again) > 0 {
+			t.Errorf("after %v, a second pass edits %v, with the error %v", edits, again, err)
+		}
+	})
 }
