@@ -69,8 +69,10 @@ type comparing struct {
 	// cancel is set while one runs.
 	cancel context.CancelFunc
 	// asked is what the running or last one was begun for.
-	asked     comparedFor
-	began     time.Time
+	asked comparedFor
+	began time.Time
+	// dueSince is when the next one was first asked for.
+	dueSince  time.Time
 	notBefore time.Time
 	againAt   time.Time
 	failures  int
@@ -119,9 +121,17 @@ func (a *app) compareIfDue(ctx context.Context, held *heldObject) {
 	if !c.againAt.IsZero() && a.ring(c.againAt) {
 		a.due.Or(uint32(dueCompare))
 	}
-	if due := dueWork(a.due.Load()); due != 0 && (due != dueCompare || a.ring(c.notBefore)) {
+	if due := dueWork(a.due.Load()); due != 0 && (due != dueCompare || a.timeToFollowCluster()) {
 		a.startComparing(ctx, obj, dueWork(a.due.Swap(0)))
 	}
+}
+
+func (a *app) timeToFollowCluster() bool {
+	c := &a.comparing
+	if c.dueSince.IsZero() {
+		c.dueSince = time.Now()
+	}
+	return a.ring(c.notBefore) && (!running(a.operating.state) || !a.yields(c.dueSince.Add(comparePatience)))
 }
 
 func refreshWork(obj *api.Application, served string) dueWork {
@@ -138,7 +148,7 @@ func (a *app) startComparing(ctx context.Context, obj *api.Application, due dueW
 	c := &a.comparing
 	asked := c.asked
 	jobCtx, cancel := context.WithCancel(ctx)
-	c.cancel, c.began = cancel, time.Now()
+	c.cancel, c.began, c.dueSince = cancel, time.Now(), time.Time{}
 	next := &assessment{}
 	if last := a.assessment.Load(); last != nil {
 		*next = *last

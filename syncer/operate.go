@@ -106,7 +106,7 @@ func (a *app) startSync(ctx context.Context, obj *api.Application, state api.Ope
 	shown := state
 	dest := a.link.Current()
 	takesTurn := dest != nil && state.Operation.InitiatedBy.Automated && state.SyncResult == nil
-	if takesTurn && dest.Turns.HasLine() {
+	if takesTurn && dest.Turns.Full() {
 		shown.Message = "Waiting for its turn, as many apps are syncing to this cluster."
 	}
 	a.start(ctx, obj, &shown, "syncing", func(ctx context.Context, env operation.Env) error {
@@ -123,12 +123,6 @@ func (a *app) startSync(ctx context.Context, obj *api.Application, state api.Ope
 		}
 		return operation.Sync(ctx, env, *state.DeepCopy())
 	})
-}
-
-// crowded reports that many apps are at work, so that a status write which can wait had better.
-func (a *app) crowded() bool {
-	dest := a.link.Current()
-	return a.engine.control.Crowded() || (dest != nil && dest.Turns.HasLine())
 }
 
 // start runs a sync from state, or with none the deletion.

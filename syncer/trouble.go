@@ -78,6 +78,9 @@ func (a *app) explainIfDue(ctx context.Context, obj *api.Application) {
 	if chosen.ref.IsZero() || x.busy || found == nil || found.place == nil || found.place.rules.Object(chosen.ref) != nil || !a.ring(x.nextAt) {
 		return
 	}
+	if a.yields(x.since.Add(healthPatience)) {
+		return
+	}
 	x.busy = true
 	var cause *model.Cause
 	work := func(ctx context.Context) error {

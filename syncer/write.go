@@ -21,10 +21,6 @@ const (
 	writeGapWhileOperating = time.Second
 	// verdictWait is how long the end of an operation waits for the comparison after it.
 	verdictWait = 300 * time.Millisecond
-	// While many apps write at once, as in a fleet's first sync, a running operation's news wait up to
-	// crowdPatience for a checkpoint to carry them. A status write costs the API server as much as several applies.
-	crowdPatience = 15 * time.Second
-	crowdPause    = 3 * time.Second
 	// revisionSpread, for each app, is the time over which a fleet records a commit that changed none of its manifests.
 	revisionSpread = 25 * time.Millisecond
 )
@@ -95,27 +91,21 @@ func (a *app) writeIfDue(ctx context.Context, obj, wanted *api.Application) {
 		a.written(a.operating.state, w.waiters)
 		return
 	}
-	if a.ring(w.retryAt) && a.ring(a.writeTime(live, want)) {
+	if a.ring(w.retryAt) && a.timeToWrite(live, want) {
 		a.startWriting(ctx, obj.ResourceVersion, live, want)
 	}
 }
 
-// writeTime is now for what something waits for, and a little later for the rest, so that changes gather.
-func (a *app) writeTime(live, want owned) time.Time {
+// timeToWrite is true at once for what something waits for, and a little later for the rest, so that changes gather.
+func (a *app) timeToWrite(live, want owned) bool {
 	w, o, now := &a.writing, &a.operating, time.Now()
 	if o.state != nil && o.state.Phase.Ended() {
-		if found := a.assessment.Load(); found == nil || found.began.Before(o.endedAt) {
-			if a.crowded() {
-				return o.endedAt.Add(crowdPause)
-			}
-			return o.endedAt.Add(verdictWait)
-		}
-		return now
+		return a.timeToWriteEnd(want)
 	}
 	if len(w.waiters) > 0 || !equality.Semantic.DeepEqual(live.Metadata, want.Metadata) {
-		return now
+		return true
 	}
-	at := w.endedAt.Add(max(writeGap, 3*w.took))
+	at, onlyRevision := w.endedAt.Add(max(writeGap, 3*w.took)), false
 	switch {
 	case o.run != nil && !o.recorded:
 		at = now.Add(writeGap)
@@ -123,15 +113,23 @@ func (a *app) writeTime(live, want owned) time.Time {
 		at = w.endedAt.Add(max(writeGapWhileOperating, 3*w.took))
 	case want.sameButRevision(live):
 		// The one app that the commit did change goes first.
-		at = now.Add(writeGap + rand.N(revisionSpread*time.Duration(a.engine.apps.Len()+1)))
+		at, onlyRevision = now.Add(writeGap+rand.N(revisionSpread*time.Duration(a.engine.apps.Len()+1))), true
 	}
-	if w.dueAt.IsZero() || at.Before(w.dueAt) && !want.sameButRevision(live) {
+	if w.dueAt.IsZero() || (at.Before(w.dueAt) && !onlyRevision) {
 		w.dueAt = at
 	}
-	if late := now.Sub(w.dueAt); o.run != nil && late >= 0 && late < crowdPatience && a.crowded() {
-		return now.Add(crowdPause)
+	return a.ring(w.dueAt) && (o.run == nil || !a.yields(w.dueAt.Add(newsPatience)))
+}
+
+// timeToWriteEnd lets one write carry both the end of an operation and the verdict after it.
+func (a *app) timeToWriteEnd(want owned) bool {
+	o, found := &a.operating, a.assessment.Load()
+	compared := found != nil && !found.began.Before(o.endedAt)
+	settling := !compared || want.Status.Health.Status == api.Progressing
+	if settling && o.state.Phase == api.Succeeded && a.yields(o.endedAt.Add(healthPatience)) {
+		return false
 	}
-	return w.dueAt
+	return compared || a.ring(o.endedAt.Add(verdictWait))
 }
 
 func (a *app) startWriting(ctx context.Context, version string, live, want owned) {
@@ -148,6 +146,9 @@ func (a *app) startWriting(ctx context.Context, version string, live, want owned
 		case err == nil:
 			w.sent, w.version, w.failures, w.err = want, version, 0, nil
 			a.written(state, waiters)
+			if dest := a.link.Current(); dest != nil && len(waiters) > 0 {
+				dest.Turns.Moved() // Syncs that wait for their checkpoints do not hang.
+			}
 		case apierrors.IsConflict(err):
 			// The object has been read again, and the next step starts from that.
 		default:

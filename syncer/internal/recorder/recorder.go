@@ -23,8 +23,9 @@ type History interface {
 
 const (
 	saveLimit = 10 * time.Second
-	// saveGap lets the steps of a busy operation gather into one write.
-	saveGap = 50 * time.Millisecond
+	// saveGap, for each operation that is busy now, lets the steps of one gather into one write. Its end does not wait.
+	saveGap    = 50 * time.Millisecond
+	maxSaveGap = time.Second
 	// maxUnsaved bounds the memory that a broken store can cost.
 	maxUnsaved = 1000
 )
@@ -80,7 +81,7 @@ func (r *Recorder) enqueue(ctx context.Context, op *model.Operation, show func(*
 func (r *Recorder) drain(ctx context.Context, id string, queue *saveQueue) {
 	for {
 		r.mu.Lock()
-		op, show := queue.next, queue.show
+		op, show, gap := queue.next, queue.show, min(saveGap*time.Duration(len(r.queues)), maxSaveGap)
 		queue.next = nil
 		if op == nil {
 			delete(r.queues, id)
@@ -97,7 +98,7 @@ func (r *Recorder) drain(ctx context.Context, id string, queue *saveQueue) {
 		if op.Running() {
 			select {
 			case <-queue.ended:
-			case <-time.After(max(saveGap, 4*time.Since(began))):
+			case <-time.After(max(gap, 4*time.Since(began))):
 			}
 		}
 	}

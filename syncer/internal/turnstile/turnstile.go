@@ -43,14 +43,21 @@ func (t *Turnstile) Enter(ctx context.Context) (leave func()) {
 	})
 }
 
-// Moved is told of each write that the cluster has answered.
+// Moved is told of each write that has been answered.
 func (t *Turnstile) Moved() { t.change(t.stopStall) }
 
-// HasLine reports whether anyone waits.
-func (t *Turnstile) HasLine() bool {
+// Crowded reports whether half the places are taken.
+func (t *Turnstile) Crowded() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.line) > 0
+	return len(t.inside) >= busySyncs/2
+}
+
+// Full reports whether one who came now would wait.
+func (t *Turnstile) Full() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.inside) >= busySyncs
 }
 
 func (t *Turnstile) change(edit func()) {
