@@ -41,7 +41,7 @@ func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, name, value s
 }
 
 // localPath returns the path and query of an address that can only lead to a page of this server, and else the first page.
-// A fragment is dropped: http.Redirect cleans it as a part of the path, which would make `/\other` of `/#/../\other`.
+// A fragment is dropped: http.Redirect cleans it as a part of the path, which would make `/\host` of `/#/../\host`.
 func localPath(address string) string {
 	address, _, _ = strings.Cut(address, "#")
 	parsed, err := url.Parse(address)
