@@ -188,11 +188,12 @@ func (g *gitRepo) fetchOne(ctx context.Context, want ref) error {
 		w.wants[0] = want.tip
 	}
 	err := g.fetch(ctx, w, want.commit)
-	if errors.Is(err, ErrDamaged) && g.openStore() == nil {
-		w.haves = nil
-		return g.fetch(ctx, w, want.commit)
+	if err == nil || len(w.haves) == 0 || ctx.Err() != nil || OverLimit(err) || isUnreachable(err) || g.openStore() != nil {
+		return err
 	}
-	return err
+	// The store was damaged, or the host objects to a commit in it, which it would do at every later fetch too.
+	w.haves = nil
+	return g.fetch(ctx, w, want.commit)
 }
 
 func (g *gitRepo) fetch(ctx context.Context, w wish, commit plumbing.Hash) error {

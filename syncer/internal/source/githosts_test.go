@@ -72,6 +72,25 @@ func TestHostsThatOfferOtherCapabilities(t *testing.T) {
 	}
 }
 
+func TestHostThatRefusesWhatIsAtHandIsAskedForAll(t *testing.T) {
+	t.Parallel()
+	git := gitserver.Start(t, gitserver.Options{})
+	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte("have ")) {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		git.ServeHTTP(w, r)
+	}))
+	defer host.Close()
+	repo, u := git.Repo(t, "shop"), newUser(t, startHub(t, Options{}))
+	u.access.Refresh = true
+	for _, text := range []string{"1", "2"} {
+		u.want(Spec{URL: host.URL + "/shop.git"}, "f", repo.Commit(files{"f": text}), text)
+	}
+}
+
 func TestFetchGoesWhereTheListWasRedirected(t *testing.T) {
 	t.Parallel()
 	git := gitserver.Start(t, gitserver.Options{Username: "ci", Password: marker})

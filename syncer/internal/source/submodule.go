@@ -50,5 +50,5 @@ func (t *Tree) submoduleURL(dir string) (string, error) {
 			return relativeURL(t.url, module.URL), nil
 		}
 	}
-	return "", errors.New(".gitmodules does not name its repository")
+	return "", errors.New(".gitmodules does not name its repository; add it there, or remove the entry with git rm --cached")
 }
