@@ -116,7 +116,7 @@ func readApp(file string) (*api.Application, error) {
 		}
 	}
 	if len(apps) != 1 {
-		return nil, fmt.Errorf("%s holds %d Applications, and must hold one", file, len(apps))
+		return nil, fmt.Errorf("%s holds %d Applications, and must hold one, with apiVersion: %s and kind: Application", file, len(apps), api.GroupVersion)
 	}
 	return apps[0], nil
 }

@@ -33,7 +33,7 @@ func New(obj *unstructured.Unstructured, origin string) (*Manifest, error) {
 		return nil, errors.New("an object has no valid apiVersion and kind")
 	}
 	if obj.GetName() == "" && obj.GetGenerateName() == "" {
-		return nil, fmt.Errorf("a %s has no metadata.name", gvk.Kind)
+		return nil, fmt.Errorf("the %s has no metadata.name", gvk.Kind)
 	}
 	data, err := json.Marshal(obj.Object)
 	if err != nil {
