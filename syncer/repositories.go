@@ -9,11 +9,10 @@ import (
 
 	"headway/syncer/internal/control"
 	"headway/syncer/internal/settings"
-	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
-func repositoryKey(repoURL string) string { return settings.NormalizeURL(source.Redact(repoURL)) }
+func repositoryKey(repoURL string) string { return settings.NormalizeURL(settings.Redact(repoURL)) }
 
 func (e *Engine) configured(repoURL, project string) (settings.Repository, bool) {
 	all := e.settings.Snapshot().Repositories
@@ -31,7 +30,7 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 	switch _, exists := e.configured(repo.URL, repo.Project); {
 	case strings.TrimSpace(repo.URL) == "":
 		return model.Errorf(model.Invalid, "a repository needs a URL")
-	case source.Redact(repo.URL) != strings.TrimSpace(repo.URL):
+	case settings.Redact(repo.URL) != strings.TrimSpace(repo.URL):
 		return model.Errorf(model.Invalid, "give the user name and password in their own fields, not in the URL")
 	case !slices.Contains([]string{"", "git", "helm", "oci"}, repo.Type):
 		return model.Errorf(model.Invalid, "the type must be git, helm or oci")
@@ -60,7 +59,7 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) error {
 	repo, ok := e.configured(repoURL, project)
 	if !ok {
-		return model.Errorf(model.NotFound, "the repository %s is not configured", source.Redact(repoURL))
+		return model.Errorf(model.NotFound, "the repository %s is not configured", settings.Redact(repoURL))
 	}
 	key := control.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: repo.SecretName}
 	secret, err := e.control.Get(ctx, key)
@@ -76,7 +75,7 @@ func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) 
 // CheckRepository connects to a repository that is configured or in use. It calls no other URL.
 func (e *Engine) CheckRepository(ctx context.Context, repoURL, project string) error {
 	if !slices.ContainsFunc(e.repositories(e.Apps()), func(r model.Repository) bool { return repositoryKey(r.URL) == repositoryKey(repoURL) }) {
-		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", source.Redact(repoURL))
+		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", settings.Redact(repoURL))
 	}
 	snapshot := e.settings.Snapshot()
 	defer e.changed.Notify()
@@ -103,7 +102,7 @@ func (e *Engine) repositories(apps []*model.App) []model.Repository {
 	for _, repo := range e.settings.Snapshot().Repositories {
 		key := repositoryKey(repo.URL)
 		shown := model.Repository{
-			Contact: fetched[key].Contact, URL: source.Redact(repo.URL), Type: repo.Type, Name: repo.Name, Project: repo.Project,
+			Contact: fetched[key].Contact, URL: settings.Redact(repo.URL), Type: repo.Type, Name: repo.Name, Project: repo.Project,
 			Configured: true, Auth: repo.Auth(), Apps: users[key],
 		}
 		if repo.Err != nil {

@@ -10,6 +10,7 @@ import (
 	"headway/syncer/internal/appset"
 	"headway/syncer/internal/feature"
 	"headway/syncer/internal/render"
+	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -94,7 +95,7 @@ func (c *folderCheck) render(ctx context.Context, app *api.Application) (result 
 			}
 			return nil
 		},
-		Permit: func(url string) error { return &notFetchedError{source.Redact(url)} },
+		Permit: func(url string) error { return &notFetchedError{settings.Redact(url)} },
 	}, buildOptions)
 	if stopped, ok := errors.AsType[*notFetchedError](err); ok {
 		remote = stopped.url
@@ -129,7 +130,7 @@ func (c *folderCheck) followSet(ctx context.Context, s *subject) {
 func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *appset.Expansion, remote string) {
 	open := func(_ context.Context, spec source.Spec) (*source.Tree, error) {
 		if len(c.local.remotes) > 0 && !c.local.isCloneOf(spec.URL) {
-			remote = source.Redact(spec.URL)
+			remote = settings.Redact(spec.URL)
 			return nil, &notFetchedError{remote}
 		}
 		return c.local.tree(), nil

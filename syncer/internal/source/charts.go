@@ -151,7 +151,7 @@ func (r *chartRepo) loadFromRegistry(ctx context.Context, c call, found release,
 	}
 	at, err := newRemote(Spec{Protocol: OCI, URL: address, Revision: found.Version}, config, &settings.Snapshot{TLSCerts: r.remote.certs})
 	if err != nil {
-		return nil, fmt.Errorf("repository %s: %w", Redact(address), err)
+		return nil, fmt.Errorf("repository %s: %w", settings.Redact(address), err)
 	}
 	defer at.close()
 	at.isChart = true

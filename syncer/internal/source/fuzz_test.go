@@ -186,9 +186,9 @@ func FuzzRedactHidesAPassword(f *testing.F) {
 		if at.setURL(address) != nil {
 			return
 		}
-		if shown, err := parseURL(Redact(address)); err == nil && shown.User != nil {
+		if shown, err := parseURL(settings.Redact(address)); err == nil && shown.User != nil {
 			if _, hasPassword := shown.User.Password(); hasPassword {
-				t.Errorf("%q is shown as %q", address, Redact(address))
+				t.Errorf("%q is shown as %q", address, settings.Redact(address))
 			}
 		}
 	})

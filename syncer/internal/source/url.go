@@ -17,9 +17,6 @@ var (
 	plainHost = regexp.MustCompile(`^[\w.:-]+$`)
 )
 
-// Redact takes credentials out of a URL.
-func Redact(address string) string { return settings.Redact(address) }
-
 // parseURL reads git's short form for SSH too. Its path is relative to the user's home, and so keeps no leading slash.
 func parseURL(address string) (*url.URL, error) {
 	address = strings.TrimSpace(address)

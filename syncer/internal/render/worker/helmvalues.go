@@ -15,6 +15,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/document"
+	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -137,7 +138,7 @@ type place struct {
 
 func (p place) String() string {
 	if p.tree == nil {
-		return source.Redact(p.path)
+		return settings.Redact(p.path)
 	}
 	return p.tree.label(p.path)
 }
@@ -161,7 +162,7 @@ func (b *build) place(name string) (place, error) {
 	name = b.expand(name)
 	if scheme := urlScheme.FindStringSubmatch(name); scheme != nil {
 		if !slices.Contains(b.ValueSchemes, scheme[1]) || scheme[1] != "http" && scheme[1] != "https" {
-			return place{}, fmt.Errorf("%s: the URL scheme %s is not allowed; only http and https can be, by helm.valuesFileSchemes", source.Redact(name), scheme[1])
+			return place{}, fmt.Errorf("%s: the URL scheme %s is not allowed; only http and https can be, by helm.valuesFileSchemes", settings.Redact(name), scheme[1])
 		}
 		return place{path: name}, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -74,9 +75,9 @@ func (b *build) openRemote(entry string) (*tree, string, error) {
 		}
 	}
 	if !ok {
-		return nil, "", errors.New(source.Redact(entry) + " is not of the form https://host/repository//folder?ref=revision")
+		return nil, "", errors.New(settings.Redact(entry) + " is not of the form https://host/repository//folder?ref=revision")
 	}
-	t, err := b.open(source.Spec{URL: base.url, Revision: base.revision}, source.Redact(base.url)+"/")
+	t, err := b.open(source.Spec{URL: base.url, Revision: base.revision}, settings.Redact(base.url)+"/")
 	return t, base.dir, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"path"
 
 	"headway/syncer/internal/document"
+	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -40,7 +41,7 @@ func (b *build) open(spec source.Spec, name string) (*tree, error) {
 }
 
 func (b *build) openURL(url string) (*tree, error) {
-	return b.open(source.Spec{Protocol: source.URL, URL: url}, source.Redact(url))
+	return b.open(source.Spec{Protocol: source.URL, URL: url}, settings.Redact(url))
 }
 
 func (b *build) download(url string) ([]byte, error) {
