@@ -122,6 +122,9 @@ func TestDeletionSparesWhatItMust(t *testing.T) {
 	if stepNamed(t, preview.Steps, "kept").Action != model.ActionKeep || stepNamed(t, preview.Steps, "w").Action != model.ActionDelete {
 		t.Errorf("preview: %+v", preview.Steps)
 	}
+	if early := harness.Shared(t).Admin().Do(http.MethodPost, app.Route("/confirm-deletion"), "{}"); !strings.Contains(early.Body, "nothing to confirm") {
+		t.Errorf("a confirmation of nothing got %d %s; want a refusal", early.Code, early.Body)
+	}
 	app.Call(http.MethodDelete, "", nil, nil)
 	app.WaitMessage("confirm", "precious")
 	wantLive(t, app, true, "ConfigMap/precious")

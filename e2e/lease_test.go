@@ -2,12 +2,15 @@ package e2e
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"headway/e2e/harness"
 	"headway/sandbox/faultproxy"
 	"headway/sandbox/kubelet"
+	"headway/sandbox/scope"
 	"headway/syncer/api"
 )
 
@@ -58,4 +61,18 @@ func TestWithoutTheLeaseHeadwayStopsWritingAndKeepsServing(t *testing.T) {
 	if app.Value("a") != "2" {
 		t.Errorf("the value is %q after the Lease came back; want 2", app.Value("a"))
 	}
+}
+
+func TestAProcessOnACopyOfTheDataFolderDoesNotLeaveTwoWriters(t *testing.T) {
+	t.Parallel()
+	first := harness.Start(t, harness.Options{})
+	second := harness.Start(t, harness.Options{Namespace: first.Namespace, Stopped: true})
+	identity, err := os.ReadFile(filepath.Join(first.DataDir, "identity"))
+	scope.Check(t, err)
+	scope.Check(t, os.MkdirAll(second.DataDir, 0o700))
+	scope.Check(t, os.WriteFile(filepath.Join(second.DataDir, "identity"), identity, 0o600))
+	second.Start()
+	first.Eventually("the first process to give way", func() bool {
+		return strings.Contains(first.System().ReadOnly, "standby") && second.System().ReadOnly == ""
+	})
 }

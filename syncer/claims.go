@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -57,32 +58,68 @@ func (a *app) claimant(server string, ref model.Ref) *app {
 // claimsWait is past the default limit of a render, so that even a slow one is waited for.
 const claimsWait = 3 * time.Minute
 
-// awaitClaims returns once the apps that share a repository with a have read its present commit.
+// rivals are the apps that share a repository with one that is about to prune, and have yet to read its present commit.
 // One commit may move an object from one app to another, and the first must not prune it before the second has claimed it.
-func (a *app) awaitClaims(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, claimsWait)
-	defer cancel()
-	e, repos := a.engine, map[string]bool{}
+type rivals struct {
+	since time.Time
+	apps  []rival
+}
+
+type rival struct {
+	*app
+	// moved is when its repository told of the commit. It is nil for an app that has yet to be compared at all.
+	moved *time.Time
+}
+
+func (r rival) hasRead() bool {
+	found := r.shownAssessment.Load()
+	return (found != nil && (r.moved == nil || found.began.After(*r.moved))) || r.gone()
+}
+
+// findRivals also wakes the app's operation once they have all read the commit, or the limit has passed.
+func (a *app) findRivals(ctx context.Context) *rivals {
+	e, dest, repos := a.engine, a.link.Current(), map[string]bool{}
 	for _, source := range a.object().Spec.AllSources() {
 		repos[repositoryKey(source.RepoURL)] = true
 	}
-	dest := a.link.Current()
+	shared := func(source api.Source) bool { return repos[repositoryKey(source.RepoURL)] }
+	found := &rivals{since: time.Now()}
+	ctx, cancel := context.WithTimeout(ctx, claimsWait)
 	_ = e.await(ctx, func() bool { return e.apps.Listed() == nil }) // Past the limit, the claims that are known must do.
 	for _, other := range e.apps.All() {
-		if other == a || other.claimsAreCurrent() {
-			continue
-		}
-		theirs := other.link.Current()
-		shares := slices.ContainsFunc(other.object().Spec.AllSources(), func(source api.Source) bool { return repos[repositoryKey(source.RepoURL)] })
-		if shares && (dest == nil || theirs == nil || theirs.Server == dest.Server) {
-			_ = e.await(ctx, other.claimsAreCurrent)
+		r, theirs := rival{other, other.sourceMovedAt.Load()}, other.link.Current()
+		sameCluster := dest == nil || theirs == nil || theirs.Server == dest.Server
+		if other != a && sameCluster && !r.hasRead() && slices.ContainsFunc(other.object().Spec.AllSources(), shared) {
+			found.apps = append(found.apps, r)
 		}
 	}
+	a.jobs.Go(func() {
+		defer cancel()
+		for _, r := range found.apps {
+			_ = e.await(ctx, r.hasRead)
+		}
+		wake.Signal(a.operationWake)
+	})
+	return found
 }
 
-func (a *app) claimsAreCurrent() bool {
-	found, moved := a.shownAssessment.Load(), a.sourceMovedAt.Load()
-	return (found != nil && (moved == nil || found.began.After(*moved))) || a.gone()
+// wait is nil once they have read the commit or the limit has passed, and for nil.
+func (r *rivals) wait() *model.Wait {
+	if r == nil || time.Since(r.since) > claimsWait {
+		return nil
+	}
+	at := slices.IndexFunc(r.apps, func(other rival) bool { return !other.hasRead() })
+	if at < 0 {
+		return nil
+	}
+	wait := &model.Wait{
+		Reason:   "Waiting for app " + r.apps[at].id + " to read this commit, as it may declare what this sync would prune",
+		Deadline: r.since.Add(claimsWait), Next: "The sync goes on, and spares what other apps are known to declare.",
+	}
+	if wait.Stalled = time.Since(r.since) > stallAfter; wait.Stalled {
+		wait.Cause = &model.Cause{Code: "Waiting", Summary: "that app's comparison is slow; the System page shows why"}
+	}
+	return wait
 }
 
 func (a *app) sourceMoved() {

@@ -62,6 +62,8 @@ type run struct {
 	kinds atomic.Pointer[[]api.ResourceStatus]
 	// digest is that of the manifests that it last rendered.
 	digest atomic.Pointer[string]
+	// rivals is set once it has found something to prune.
+	rivals atomic.Pointer[rivals]
 }
 
 func (o *operating) busy() bool { return o.run != nil || o.state != nil }
@@ -135,8 +137,27 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 	a.comparing.notBefore = time.Now().Add(compareGapWhileOperating)
 	a.auto.started(a.assessment.Load())
 
+	env := a.runEnv(ctx, runCtx, r, obj)
+	a.steer(obj, nil)
+	a.spawn(runCtx, doing, 0, func(ctx context.Context) error { return work(ctx, env) }, func(ctx context.Context, err error) {
+		cancel(nil)
+		a.finish(ctx, r, err)
+	})
+}
+
+// env is the app as a preview sees it.
+func (a *app) env() operation.Env {
+	return operation.Env{
+		ID: a.id, Log: a.log, Watchdog: a.engine.watchdog, Timeout: a.engine.config.OperationTimeout,
+		App: a.object, Settings: a.engine.settings.Snapshot, Load: a.load,
+		Connect: a.connectForOperation, Hold: a.holdOperation, Declared: a.declaredElsewhere, Protected: a.protected,
+	}
+}
+
+// runEnv adds to env the means to record. ctx is the loop's, and runCtx the run's.
+func (a *app) runEnv(ctx, runCtx context.Context, r *run, obj *api.Application) operation.Env {
 	env := a.env()
-	env.Wake, env.Previous, env.Crowded = a.operationWake, o.published.Load(), a.crowded
+	env.Wake, env.Previous, env.Crowded = a.operationWake, a.operating.published.Load(), a.crowded
 	env.Publish = func(op *model.Operation) { a.publish(ctx, op) }
 	env.Checkpoint = func(ctx context.Context, state api.OperationState) error { return a.checkpoint(ctx, r, &state) }
 	env.Load = func(ctx context.Context, target operation.Target) (*operation.Loaded, error) {
@@ -145,25 +166,19 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 			r.digest.Store(&loaded.Digest)
 			r.kinds.Store(new(appstatus.OneOfEachKind(appstatus.Resources(obj, loaded.Compare, true))))
 			if slices.ContainsFunc(loaded.Compare.Items, func(item compare.Item) bool { return item.Prune }) {
-				a.awaitClaims(ctx)
+				r.rivals.Store(a.findRivals(runCtx))
 			}
 		}
 		return loaded, err
 	}
-	a.steer(obj, nil)
-	a.spawn(runCtx, doing, 0, func(ctx context.Context) error { return work(ctx, env) }, func(ctx context.Context, err error) {
-		cancel(nil)
-		a.finish(ctx, r, err)
-	})
-}
-
-// env is the app as a preview sees it. A run adds the means to record.
-func (a *app) env() operation.Env {
-	return operation.Env{
-		ID: a.id, Log: a.log, Watchdog: a.engine.watchdog, Timeout: a.engine.config.OperationTimeout,
-		App: a.object, Settings: a.engine.settings.Snapshot, Load: a.load,
-		Connect: a.connectForOperation, Hold: a.holdOperation, Declared: a.declaredElsewhere, Protected: a.protected,
+	env.Hold = func(state *api.OperationState) *model.Wait {
+		wait := a.holdOperation(state)
+		if sync := state.Operation.Sync; wait == nil && sync != nil && sync.Prune {
+			return r.rivals.Load().wait()
+		}
+		return wait
 	}
+	return env
 }
 
 // steer stops the running operation if anything calls for that.

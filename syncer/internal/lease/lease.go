@@ -53,6 +53,10 @@ type Lease struct {
 	// seen is the version that another holder last wrote, and seenAt is when it was first read, by this clock.
 	seen   string
 	seenAt time.Time
+	// acquired is the time that this process has signed with. Once it has held the Lease, that tells it
+	// from a process on a copy of its data folder, which has the same identity.
+	acquired *metav1.MicroTime
+	hasHeld  bool
 
 	mu        sync.Mutex
 	renewedAt time.Time
@@ -137,7 +141,7 @@ func (l *Lease) try(ctx context.Context) (pause time.Duration) {
 		l.renewedAt = time.Time{}
 		return retryEvery
 	}
-	l.renewedAt = began
+	l.renewedAt, l.hasHeld = began, true
 	return renewEvery
 }
 
@@ -176,7 +180,7 @@ func (l *Lease) claim(ctx context.Context) error {
 
 // take judges expiry by how long the Lease has stood unchanged, so the holder's clock does not matter.
 func (l *Lease) take(lease *coordinationv1.Lease) error {
-	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder != "" && holder != l.identity {
+	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder != "" && !l.signed(lease) && (holder != l.identity || l.hasHeld) {
 		if lease.ResourceVersion != l.seen {
 			l.seen, l.seenAt = lease.ResourceVersion, time.Now()
 		}
@@ -188,10 +192,14 @@ func (l *Lease) take(lease *coordinationv1.Lease) error {
 	return nil
 }
 
+func (l *Lease) signed(lease *coordinationv1.Lease) bool {
+	return ptr.Deref(lease.Spec.HolderIdentity, "") == l.identity && l.acquired != nil && l.acquired.Equal(lease.Spec.AcquireTime)
+}
+
 func (l *Lease) sign(lease *coordinationv1.Lease) {
-	now := metav1.NowMicro()
-	if ptr.Deref(lease.Spec.HolderIdentity, "") != l.identity {
-		lease.Spec.HolderIdentity, lease.Spec.AcquireTime = &l.identity, &now
+	now := metav1.NewMicroTime(time.Now().Truncate(time.Microsecond)) // As it reads back.
+	if !l.signed(lease) {
+		l.acquired, lease.Spec.HolderIdentity, lease.Spec.AcquireTime = &now, &l.identity, &now
 	}
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &now, new(int32(duration/time.Second))
 }
@@ -207,7 +215,7 @@ func (l *Lease) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	_, _ = control.Update(ctx, l.client, l.gate, l.key, func(lease *coordinationv1.Lease) error {
-		if ptr.Deref(lease.Spec.HolderIdentity, "") == l.identity {
+		if l.signed(lease) {
 			lease.Spec.HolderIdentity = nil
 		}
 		return nil
