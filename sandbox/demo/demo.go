@@ -5,6 +5,7 @@ package demo
 import (
 	"embed"
 	"io/fs"
+	"net/http"
 	"strings"
 
 	"headway/e2e/harness"
@@ -26,7 +27,7 @@ var (
 // World is the demo, running.
 type World struct {
 	*harness.Headway
-	// Repo holds a folder for each app but PartnerFeed.
+	// Repo holds a folder for each app but the partner's.
 	Repo *gitserver.Repo
 
 	// Storefront is Synced and Healthy, with hooks and waves. It is synced by hand.
@@ -39,8 +40,8 @@ type World struct {
 	Reports *harness.App
 	// CatalogImport has Jobs that each sync replaces, in waves.
 	CatalogImport *harness.App
-	// PartnerFeed is on the git host, and ImageCache on the cluster, that SetFault breaks.
-	PartnerFeed, ImageCache *harness.App
+	// The partner's apps are on the git host, and ImageCache on the cluster, that SetFault breaks.
+	PartnerFeed, PartnerPrices, ImageCache *harness.App
 
 	t                 scope.T
 	partnerHost, edge *faultproxy.Proxy
@@ -66,15 +67,15 @@ func Start(t scope.T) *World {
 	w.ImageCache = w.add("image-cache", "web", harness.SelfHeal, func(app *api.Application) {
 		app.Spec.Destination.Server, app.Spec.Destination.Name = "", edgeCluster
 	})
-	w.PartnerFeed = w.add("partner-feed", "data", harness.SelfHeal, func(app *api.Application) {
-		app.Spec.Source.RepoURL, app.Spec.Source.Path = w.partnerURL, "."
-	})
+	w.PartnerFeed, w.PartnerPrices = w.addPartner("feed"), w.addPartner("prices")
 	w.Kube.Apply(strings.ReplaceAll(set, "REPO_URL", w.Repo.URL))
-	w.Storefront.StartSync()
-	w.CatalogImport.StartSync()
+	for _, app := range []*harness.App{w.Storefront, w.CatalogImport} {
+		app.WaitStatus(api.OutOfSync)
+		app.Call(http.MethodPost, "/sync", struct{}{}, nil)
+	}
 
 	w.causeTrouble()
-	for _, app := range []*harness.App{w.Storefront, w.CatalogImport, w.ImageCache, w.PartnerFeed, w.App("gateway", "gateway")} {
+	for _, app := range []*harness.App{w.Storefront, w.CatalogImport, w.ImageCache, w.PartnerFeed, w.PartnerPrices, w.App("gateway", "gateway")} {
 		app.WaitSynced()
 	}
 	return w
@@ -92,6 +93,12 @@ func (w *World) add(name, team string, options ...harness.AppOption) *harness.Ap
 		func(app *api.Application) { app.Labels = map[string]string{"team": team} },
 	}
 	return w.Create(w.Application(name, w.Repo.URL, append(common, options...)...))
+}
+
+func (w *World) addPartner(folder string) *harness.App {
+	return w.add("partner-"+folder, "data", harness.SelfHeal, func(app *api.Application) {
+		app.Spec.Source.RepoURL, app.Spec.Source.Path = w.partnerURL, folder
+	})
 }
 
 func (w *World) causeTrouble() {

@@ -12,8 +12,8 @@ import (
 const edgeCluster = "edge"
 
 func (w *World) addFaultyRemotes() {
-	partner := w.Git.Repo(w.t, "partner/feed")
-	partner.Apply(gitserver.Change{Message: "Release feed 5.0.2", Write: w.files("partner")})
+	partner := w.Git.Repo(w.t, "partner/deploy")
+	partner.Apply(gitserver.Change{Message: "Add the partner's services", Write: w.files("partner")})
 	w.partnerHost = faultproxy.Start(w.t, w.Git.URL, nil)
 	w.partnerURL = w.partnerHost.Via(partner.URL)
 
@@ -22,7 +22,7 @@ func (w *World) addFaultyRemotes() {
 	w.Kube.Apply(harness.ClusterSecret(edgeCluster, config))
 }
 
-// SetFault makes PartnerFeed's git host hang and cuts off ImageCache's cluster, or mends both.
+// SetFault makes the partner's git host hang and cuts off ImageCache's cluster, or mends both.
 func (w *World) SetFault(on bool) {
 	w.t.Helper()
 	w.partnerHost.Heal()

@@ -104,7 +104,7 @@ func attend(t scope.T, world *demo.World) {
 			fault = !fault
 			world.SetFault(fault)
 			if fault {
-				t.Logf("Fault on: partner-feed's git host hangs, and image-cache's cluster is cut off. See %s/system.", world.URL)
+				t.Logf("Fault on: the partner apps' git host hangs, and image-cache's cluster is cut off. See %s/system.", world.URL)
 			} else {
 				t.Logf("Fault off.")
 			}
