@@ -85,6 +85,18 @@ func TestBrowserPushesDisturbNothing(t *testing.T) {
 	tab.Until("keep the dialog", `document.querySelector("#dialog").open && document.activeElement.value === "half"`)
 }
 
+func TestBrowserShowsAnAnswerWhoseButtonAPushTookAway(t *testing.T) {
+	browserTest(t)
+	h := harness.Shared(t)
+	app := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")})
+	tab := adminTab(t, h, "/apps/"+app.Name)
+	tab.Eval(`document.addEventListener("htmx:before:response", ({detail}) => detail.ctx.sourceElement.remove())`)
+	tab.Click("#refresh")
+	tab.See("#toasts", "Compared "+app.Name)
+	tab.Click("#sync")
+	tab.See("#dialog", "Sync "+app.Name)
+}
+
 func TestBrowserWorksByKeyboard(t *testing.T) {
 	browserTest(t)
 	h := harness.Shared(t)
@@ -193,7 +205,7 @@ func TestBrowserPagesAreAccessibleInBothThemesAndOnAPhone(t *testing.T) {
 		for _, look := range []struct {
 			scheme string
 			width  int64
-		}{{"dark", 360}, {"light", 1440}} {
+		}{{"light", 360}, {"dark", 360}, {"dark", 1440}, {"light", 1440}} {
 			tab.Prefer(look.scheme)
 			tab.Resize(look.width, 900)
 			if found := tab.Violations(axe); found != "" {

@@ -1,9 +1,13 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"headway/e2e/harness"
+	"headway/sandbox/scope"
 )
 
 func TestBrowserFollowsASetAndConfirmsItsMassDeletion(t *testing.T) {
@@ -33,6 +37,29 @@ func TestBrowserFollowsASetAndConfirmsItsMassDeletion(t *testing.T) {
 	set.Repo.Commit(appFolders("1", "f"))
 	tab.Click("#refresh")
 	tab.See("tr", set.Name+"-f", "Healthy")
+}
+
+func TestBrowserWarnsThatASetOrAParentWillUndoAChange(t *testing.T) {
+	browserTest(t)
+	h := harness.Shared(t)
+	set := h.NewSet(appFolders("1", "a"), folderSet)
+	set.App("a").WaitSynced()
+	child := h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")})
+	manifest, err := yaml.Marshal(h.Application(child.Name, child.Repo.URL))
+	scope.Check(t, err)
+	parent := h.SyncedApp(harness.Files{"child.yaml": string(manifest)})
+
+	tab := adminTab(t, h, "/apps/"+child.Name)
+	tab.See(".facts", "Declared by", parent.Name)
+	for app, maker := range map[string]string{set.Name + "-a": "The set " + set.Name, child.Name: "The app " + parent.Name} {
+		tab.Go("/apps/" + app + "/edit")
+		tab.See(".notice", maker, "will undo an edit")
+		tab.Fill("textarea", strings.Replace(tab.Eval(`document.querySelector("textarea").value`), "spec:\n", "spec:\n  revisionHistoryLimit: 3\n", 1))
+		tab.Click("#review")
+		tab.See("#dialog .notice", maker, "will undo an edit")
+		tab.Go("/apps/" + app + "/delete")
+		tab.See("#dialog .notice", maker)
+	}
 }
 
 func TestBrowserFollowsADependencyAndSyncsAnyway(t *testing.T) {

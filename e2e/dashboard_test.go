@@ -174,6 +174,11 @@ func TestBrowserTerminatesComparesAndRollsBack(t *testing.T) {
 	tab.Click("tr a.button", "Roll back")
 	tab.Click("#submit", "Terminate and roll back")
 	tab.See("tr", "Healthy", "held after a rollback")
+	tab.Click("a.name")
+	tab.Click("#timeline")
+	tab.Click("#compare")
+	tab.See("del", "shop:3.0-missing")
+	tab.See("ins", "shop:1.0")
 }
 
 func TestBrowserRecreatesARejectedObjectFromTheList(t *testing.T) {
@@ -188,6 +193,8 @@ func TestBrowserRecreatesARejectedObjectFromTheList(t *testing.T) {
 	tab.See("tr", "immutable")
 	tab.Click("tr a.button", "Recreate")
 	tab.See("#tally", "1 recreate")
+	tab.See("#dialog .diff summary", "recreate")
+	tab.Gone("#dialog", "was rejected")
 	submitDialog(tab)
 	tab.See("tr", "Synced", "Sync succeeded")
 	if got := app.Value("a"); got != "2" {

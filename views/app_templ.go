@@ -307,7 +307,7 @@ func appFacts(v AppPage) templ.Component {
 				}
 				return nil
 			})
-			templ_7745c5c3_Err = pair("Revision").Render(templ.WithChildren(ctx, templ_7745c5c3_Var9), templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = pair("Revision"+When(v.Object.Status.Sync.Status == api.OutOfSync && !v.Deleting(), " to deploy")).Render(templ.WithChildren(ctx, templ_7745c5c3_Var9), templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -28,6 +28,31 @@ type Diffs struct {
 	From string
 	// InDialog marks a From that is a dialog.
 	InDialog bool
+	// steps are those of the plan that the diffs belong to, if any.
+	steps map[model.Ref]model.Step
+}
+
+// of returns the diffs as part of a plan, whose steps say how each change is made and why one is rejected.
+func (d Diffs) of(steps []model.Step) Diffs {
+	d.steps = map[model.Ref]model.Step{}
+	for _, step := range steps {
+		d.steps[step.Ref] = step
+	}
+	return d
+}
+
+// action is what would be done to the object.
+func (d Diffs) action(diff model.Diff) model.Action {
+	if action := d.steps[diff.Ref].Action; action == model.ActionRecreate || action == model.ActionReplace {
+		return action
+	}
+	return cmp.Or(When(diff.Prune, model.ActionPrune), When(diff.After == "", model.ActionDelete), When(diff.Before == "", model.ActionCreate), model.ActionUpdate)
+}
+
+// note leaves out a rejection that the step shows already, or that it gets around.
+func (d Diffs) note(diff model.Diff) string {
+	step := d.steps[diff.Ref]
+	return When(step.Cause == nil && step.Action != model.ActionRecreate, diff.Note)
 }
 
 // shownDiff is a diff cut into what is drawn.
@@ -111,10 +136,6 @@ func diffLines(before, after string) []udiff.Line {
 		lines = append(lines, hunk.Lines...)
 	}
 	return lines
-}
-
-func (d shownDiff) action() model.Action {
-	return cmp.Or(When(d.Prune, model.ActionPrune), When(d.After == "", model.ActionDelete), When(d.Before == "", model.ActionCreate), model.ActionUpdate)
 }
 
 // writers lists who last wrote the live value of each field that differs, where that is not a sync.

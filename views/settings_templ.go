@@ -375,7 +375,7 @@ func AddRepository(d Dialog) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = textField("url", "Repository URL", "", templ.Attributes{"required": true, "placeholder": "https://git.example.com/team/deploy.git"}).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = textField("url", "Repository URL", "", templ.Attributes{"required": true, "autofocus": true, "placeholder": "https://git.example.com/team/deploy.git"}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

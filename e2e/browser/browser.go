@@ -14,6 +14,7 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/security"
 	"github.com/chromedp/chromedp"
 
 	"headway/sandbox/scope"
@@ -44,7 +45,13 @@ func start() {
 	if shared.err = err; err != nil {
 		return
 	}
+	// Chromium is killed at the end, so it cannot clear its own temporary files.
+	home, err := os.MkdirTemp("", "headway-browser-")
+	if shared.err = err; err != nil {
+		return
+	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU,
+		chromedp.UserDataDir(home), chromedp.Env("TMPDIR="+home),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
 		// As root, Chromium does not start with its sandbox.
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
@@ -55,6 +62,7 @@ func start() {
 	shared.stop = func() {
 		cancel()
 		release()
+		_ = os.RemoveAll(home) // It is a temporary folder.
 	}
 }
 
@@ -131,6 +139,13 @@ func (tab *Tab) Expect(text string) {
 func (tab *Tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	tab.t.Helper()
 	scope.Check(tab.t, chromedp.Do(tab.ctx, steps...))
+}
+
+// TrustAnyCertificate lets the tab visit the sandbox's HTTPS servers, whose certificates are their own.
+func (tab *Tab) TrustAnyCertificate() {
+	tab.t.Helper()
+	_, err := chromedp.Call(tab.ctx, security.SetIgnoreCertificateErrors, security.SetIgnoreCertificateErrorsParams{Ignore: true})
+	scope.Check(tab.t, err)
 }
 
 // Resize sets the size of the viewport.

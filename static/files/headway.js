@@ -129,9 +129,10 @@ on("submit", "form[data-filter]", applyFilter);
 
 let opener;
 
+// htmx drops an answer whose target has gone, and a push may take the link away meanwhile.
 function openDialog(link) {
   opener = link.closest(".menu")?.firstElementChild ?? link;
-  htmx.ajax("GET", link.href, { source: link, swap: "none" });
+  htmx.ajax("GET", link.href, { source: link, target: "#dialogs", swap: "none" });
 }
 
 function showDialog() {
@@ -282,11 +283,15 @@ const maxLines = 5000;
 const streams = new Map();
 const logFilter = (pane) => (pane.closest(".drawer") && one("#log-filter")?.value.toLowerCase()) || "";
 
-function appendLog(pane, lines) {
-  const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24;
+function appendLines(pane, lines) {
   const filter = logFilter(pane);
-  pane.append(...lines.slice(-maxLines).map((text) =>
+  appendToLog(pane, lines.slice(-maxLines).map((text) =>
     Object.assign(document.createElement("span"), { textContent: text + "\n", hidden: !text.toLowerCase().includes(filter) })));
+}
+
+function appendToLog(pane, elements) {
+  const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24;
+  pane.append(...elements);
   while (pane.childElementCount > maxLines) pane.firstElementChild.remove();
   if (atEnd) pane.scrollTop = pane.scrollHeight;
 }
@@ -294,15 +299,31 @@ function appendLog(pane, lines) {
 async function readLog(pane, signal) {
   const answer = await fetch(pane.dataset.log, { signal });
   if (answer.status === 401 || answer.redirected) return showSignedOut();
+  if (!answer.ok) return endLog(pane, await answer.text());
   const reader = answer.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk; !(chunk = await reader.read()).done; ) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
-    appendLog(pane, lines);
+    appendLines(pane, lines);
   }
-  appendLog(pane, [rest, answer.ok ? "— end of log —" : ""].filter(Boolean));
+  appendLines(pane, [rest].filter(Boolean));
+  endLog(pane, "End of the log.");
 }
+
+// A container that restarts, or has yet to start, has more to say later.
+function endLog(pane, why) {
+  const end = one("#log-end").content.firstElementChild.cloneNode(true);
+  end.prepend(why);
+  appendToLog(pane, [end]);
+}
+on("click", "[data-reread]", (button) => {
+  const pane = button.closest("[data-log]");
+  pane.replaceChildren();
+  pane.focus();
+  streams.delete(pane);
+  followLogs();
+});
 
 function followLogs() {
   for (const [pane, stream] of streams) {
@@ -314,13 +335,13 @@ function followLogs() {
     if (streams.has(pane) || pane.closest("details:not([open])")) continue;
     const stream = new AbortController();
     streams.set(pane, stream);
-    readLog(pane, stream.signal).catch(() => appendLog(pane, ["— the connection was lost —"]));
+    readLog(pane, stream.signal).catch(() => endLog(pane, "The connection was lost."));
   }
 }
 on("toggle", "details", followLogs);
 on("input", "#log-filter", () => {
   const pane = one(".drawer [data-log]");
-  for (const line of pane.children) line.hidden = !line.textContent.toLowerCase().includes(logFilter(pane));
+  for (const line of all(":scope > span", pane)) line.hidden = !line.textContent.toLowerCase().includes(logFilter(pane));
 });
 
 // Keys. None of them changes the cluster.

@@ -23,7 +23,7 @@ func (v *visit) appPage() (views.Page, error) {
 		Actions:   v.mainButtons(),
 		More:      v.menuButtons(),
 		Notes:     v.notes(),
-		Terminate: v.terminateButton(app),
+		Terminate: v.terminateButton(app, app.Operation),
 		Related:   v.relations(),
 	}
 	if app.Trouble != nil {
@@ -187,6 +187,9 @@ func (v *visit) refresh() (outcome, error) {
 }
 
 func (v *visit) terminate() (outcome, error) {
+	if op, meant := v.app.Operation, v.form.Get("operation"); op.Running() && meant != "" && op.ID != meant {
+		return outcome{}, model.Errorf(model.Conflict, "another operation is running on %s now, so nothing was stopped", v.app.ID)
+	}
 	return outcome{said: "Told the operation to stop."}, v.engine.Terminate(v.ctx, v.app.ID, v.who.Actor())
 }
 

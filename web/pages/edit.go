@@ -109,9 +109,10 @@ func (v *visit) create() (outcome, error) {
 
 // undoWarnings say who will put an edit back.
 func (v *visit) undoWarnings() []string {
+	parent := cmp.Or(views.When(v.sees(v.app.Parent), "The app "+v.app.Parent), "Another app")
 	return slices.Concat(
 		views.When(v.app.Set != "", []string{"The set " + v.app.Set + " makes this app, and will undo an edit unless it ignores that field. Change the set's template instead."}),
-		views.When(v.app.Parent != "", []string{"Another app declares this one, and its next sync will undo an edit. Change the manifest in git instead."}),
+		views.When(v.app.Parent != "", []string{parent + " declares this one, and its next sync will undo an edit. Change the manifest in git instead."}),
 	)
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -114,8 +113,11 @@ func (v *visit) operation() (views.Page, error) {
 	}
 	if app, err := v.who.App(auth.Get, op.App); err == nil {
 		timeline.Linked, timeline.Actions = true, v.operationButtons(app, op)
-		if timeline.Pinned != nil && isLatest(app, op) {
-			timeline.Pinned.Remedies = v.waysOut(app, timeline.Pinned.Cause)
+		switch pinned := timeline.Pinned; {
+		case pinned != nil && isLatest(app, op):
+			pinned.Remedies = v.waysOut(app, pinned.Cause)
+		case pinned != nil && op.Running():
+			pinned.Remedies = v.remedies(app, pinned.Cause)
 		}
 	}
 	return views.Page{Title: "Operation on " + op.App, Body: views.Operation(timeline)}, nil
@@ -138,8 +140,9 @@ func (v *visit) operationButtons(app *model.App, op *model.Operation) []views.Ac
 			return append(buttons, rollback)
 		}
 	}
-	if op.Running() && isLatest(app, op) {
-		buttons = append(buttons, v.terminateButton(app))
+	// The deletion of one object runs beside the app's own operations, and can be stopped while there is none.
+	if op.Running() && (isLatest(app, op) || !app.Operation.Running()) {
+		buttons = append(buttons, v.terminateButton(app, op))
 	}
 	return buttons
 }
@@ -172,32 +175,22 @@ func (v *visit) compare() (views.Page, error) {
 	return views.Page{Title: "What changed in " + v.app.ID, Body: views.Comparison(ops[0], ops[1], convert(diffs, v.diffs))}, nil
 }
 
+// deployedBefore is the last sync that succeeded before op. If op went back to that one's revisions, it is the sync that op undid.
 func (v *visit) deployedBefore(op *model.Operation) (*model.Operation, error) {
-	earlier, err := v.store.Operations(v.ctx, store.Filter{App: op.App, Phase: api.Succeeded, Before: op.ID, Visible: v.who.Sees})
+	earlier, err := v.store.Operations(v.ctx, store.Filter{App: op.App, Before: op.ID, Visible: v.who.Sees})
 	if err != nil {
 		return nil, err
 	}
-	at := slices.IndexFunc(earlier, func(op *model.Operation) bool { return !op.DryRun && !op.Kind.Deletes() })
-	if at < 0 {
-		return nil, model.Errorf(model.NotFound, "no sync of %s succeeded before this operation, so there is nothing to compare it with", op.App)
-	}
-	return earlier[at], nil
-}
-
-func (v *visit) audit() (views.Page, error) {
-	typed := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
-	filter := store.AuditFilter{Actor: typed("actor"), Action: typed("action"), App: typed("app"), Before: int64(v.number("page", 0)), Limit: pageSize + 1}
-	page := views.Audit{Actor: v.form.Get("actor"), Action: v.form.Get("action"), App: v.form.Get("app")}
-	page.Entries = load(v, "audit", v.engine.Changed(), shortLife, func(ctx context.Context) ([]views.AuditEntry, error) {
-		stored, err := v.store.Audit(ctx, filter)
-		entries := make([]views.AuditEntry, len(stored))
-		for i, e := range stored {
-			entries[i] = views.AuditEntry{
-				ID: strconv.FormatInt(e.ID, 10), Time: e.Time, Actor: e.Actor, Address: e.Address, Action: e.Action, App: e.App, Detail: e.Detail, Error: e.Error,
-			}
+	var undone *model.Operation
+	for _, other := range earlier {
+		same := slices.Equal(model.RevisionIDs(other.Revisions), model.RevisionIDs(op.Revisions))
+		switch {
+		case other.DryRun || other.Kind.Deletes() || len(other.Revisions) == 0:
+		case other.Phase == api.Succeeded:
+			return cmp.Or(views.When(same, undone), other), nil
+		case !same:
+			undone = cmp.Or(undone, other)
 		}
-		return entries, err
-	})
-	page.Entries.Value, page.Pager = older(v, page.Entries.Value, func(e views.AuditEntry) string { return e.ID })
-	return views.Page{Title: "Audit", Body: views.AuditPage(page)}, nil
+	}
+	return nil, model.Errorf(model.NotFound, "no recent sync of %s succeeded before this operation, so there is nothing to compare it with", op.App)
 }

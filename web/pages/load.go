@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"headway/syncer/model"
 	"headway/views"
 )
 
@@ -29,6 +30,8 @@ type memory struct {
 	reads map[string]*read
 	// order is the apps that the list shows, which stay in place while the socket lasts.
 	order []string
+	// pod is the one whose log is on screen.
+	pod model.Ref
 }
 
 func newMemory(patience time.Duration) *memory {

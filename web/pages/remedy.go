@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -50,10 +51,11 @@ func (v *visit) whyNoDelete(app *model.App, ref model.Ref, force bool) string {
 	return cmp.Or(v.whyNoChange(p, app), views.When(force, v.whyNot(auth.ForceDelete, app)))
 }
 
-func (v *visit) terminateButton(app *model.App) views.Action {
+// terminateButton names the operation, so that a stale page stops no other. op may be nil.
+func (v *visit) terminateButton(app *model.App, op *model.Operation) views.Action {
 	return views.Action{
-		ID: "terminate", Label: "Terminate", Icon: "stop", Style: views.Danger,
-		Post: views.AppPath(app.ID) + "/terminate", Denied: v.whyNoChange(auth.Sync, app),
+		ID: "terminate", Label: "Terminate", Icon: "stop", Style: views.Danger, Denied: v.whyNoChange(auth.Sync, app),
+		Post: views.With(views.AppPath(app.ID)+"/terminate", "operation", cmp.Or(op, &model.Operation{}).ID),
 	}
 }
 
@@ -69,13 +71,17 @@ func (v *visit) rollbackButton(app *model.App, entry int64) views.Action {
 	}
 }
 
-// waysOut are the buttons for a cause of the whole app's trouble. What was deployed and does not come up can also be rolled back.
+// waysOut are the buttons for a cause of the whole app's trouble. What was deployed and does not come up can also be rolled back,
+// and the System page has more on a fault that apps share.
 func (v *visit) waysOut(app *model.App, cause *model.Cause) []views.Action {
 	buttons := v.remedies(app, cause)
 	deployed := app.Operation.Running() || app.Object.Status.Health.Status == api.Degraded
 	blocked := deployed && cause != nil && cause.Blocker && !app.Deleting() && app.ReadOnly == ""
 	if entry, ok := lastGood(app); ok && blocked && !offers(cause, model.RemedyRollback) {
 		buttons = append(buttons, v.rollbackButton(app, entry))
+	}
+	if cause != nil && cause.Shared != "" {
+		buttons = append(buttons, views.Action{Label: "Open System", Link: "/system"})
 	}
 	return buttons
 }
@@ -99,17 +105,22 @@ func (v *visit) remedies(app *model.App, cause *model.Cause) []views.Action {
 	return buttons
 }
 
-// firstRemedy is the button for a row of the list. One that stops or changes something at once is left to the app's page.
+// firstRemedy is the button for a row of the list: one that asks first, or else one that changes nothing.
+// One that stops or changes something at once is left to the app's page.
 func (v *visit) firstRemedy(app *model.App) *views.Action {
 	if app.Trouble == nil {
 		return nil
 	}
 	buttons := v.waysOut(app, app.Trouble.Cause)
-	at := slices.IndexFunc(buttons, func(button views.Action) bool { return button.Dialog != "" && button.Denied == "" })
-	if at < 0 {
-		return nil
+	for _, fits := range []func(views.Action) bool{
+		func(button views.Action) bool { return button.Dialog != "" },
+		func(button views.Action) bool { return button.Link != "" || strings.HasSuffix(button.Post, "/refresh") },
+	} {
+		if at := slices.IndexFunc(buttons, func(button views.Action) bool { return button.Denied == "" && fits(button) }); at >= 0 {
+			return &buttons[at]
+		}
 	}
-	return &buttons[at]
+	return nil
 }
 
 // ownerOf is the app that has ref. It is another once the chain has gone on into that one.
@@ -152,7 +163,7 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 		button.Denied = cmp.Or(views.When(!ok, "No earlier revision was deployed."), button.Denied)
 		return button
 	case model.RemedyTerminate:
-		return v.terminateButton(app)
+		return v.terminateButton(app, app.Operation)
 	case model.RemedyRefresh:
 		return views.Action{Icon: "refresh", Post: path("/refresh")}
 	case model.RemedyResume:

@@ -21,7 +21,7 @@ func TestEveryRemedyHasAButton(t *testing.T) {
 		{model.RemedySyncAnyway, model.Ref{}, `href="/base/apps/shop/sync?anyway=true"`},
 		{model.RemedyRecreate, job, `href="/base/apps/shop/sync?recreate=` + key + `"`},
 		{model.RemedyRollback, model.Ref{}, `href="/base/apps/shop/sync?rollback=3"`},
-		{model.RemedyTerminate, model.Ref{}, `hx-post="/base/apps/shop/terminate"`},
+		{model.RemedyTerminate, model.Ref{}, `hx-post="/base/apps/shop/terminate?operation=op-shop"`},
 		{model.RemedyRefresh, model.Ref{}, `hx-post="/base/apps/shop/refresh"`},
 		{model.RemedyResume, model.Ref{}, `hx-post="/base/apps/shop/pause"`},
 		{model.RemedyConfirm, model.Ref{}, `href="/base/apps/shop/confirm"`},
