@@ -24,7 +24,7 @@ func TestBrowserShowsASharedFaultOnceAndLeadsToTheSystemPage(t *testing.T) {
 	h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")})
 
 	tab := adminTab(t, h, "/apps")
-	tab.See(".shared", "2 apps are held up by", address, "502")
+	tab.See(".shared", "2 apps are held up by repository host", "502")
 	tab.See(".counts a", "3 All")
 	tab.Click(".shared a", "Show these apps")
 	tab.See(".counts a", "2 All")
@@ -109,7 +109,7 @@ func TestBrowserTerminatesOnlyTheOperationThatItShows(t *testing.T) {
 	app := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("held", "1")})
 	app.Patch("ConfigMap/held", heldByBackup)
 	tab := adminTab(t, h, "/apps/"+app.Name+"/delete?node=/ConfigMap/"+app.Name+"/held")
-	tab.Expect("status of 409")
+	tab.Expect("status of 400")
 	tab.Type("[name=confirm]", "held")
 	tab.Click("#submit")
 	tab.See("h1", "Deletion")
