@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -174,4 +175,28 @@ func TestANewCRDDoesNotSyncAChartWithRandomValues(t *testing.T) {
 	if after := app.Refresh(); after.Operation != nil || len(app.History()) != 1 || app.Value("password") != password {
 		t.Errorf("%d operations, and the password went from %s to %s", len(app.History()), password, app.Value("password"))
 	}
+}
+
+func TestASyncThatWaitsForItsTurnSaysSo(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{Proxied: true})
+	target, repo, admin := h.Kube.CreateNamespace(h.Namespace+"-line"), h.Git.Repo(t, h.Namespace+"-line"), h.Admin()
+	const apps = 80
+	files := harness.Files{}
+	for i := range apps {
+		files[fmt.Sprint(i, "/a.yaml")] = harness.ConfigMap(fmt.Sprint("a", i), "1")
+	}
+	repo.Commit(files)
+	// A sync window gathers the apps, so that all are due in one moment. Those that get in then hang.
+	h.Kube.Patch("AppProject/default", `spec: {syncWindows: [{kind: deny, schedule: "* * * * *", duration: 1h, applications: ["line-*"]}]}`)
+	awaitShown(h, admin, "/api/v1/projects/default", "line-*")
+	for i := range apps {
+		h.Create(h.Application(fmt.Sprint("line-", i), repo.URL, harness.AutoSync, harness.Path(fmt.Sprint(i)), func(app *api.Application) {
+			app.Spec.Destination.Namespace = target.Namespace
+		}))
+	}
+	awaitAll(h, "line-", "be held", blaming("window"))
+	h.Proxy.Hang(faultproxy.Verb("patch").And(faultproxy.Resource("configmaps")))
+	h.Kube.Patch("AppProject/default", "spec: {syncWindows: null}")
+	awaitShown(h, admin, "/api/v1/states", `"autoSyncHold":"Waiting for its turn`)
 }

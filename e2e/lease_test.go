@@ -51,6 +51,7 @@ func TestWithoutTheLeaseHeadwayStopsWritingAndKeepsServing(t *testing.T) {
 	mark := app.Mark()
 	app.Commit(harness.Files{"a.yaml": harness.ConfigMap("a", "2")})
 	awaitVerdict(h, h.Admin(), app, api.OutOfSync)
+	awaitShown(h, h.Admin(), "/api/v1/states", "Auto-sync does not run in this process now: the Lease", "Not syncing")
 	h.Anonymous().Get("/healthz")
 	if writes := h.Writes(mark).Real(); len(writes) > 0 {
 		t.Errorf("Headway wrote without the Lease:\n%s", writes)

@@ -199,6 +199,9 @@ func (a *app) step(ctx context.Context) {
 	held := a.held.Load()
 	obj := held.Application
 	refusal := a.refusal(obj)
+	if refusal != nil {
+		a.writing.failures, a.writing.err = 0, nil // No write is owed any more.
+	}
 	a.compareIfDue(ctx, held)
 	a.checkOrder(obj)
 	a.operate(ctx, obj, refusal)
@@ -228,7 +231,7 @@ func (a *app) show(obj, want *api.Application, refusal error) {
 	shown.Status, shown.Operation = want.Status, want.Operation
 	next := &model.App{
 		ID: a.id, Object: &shown, Operation: a.operating.shown,
-		AutoSyncHold: a.auto.hold, Paused: a.auto.paused, Adopted: gate.Adopted(obj),
+		AutoSyncHold: a.autoSyncHold(obj, &want.Status), Paused: a.auto.paused, Adopted: gate.Adopted(obj),
 		Set: setOf(obj), DependsOn: a.engine.order.Of(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
 	}
 	found := a.assessment.Load()

@@ -215,6 +215,25 @@ func (a *app) checkPassed(ctx context.Context, obj *api.Application, found *asse
 	return false
 }
 
+// autoSyncHold adds to the app's own hold those that concern many apps at once, and so are not written to each status.
+func (a *app) autoSyncHold(obj *api.Application, status *api.ApplicationStatus) string {
+	if l := a.inLine(); l != nil {
+		return l.String()
+	}
+	if err := a.awaitsLease(obj, status); err != nil {
+		return "Auto-sync does not run in this process now: " + err.Error() + "."
+	}
+	return a.auto.hold
+}
+
+// awaitsLease says why this process cannot start a sync that may be due, for want of the Lease alone.
+func (a *app) awaitsLease(obj *api.Application, status *api.ApplicationStatus) error {
+	if status.Sync.Status != api.OutOfSync || !a.engine.syncsItself(obj) || a.engine.gate.Foreign(obj) != nil {
+		return nil
+	}
+	return a.engine.gate.Leased()
+}
+
 // outdated reports an automatic sync that is getting nowhere while a newer revision with other manifests waits.
 func (a *app) outdated(obj *api.Application) bool {
 	state, found := a.operating.state, a.assessment.Load()

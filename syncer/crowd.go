@@ -1,6 +1,13 @@
 package syncer
 
-import "time"
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"headway/syncer/internal/destination"
+	"headway/syncer/model"
+)
 
 // While many apps are at work, as in a fleet's first sync, the API server is the limit. Whatever a
 // later request would make needless is then put off, for no longer than these.
@@ -29,4 +36,43 @@ func (a *app) yields(until time.Time) bool {
 	}
 	a.ring(time.Now().Add(crowdPoll))
 	return true
+}
+
+// line is an automatic sync's wait for its turn. The operation has not begun until that is over, so it cannot tell of it.
+type line struct {
+	dest  *destination.Destination
+	since time.Time
+	over  atomic.Bool
+}
+
+func newLine(dest *destination.Destination) *line { return &line{dest: dest, since: time.Now()} }
+
+func (l *line) String() string {
+	return "Waiting for its turn, as many apps are syncing to cluster " + l.dest.Name + "."
+}
+
+func (a *app) takeTurn(ctx context.Context, l *line) (leave func()) {
+	defer a.engine.watchdog.Queue("app "+a.id, "waiting for its turn to sync")()
+	defer a.nudge()
+	defer l.over.Store(true)
+	return l.dest.Turns.Enter(ctx)
+}
+
+// inLine returns nil unless the app's sync has been kept waiting for its turn.
+func (a *app) inLine() *line {
+	if r := a.operating.run; r != nil && r.line != nil && !r.line.over.Load() && a.ring(r.line.since.Add(writeGap)) {
+		return r.line
+	}
+	return nil
+}
+
+// lineTrouble is a line that stands still. A long one that moves is none.
+func (a *app) lineTrouble(l *line) *model.Wait {
+	if !a.ring(l.since.Add(stallAfter)) || !a.ring(l.dest.Turns.AdmittedAt().Add(stallAfter)) {
+		return nil
+	}
+	return &model.Wait{
+		Reason: "Waiting for its turn to sync", Since: l.since, Stalled: true, Next: "It starts when one of the syncs before it ends, or begins to wait.",
+		Cause: &model.Cause{Code: "Waiting", Summary: "the automatic syncs to cluster " + l.dest.Name + " are slow; the System page lists them"},
+	}
 }

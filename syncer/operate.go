@@ -56,6 +56,8 @@ type run struct {
 	cancel   context.CancelCauseFunc
 	deletion bool
 	dest     *destination.Destination
+	// line is set for an automatic sync, which takes its turn.
+	line *line
 	// dropped marks a run whose checkpoints no longer count.
 	dropped bool
 	// kinds has one entry for each kind that the run may apply, for the status to list before it does.
@@ -105,17 +107,17 @@ func (a *app) begin(ctx context.Context, obj *api.Application) {
 }
 
 func (a *app) startSync(ctx context.Context, obj *api.Application, state api.OperationState) {
-	shown := state
-	dest := a.link.Current()
-	takesTurn := dest != nil && state.Operation.InitiatedBy.Automated && state.SyncResult == nil
-	if takesTurn && dest.Turns.Full() {
-		shown.Message = "Waiting for its turn, as many apps are syncing to this cluster."
+	shown, dest := state, a.link.Current()
+	var line *line
+	if dest != nil && state.Operation.InitiatedBy.Automated && state.SyncResult == nil {
+		line = newLine(dest)
+		if dest.Turns.Full() {
+			shown.Message = line.String()
+		}
 	}
 	a.start(ctx, obj, &shown, "syncing", func(ctx context.Context, env operation.Env) error {
-		if takesTurn {
-			admitted := a.engine.watchdog.Queue("app "+a.id, "waiting for its turn to sync")
-			leave, publish := dest.Turns.Enter(ctx), env.Publish
-			admitted()
+		if line != nil {
+			leave, publish := a.takeTurn(ctx, line), env.Publish
 			defer leave()
 			env.Publish = func(op *model.Operation) {
 				if publish(op); !op.Running() || (op.Wait != nil && op.Wait.Cause != nil) {
@@ -125,6 +127,7 @@ func (a *app) startSync(ctx context.Context, obj *api.Application, state api.Ope
 		}
 		return operation.Sync(ctx, env, *state.DeepCopy())
 	})
+	a.operating.run.line = line
 }
 
 // start runs a sync from state, or with none the deletion.

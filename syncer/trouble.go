@@ -112,11 +112,14 @@ func troubled(op *model.Operation) bool {
 // trouble answers "why is it stuck" with the first of these that holds.
 func (a *app) trouble(obj *api.Application, status *api.ApplicationStatus) *model.Wait {
 	found := a.assessment.Load()
-	if w := &a.writing; w.err != nil && w.failures > 1 {
+	if w := &a.writing; w.err != nil && (w.failures > 1 || a.ring(w.failingSince.Add(slowAfter))) {
 		return &model.Wait{
 			Reason: "The status cannot be written", Since: w.failingSince, Next: "Headway tries again. No operation goes on meanwhile.",
 			Cause: diagnose.Error(&model.Fault{Subject: "control cluster", Err: w.err}),
 		}
+	}
+	if l := a.inLine(); l != nil {
+		return a.lineTrouble(l)
 	}
 	if op := a.operating.shown; a.operating.run != nil {
 		if troubled(op) {
@@ -125,7 +128,8 @@ func (a *app) trouble(obj *api.Application, status *api.ApplicationStatus) *mode
 		return nil
 	}
 	for _, look := range []func(*api.Application, *api.ApplicationStatus, *assessment) *model.Wait{
-		a.deletionTrouble, a.foreignSyncTrouble, a.comparisonTrouble, a.failureTrouble, a.orderTrouble, a.conditionTrouble, a.healthTrouble,
+		a.deletionTrouble, a.foreignSyncTrouble, a.comparisonTrouble, a.leaseTrouble,
+		a.failureTrouble, a.orderTrouble, a.conditionTrouble, a.healthTrouble,
 	} {
 		if wait := look(obj, status, found); wait != nil {
 			return wait
@@ -207,6 +211,22 @@ func (a *app) comparisonTrouble(obj *api.Application, _ *api.ApplicationStatus, 
 		}
 	}
 	return nil
+}
+
+// leaseTrouble passes over a standby, whose writer does the work.
+func (a *app) leaseTrouble(obj *api.Application, status *api.ApplicationStatus, _ *assessment) *model.Wait {
+	err := a.awaitsLease(obj, status)
+	if err == nil {
+		return nil
+	}
+	lease := a.engine.gate.Lease.Status()
+	if lease.Error == "" {
+		return nil
+	}
+	return &model.Wait{
+		Reason: "Not syncing", Since: lease.Since, Stalled: true, Next: "Headway keeps trying, and syncs once it holds the Lease.",
+		Cause: diagnose.Error(&model.Fault{Subject: "control cluster", Err: err}),
+	}
 }
 
 // failureTrouble holds while the failed revision is still the one to deploy, or the app is not in sync.

@@ -87,7 +87,7 @@ func (a *app) writeIfDue(ctx context.Context, obj, wanted *api.Application) {
 	live, want := ownedOf(obj), ownedOf(wanted)
 	want.Status = appstatus.Cut(want.Status)
 	if want.same(live) || (w.version == obj.ResourceVersion && want.same(w.sent)) {
-		w.dueAt, w.err = time.Time{}, nil
+		w.dueAt, w.failures, w.err = time.Time{}, 0, nil
 		a.written(a.operating.state, w.waiters)
 		return
 	}
@@ -153,7 +153,7 @@ func (a *app) startWriting(ctx context.Context, version string, live, want owned
 			// The object has been read again, and the next step starts from that.
 		default:
 			if w.failures++; w.failures == 1 {
-				w.failingSince = time.Now()
+				w.failingSince = began
 			}
 			w.err, w.retryAt = err, time.Now().Add(backOff(w.failures, 8*time.Second))
 		}

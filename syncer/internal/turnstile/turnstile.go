@@ -18,10 +18,11 @@ const (
 
 // Turnstile is the line of one cluster. Its zero value is ready.
 type Turnstile struct {
-	mu     sync.Mutex
-	inside map[chan struct{}]bool
-	line   []chan struct{}
-	stall  *time.Timer
+	mu         sync.Mutex
+	inside     map[chan struct{}]bool
+	line       []chan struct{}
+	stall      *time.Timer
+	admittedAt time.Time
 }
 
 // Enter returns when it is the caller's turn, or ctx has ended. The caller leaves
@@ -60,6 +61,13 @@ func (t *Turnstile) Full() bool {
 	return len(t.inside) >= busySyncs
 }
 
+// AdmittedAt is when the line last moved up.
+func (t *Turnstile) AdmittedAt() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.admittedAt
+}
+
 func (t *Turnstile) change(edit func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -70,7 +78,7 @@ func (t *Turnstile) change(edit func()) {
 	for len(t.line) > 0 && len(t.inside) < busySyncs {
 		t.inside[t.line[0]] = true
 		close(t.line[0])
-		t.line = t.line[1:]
+		t.line, t.admittedAt = t.line[1:], time.Now()
 		t.stopStall()
 	}
 	if len(t.line) > 0 && t.stall == nil {

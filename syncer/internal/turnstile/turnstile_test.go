@@ -33,6 +33,9 @@ func TestSyncsStartAFewAtATimeButHungOnesHoldNobodyUp(t *testing.T) {
 			line.Moved()
 		}
 		want("while those inside make progress", busySyncs)
+		if still := time.Since(line.AdmittedAt()); still != 5*turnStall {
+			t.Errorf("the line is said to have stood still for %s; want %s", still, 5*turnStall)
+		}
 		time.Sleep(turnStall)
 		want("after one stall", 2*busySyncs)
 		time.Sleep(turnStall)
