@@ -38,7 +38,7 @@ func FuzzOnlyAWholeListIsRead(f *testing.F) {
 }
 
 func FuzzARejectionIsShortAndHidesASecretsValue(f *testing.F) {
-	f.Add(int32(422), `Secret "s" is invalid: data[a]: Invalid value: `, ": too long", "pass\nword")
+	f.Add(int32(422), `Secret "s" is invalid: data[a]: Invalid value: `, ": too long", "<pass\nword>")
 	f.Add(int32(500), textBadPatch+": .data: expected map, got &{", "}", "hunter2")
 	f.Add(int32(403), `admission webhook "w" denied the request: `, strings.Repeat("é", maxMessage), "ünï")
 	f.Fuzz(func(t *testing.T, code int32, before, after, value string) {

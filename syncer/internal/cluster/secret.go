@@ -56,8 +56,10 @@ func secretValues(body []byte, annotations []string) []string {
 			text := fmt.Sprint(value)
 			decoded, _ := base64.StdEncoding.DecodeString(text)
 			for _, form := range []string{text, string(decoded), base64.StdEncoding.EncodeToString([]byte(text))} {
-				quoted := strconv.Quote(form)
-				values = append(values, form, strings.TrimSpace(form), quoted[1:len(quoted)-1])
+				values = append(values, form, strings.TrimSpace(form))
+				for _, quoted := range []string{strconv.Quote(form), string(encode(form))} {
+					values = append(values, quoted[1:len(quoted)-1])
+				}
 			}
 		}
 	})
