@@ -112,7 +112,7 @@ func TestBrowserTerminatesOnlyTheOperationThatItShows(t *testing.T) {
 	tab.Expect("status of 400")
 	tab.Type("[name=confirm]", "held")
 	tab.Click("#submit")
-	tab.See("h1", "Deletion")
+	tab.See("h1", "Deletion of ConfigMap held")
 	tab.See("#stuck", "backup.example.com/snapshot")
 	tab.See("#remedies a", "Force")
 	stale := tab.Eval(`document.querySelector("#terminate").outerHTML`)

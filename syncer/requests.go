@@ -12,6 +12,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/control"
 	"headway/syncer/internal/operation"
+	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -294,16 +295,20 @@ func (e *Engine) Delete(ctx context.Context, id string, req model.DeleteRequest)
 	return nil
 }
 
-// deleteResource waits a moment for the result. A deletion that takes longer goes on, and shows in the history.
+// deleteResource waits a moment for the result, and for the history to have it. A deletion that takes longer goes on, and shows in the history.
 func (a *app) deleteResource(ctx context.Context, req model.DeleteRequest) error {
 	if err := a.mayWrite(req.Resource); err != nil {
 		return err
 	}
-	result := make(chan error, 1)
+	result, recorded := make(chan error, 1), make(chan struct{}, 1)
 	posted := a.post(func(ctx context.Context) {
 		env := a.env()
 		env.Publish = func(op *model.Operation) {
-			a.engine.recorder.Record(ctx, op, func(*model.Operation) { a.engine.changed.Notify() })
+			a.engine.recorder.Record(ctx, op, func(op *model.Operation) {
+				if a.engine.changed.Notify(); !op.Running() {
+					wake.Signal(recorded)
+				}
+			})
 		}
 		work := func(ctx context.Context) error { return operation.DeleteResource(ctx, env, req) }
 		if a.operating.singles == nil {
@@ -320,10 +325,15 @@ func (a *app) deleteResource(ctx context.Context, req model.DeleteRequest) error
 	if !posted {
 		return model.Errorf(model.NotFound, "the app %s has gone", a.id)
 	}
+	limit := time.After(showLimit)
 	select {
 	case err := <-result:
+		select {
+		case <-recorded:
+		case <-limit:
+		}
 		return coded(err)
-	case <-time.After(showLimit):
+	case <-limit:
 		return nil
 	case <-ctx.Done():
 		return errors.Join(errors.New("the deletion goes on"), ctx.Err())

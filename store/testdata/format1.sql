@@ -45,6 +45,7 @@ CREATE TABLE revoked_sessions (
 
 INSERT INTO operations VALUES ('op-1', 'shop', 'default', 'sync', 'Failed', 'ada', 1767225600000000, '{
   "id": "op-1", "app": "shop", "project": "default", "kind": "sync", "actor": "ada", "automated": true, "dryRun": true, "observed": true,
+  "resource": {"kind": "ConfigMap", "namespace": "shop", "name": "old"},
   "sources": [
     {"repoURL": "https://git.example.com/shop.git", "path": "deploy", "targetRevision": "main", "ref": "values", "name": "settings"},
     {"repoURL": "https://charts.example.com", "chart": "db", "targetRevision": "2.*"}],

@@ -28,6 +28,8 @@ type Operation struct {
 	App     string        `json:"app"`
 	Project string        `json:"project"`
 	Kind    OperationKind `json:"kind"`
+	// Resource is set on the deletion of one object of the app.
+	Resource Ref `json:"resource,omitzero"`
 	// Actor is a user's name, and is empty for what Headway started itself.
 	Actor     string `json:"actor,omitempty"`
 	Automated bool   `json:"automated,omitempty"`

@@ -3,7 +3,6 @@ package pages
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/a-h/templ"
 
@@ -112,14 +111,13 @@ func (v *visit) delete() (outcome, error) {
 	if v.form.Get("confirm") != name {
 		return outcome{}, model.Errorf(model.Invalid, "nothing was deleted: type %s to confirm", name)
 	}
-	began := time.Now().Truncate(time.Second)
 	if err := v.engine.Delete(v.ctx, v.app.ID, req); err != nil {
 		return outcome{}, err
 	}
 	if !req.Resource.IsZero() {
 		// The app's page does not show the deletion of one object, so one that has not ended leads to its timeline.
 		running, _ := v.store.Operations(v.ctx, store.Filter{App: v.app.ID, Phase: api.Running, Visible: v.who.Sees}) // The deletion stands without it.
-		if at := slices.IndexFunc(running, func(op *model.Operation) bool { return op.Kind.Deletes() && !op.StartedAt.Before(began) }); at >= 0 {
+		if at := slices.IndexFunc(running, func(op *model.Operation) bool { return op.Resource == req.Resource }); at >= 0 {
 			return outcome{next: views.OperationPath(running[at].ID)}, nil
 		}
 	}

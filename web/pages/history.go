@@ -141,7 +141,7 @@ func (v *visit) operationButtons(app *model.App, op *model.Operation) []views.Ac
 		}
 	}
 	// The deletion of one object runs beside the app's own operations, and can be stopped while there is none.
-	if op.Running() && (isLatest(app, op) || !app.Operation.Running()) {
+	if op.Running() && (isLatest(app, op) || !op.Resource.IsZero() && !app.Operation.Running()) {
 		buttons = append(buttons, v.terminateButton(app, op))
 	}
 	return buttons

@@ -17,7 +17,7 @@ func DeleteResource(ctx context.Context, env Env, req model.DeleteRequest) error
 	env.Checkpoint = func(context.Context, api.OperationState) error { return nil }
 	c := newChoice(env.App(), req)
 	r := newRun(env, realBackend{env: env}, deletionState(env.App(), c, nil))
-	r.single = true
+	r.single, r.op.Resource = true, req.Resource
 	if env.Timeout > 0 {
 		r.progress.Deadline = time.Now().Add(env.Timeout)
 	}
