@@ -121,18 +121,18 @@ func (c configMap) duration(key string, fallback time.Duration) time.Duration {
 	if text == "" {
 		return fallback
 	}
-	factor := time.Duration(1)
+	factor := 1
 	if days, ok := strings.CutSuffix(text, "d"); ok {
 		text, factor = days+"h", 24
 	} else if _, err := strconv.Atoi(text); err == nil {
 		text += "s"
 	}
 	value, err := time.ParseDuration(text)
-	if err != nil || value < 0 || value > longestDuration/factor {
+	if err != nil || value < 0 || value > longestDuration/time.Duration(factor) {
 		c.snapshot.problem(keyError(key, fmt.Errorf("%q is not a duration such as 180s; using %s", c.text(key), fallback)))
 		return fallback
 	}
-	return value * factor
+	return value * time.Duration(factor)
 }
 
 func (c configMap) decode(key string, into any, report func(error)) bool {
