@@ -28,7 +28,9 @@ func TestBrowserShowsASharedFaultOnceAndLeadsToTheSystemPage(t *testing.T) {
 	tab.See(".counts a", "3 All")
 	tab.Click(".shared a", "Show these apps")
 	tab.See(".counts a", "2 All")
-	tab.See("#app-one button", "Try now")
+	tab.Expect("status of 503")
+	tab.Click("#app-one button", "Try now")
+	tab.See("#toasts .bad", "The comparison failed", "502")
 	tab.See("nav .badge", "1")
 
 	tab.Click("#app-one a.name")

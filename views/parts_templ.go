@@ -663,7 +663,7 @@ func menu(id string, actions []Action) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if action.Denied != "" {
+			if action.Denied != "" && (i == len(actions)-1 || actions[i+1].Denied != action.Denied) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 41, "<small>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

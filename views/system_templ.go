@@ -275,7 +275,7 @@ func SystemPage(v System) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			for _, cluster := range v.Clusters {
-				if len(cluster.Watches) > 0 {
+				if len(cluster.Watches) > 0 && cluster.Error == "" {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 12, "<div class=\"watches\">")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

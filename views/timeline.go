@@ -57,7 +57,7 @@ func tally(steps []model.Step) string {
 		model.ActionDelete, model.ActionHook, model.ActionKeep, model.ActionUnchanged,
 	} {
 		if counts[action] > 0 {
-			parts = append(parts, Number(counts[action])+" "+string(action))
+			parts = append(parts, Number(counts[action])+" "+string(action)+When(action == model.ActionHook && counts[action] > 1, "s"))
 		}
 	}
 	if len(parts) == 0 {

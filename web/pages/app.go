@@ -183,7 +183,24 @@ const refreshTimeout = 45 * time.Second
 func (v *visit) refresh() (outcome, error) {
 	ctx, cancel := context.WithTimeout(v.ctx, refreshTimeout)
 	defer cancel()
-	return outcome{said: "Compared " + v.app.ID + " with git."}, v.engine.Refresh(ctx, v.app.ID, v.flag("hard"))
+	return outcome{said: "Compared " + v.app.ID + " with git."}, v.compareNow(ctx, v.app.ID)
+}
+
+// compareNow fails if the comparison did, which the engine counts as a refresh that is done.
+func (v *visit) compareNow(ctx context.Context, id string) error {
+	if err := v.engine.Refresh(ctx, id, v.flag("hard")); err != nil {
+		return err
+	}
+	app, err := v.who.App(auth.Get, id)
+	if err != nil {
+		return err
+	}
+	for _, condition := range app.Object.Status.Conditions {
+		if condition.Type == api.ComparisonError {
+			return model.Errorf(model.Unavailable, "the comparison failed: %s", condition.Message)
+		}
+	}
+	return nil
 }
 
 func (v *visit) terminate() (outcome, error) {

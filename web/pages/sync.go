@@ -2,20 +2,15 @@ package pages
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/a-h/templ"
-	"golang.org/x/sync/errgroup"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/views"
-	"headway/web/auth"
 )
 
 // maxPicks is how many of an app's objects a selective sync offers, those that are out of sync first.
@@ -205,77 +200,4 @@ func (v *visit) stopFor(req model.SyncRequest) error {
 		return err
 	}
 	return v.engine.Terminate(v.ctx, v.app.ID, v.who.Actor())
-}
-
-// ticked are the apps of a bulk action.
-func (v *visit) ticked() ([]string, error) {
-	ids := slices.Compact(slices.Sorted(slices.Values(v.form["app"])))
-	if len(ids) == 0 || len(ids) > pageSize {
-		return nil, model.Errorf(model.Invalid, "select from 1 to %d apps", pageSize)
-	}
-	return ids, nil
-}
-
-func (v *visit) reviewBulkSync() (outcome, error) {
-	ids, err := v.ticked()
-	if err != nil {
-		return outcome{}, err
-	}
-	ask := views.Confirmation{Text: "Each is synced to its latest revision, with its own options. Nothing is pruned."}
-	for _, id := range ids {
-		app, err := v.who.App(auth.Get, id)
-		if err != nil {
-			return outcome{}, err
-		}
-		if why := v.whyNoSync(auth.Sync, app); why != "" {
-			ask.Items = append(ask.Items, id+" is left out. "+why)
-			continue
-		}
-		changes := count(app.Object.Status.Resources, func(r api.ResourceStatus) bool { return r.Status == api.OutOfSync && !r.RequiresPruning })
-		ask.Items = append(ask.Items, id+": "+views.Count(changes, "object")+" out of sync")
-		ask.Hidden = append(ask.Hidden, views.Option{Label: "app", Value: id})
-	}
-	ask.Dialog = views.Dialog{Title: "Sync " + views.Count(len(ask.Hidden), "app"), Submit: "Sync", Post: "/bulk/sync", Blocked: len(ask.Hidden) == 0}
-	return outcome{dialog: views.Confirm(ask)}, nil
-}
-
-func (v *visit) bulkSync() (outcome, error) {
-	return v.eachTicked("Syncing", func(ctx context.Context, id string) error {
-		_, err := v.engine.Sync(ctx, id, model.SyncRequest{})
-		return err
-	})
-}
-
-func (v *visit) bulkRefresh() (outcome, error) {
-	return v.eachTicked("Compared", func(ctx context.Context, id string) error { return v.engine.Refresh(ctx, id, false) })
-}
-
-// eachTicked carries on past an app that fails, and then names each that did.
-func (v *visit) eachTicked(verb string, do func(ctx context.Context, id string) error) (outcome, error) {
-	ids, err := v.ticked()
-	if err != nil {
-		return outcome{}, err
-	}
-	ctx, cancel := context.WithTimeout(v.ctx, refreshTimeout)
-	defer cancel()
-	errs := make([]error, len(ids))
-	var group errgroup.Group
-	for i, id := range ids {
-		group.Go(func() error {
-			errs[i] = do(ctx, id)
-			return errs[i]
-		})
-	}
-	first := group.Wait()
-	var failures []string
-	for i, err := range errs {
-		if err != nil {
-			failures = append(failures, fmt.Sprintf("%s: %v", ids[i], err))
-		}
-	}
-	said := verb + " " + views.Count(len(ids)-len(failures), "app")
-	if first != nil {
-		return outcome{}, model.Errorf(model.CodeOf(first), "%s, but not these:\n%s", said, strings.Join(failures, "\n"))
-	}
-	return outcome{said: said + "."}, nil
 }

@@ -134,7 +134,7 @@ func withoutApps(system *model.System) *model.System {
 
 // sentence gives an error's text a capital and a full stop. A first word with anything but letters, such as an address, stays as it is.
 func sentence(text string) string {
-	if text == "" {
+	if text = strings.TrimSpace(text); text == "" {
 		return ""
 	}
 	if first, _, _ := strings.Cut(text, " "); strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") == "" {
