@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
 	"headway/e2e/harness"
+	"headway/syncer/model"
 )
 
 func TestRestartKeepsHistoryAndCatchesUp(t *testing.T) {
@@ -31,4 +33,18 @@ func TestRestartKeepsHistoryAndCatchesUp(t *testing.T) {
 	if steps := h.Record(id).Steps(); len(steps) != 1 || steps[0].Ref.Name != "kept-in-history" {
 		t.Errorf("the stored steps are %+v", steps)
 	}
+}
+
+func TestRestartEndsTheDeletionOfOneObjectThatALaterSyncHasHidden(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{})
+	app := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("stuck", "1")})
+	addFinalizer(app, "ConfigMap/stuck")
+	app.Call(http.MethodDelete, "/resource?kind=ConfigMap&resourceName=stuck&namespace="+app.Namespace, nil, nil)
+	deletion := app.WaitRecord("name the finalizer", func(op *model.Operation) bool { return strings.Contains(op.Message, stuckFinalizer) })
+	app.Ended(app.Sync(harness.DryRun))
+
+	h.Kill()
+	h.Start()
+	h.Eventually("the deletion to be closed", func() bool { return !h.Record(deletion.ID).Running() })
 }

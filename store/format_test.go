@@ -91,7 +91,7 @@ func TestFirstFormatOpensWhole(t *testing.T) {
 	running := ops[1]
 	running.Phase, running.Steps()[0].State = api.Succeeded, model.StepSucceeded
 	check(t, s.SaveOperation(ctx, running))
-	ended, err := s.LastOperation(ctx, "shop")
+	ended, err := s.Operation(ctx, running.ID)
 	if check(t, err); !cmp.Equal(ended, running) {
 		t.Errorf("the operation that ran during the upgrade ended as %+v", ended)
 	}

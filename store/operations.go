@@ -31,23 +31,30 @@ type Filter struct {
 
 // Operation returns an operation with its steps, or a NotFound error.
 func (s *Store) Operation(ctx context.Context, id string) (*model.Operation, error) {
-	op, err := s.oneOperation(ctx, `SELECT data FROM operations WHERE id = ?`, id)
+	op, err := s.oneOperation(ctx, id)
 	if op == nil && err == nil {
 		return nil, model.Errorf(model.NotFound, "operation %s is not in the history", id)
 	}
 	return op, err
 }
 
-// LastOperation returns an app's newest operation with its steps, or nil if it has none.
-func (s *Store) LastOperation(ctx context.Context, app string) (*model.Operation, error) {
-	return s.oneOperation(ctx, `SELECT data FROM operations WHERE app = ? ORDER BY started_at DESC, rowid DESC LIMIT 1`, app)
+// Unfinished returns the IDs of an app's operations that have not ended.
+func (s *Store) Unfinished(ctx context.Context, app string) (ids []string, err error) {
+	const query = `SELECT id FROM operations WHERE app = ? AND phase IN (?, ?)`
+	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		return eachRow(ctx, tx, query, []any{app, string(api.Running), string(api.Terminating)}, func(row *sql.Rows) (bool, error) {
+			ids = append(ids, "")
+			return true, row.Scan(&ids[len(ids)-1])
+		})
+	})
+	return ids, err
 }
 
-func (s *Store) oneOperation(ctx context.Context, query, key string) (*model.Operation, error) {
+func (s *Store) oneOperation(ctx context.Context, id string) (*model.Operation, error) {
 	var op *model.Operation
 	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		var data []byte
-		switch err := tx.QueryRowContext(ctx, query, key).Scan(&data); {
+		switch err := tx.QueryRowContext(ctx, `SELECT data FROM operations WHERE id = ?`, id).Scan(&data); {
 		case errors.Is(err, sql.ErrNoRows):
 			return nil
 		case err != nil:

@@ -125,7 +125,9 @@ func TestParallelSavesSurviveARestart(t *testing.T) {
 
 	s = openIn(t, dir)
 	for i := range 20 {
-		op, err := s.LastOperation(t.Context(), fmt.Sprint("app", i))
+		ops, err := s.Operations(t.Context(), Filter{App: fmt.Sprint("app", i), Limit: 1})
+		check(t, err)
+		op, err := s.Operation(t.Context(), ops[0].ID)
 		if check(t, err); op == nil || op.Steps()[0].Message != "last" {
 			t.Errorf("app%d has %+v", i, op)
 		}
@@ -133,8 +135,8 @@ func TestParallelSavesSurviveARestart(t *testing.T) {
 	if !s.Revoked("session") || s.Revoked("other") {
 		t.Error("the revoked sessions are not those from before")
 	}
-	if op, err := s.LastOperation(t.Context(), "none"); op != nil || err != nil {
-		t.Errorf("an app with no history has %v, %v", op, err)
+	if ids, err := s.Unfinished(t.Context(), "none"); ids != nil || err != nil {
+		t.Errorf("an app with no history has %v, %v", ids, err)
 	}
 	if _, err := s.Operation(t.Context(), "none"); model.CodeOf(err) != model.NotFound {
 		t.Errorf("an unknown operation gives %v", err)

@@ -33,7 +33,6 @@ type app struct {
 	uid    types.UID
 	key    control.Key
 	log    *slog.Logger
-	stop   context.CancelCauseFunc
 
 	wake  chan struct{}
 	inbox chan func(context.Context)

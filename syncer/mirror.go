@@ -11,22 +11,22 @@ import (
 
 const recallLimit = 10 * time.Second
 
-// recall loads the app's last operation, and closes one that a crash left in the history and nowhere else.
+// recall loads the app's last operation, and closes those that a crash left in the history and nowhere else.
 func (a *app) recall(ctx context.Context) {
 	readCtx, cancel := context.WithTimeout(ctx, recallLimit)
 	defer cancel()
 	obj, history := a.object(), a.engine.config.History
-	last, _ := history.LastOperation(readCtx, a.id) // Without the store, mirror tells what the status does.
-	if last.Running() && !a.resumable(obj, last) {
-		a.engine.recorder.Record(ctx, interrupted(last, "Headway stopped during this operation, and it was not resumed."), nil)
+	unfinished, _ := history.Unfinished(readCtx, a.id) // Without the store, mirror tells what the status does.
+	for _, id := range unfinished {
+		if op, _ := history.Operation(readCtx, id); op.Running() && !a.resumable(obj, op) {
+			a.engine.recorder.Record(ctx, interrupted(op, "Headway stopped during this operation, and it was not resumed."), nil)
+		}
 	}
 	state := obj.Status.OperationState
 	if state == nil {
 		return
 	}
-	if id := operation.ID(obj, state); last == nil || last.ID != id {
-		last, _ = history.Operation(readCtx, id)
-	}
+	last, _ := history.Operation(readCtx, operation.ID(obj, state))
 	a.operating.shown = last
 	a.operating.published.Store(last)
 	if last != nil && last.Phase == state.Phase && state.Phase.Ended() {
@@ -39,7 +39,7 @@ func (a *app) resumable(obj *api.Application, op *model.Operation) bool {
 	state := obj.Status.OperationState
 	return (state != nil && operation.ID(obj, state) == op.ID) ||
 		(obj.Operation != nil && operation.RequestID(obj.Operation) == op.ID) ||
-		(obj.DeletionTimestamp != nil && op.Kind.Deletes())
+		(obj.DeletionTimestamp != nil && op.Kind.Deletes() && op.Resource.IsZero())
 }
 
 func interrupted(op *model.Operation, message string) *model.Operation {

@@ -239,8 +239,9 @@ func (e *Engine) PauseAutoSync(ctx context.Context, id, actor string, paused boo
 // ConfirmDeletion releases whatever the running operation holds for a person's confirmation.
 func (e *Engine) ConfirmDeletion(ctx context.Context, id string) error {
 	return e.edit(ctx, id, func(a *app, obj *api.Application) error {
-		if obj.DeletionTimestamp == nil && !running(obj.Status.OperationState) && !a.snapshot.Load().Operation.Running() {
-			return model.Errorf(model.Conflict, "no operation is in progress on %s, so there is nothing to confirm", id)
+		// An earlier one would approve what nobody has been shown.
+		if !a.operating.published.Load().Offers(model.RemedyConfirm) {
+			return model.Errorf(model.Conflict, "no operation of %s waits for a person, so there is nothing to confirm", id)
 		}
 		metav1.SetMetaDataAnnotation(&obj.ObjectMeta, api.AnnotationDeletionApproved, time.Now().UTC().Format(time.RFC3339))
 		return nil

@@ -105,8 +105,8 @@ func troubled(op *model.Operation) bool {
 		return false
 	}
 	cause := op.Wait.Cause
-	return op.Wait.Stalled || len(op.Attempts) > 1 || operation.Supersedable(op) || (cause != nil && (cause.Blocker || op.Kind.Deletes() ||
-		slices.ContainsFunc(cause.Remedies, func(r model.Remedy) bool { return r.Action == model.RemedyConfirm })))
+	return op.Wait.Stalled || len(op.Attempts) > 1 || operation.Supersedable(op) || op.Offers(model.RemedyConfirm) ||
+		(cause != nil && (cause.Blocker || op.Kind.Deletes()))
 }
 
 // trouble answers "why is it stuck" with the first of these that holds.

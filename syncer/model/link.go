@@ -55,7 +55,10 @@ func (a *App) Standing() string {
 }
 
 // AwaitsApps reports whether o is a sync that has changed nothing and waits for other apps. It may be nil.
-func (o *Operation) AwaitsApps() bool {
+func (o *Operation) AwaitsApps() bool { return o.Offers(RemedySyncAnyway) }
+
+// Offers reports whether o is running, and its wait has this way out. It may be nil.
+func (o *Operation) Offers(action RemedyAction) bool {
 	return o.Running() && o.Wait != nil && o.Wait.Cause != nil &&
-		slices.ContainsFunc(o.Wait.Cause.Remedies, func(r Remedy) bool { return r.Action == RemedySyncAnyway })
+		slices.ContainsFunc(o.Wait.Cause.Remedies, func(r Remedy) bool { return r.Action == action })
 }

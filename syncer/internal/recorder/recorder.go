@@ -17,8 +17,8 @@ type History interface {
 	SaveOperation(ctx context.Context, op *model.Operation) error
 	// Operation fails with model.NotFound for one that is not kept.
 	Operation(ctx context.Context, id string) (*model.Operation, error)
-	// LastOperation returns nil when the app has none.
-	LastOperation(ctx context.Context, app string) (*model.Operation, error)
+	// Unfinished returns the IDs of an app's operations that have not ended.
+	Unfinished(ctx context.Context, app string) ([]string, error)
 }
 
 const (
