@@ -199,7 +199,7 @@ func (a *app) step(ctx context.Context) {
 	obj := held.Application
 	refusal := a.refusal(obj)
 	if refusal != nil {
-		a.writing.failures, a.writing.err = 0, nil // No write is owed any more.
+		a.writing.failures, a.writing.err, a.writing.retryAt = 0, nil, time.Time{} // No write is owed any more.
 	}
 	a.compareIfDue(ctx, held)
 	a.checkOrder(obj)

@@ -215,6 +215,9 @@ func (a *app) assess(ctx context.Context, obj *api.Application, due dueWork, nex
 func (a *app) compared(obj *api.Application, next *assessment, err error) {
 	c, now := &a.comparing, time.Now()
 	a.logFault(next.err, err)
+	if err == nil && isFault(next.err) {
+		a.writing.retryAt = time.Time{} // The outage that has just ended has most likely failed the status writes too.
+	}
 	next.err = err
 	snapshot := a.engine.settings.Snapshot()
 	c.againAt = now.Add(max(snapshot.Poll, time.Minute) + rand.N(snapshot.PollJitter+1))
