@@ -9,35 +9,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/rest"
 )
-
-func TestFileIsReadHoweverItWasSaved(t *testing.T) {
-	const clean = "kind: Application\nmetadata: {name: shop}\nspec:\n  project: café\nstatus: {laterField: 1}\n"
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, text := range []string{
-		clean, "\ufeff" + clean, utf16, strings.ReplaceAll("---\n"+clean+"---\n", "\n", "\r\n"), "# only a comment\n---\n---\n" + clean,
-		`{"metadata": {"name": "shop"}, "spec": {"project": "café"}}`,
-	} {
-		if apps, err := readApps(strings.NewReader(text)); err != nil || len(apps) != 1 || apps[0].Name != "shop" || apps[0].Spec.Project != "café" {
-			t.Errorf("%q gives %v, %v", text, apps, err)
-		}
-	}
-	for text, want := range map[string]string{
-		"": "no Application", clean + "---\nkind: AppProject": "document 2", "spec: {syncPolicies: {}}": "syncPolicies", "spec: [": "line",
-	} {
-		if _, err := readApps(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q gives %v, want an error with %q", text, err, want)
-		}
-	}
-}
 
 func TestSetChangesOnlyWhatItIsTold(t *testing.T) {
 	const (

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,11 +12,6 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
 	"headway/web/rest"
@@ -80,47 +74,19 @@ func appsToCreate(cmd *cobra.Command, file string, name appName) ([]*api.Applica
 	return apps, nil
 }
 
-// readApps refuses a field that it does not know, which would otherwise be dropped in silence.
 func readApps(input io.Reader) ([]*api.Application, error) {
-	documents := kubeyaml.NewYAMLReader(bufio.NewReader(transform.NewReader(input, unicode.BOMOverride(transform.Nop))))
-	var apps []*api.Application
-	for number := 1; ; number++ {
-		text, err := documents.Read()
-		if errors.Is(err, io.EOF) && len(apps) > 0 {
-			return apps, nil
-		} else if errors.Is(err, io.EOF) {
-			return nil, errors.New("it holds no Application")
-		} else if err != nil {
-			return nil, err
-		}
-		app, err := readApp(text)
-		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", number, err)
-		}
-		if app != nil {
-			apps = append(apps, app)
-		}
-	}
-}
-
-// readApp returns nil for an empty document.
-func readApp(text []byte) (*api.Application, error) {
-	var kind *metav1.TypeMeta
-	if err := yaml.Unmarshal(text, &kind); err != nil || kind == nil {
+	file, err := io.ReadAll(input)
+	if err != nil {
 		return nil, err
 	}
-	if kind.Kind != "" && kind.Kind != "Application" {
-		return nil, fmt.Errorf("it is a %s, not an Application", kind.Kind)
+	apps, err := api.ReadApplications(file)
+	if err == nil && len(apps) == 0 {
+		return nil, errors.New("it holds no Application")
 	}
-	var document struct {
-		api.Application
-
-		// An exported app has these, and they are not the caller's to set.
-		Status    json.RawMessage `json:"status"`
-		Operation json.RawMessage `json:"operation"`
+	for _, app := range apps {
+		app.Operation = nil // An exported app may have one, and it is not the caller's to set.
 	}
-	err := yaml.UnmarshalStrict(text, &document)
-	return &document.Application, err
+	return apps, err
 }
 
 func setCommand(c *client) *cobra.Command {

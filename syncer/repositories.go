@@ -7,12 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/control"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
 
-func repositoryKey(repoURL string) string { return settings.NormalizeURL(settings.Redact(repoURL)) }
+func repositoryKey(repoURL string) string { return settings.NormalizeURL(api.Redact(repoURL)) }
 
 func (e *Engine) configured(repoURL, project string) (settings.Repository, bool) {
 	all := e.settings.Snapshot().Repositories
@@ -30,7 +31,7 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 	switch _, exists := e.configured(repo.URL, repo.Project); {
 	case strings.TrimSpace(repo.URL) == "":
 		return model.Errorf(model.Invalid, "a repository needs a URL")
-	case settings.Redact(repo.URL) != strings.TrimSpace(repo.URL):
+	case api.Redact(repo.URL) != strings.TrimSpace(repo.URL):
 		return model.Errorf(model.Invalid, "give the user name and password in their own fields, not in the URL")
 	case !slices.Contains([]string{"", "git", "helm", "oci"}, repo.Type):
 		return model.Errorf(model.Invalid, "the type must be git, helm or oci")
@@ -59,7 +60,7 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) error {
 	repo, ok := e.configured(repoURL, project)
 	if !ok {
-		return model.Errorf(model.NotFound, "the repository %s is not configured", settings.Redact(repoURL))
+		return model.Errorf(model.NotFound, "the repository %s is not configured", api.Redact(repoURL))
 	}
 	key := control.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: repo.SecretName}
 	secret, err := e.control.Get(ctx, key)
@@ -75,7 +76,7 @@ func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) 
 // CheckRepository connects to a repository that is configured or in use. It calls no other URL.
 func (e *Engine) CheckRepository(ctx context.Context, repoURL, project string) error {
 	if !slices.ContainsFunc(e.repositories(e.Apps()), func(r model.Repository) bool { return repositoryKey(r.URL) == repositoryKey(repoURL) }) {
-		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", settings.Redact(repoURL))
+		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", api.Redact(repoURL))
 	}
 	snapshot := e.settings.Snapshot()
 	defer e.changed.Notify()
@@ -102,7 +103,7 @@ func (e *Engine) repositories(apps []*model.App) []model.Repository {
 	for _, repo := range e.settings.Snapshot().Repositories {
 		key := repositoryKey(repo.URL)
 		shown := model.Repository{
-			Contact: fetched[key].Contact, URL: settings.Redact(repo.URL), Type: repo.Type, Name: repo.Name, Project: repo.Project,
+			Contact: fetched[key].Contact, URL: api.Redact(repo.URL), Type: repo.Type, Name: repo.Name, Project: repo.Project,
 			Configured: true, Auth: repo.Auth(), Apps: users[key],
 		}
 		if repo.Err != nil {

@@ -1071,7 +1071,7 @@ func SettingsTab(v AppSettings) templ.Component {
 						}()
 					}
 					ctx = templ.InitializeContext(ctx)
-					templ_7745c5c3_Err = webLink(Redacted(source.RepoURL)).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = webLink(api.Redact(source.RepoURL)).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -1278,7 +1278,7 @@ func appDetails(app *model.App) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = textPair("Cluster", Redacted(cmp.Or(app.Server, app.Object.Spec.Destination.Server, app.Object.Spec.Destination.Name))).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = textPair("Cluster", api.Redact(cmp.Or(app.Server, app.Object.Spec.Destination.Server, app.Object.Spec.Destination.Name))).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -79,7 +79,7 @@ func splitName(name string) (head, tail string) {
 
 func destination(app *model.App) string {
 	wanted := app.Object.Spec.Destination
-	cluster := cmp.Or(app.ClusterName, wanted.Name, Redacted(wanted.Server))
+	cluster := cmp.Or(app.ClusterName, wanted.Name, api.Redact(wanted.Server))
 	if wanted.Namespace == "" {
 		return cluster
 	}

@@ -63,16 +63,6 @@ func isWebURL(text string) bool {
 	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
 }
 
-// Redacted is a repository's address without the credentials that it may hold.
-func Redacted(repository string) string {
-	u, err := url.Parse(repository)
-	if err != nil || u.User == nil {
-		return repository
-	}
-	u.User = nil
-	return u.String()
-}
-
 // commitURL is where the common git hosts show a commit. It is empty for any other host.
 func commitURL(repository, commit string) string {
 	if rest, ok := strings.CutPrefix(repository, "git@"); ok {

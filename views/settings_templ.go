@@ -563,9 +563,9 @@ func Clusters(clusters []model.Cluster) templ.Component {
 						return templ_7745c5c3_Err
 					}
 					var templ_7745c5c3_Var23 string
-					templ_7745c5c3_Var23, templ_7745c5c3_Err = templ.JoinStringErrs(Redacted(cluster.Server))
+					templ_7745c5c3_Var23, templ_7745c5c3_Err = templ.JoinStringErrs(api.Redact(cluster.Server))
 					if templ_7745c5c3_Err != nil {
-						return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/settings.templ`, Line: 132, Col: 98}
+						return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/settings.templ`, Line: 132, Col: 100}
 					}
 					_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var23))
 					if templ_7745c5c3_Err != nil {
@@ -846,7 +846,7 @@ func eachLine[T any](items []T, line func(T) string) string {
 
 func orAny(pattern, anything string) string { return cmp.Or(When(pattern == "*", anything), pattern) }
 
-func sourceRule(pattern string) string { return orAny(Redacted(pattern), "Any repository") }
+func sourceRule(pattern string) string { return orAny(api.Redact(pattern), "Any repository") }
 
 func destinationRule(d api.Destination) string {
 	return orAny(d.Namespace, "Any namespace") + " in " + orAny(cmp.Or(d.Name, d.Server), "any cluster")

@@ -10,7 +10,6 @@ import (
 	"headway/syncer/internal/appset"
 	"headway/syncer/internal/feature"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -95,7 +94,7 @@ func (c *folderCheck) render(ctx context.Context, app *api.Application) (result 
 			}
 			return nil
 		},
-		Permit: func(url string) error { return &notFetchedError{settings.Redact(url)} },
+		Permit: func(url string) error { return &notFetchedError{api.Redact(url)} },
 	}, buildOptions)
 	if stopped, ok := errors.AsType[*notFetchedError](err); ok {
 		remote = stopped.url
@@ -130,7 +129,7 @@ func (c *folderCheck) followSet(ctx context.Context, s *subject) {
 func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *appset.Expansion, remote string) {
 	open := func(_ context.Context, spec source.Spec) (*source.Tree, error) {
 		if len(c.local.remotes) > 0 && !c.local.isCloneOf(spec.URL) {
-			remote = settings.Redact(spec.URL)
+			remote = api.Redact(spec.URL)
 			return nil, &notFetchedError{remote}
 		}
 		return c.local.tree(), nil

@@ -54,7 +54,7 @@ func urgency(app *model.App) int {
 }
 
 func clusterOf(app *model.App) string {
-	return cmp.Or(app.ClusterName, app.Object.Spec.Destination.Name, views.Redacted(app.Object.Spec.Destination.Server))
+	return cmp.Or(app.ClusterName, app.Object.Spec.Destination.Name, api.Redact(app.Object.Spec.Destination.Server))
 }
 
 func sharedCause(app *model.App) string {

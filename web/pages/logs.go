@@ -2,6 +2,7 @@ package pages
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"mime"
 	"net/http"
@@ -56,7 +57,12 @@ func (p *Pages) serveLogs(w http.ResponseWriter, r *http.Request) {
 	v := p.visit(r)
 	req, log, err := v.openLog()
 	if err != nil {
-		http.Error(w, sentence(innermost(err).Error()), auth.Status(err))
+		status := auth.Status(err)
+		// The pane names the pod already.
+		for errors.Unwrap(err) != nil {
+			err = errors.Unwrap(err)
+		}
+		http.Error(w, sentence(err.Error()), status)
 		return
 	}
 	defer log.Close()

@@ -1,15 +1,10 @@
 package pages
 
 import (
-	"bufio"
-	"errors"
-	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	streams "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
@@ -45,27 +40,12 @@ func overwrite(app, edited *api.Application) {
 	app.Labels, app.Annotations, app.Finalizers, app.Spec = edited.Labels, annotations, edited.Finalizers, edited.Spec
 }
 
-// parseManifest reads exactly one Application, and refuses a field that it would otherwise drop.
+// parseManifest reads exactly one Application.
 func parseManifest(text string) (*api.Application, error) {
-	var apps []*api.Application
-	documents := streams.NewYAMLReader(bufio.NewReader(strings.NewReader(strings.TrimPrefix(text, "\uFEFF"))))
-	for {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		var app *api.Application
-		if err == nil {
-			err = yaml.UnmarshalStrict(document, &app)
-		}
-		if err != nil {
-			return nil, model.Errorf(model.Invalid, "the manifest cannot be read: %w", innermost(err))
-		}
-		if app != nil {
-			apps = append(apps, app)
-		}
-	}
+	apps, err := api.ReadApplications([]byte(text))
 	switch {
+	case err != nil:
+		return nil, model.Errorf(model.Invalid, "nothing was saved: %w", err)
 	case len(apps) != 1:
 		return nil, model.Errorf(model.Invalid, "the manifest must hold one Application, and holds %d documents", len(apps))
 	case apps[0].TypeMeta != applicationType:
@@ -74,14 +54,6 @@ func parseManifest(text string) (*api.Application, error) {
 		return nil, model.Errorf(model.Invalid, "the manifest must not have an operation: save it, then press Sync")
 	}
 	return apps[0], nil
-}
-
-// innermost leaves out the parser's account of its own steps.
-func innermost(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
 }
 
 func sampleApp(namespace string) string {

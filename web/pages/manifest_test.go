@@ -29,7 +29,7 @@ func TestBadManifestNamesItsFault(t *testing.T) {
 		`unknown field "target"`: strings.Replace(clean, "destination:", "target:", 1),
 		"holds 2 documents":      clean + "---\n" + clean,
 		"holds 0 documents":      "# nothing\n",
-		"kind Application":       strings.Replace(clean, "kind: Application", "kind: AppProject", 1),
+		"not Application":        strings.Replace(clean, "kind: Application", "kind: AppProject", 1),
 		"line 2":                 "a: b\n  c: d\n",
 		"operation":              clean + "operation: {sync: {}}\n",
 	} {

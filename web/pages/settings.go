@@ -6,6 +6,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
@@ -61,12 +62,12 @@ func (v *visit) addRepository() (outcome, error) {
 		SSHPrivateKey: strings.ReplaceAll(v.form.Get("key"), "\r\n", "\n"),
 	}
 	repo.Type, repo.EnableOCI = strings.CutSuffix(field("type"), "-oci")
-	return outcome{said: "Added " + views.Redacted(repo.URL) + "."}, v.engine.AddRepository(v.ctx, repo)
+	return outcome{said: "Added " + api.Redact(repo.URL) + "."}, v.engine.AddRepository(v.ctx, repo)
 }
 
 func (v *visit) checkRepository() (outcome, error) {
 	address := v.form.Get("url")
-	return outcome{said: "Connected to " + views.Redacted(address) + "."}, v.engine.CheckRepository(v.ctx, address, v.form.Get("project"))
+	return outcome{said: "Connected to " + api.Redact(address) + "."}, v.engine.CheckRepository(v.ctx, address, v.form.Get("project"))
 }
 
 func (v *visit) askRemoveRepository() (templ.Component, error) {
@@ -88,7 +89,7 @@ func (v *visit) askRemoveRepository() (templ.Component, error) {
 
 func (v *visit) removeRepository() (outcome, error) {
 	address := v.form.Get("url")
-	return outcome{said: "Removed " + views.Redacted(address) + "."}, v.engine.RemoveRepository(v.ctx, address, v.form.Get("project"))
+	return outcome{said: "Removed " + api.Redact(address) + "."}, v.engine.RemoveRepository(v.ctx, address, v.form.Get("project"))
 }
 
 func (v *visit) clusters() (views.Page, error) {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/document"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 	"headway/syncer/pattern"
 )
@@ -38,7 +38,7 @@ func (s gitSpec) String() string {
 			paths = append(paths, rule.Path)
 		}
 	}
-	return fmt.Sprintf("%s in %s at %s", strings.Join(paths, ", "), settings.Redact(s.RepoURL), cmp.Or(s.Revision, "HEAD"))
+	return fmt.Sprintf("%s in %s at %s", strings.Join(paths, ", "), api.Redact(s.RepoURL), cmp.Or(s.Revision, "HEAD"))
 }
 
 func (r *run) git(ctx context.Context, spec gitSpec) ([]params, error) {

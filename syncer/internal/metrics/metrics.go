@@ -14,7 +14,6 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
-	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
 
@@ -81,8 +80,8 @@ func (m *Metrics) Compared(obj *api.Application, server string, took time.Durati
 
 // GitRequest counts a request to a repository.
 func (m *Metrics) GitRequest(url, requestType string, took time.Duration) {
-	m.gitRequests.WithLabelValues(settings.Redact(url), requestType).Inc()
-	m.gitDuration.WithLabelValues(settings.Redact(url), requestType).Observe(took.Seconds())
+	m.gitRequests.WithLabelValues(api.Redact(url), requestType).Inc()
+	m.gitDuration.WithLabelValues(api.Redact(url), requestType).Observe(took.Seconds())
 }
 
 // KubeRequest counts a request to a cluster, if it was for an app.

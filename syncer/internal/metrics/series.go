@@ -99,7 +99,7 @@ func (m *Metrics) collectApp(s scrape, shown *model.App, startedAt time.Time) {
 	}
 	repo, operation := "", ""
 	if sources := obj.Spec.AllSources(); len(sources) > 0 {
-		repo = settings.NormalizeURL(settings.Redact(sources[0].RepoURL))
+		repo = settings.NormalizeURL(api.Redact(sources[0].RepoURL))
 	}
 	if shown.Deleting() {
 		operation = "delete"

@@ -19,12 +19,12 @@ func (r *Rules) Source(address string) error {
 	for _, entry := range r.spec.SourceRepos {
 		glob, deny := strings.CutPrefix(entry, "!")
 		if deny && leadsTo(glob, address) {
-			return r.refuse("sourceRepos", "denies the repository %s, by %q", settings.Redact(address), settings.Redact(entry))
+			return r.refuse("sourceRepos", "denies the repository %s, by %q", api.Redact(address), api.Redact(entry))
 		}
 		allowed = allowed || deny || fitsURL(glob, address)
 	}
 	if !allowed {
-		return r.refuse("sourceRepos", "does not allow the repository %s", settings.Redact(address))
+		return r.refuse("sourceRepos", "does not allow the repository %s", api.Redact(address))
 	}
 	return nil
 }

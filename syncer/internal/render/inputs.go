@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/render/worker"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -152,7 +152,7 @@ func (in *inputs) variable(name string) string {
 	return map[string]string{
 		"NAME": in.appID(), "NAMESPACE": in.App.Spec.Destination.Namespace, "PROJECT_NAME": in.project(),
 		"REVISION": revision, "REVISION_SHORT": revision[:min(len(revision), 7)], "REVISION_SHORT_8": revision[:min(len(revision), 8)],
-		"SOURCE_REPO_URL": settings.Redact(s.RepoURL), "SOURCE_PATH": s.Path, "SOURCE_TARGET_REVISION": s.TargetRevision,
+		"SOURCE_REPO_URL": api.Redact(s.RepoURL), "SOURCE_PATH": s.Path, "SOURCE_TARGET_REVISION": s.TargetRevision,
 	}[strings.TrimPrefix(name, "ARGOCD_APP_")]
 }
 

@@ -18,15 +18,6 @@ func NormalizeURL(address string) string {
 	return strings.TrimSuffix(strings.TrimRight(address, "/"), ".git")
 }
 
-// userInfo spares the bare user of an SSH URL, which is no secret.
-var userInfo = regexp.MustCompile(`^(?i:(https?|oci)://)[^/]*@|^(?i:(ssh)://)[^/:]*:[^/]*@`)
-
-// Redact takes credentials out of a URL, and the query, which may be a token.
-func Redact(address string) string {
-	address, _, _ = strings.Cut(strings.TrimSpace(address), "?")
-	return userInfo.ReplaceAllString(address, "$1$2://")
-}
-
 // Place is where a URL really leads, however it is spelled.
 type Place struct {
 	Scheme string

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/settings"
 )
 
@@ -151,7 +152,7 @@ func (r *chartRepo) loadFromRegistry(ctx context.Context, c call, found release,
 	}
 	at, err := newRemote(Spec{Protocol: OCI, URL: address, Revision: found.Version}, config, &settings.Snapshot{TLSCerts: r.remote.certs})
 	if err != nil {
-		return nil, fmt.Errorf("repository %s: %w", settings.Redact(address), err)
+		return nil, fmt.Errorf("repository %s: %w", api.Redact(address), err)
 	}
 	defer at.close()
 	at.isChart = true

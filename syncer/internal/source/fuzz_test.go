@@ -25,6 +25,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	sigsyaml "sigs.k8s.io/yaml"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source/sourcetest"
 )
@@ -186,9 +187,9 @@ func FuzzRedactHidesAPassword(f *testing.F) {
 		if at.setURL(address) != nil {
 			return
 		}
-		if shown, err := parseURL(settings.Redact(address)); err == nil && shown.User != nil {
+		if shown, err := parseURL(api.Redact(address)); err == nil && shown.User != nil {
 			if _, hasPassword := shown.User.Password(); hasPassword {
-				t.Errorf("%q is shown as %q", address, settings.Redact(address))
+				t.Errorf("%q is shown as %q", address, api.Redact(address))
 			}
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/settings"
 )
 
@@ -44,7 +45,7 @@ func locate(spec Spec, s *settings.Snapshot, project string) (*remote, error) {
 	config.URL = spec.URL
 	at, err := newRemote(spec, config, s)
 	if err != nil {
-		return nil, fmt.Errorf("repository %s: %w", settings.Redact(spec.URL), err)
+		return nil, fmt.Errorf("repository %s: %w", api.Redact(spec.URL), err)
 	}
 	return at, nil
 }
@@ -53,7 +54,7 @@ func newRemote(spec Spec, config settings.Repository, s *settings.Snapshot) (*re
 	if config.Err != nil {
 		return nil, config.Err
 	}
-	at := &remote{kind: spec.Protocol, name: settings.Redact(spec.URL), config: config, knownHosts: s.KnownHosts}
+	at := &remote{kind: spec.Protocol, name: api.Redact(spec.URL), config: config, knownHosts: s.KnownHosts}
 	address := strings.TrimSpace(spec.URL)
 	scheme, rest, hasScheme := strings.Cut(address, "://")
 	if spec.Protocol == Chart && (!hasScheme || scheme == "oci" || config.EnableOCI) {
@@ -148,7 +149,7 @@ func (h *Hub) Check(ctx context.Context, s *settings.Snapshot, repo settings.Rep
 		h.onRequest(at.name, "ls-remote", time.Since(began))
 	}
 	if err != nil {
-		return fmt.Errorf("repository %s: %w", settings.Redact(repo.URL), err)
+		return fmt.Errorf("repository %s: %w", api.Redact(repo.URL), err)
 	}
 	return nil
 }

@@ -15,7 +15,6 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/document"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -138,7 +137,7 @@ type place struct {
 
 func (p place) String() string {
 	if p.tree == nil {
-		return settings.Redact(p.path)
+		return api.Redact(p.path)
 	}
 	return p.tree.label(p.path)
 }
@@ -162,7 +161,7 @@ func (b *build) place(name string) (place, error) {
 	name = b.expand(name)
 	if scheme := urlScheme.FindStringSubmatch(name); scheme != nil {
 		if !slices.Contains(b.ValueSchemes, scheme[1]) || scheme[1] != "http" && scheme[1] != "https" {
-			return place{}, fmt.Errorf("%s: the URL scheme %s is not allowed; only http and https can be, by helm.valuesFileSchemes", settings.Redact(name), scheme[1])
+			return place{}, fmt.Errorf("%s: the URL scheme %s is not allowed; only http and https can be, by helm.valuesFileSchemes", api.Redact(name), scheme[1])
 		}
 		return place{path: name}, nil
 	}

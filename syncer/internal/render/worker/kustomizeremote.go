@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"headway/syncer/internal/settings"
+	"headway/syncer/api"
 	"headway/syncer/internal/source"
 )
 
@@ -75,9 +75,9 @@ func (b *build) openRemote(entry string) (*tree, string, error) {
 		}
 	}
 	if !ok {
-		return nil, "", errors.New(settings.Redact(entry) + " is not of the form https://host/repository//folder?ref=revision")
+		return nil, "", errors.New(api.Redact(entry) + " is not of the form https://host/repository//folder?ref=revision")
 	}
-	t, err := b.open(source.Spec{URL: base.url, Revision: base.revision}, settings.Redact(base.url)+"/")
+	t, err := b.open(source.Spec{URL: base.url, Revision: base.revision}, api.Redact(base.url)+"/")
 	return t, base.dir, err
 }
 

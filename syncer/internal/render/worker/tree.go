@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"path"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/document"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -41,7 +41,7 @@ func (b *build) open(spec source.Spec, name string) (*tree, error) {
 }
 
 func (b *build) openURL(url string) (*tree, error) {
-	return b.open(source.Spec{Protocol: source.URL, URL: url}, settings.Redact(url))
+	return b.open(source.Spec{Protocol: source.URL, URL: url}, api.Redact(url))
 }
 
 func (b *build) download(url string) ([]byte, error) {
