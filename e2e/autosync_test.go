@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"headway/e2e/harness"
 	"headway/sandbox"
@@ -181,13 +182,18 @@ func TestASyncThatWaitsForItsTurnSaysSo(t *testing.T) {
 	t.Parallel()
 	h := harness.Start(t, harness.Options{Proxied: true})
 	target, repo, admin := h.Kube.CreateNamespace(h.Namespace+"-line"), h.Git.Repo(t, h.Namespace+"-line"), h.Admin()
-	const apps = 80
+	const apps, waves = 40, 60
 	files := harness.Files{}
 	for i := range apps {
-		files[fmt.Sprint(i, "/a.yaml")] = harness.ConfigMap(fmt.Sprint("a", i), "1")
+		var maps []string
+		for wave := range waves {
+			maps = append(maps, harness.ConfigMap(fmt.Sprint("a", i, "-", wave), "1", harness.Wave(wave)))
+		}
+		files[fmt.Sprint(i, "/a.yaml")] = harness.Documents(maps...)
 	}
 	repo.Commit(files)
-	// A sync window gathers the apps, so that all are due in one moment. Those that get in then hang.
+	// A sync window gathers the apps, so that all are due in one moment. Those that get in are slow but
+	// keep moving, so they keep their places: ones that hung would give them up.
 	h.Kube.Patch("AppProject/default", `spec: {syncWindows: [{kind: deny, schedule: "* * * * *", duration: 1h, applications: ["line-*"]}]}`)
 	awaitShown(h, admin, "/api/v1/projects/default", "line-*")
 	for i := range apps {
@@ -196,7 +202,7 @@ func TestASyncThatWaitsForItsTurnSaysSo(t *testing.T) {
 		}))
 	}
 	awaitAll(h, "line-", "be held", blaming("window"))
-	h.Proxy.Hang(faultproxy.Verb("patch").And(faultproxy.Resource("configmaps")))
+	h.Proxy.Delay(faultproxy.Verb("patch").And(faultproxy.Resource("configmaps")), 150*time.Millisecond)
 	h.Kube.Patch("AppProject/default", "spec: {syncWindows: null}")
 	awaitShown(h, admin, "/api/v1/states", `"autoSyncHold":"Waiting for its turn`)
 }
