@@ -171,7 +171,8 @@ func TestAnAppGoesFromArgoCDToHeadwayAndBack(t *testing.T) {
 			if got := envOfWeb(app); !slices.Equal(got, []string{"A"}) {
 				t.Errorf("back under Argo CD the variables are %v; want C, which Headway set, gone", got)
 			}
-			if writes := app.Writes(mark); len(writes) > 0 {
+			// Handing the fields back starts a comparison, whose dry run may still be on its way.
+			if writes := app.Writes(mark).Real(); len(writes) > 0 {
 				t.Errorf("Headway wrote to a released app:\n%s", writes)
 			}
 		})
