@@ -45,7 +45,7 @@ func run(t scope.T) {
 	tab.See("#stuck", "2.8.0-missing")
 	save("stuck")
 
-	tab.Resize(1360, 760)
+	tab.Resize(1360, 832)
 	tab.Go("/apps")
 	save("apps")
 
