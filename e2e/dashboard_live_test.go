@@ -66,8 +66,12 @@ func TestBrowserPushesDisturbNothing(t *testing.T) {
 	tab.Press("/")
 	tab.Until("focus the search", `document.activeElement.type === "search"`)
 	tab.Type("#filter-q", app.Name)
-	tab.Until("list one app", `document.querySelectorAll("tbody tr").length === 1 && location.search.endsWith("`+app.Name+`")`)
-	tab.Eval(`document.querySelector("[form=bulk]").click()`)
+	// The address changes before the answer comes, and until then other tests' apps come and go in the list.
+	tab.See(`#page[data-view$="=` + app.Name + `"]`)
+	tab.WaitLive()
+	tab.Until("list one app", `document.querySelectorAll("tbody tr").length === 1`)
+	tab.Eval(`document.querySelector("#app-` + app.Name + ` [form=bulk]").click()`)
+	tab.See("#bulk", "1 selected")
 	flip(tab, "tbody tr")
 	tab.Until("keep the typing, focus and tick", `document.activeElement.value === "`+app.Name+`" && document.querySelector("[form=bulk]").checked`)
 
