@@ -48,6 +48,7 @@ func TestBrowserDeletesObjectsAndKeepsTheRest(t *testing.T) {
 	app.Patch("ConfigMap/held", heldByBackup)
 	tab := adminTab(t, h, "/apps/"+app.Name)
 	for name, button := range map[string]string{"plain": "#delete-object", "held": "#force-delete-object"} {
+		tab.Go("/apps/" + app.Name) // A deletion that took a while has led to its timeline.
 		tab.Click(`.card[title$="/` + name + `"]`)
 		tab.See("#drawer-title", name)
 		tab.Click("#removals summary")
