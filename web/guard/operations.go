@@ -131,18 +131,6 @@ func (e *Engine) PauseAutoSync(ctx context.Context, id, _ string, paused bool) e
 	return c.run(ctx, func(actor string) error { return e.inner.PauseAutoSync(ctx, id, actor, paused) })
 }
 
-// Act needs the right to run that action on that kind.
-func (e *Engine) Act(ctx context.Context, id string, req model.ActionRequest) error {
-	c := change{action: "resource-action", app: id, detail: string(req.Action) + " " + req.Ref.String(), needs: needs(auth.RunAction(req.Ref, req.Action))}
-	if req.Action == model.ActionScale {
-		c.detail += fmt.Sprintf(" to %d", req.Replicas)
-	}
-	return c.run(ctx, func(actor string) error {
-		req.Actor = actor
-		return e.inner.Act(ctx, id, req)
-	})
-}
-
 // Adopt needs the right to update the app.
 func (e *Engine) Adopt(ctx context.Context, id string) error {
 	return change{action: "adopt", app: id, needs: needs(auth.Update)}.run(ctx, func(string) error { return e.inner.Adopt(ctx, id) })
