@@ -214,7 +214,7 @@ func (e *Engine) makeWay(ctx context.Context, id string, req model.SyncRequest) 
 	if _, err := operation.NewSync(&idle, req, false); err != nil {
 		return err
 	}
-	return e.Terminate(ctx, id, req.Actor)
+	return e.Terminate(ctx, id, model.TerminateRequest{Actor: req.Actor})
 }
 
 // orderWarnings say, for a preview, which apps this sync would wait for.

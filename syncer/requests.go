@@ -159,14 +159,17 @@ func (a *app) isTarget(obj *api.Application, sync api.SyncOperation) bool {
 }
 
 // Terminate ends the running operation, or pauses the deletion.
-func (e *Engine) Terminate(ctx context.Context, id, actor string) error {
+func (e *Engine) Terminate(ctx context.Context, id string, req model.TerminateRequest) error {
 	a, err := e.findApp(id)
 	if err != nil {
 		return err
 	}
+	if op := a.snapshot.Load().Operation; op.Running() && req.Operation != "" && op.ID != req.Operation {
+		return model.Errorf(model.Conflict, "another operation is running on %s now, so nothing was stopped", id)
+	}
 	// The runner is told directly, so that this works while the control cluster hangs too.
 	told := make(chan bool, 1)
-	cause := fmt.Errorf("%w by %s", operation.ErrTerminated, actor)
+	cause := fmt.Errorf("%w by %s", operation.ErrTerminated, req.Actor)
 	if a.post(func(context.Context) { told <- a.terminate(cause) }) && !<-told {
 		err = e.edit(ctx, id, func(_ *app, obj *api.Application) error { return markTerminating(obj) })
 	}

@@ -116,6 +116,8 @@ type Detail struct {
 	// Containers are those of a pod or pod template, the default one first.
 	Containers []string
 	Actions    []ResourceAction
+	// Generated lists, as JSON pointers, the fields that a chart makes at random and that keep their live values.
+	Generated []string
 }
 
 // Event is a Kubernetes event.

@@ -153,6 +153,8 @@ type Preview struct {
 	Diffs     []Diff        `json:"diffs,omitempty"`
 	// Warnings are sentences, such as that a set will bring a deleted app back.
 	Warnings []string `json:"warnings,omitempty"`
+	// Loss says what Headway itself loses if this one object is deleted. It is empty for most.
+	Loss string `json:"loss,omitempty"`
 	// Digest, passed back in the request, makes it fail with Conflict if the plan has changed.
 	Digest string `json:"digest"`
 }

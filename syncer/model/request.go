@@ -14,10 +14,21 @@ type SyncRequest struct {
 	Rollback *int64
 	// Recreate lists objects to delete and create anew. A StatefulSet keeps its pods.
 	Recreate []Ref
+	// Regenerate lists objects whose generated values, such as a chart's random password, are made anew.
+	Regenerate []Ref
 	// Anyway defers preflight to each wave, and does not wait for other apps.
 	Anyway bool
 	// Digest is that of the Preview that the person saw, if any.
 	Digest string
+	// AllDiffs lifts a preview's limit on the number of diffs.
+	AllDiffs bool
+}
+
+// TerminateRequest asks for the end of an operation.
+type TerminateRequest struct {
+	Actor string
+	// Operation, when set, is the ID of the one operation that may be stopped.
+	Operation string
 }
 
 // DeleteRequest asks for a deletion, changes one that has begun, or previews one.
@@ -33,6 +44,10 @@ type DeleteRequest struct {
 	Force bool
 	// RemoveFinalizers, with Force, also removes the finalizers that block.
 	RemoveFinalizers bool
+	// Digest is that of the Preview that the person saw, if any.
+	Digest string
+	// ConfirmLoss accepts the Loss that the Preview names. Without it, the deletion of such a Resource is refused.
+	ConfirmLoss bool
 }
 
 // LogRequest picks the log of one container.

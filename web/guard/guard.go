@@ -45,7 +45,7 @@ type Reads interface {
 // Operations start and steer the work on an app.
 type Operations interface {
 	Sync(ctx context.Context, id string, req model.SyncRequest) (string, error)
-	Terminate(ctx context.Context, id, actor string) error
+	Terminate(ctx context.Context, id string, req model.TerminateRequest) error
 	Delete(ctx context.Context, id string, req model.DeleteRequest) error
 	ConfirmDeletion(ctx context.Context, id string) error
 	PauseAutoSync(ctx context.Context, id, actor string, paused bool) error

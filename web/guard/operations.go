@@ -88,9 +88,10 @@ func describeSync(req model.SyncRequest) string {
 }
 
 // Terminate needs the right to sync.
-func (e *Engine) Terminate(ctx context.Context, id, _ string) error {
+func (e *Engine) Terminate(ctx context.Context, id string, req model.TerminateRequest) error {
 	return change{action: "terminate", app: id, needs: needs(auth.Sync)}.run(ctx, func(actor string) error {
-		return e.inner.Terminate(ctx, id, actor)
+		req.Actor = actor
+		return e.inner.Terminate(ctx, id, req)
 	})
 }
 

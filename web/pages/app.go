@@ -204,10 +204,8 @@ func (v *visit) compareNow(ctx context.Context, id string) error {
 }
 
 func (v *visit) terminate() (outcome, error) {
-	if op, meant := v.app.Operation, v.form.Get("operation"); op.Running() && meant != "" && op.ID != meant {
-		return outcome{}, model.Errorf(model.Conflict, "another operation is running on %s now, so nothing was stopped", v.app.ID)
-	}
-	return outcome{said: "Told the operation to stop."}, v.engine.Terminate(v.ctx, v.app.ID, v.who.Actor())
+	req := model.TerminateRequest{Operation: v.form.Get("operation")}
+	return outcome{said: "Told the operation to stop."}, v.engine.Terminate(v.ctx, v.app.ID, req)
 }
 
 func (v *visit) pause() (outcome, error) {

@@ -40,7 +40,7 @@ type Engine interface {
 
 	PreviewSync(ctx context.Context, id string, req model.SyncRequest) (*model.Preview, error)
 	Sync(ctx context.Context, id string, req model.SyncRequest) (string, error)
-	Terminate(ctx context.Context, id, actor string) error
+	Terminate(ctx context.Context, id string, req model.TerminateRequest) error
 	Refresh(ctx context.Context, id string, hard bool) error
 	PreviewDelete(ctx context.Context, id string, req model.DeleteRequest) (*model.Preview, error)
 	Delete(ctx context.Context, id string, req model.DeleteRequest) error

@@ -199,5 +199,5 @@ func (v *visit) stopFor(req model.SyncRequest) error {
 	if _, err := v.who.App(v.who.Rollback(), v.app.ID); err != nil {
 		return err
 	}
-	return v.engine.Terminate(v.ctx, v.app.ID, v.who.Actor())
+	return v.engine.Terminate(v.ctx, v.app.ID, model.TerminateRequest{Operation: v.form.Get("stop")})
 }

@@ -154,7 +154,9 @@ func previewing[B syncBody](a *API) handler {
 	})
 }
 
-func (a *API) terminate(ctx context.Context, id string) error { return a.engine.Terminate(ctx, id, "") }
+func (a *API) terminate(ctx context.Context, id string) error {
+	return a.engine.Terminate(ctx, id, model.TerminateRequest{})
+}
 
 func (a *API) pausing(paused bool) func(context.Context, string) error {
 	return func(ctx context.Context, id string) error { return a.engine.PauseAutoSync(ctx, id, "", paused) }

@@ -74,6 +74,9 @@ type Target struct {
 	Manifests []string
 	// Refresh asks the repositories what the revisions are now.
 	Refresh bool
+	// Regenerate lists the objects whose generated values are made anew, once for this Operation, which is its ID.
+	Regenerate []model.Ref
+	Operation  string
 	// NoRender compares with no manifests, which finds what the app owns.
 	NoRender bool
 }

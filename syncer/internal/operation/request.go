@@ -15,12 +15,13 @@ import (
 
 // What Argo CD's schema has no field for is kept in an operation's info, under these names.
 const (
-	infoPrefix   = "headway/"
-	infoID       = infoPrefix + "id"
-	infoKind     = infoPrefix + "kind"
-	infoRecreate = infoPrefix + "recreate"
-	infoAnyway   = infoPrefix + "anyway"
-	infoProgress = infoPrefix + "progress"
+	infoPrefix     = "headway/"
+	infoID         = infoPrefix + "id"
+	infoKind       = infoPrefix + "kind"
+	infoRecreate   = infoPrefix + "recreate"
+	infoRegenerate = infoPrefix + "regenerate"
+	infoAnyway     = infoPrefix + "anyway"
+	infoProgress   = infoPrefix + "progress"
 )
 
 // automatedRetries is the retry limit of an automatic sync whose app sets none.
@@ -55,11 +56,8 @@ func NewSync(app *api.Application, req model.SyncRequest, automated bool) (api.O
 		return api.Operation{}, model.Errorf(model.Invalid, "%w", err)
 	}
 	op.SetInfo(infoID, newID())
-	var recreate []string
-	for _, ref := range req.Recreate {
-		recreate = append(recreate, ref.Key())
-	}
-	op.SetInfo(infoRecreate, strings.Join(recreate, ","))
+	op.SetInfo(infoRecreate, joinRefs(req.Recreate))
+	op.SetInfo(infoRegenerate, joinRefs(req.Regenerate))
 	if req.Anyway {
 		op.SetInfo(infoAnyway, "true")
 	}
@@ -119,9 +117,18 @@ func kindOf(op *api.Operation) model.OperationKind {
 	}
 }
 
-func recreateRefs(op *api.Operation) []model.Ref {
+func joinRefs(refs []model.Ref) string {
+	var keys []string
+	for _, ref := range refs {
+		keys = append(keys, ref.Key())
+	}
+	return strings.Join(keys, ",")
+}
+
+// refsIn reads what joinRefs wrote to an operation's info.
+func refsIn(op *api.Operation, info string) []model.Ref {
 	var refs []model.Ref
-	for key := range strings.SplitSeq(op.InfoValue(infoRecreate), ",") {
+	for key := range strings.SplitSeq(op.InfoValue(info), ",") {
 		if ref, err := model.ParseRef(key); err == nil {
 			refs = append(refs, ref)
 		}

@@ -181,14 +181,17 @@ func (r *run) planSync(ctx context.Context) (*scene, plan.Plan, error) {
 	op, result := state.Operation, state.SyncResult
 	resolved := look(r.journal, func() bool { return r.progress.Pinned }) ||
 		(op.InitiatedBy.Automated && state.RetryCount == 0 && len(result.AllRevisions()) > 0)
-	s, err := r.backend.load(ctx, Target{Sources: result.AllSources(), Revisions: result.AllRevisions(), Manifests: op.Sync.Manifests, Refresh: !resolved})
+	s, err := r.backend.load(ctx, Target{
+		Sources: result.AllSources(), Revisions: result.AllRevisions(), Manifests: op.Sync.Manifests, Refresh: !resolved,
+		Regenerate: refsIn(&op, infoRegenerate), Operation: RequestID(&op),
+	})
 	if err != nil {
 		return nil, nil, err
 	}
 	r.pin(s.revisions)
 	r.metadata = app.Spec.Policy().ManagedNamespaceMetadata.DeepCopy()
 	in := plan.SyncInput{
-		Objects: s.objects, Sync: *op.Sync, Recreate: recreateRefs(&op), Partial: s.partial != nil,
+		Objects: s.objects, Sync: *op.Sync, Recreate: refsIn(&op, infoRecreate), Partial: s.partial != nil,
 		Defer:       Anyway(&op) || app.Annotations[api.AnnotationPreflight] == "false",
 		Destination: app.Spec.Destination.Namespace, Revision: r.current().SyncResult.Revision, Started: state.StartedAt.Time,
 	}
