@@ -3,6 +3,9 @@ TEMPL          := github.com/a-h/templ/cmd/templ@v0.3.1118
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
+# Real programs that tests run beside Headway, from conda-forge.
+PROGRAMS := gitea=1.25.5 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kustomize=5.8.1
+
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/headway
 TOOLS ?= $(CACHE)/tools
 tool = $(TOOLS)/$(subst @,-,$(notdir $(1)))
@@ -10,12 +13,13 @@ tool = $(TOOLS)/$(subst @,-,$(notdir $(1)))
 # ARGS goes to the command behind a target, as in: make bench ARGS="-apps 50"
 ARGS ?=
 
-.PHONY: test demo generate lint bench soak screenshots axe sandbox
+.PHONY: test demo generate lint bench soak screenshots axe programs sandbox
 
 test:
 	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./...
 	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null || echo "SKIPPED: the browser tests, as Chromium is not on PATH."
 	@test -d $(CACHE)/axe || echo "SKIPPED: the accessibility tests, as axe-core is not installed. Run make axe."
+	@for name in gitea kubectl helm kustomize; do test -x $(CACHE)/programs/bin/$$name || command -v $$name >/dev/null || echo "SKIPPED: the tests that need $$name. Run make programs."; done
 
 demo:
 	@echo "Building the demo. The first build downloads and compiles the dependencies, which takes a few minutes."
@@ -33,6 +37,11 @@ screenshots:
 # The browser tests check accessibility with axe-core. Nothing else needs npm.
 axe:
 	npm install --silent --no-audit --no-fund --prefix $(CACHE)/axe axe-core@4.14.1
+
+programs:
+	@test "$$(cat $(CACHE)/programs/versions 2>/dev/null)" = "$(PROGRAMS)" || { \
+		micromamba create --yes --quiet --prefix $(CACHE)/programs --channel conda-forge $(PROGRAMS) && \
+		echo "$(PROGRAMS)" >$(CACHE)/programs/versions; }
 
 sandbox:
 	@go run ./sandbox/cmd/sandbox $(ARGS)
