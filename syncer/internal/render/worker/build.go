@@ -217,6 +217,9 @@ func (b *build) errTooLarge() error {
 // emit adds objects to the output.
 func (b *build) emit(objects []object) error {
 	for _, obj := range objects {
+		if err := checkResolved(obj.Unstructured); err != nil {
+			return fmt.Errorf("%s: %w", obj.origin, err)
+		}
 		m, err := manifest.New(obj.Unstructured, obj.origin)
 		if err != nil {
 			return fmt.Errorf("%s: %w", obj.origin, err)

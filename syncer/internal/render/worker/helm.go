@@ -124,7 +124,14 @@ func (b *build) execute(r release, ch *chart.Chart, funcs template.FuncMap) ([]o
 		b.secrets.addValues(map[string]any(all), failsInSecret(ch, err))
 		return nil, r.explain(ch, err)
 	}
-	return b.collect(r, ch, rendered)
+	objects, err := b.collect(r, ch, rendered)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkValuesDecrypted(all, objects); err != nil {
+		return nil, document.In(r.files.label(r.dir), err)
+	}
+	return objects, nil
 }
 
 func (r release) capabilitiesFor(ch *chart.Chart) (*common.Capabilities, error) {
