@@ -1,0 +1,13 @@
+//go:build !linux
+
+package isolate
+
+import "time"
+
+// capMemory leaves the limit to Guard.
+func capMemory(int64) {}
+
+var started = time.Now()
+
+// cpuUsed takes the clock for processor time.
+func cpuUsed() time.Duration { return time.Since(started) }
