@@ -14,9 +14,9 @@ import (
 	"headway/syncer/api"
 )
 
-// template is the set's, with the fields that the generator's own template fills laid over it.
-func (r *run) template(g generator) map[string]any {
-	base, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&r.set.Spec.Template)
+// templateOf is the set's template, with the fields that the generator's own template fills laid over it.
+func templateOf(set *api.ApplicationSet, g generator) map[string]any {
+	base, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&set.Spec.Template)
 	if err != nil {
 		panic(fmt.Sprintf("a template that was decoded cannot be encoded: %v", err))
 	}

@@ -124,7 +124,7 @@ func (r *run) expand(ctx context.Context, x *Expansion, number int, raw api.JSON
 		x.Failures = append(x.Failures, Failure{Err: fmt.Errorf("generator %d: %w", number, err)})
 	}
 	x.Generators = append(x.Generators, summary)
-	template := r.template(g)
+	template := templateOf(r.set, g)
 	for _, result := range results {
 		if err := context.Cause(ctx); err != nil {
 			x.Failures = append(x.Failures, Failure{Template: true, Err: err})

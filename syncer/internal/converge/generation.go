@@ -27,6 +27,9 @@ type generation struct {
 	pokedAt time.Time
 	// term counts the times that this process became the writer.
 	term int
+	// forgotAt is when the last run began that believed no cache. Until a run since then has read
+	// every source, readAfter is earlier, and each run asks the repositories.
+	forgotAt, readAfter time.Time
 }
 
 // version tells which runs a pass may act on. Another writer may have known more than a run from before this term.
@@ -43,12 +46,11 @@ type generated struct {
 // generate takes in a run that has ended, and starts one if that is due.
 func (l *Loop) generate(ctx context.Context, jobs *sync.WaitGroup, p *pass) {
 	g := &l.generation
-	if writing := p.readOnly == nil; writing != l.writing {
-		if l.writing = writing; writing && !g.began.IsZero() {
-			g.term++
-			l.refresh.Store(true)
-		}
+	if l.readOnly && p.readOnly == nil {
+		g.term++
+		l.refresh.Store(true)
 	}
+	l.readOnly = p.readOnly != nil
 	if ended := g.ended.Swap(nil); ended != nil {
 		g.take(ended)
 	}
@@ -64,6 +66,7 @@ func (l *Loop) generate(ctx context.Context, jobs *sync.WaitGroup, p *pass) {
 		return
 	}
 	stale, refresh := l.stale.Swap(false), l.refresh.Swap(false)
+	refresh = refresh || g.forgotAt.Before(*l.asked.Load())
 	if time.Since(g.pokedAt) >= pokeGap && l.poked.Swap(false) {
 		g.pokedAt, refresh = time.Now(), true
 	}
@@ -72,7 +75,11 @@ func (l *Loop) generate(ctx context.Context, jobs *sync.WaitGroup, p *pass) {
 		ctx, g.stop = context.WithCancel(ctx)
 		// A run that was timed by requeueAfterSeconds, or that follows a failure, is there to ask the repository.
 		timed := !stale && g.latest != nil
-		jobs.Go(func() { l.expand(ctx, p.set, refresh, refresh || timed) })
+		if refresh {
+			g.forgotAt = g.began
+		}
+		ask := timed || g.readAfter.Before(g.forgotAt)
+		jobs.Go(func() { l.expand(ctx, p.set, refresh, ask) })
 	}
 }
 
@@ -80,7 +87,7 @@ func (g *generation) take(ended *generated) {
 	g.stop()
 	g.running, g.latest, g.next = false, ended, ended.Again
 	if len(ended.Failures) == 0 {
-		g.retry = 0
+		g.retry, g.readAfter = 0, g.forgotAt
 		return
 	}
 	g.retry = min(max(2*g.retry, firstRetry), 3*lastRetry)

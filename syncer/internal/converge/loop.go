@@ -90,15 +90,20 @@ type Loop struct {
 	set   atomic.Pointer[api.ApplicationSet]
 	state atomic.Pointer[model.Set]
 	wake  chan struct{}
+	reach atomic.Pointer[appset.Reach]
+	// outcome is nil before the first pass.
+	outcome atomic.Pointer[outcome]
+	// asked is the time after which the sources must have been read.
+	asked atomic.Pointer[time.Time]
 	// stale asks for a run of the generators, and refresh for one that believes no cache.
 	// poked is a refresh that a webhook has asked for.
 	stale, refresh, poked atomic.Bool
 
 	// Only Run touches these.
 	generation generation
-	// writing is what the gate said in the last pass.
-	writing bool
-	retry   time.Duration
+	// readOnly is whether the gate refused in the last pass.
+	readOnly bool
+	retry    time.Duration
 	// approved are the apps whose deletion a person has confirmed. Reverse order takes several passes.
 	approved map[types.UID]bool
 	// due is when each app was first seen to need the sync that it now needs.
@@ -112,6 +117,8 @@ func New(set *api.ApplicationSet, options Options) *Loop {
 		key: control.Key{Resource: control.Sets, Namespace: set.Namespace, Name: set.Name},
 	}
 	l.set.Store(set)
+	l.reach.Store(new(appset.ReachOf(set)))
+	l.asked.Store(&time.Time{})
 	l.state.Store(&model.Set{Object: set})
 	return l
 }
@@ -124,6 +131,9 @@ func (l *Loop) Set() *api.ApplicationSet { return l.set.Load() }
 
 // See takes a newer version of the set.
 func (l *Loop) See(set *api.ApplicationSet) {
+	if set.Generation != l.Set().Generation {
+		l.reach.Store(new(appset.ReachOf(set)))
+	}
 	_, askedBefore := l.set.Swap(set).Annotations[api.AnnotationSetRefresh]
 	if _, asked := set.Annotations[api.AnnotationSetRefresh]; asked && !askedBefore {
 		l.refresh.Store(true)
@@ -217,6 +227,10 @@ func (l *Loop) step(ctx context.Context, jobs *sync.WaitGroup) {
 			l.Log.Warn("set has an error", "error", failed.Message)
 		}
 		l.state.Store(next)
+		l.Engine.Changed()
+	}
+	if now, last := p.outcomeNow(), l.outcome.Load(); last == nil || *last != now {
+		l.outcome.Store(&now)
 		l.Engine.Changed()
 	}
 }

@@ -75,6 +75,7 @@ func (p *pass) prepare() {
 			it.note = "It is deleted once the steps of the strategy can be read."
 		}
 	}
+	awaitNewApps(p.plan)
 	p.rollout.assess(p.plan)
 }
 
@@ -134,7 +135,10 @@ func (p *pass) act(ctx context.Context) error {
 				return err
 			}
 		}
-		each(work, func(it *item) { p.carryOut(ctx, it) })
+		// New apps come first, so that they can take over the objects of those that they replace.
+		each(work.with(model.SetCreate, model.SetUpdate), func(it *item) { p.carryOut(ctx, it) })
+		awaitNewApps(p.plan)
+		each(slices.DeleteFunc(work.with(model.SetDelete), (*item).deferred), func(it *item) { p.carryOut(ctx, it) })
 	}
 	if p.set.DeletionTimestamp != nil {
 		return p.finish(ctx)

@@ -192,5 +192,16 @@ func deferDeletions(p plan) {
 	}
 }
 
+// awaitNewApps puts off deletions while an app cannot be made: it may be an old one under a new name.
+func awaitNewApps(p plan) {
+	missing := slices.IndexFunc(p, func(it *item) bool { return it.live == nil && it.problem != nil })
+	if missing < 0 {
+		return
+	}
+	for _, it := range p.with(model.SetDelete) {
+		it.note = "It is deleted once app " + p[missing].name + " has been made, which may take over its objects."
+	}
+}
+
 // deferred reports a deletion whose turn has not come.
 func (it *item) deferred() bool { return it.change == model.SetDelete && it.note != "" }
