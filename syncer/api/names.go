@@ -40,8 +40,10 @@ const (
 	AnnotationManaged = "headway/managed"
 	// AnnotationPaused holds auto-sync until it is removed. Its value is who paused it.
 	AnnotationPaused = "headway/paused"
-	// AnnotationRolledBack holds auto-sync while the app's target is still at these revisions.
+	// AnnotationRolledBack holds auto-sync while the app's manifests are those that it was rolled back from.
 	AnnotationRolledBack = "headway/rolled-back-from"
+	// AnnotationTakeover holds auto-sync while the app's manifests are those that Argo CD showed as Synced.
+	AnnotationTakeover = "headway/taken-over-at"
 	// AnnotationDeletion carries a person's choices to a deletion, so that they survive a restart.
 	AnnotationDeletion = "headway/deletion"
 )

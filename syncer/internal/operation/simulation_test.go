@@ -451,6 +451,20 @@ func (*process) annotate(context.Context, model.Ref, types.UID, string, string) 
 func (*process) hookLog(context.Context, model.Ref) []model.Evidence                  { return nil }
 func (*process) awaitsFirstPod(context.Context, model.Ref) bool                       { return false }
 
+func (*process) userOf(context.Context, model.Ref, bool) (model.Ref, error) { return model.Ref{}, nil }
+
+func (*process) holdsAddress(context.Context, model.Ref, *manifest.Manifest) (bool, error) {
+	return false, nil
+}
+
+func (*process) statefulSet(context.Context, *manifest.Manifest) (liveStatefulSet, error) {
+	return liveStatefulSet{}, nil
+}
+
+func (*process) orphanedPods(context.Context, *manifest.Manifest, bool) ([]*cluster.Entry, error) {
+	return nil, nil
+}
+
 func (s *simulation) count(verb, name string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
