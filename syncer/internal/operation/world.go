@@ -21,6 +21,8 @@ import (
 
 // world is all that the runner does to a cluster.
 type world interface {
+	inspector
+
 	// peek and descendants answer from the cache, and are only hints.
 	peek(ref model.Ref) *cluster.Entry
 	descendants(uid types.UID) []types.UID
