@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/gob"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -68,9 +67,6 @@ type savedCache struct {
 
 // OpenCache reads the verdicts in dir. A file that is missing or damaged gives an empty cache.
 func OpenCache(dir string) (*Cache, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("open the comparison cache: %w", err)
-	}
 	c := &Cache{path: filepath.Join(dir, cacheFile), secret: []byte(rand.Text()), verdicts: map[digest]kept{}, heals: map[healKey]heals{}}
 	if saved, ok := load(c.path); ok {
 		c.secret = saved.Secret
@@ -143,6 +139,9 @@ func (c *Cache) expire() {
 func (c *Cache) save(saved savedCache) error {
 	var body bytes.Buffer
 	if err := gob.NewEncoder(&body).Encode(saved); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(c.path), 0o700); err != nil {
 		return err
 	}
 	sum, temp := sha256.Sum256(body.Bytes()), c.path+".new"
