@@ -23,6 +23,8 @@ type Input struct {
 	ID  string
 	// Manifests may be empty. The result is then what the app owns.
 	Manifests []*manifest.Manifest
+	// Unrendered means that no render stands behind Manifests, as when the app is being deleted.
+	Unrendered bool
 	// Inputs stands for all that the render read. Manifests that change while it does not are unstable.
 	Inputs   string
 	View     *cluster.View
