@@ -153,12 +153,12 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 func (a *app) input(obj *api.Application, p *place, rendered *render.Result) compare.Input {
 	in := compare.Input{
 		App: obj, ID: a.id, View: p.view, Access: p.access, Cache: a.engine.verdicts, Settings: p.settings, Permit: p.rules.Object,
-		Watchdog: a.engine.watchdog,
+		Watchdog: a.engine.watchdog, Unrendered: rendered == nil,
 		// A dry run changes nothing, but it needs the right to write, and shows in the audit log as a write.
 		ReadOnly: a.engine.gate.Foreign(obj) != nil,
 	}
 	if rendered != nil {
-		in.Manifests, in.Inputs = rendered.Manifests, rendered.Inputs
+		in.Manifests = rendered.Manifests
 	}
 	if last := a.assessment.Load(); last != nil {
 		in.Previous = last.result

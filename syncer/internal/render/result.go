@@ -26,6 +26,10 @@ type Result struct {
 	Digest string
 	// Inputs is the key of all that the render read. It is equal when a commit did not touch the app.
 	Inputs string
+	// Generated has, as JSON pointers, the fields that a chart makes at random and that keep their live values.
+	Generated map[model.Ref][]string
+	// Helm3 has a sentence for each way in which Helm 3 would have rendered the charts differently.
+	Helm3 []string
 	// Varies marks manifests with random values, whose Digest changes with each new render.
 	Varies bool
 

@@ -50,6 +50,9 @@ func (r *Request) isSpec() bool {
 
 // Session renders one app, and keeps its results. It is safe for concurrent use.
 type Session struct {
+	// Hidden is for all that shows the app's objects to a person.
+	Hidden Hidden
+
 	renderer *Renderer
 	watcher  *source.Watcher
 	notify   func()
