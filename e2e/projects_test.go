@@ -227,13 +227,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}
 subjects: [{kind: ServiceAccount, name: deployer}]`)
 		h.Eventually("a sync under the new rights", func() bool { return app.Sync().Phase == api.Succeeded })
 	})
-	t.Run("default", func(t *testing.T) {
-		t.Parallel()
-		kube := base.For(t).Kube
-		kube.WaitExists("AppProject/default")
-		kube.Delete("AppProject/default")
-		kube.WaitExists("AppProject/default")
-	})
 	t.Run("namespaces", func(t *testing.T) {
 		t.Parallel()
 		testAppsInOtherNamespaces(t, base.For(t))

@@ -2,16 +2,16 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"headway/syncer/api"
 	"headway/syncer/internal/signin"
 	"headway/syncer/model"
 )
 
-// keepInstalled makes the CRDs, the default project and the first password, whenever they are missing and the gate allows.
+// keepInstalled makes the CRDs and the first password whenever they are missing, makes the default project
+// at a first install, and saves the last good settings, as far as the gate allows.
 func (e *Engine) keepInstalled(ctx context.Context) error {
 	var contact model.Contact
 	installed := false
@@ -23,16 +23,23 @@ func (e *Engine) keepInstalled(ctx context.Context) error {
 		if err := e.await(ctx, due); err != nil {
 			return err
 		}
-		err := e.watchdog.Do(ctx, "engine", "installing", 2*time.Minute, func(ctx context.Context) (err error) {
-			if e.gate.Own() == nil {
-				if err = e.control.Install(ctx, e.gate.Own, e.config.Namespace); err != nil {
-					return fmt.Errorf("install the CRDs and the default project: %w", err)
+		err := e.watchdog.Do(ctx, "engine", "installing", 2*time.Minute, func(ctx context.Context) error {
+			if e.gate.Own() == nil && !installed {
+				if err := e.installOnce(ctx); err != nil {
+					return err
 				}
 				installed = true
 			}
-			return e.ensureSignIn(ctx)
+			var saveErr error
+			if e.gate.Own() == nil {
+				saveErr = e.settings.Save(ctx, e.control, e.gate.Own)
+			}
+			if e.settings.Snapshot().MissingSecret != nil {
+				return saveErr
+			}
+			return errors.Join(e.ensureSignIn(ctx), saveErr)
 		})
-		// A pause after success too lets the watch bring what was just made.
+		// A pause after success too bounds the cost of a lack that cannot be made up for.
 		pause := time.Second
 		if err != nil && ctx.Err() == nil {
 			if contact.Error != err.Error() {
@@ -45,23 +52,35 @@ func (e *Engine) keepInstalled(ctx context.Context) error {
 		}
 		e.install.Store(new(contact))
 		e.changed.Notify()
-		select {
-		case <-ctx.Done():
+		paused, cancel := context.WithTimeout(ctx, pause)
+		_ = e.await(paused, func() bool { return err == nil && e.gate.Own() == nil && e.settings.Unsaved() }) // A save waits for no pause.
+		cancel()
+		if ctx.Err() != nil {
 			return nil
-		case <-time.After(pause):
 		}
 	}
 }
 
+func (e *Engine) installOnce(ctx context.Context) error {
+	if err := e.control.InstallCRDs(ctx, e.gate.Own, e.config.Namespace); err != nil {
+		return fmt.Errorf("install the CRDs: %w", err)
+	}
+	// A default project that was deleted may have been locked down, and a new one would allow everything.
+	if first, err := e.settings.FirstInstall(ctx, e.control); err != nil || !first {
+		return err
+	}
+	project, err := e.control.InstallDefaultProject(ctx, e.gate.Own, e.config.Namespace)
+	if err == nil {
+		e.settings.See(project)
+	}
+	return err
+}
+
 func (e *Engine) lacksSomething(installed bool) bool {
 	writes := e.gate.Own() == nil
-	if writes && !installed {
+	if writes && (!installed || e.settings.Unsaved()) {
 		return true
 	}
 	snapshot, err := e.settings.Whole()
-	if err != nil {
-		return false
-	}
-	hasDefault := slices.ContainsFunc(snapshot.Access.Projects, func(p *api.AppProject) bool { return p.Name == api.DefaultProject })
-	return (writes && !hasDefault) || (!signin.Possible(e.Access()) && (writes || e.gate.Observing() != nil))
+	return err == nil && snapshot.MissingSecret == nil && !signin.Possible(e.Access()) && (writes || e.gate.Observing() != nil)
 }

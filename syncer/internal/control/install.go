@@ -17,8 +17,8 @@ import (
 	"headway/syncer/internal/settings"
 )
 
-// Install creates the CRDs and the default project where they are absent. It changes none that it finds.
-func (c *Client) Install(ctx context.Context, gate Gate, namespace string) error {
+// InstallCRDs creates the CRDs that are absent. It changes none that it finds.
+func (c *Client) InstallCRDs(ctx context.Context, gate Gate, namespace string) error {
 	files, err := fs.Glob(api.CRDs, "crds/*.yaml")
 	if err != nil {
 		return err
@@ -28,14 +28,19 @@ func (c *Client) Install(ctx context.Context, gate Gate, namespace string) error
 			return err
 		}
 	}
-	key := Key{Projects, namespace, api.DefaultProject}
-	if _, err := c.Get(ctx, key); !apierrors.IsNotFound(err) {
-		return err
-	}
-	if _, err := c.Create(ctx, gate, Projects, settings.DefaultProject(namespace)); err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("create the default project: %w", err)
-	}
 	return nil
+}
+
+// InstallDefaultProject creates the project that allows everything, unless one of its name exists.
+func (c *Client) InstallDefaultProject(ctx context.Context, gate Gate, namespace string) (*unstructured.Unstructured, error) {
+	project, err := c.Get(ctx, Key{Projects, namespace, api.DefaultProject})
+	if apierrors.IsNotFound(err) {
+		project, err = c.Create(ctx, gate, Projects, settings.DefaultProject(namespace))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create the default project: %w", err)
+	}
+	return project, nil
 }
 
 // installCRD goes by whether the kind is served, so that Headway needs no right to CRDs where they exist.

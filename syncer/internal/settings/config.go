@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,6 +50,7 @@ func (s *Snapshot) readConfig(cm configMap) {
 	s.Impersonate = cm.flag("application.sync.impersonation.enabled", false, s.unsafe)
 	s.ImpersonateOptional = !cm.flag("application.sync.impersonation.enforced", true, s.problem)
 	s.exclusions, s.inclusions = s.readFilters(cm, "resource.exclusions"), s.readFilters(cm, "resource.inclusions")
+	s.localEnabled = cm.flag("cluster.inClusterEnabled", true, s.unsafe)
 	s.readTracking(cm)
 	s.readCompareOptions(cm)
 }
@@ -91,13 +93,26 @@ func (s *Snapshot) readCompareOptions(cm configMap) {
 	}
 }
 
-// configMap reads the keys of argocd-cm. A value that cannot be read is reported, and gives the default.
+// configMap reads the keys of a ConfigMap. A value that cannot be read is reported, and gives the default.
 type configMap struct {
+	name     string
 	data     map[string]string
 	snapshot *Snapshot
 }
 
-func keyError(key string, err error) error { return fmt.Errorf("%s in %s: %w", key, ConfigName, err) }
+func keyError(key string, err error) error { return configMap{name: ConfigName}.keyError(key, err) }
+
+func (c configMap) keyError(key string, err error) error {
+	return fmt.Errorf("%s in %s: %w", key, c.name, err)
+}
+
+func (c configMap) without(keys []string) configMap {
+	c.data = maps.Clone(c.data)
+	for _, key := range keys {
+		delete(c.data, key)
+	}
+	return c
+}
 
 func (c configMap) text(key string) string { return strings.TrimSpace(c.data[key]) }
 
@@ -107,7 +122,7 @@ func (c configMap) flag(key string, fallback bool, report func(error)) bool {
 	}
 	value, err := strconv.ParseBool(c.text(key))
 	if err != nil {
-		report(keyError(key, fmt.Errorf("%q is not true or false", c.text(key))))
+		report(c.keyError(key, fmt.Errorf("%q is not true or false", c.text(key))))
 		return fallback
 	}
 	return value
@@ -143,8 +158,24 @@ func (c configMap) decode(key string, into any, report func(error)) bool {
 	return err == nil
 }
 
-func decodeYAML(text string, into any) error {
-	err := yaml.Unmarshal([]byte(text), into)
+// decodeStrict is decode for a rule, which a misspelt field would make cover more or less than it says.
+func (c configMap) decodeStrict(key string, into any, report func(error)) bool {
+	err := decodeStrictYAML(c.data[key], into)
+	if err != nil {
+		report(keyError(key, err))
+	}
+	return err == nil
+}
+
+func decodeStrictYAML(text string, into any) error {
+	if err := decodeYAML(text, into, yaml.DisallowUnknownFields); err != nil {
+		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
+}
+
+func decodeYAML(text string, into any, options ...yaml.JSONOpt) error {
+	err := yaml.Unmarshal([]byte(text), into, options...)
 	for errors.Unwrap(err) != nil { // The outer layers speak of a conversion to JSON that the user never asked for.
 		err = errors.Unwrap(err)
 	}

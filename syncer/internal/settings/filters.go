@@ -23,7 +23,7 @@ var alwaysExcluded = []filter{
 
 func (s *Snapshot) readFilters(cm configMap, key string) []filter {
 	var filters []filter
-	if !cm.decode(key, &filters, s.unsafe) {
+	if !cm.decodeStrict(key, &filters, s.unsafe) {
 		return nil
 	}
 	for _, f := range filters {

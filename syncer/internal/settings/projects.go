@@ -2,6 +2,7 @@ package settings
 
 import (
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -10,7 +11,7 @@ import (
 )
 
 // Project returns a project, with what its global projects and its own repository and cluster Secrets add.
-// The default project exists even when the cluster has none. The caller must not change the result.
+// The default project exists before the cluster has one, but not after it has been deleted. The caller must not change the result.
 func (s *Snapshot) Project(name string) (*api.AppProject, bool) {
 	project, ok := s.projects[name]
 	return project, ok
@@ -29,9 +30,14 @@ func DefaultProject(namespace string) *api.AppProject {
 	}
 }
 
-func (s *Snapshot) readProjects(projects []*api.AppProject, cm configMap) {
-	written := map[string]*api.AppProject{api.DefaultProject: DefaultProject("")}
-	for _, project := range projects {
+const globalProjectsKey = "globalProjects"
+
+func (s *Snapshot) readProjects(in Input, cm configMap) {
+	written := map[string]*api.AppProject{}
+	if !in.noDefaultProject {
+		written[api.DefaultProject] = DefaultProject("")
+	}
+	for _, project := range in.Projects {
 		written[project.Name] = project
 	}
 	s.projects = map[string]*api.AppProject{}
@@ -39,7 +45,7 @@ func (s *Snapshot) readProjects(projects []*api.AppProject, cm configMap) {
 		s.projects[name] = project.DeepCopy()
 	}
 	s.addScopedSecrets()
-	s.addGlobalProjects(written, cm)
+	s.addGlobalProjects(in, written, cm)
 }
 
 // addScopedSecrets lets a project use the repositories and clusters whose Secrets name it.
@@ -64,13 +70,14 @@ func (s *Snapshot) addScopedSecrets() {
 	}
 }
 
-func (s *Snapshot) addGlobalProjects(written map[string]*api.AppProject, cm configMap) {
-	const key = "globalProjects"
+func (s *Snapshot) addGlobalProjects(in Input, written map[string]*api.AppProject, cm configMap) {
+	const key = globalProjectsKey
+	s.globalProjects = map[string]api.ProjectSpec{}
 	var entries []struct {
 		ProjectName   string               `json:"projectName"`
 		LabelSelector metav1.LabelSelector `json:"labelSelector"`
 	}
-	if !cm.decode(key, &entries, s.unsafe) {
+	if !cm.decodeStrict(key, &entries, s.unsafe) {
 		return
 	}
 	for _, entry := range entries {
@@ -79,14 +86,24 @@ func (s *Snapshot) addGlobalProjects(written map[string]*api.AppProject, cm conf
 			s.unsafe(keyError(key, err))
 			continue
 		}
-		global, ok := written[entry.ProjectName]
-		if !ok { // Not unsafe: one of the apps may be what creates it.
+		global, known := in.lastGlobalProjects[entry.ProjectName]
+		switch project, exists := written[entry.ProjectName]; {
+		case exists:
+			global = api.ProjectSpec{}
+			inheritRules(&global, &project.Spec)
+		case known:
+			s.problem(keyError(key, fmt.Errorf("project %q is missing or cannot be read, so its last good rules hold. Restore it, or remove its entry", entry.ProjectName)))
+		case slices.Contains(in.UnreadableProjects, entry.ProjectName):
+			s.unsafe(keyError(key, fmt.Errorf("project %q cannot be read", entry.ProjectName)))
+			continue
+		default: // Not unsafe: one of the apps may be what creates it.
 			s.problem(keyError(key, fmt.Errorf("project %q does not exist", entry.ProjectName)))
 			continue
 		}
+		s.globalProjects[entry.ProjectName] = global
 		for name, project := range s.projects {
-			if name != global.Name && selector.Matches(labels.Set(project.Labels)) {
-				inheritRules(&project.Spec, &global.Spec)
+			if name != entry.ProjectName && selector.Matches(labels.Set(project.Labels)) {
+				inheritRules(&project.Spec, &global)
 			}
 		}
 	}

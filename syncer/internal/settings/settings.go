@@ -21,6 +21,7 @@ import (
 // The objects that settings are read from, by name or by label.
 const (
 	ConfigName     = "argocd-cm"
+	ParamsName     = "argocd-cmd-params-cm"
 	rbacName       = "argocd-rbac-cm"
 	KnownHostsName = "argocd-ssh-known-hosts-cm"
 	TLSCertsName   = "argocd-tls-certs-cm"
@@ -35,6 +36,16 @@ type Input struct {
 	ConfigMaps []*corev1.ConfigMap
 	Secrets    []*corev1.Secret
 	Projects   []*api.AppProject
+	// UnreadableProjects are the names of those that exist, and do not fit their type.
+	UnreadableProjects []string
+
+	// noDefaultProject and lastGlobalProjects come from LastGood.
+	noDefaultProject   bool
+	lastGlobalProjects map[string]api.ProjectSpec
+}
+
+func (in Input) hasProject(name string) bool {
+	return slices.ContainsFunc(in.Projects, func(project *api.AppProject) bool { return project.Name == name })
 }
 
 // Snapshot is the settings at one moment. It is never changed once made.
@@ -50,6 +61,7 @@ type Snapshot struct {
 	Compare          CompareOptions
 	// IgnoreDifferences have globs in Group and Kind.
 	IgnoreDifferences     []api.IgnoreDifference
+	KnownTypeFields       KnownTypeFields
 	Health                *health.Rules
 	KustomizeBuildOptions string
 	HelmValueSchemes      []string
@@ -64,33 +76,48 @@ type Snapshot struct {
 	Clusters []Cluster
 	// MissingCluster is set when a cluster Secret is too broken to be among Clusters.
 	MissingCluster error
-	Access         *model.Access
+	// VanishedClusters are the cluster Secrets that have only just gone.
+	VanishedClusters []KnownCluster
+	Access           *model.Access
+	// MissingSecret is set while Access has the values of an argocd-secret that has gone. It must not be made anew then.
+	MissingSecret error
+	Params        Params
 	// Digest changes when anything that affects a comparison does.
 	Digest string
 
 	templates              []Repository
 	exclusions, inclusions []filter
 	projects               map[string]*api.AppProject
+	globalProjects         map[string]api.ProjectSpec
+	unknownRules           []unknownRule
+	localEnabled           bool
 }
 
-// Parse reads the settings. An empty Input gives the defaults.
+// Parse reads the settings, with no knowledge of earlier ones. An empty Input gives the defaults.
 func Parse(in Input) *Snapshot {
-	config := configData(in, ConfigName)
-	s := &Snapshot{
-		KnownHosts: []byte(configData(in, KnownHostsName)["ssh_known_hosts"]),
-		TLSCerts:   map[string][]byte{},
-		Access:     access(in),
-	}
+	s := &Snapshot{}
+	s.read(in)
+	return s
+}
+
+func (s *Snapshot) read(in Input) {
+	s.KnownHosts = []byte(configData(in, KnownHostsName)["ssh_known_hosts"])
+	s.TLSCerts, s.Access = map[string][]byte{}, access(in)
 	for host, pem := range configData(in, TLSCertsName) {
 		s.TLSCerts[host] = []byte(pem)
 	}
-	cm := configMap{data: config, snapshot: s}
+	cm := configMap{name: ConfigName, data: configData(in, ConfigName), snapshot: s}
 	s.readConfig(cm)
+	cm = cm.without(s.checkIgnoreRules(cm))
 	s.readCustomizations(cm)
-	s.readSecrets(in.Secrets, cm.flag("cluster.inClusterEnabled", true, s.unsafe))
-	s.readProjects(in.Projects, cm)
-	s.Digest = digest(s.Tracking, s.Compare, s.IgnoreDifferences, s.exclusions, s.inclusions, s.Health.Digest())
-	return s
+	s.KnownTypeFields = readKnownTypeFields(cm, s.problem)
+	s.readParams(configMap{name: ParamsName, data: configData(in, ParamsName), snapshot: s})
+	s.readSecrets(in.Secrets)
+	s.readProjects(in, cm)
+	s.Digest = digest(s.Tracking, s.Compare, s.IgnoreDifferences, s.KnownTypeFields, s.exclusions, s.inclusions, s.Health.Digest())
+	if len(s.unknownRules) > 0 {
+		s.Digest = digest(s.Digest, s.Problems)
+	}
 }
 
 func configData(in Input, name string) map[string]string {
@@ -122,7 +149,7 @@ func access(in Input) *model.Access {
 	return a
 }
 
-func (s *Snapshot) readSecrets(secrets []*corev1.Secret, localEnabled bool) {
+func (s *Snapshot) readSecrets(secrets []*corev1.Secret) {
 	// In order of name, so that of two Secrets for one URL the same one always wins.
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b *corev1.Secret) int { return cmp.Compare(a.Name, b.Name) }) {
 		switch secret.Labels[LabelSecretType] {
@@ -134,7 +161,7 @@ func (s *Snapshot) readSecrets(secrets []*corev1.Secret, localEnabled bool) {
 			s.addCluster(secret)
 		}
 	}
-	s.settleLocalCluster(localEnabled)
+	s.settleLocalCluster(s.localEnabled)
 }
 
 func (s *Snapshot) problem(err error) { s.Problems = append(s.Problems, err.Error()) }
@@ -142,7 +169,7 @@ func (s *Snapshot) problem(err error) { s.Problems = append(s.Problems, err.Erro
 func (s *Snapshot) unsafe(err error) {
 	s.problem(err)
 	if s.Unsafe == nil {
-		s.Unsafe = &model.Fault{Subject: "settings", Err: fmt.Errorf("%w. No app is synced until this is mended", err)}
+		s.Unsafe = &model.Fault{Subject: "settings", Err: fmt.Errorf("%w. No app is synced until this is fixed", err)}
 	}
 }
 

@@ -1,8 +1,10 @@
 // Package settingsfeed keeps one settings.Snapshot current, from the ConfigMaps, Secrets and projects
-// of the control namespace. A list that fails is never taken for an empty one.
+// of the control namespace. A list that fails is never taken for an empty one, and settings that vanish
+// or break keep their last good values, which a Secret carries over to the next process.
 package settingsfeed
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -10,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +44,8 @@ type Feed struct {
 	objects map[string]map[string]*unstructured.Unstructured // by kind and name
 	// unread holds, for each kind that has been tried, why it has never been listed. A listed kind has nil.
 	unread map[string]error
+	// lastGood is nil until every kind has been listed.
+	lastGood *settings.LastGood
 }
 
 type state struct {
@@ -48,6 +53,9 @@ type state struct {
 	tried    bool
 	// fault means that a kind has never been listed. A failed list is not an empty one, so nothing may act on snapshot.
 	fault error
+	// unsaved is the last good settings as JSON, if their Secret holds something else.
+	unsaved           []byte
+	hadDefaultProject bool
 }
 
 // New returns a Feed that calls changed after each new snapshot. With observe, Secrets that may not be read are no fault.
@@ -115,13 +123,13 @@ func isSetting(obj *unstructured.Unstructured) bool {
 	case configMapKind.Kind:
 		return strings.HasPrefix(obj.GetName(), "argocd-")
 	case secretKind.Kind:
-		return obj.GetName() == settings.SecretName || labels[settings.LabelSecretType] != "" || labels[settings.LabelPartOf] == "argocd"
+		return obj.GetName() == settings.SecretName || obj.GetName() == lastGoodSecret || labels[settings.LabelSecretType] != "" || labels[settings.LabelPartOf] == "argocd"
 	}
 	return true
 }
 
 func (f *Feed) replace(kind string, all []*unstructured.Unstructured) {
-	f.edit(func() bool {
+	f.edit("", func() bool {
 		f.unread[kind] = nil
 		clear(f.objects[kind])
 		for _, obj := range all {
@@ -139,7 +147,7 @@ func (f *Feed) See(obj *unstructured.Unstructured) {
 		f.Forget(obj)
 		return
 	}
-	f.edit(func() bool {
+	f.edit(obj.GetName(), func() bool {
 		held := f.objects[obj.GetKind()][obj.GetName()]
 		if held != nil && !control.Newer(obj.GetResourceVersion(), held.GetResourceVersion()) {
 			return false
@@ -151,7 +159,7 @@ func (f *Feed) See(obj *unstructured.Unstructured) {
 
 // Forget takes the deletion of an object.
 func (f *Feed) Forget(obj *unstructured.Unstructured) {
-	f.edit(func() bool {
+	f.edit(obj.GetName(), func() bool {
 		held := f.objects[obj.GetKind()][obj.GetName()]
 		if held == nil || held.GetUID() != obj.GetUID() {
 			return false
@@ -163,7 +171,7 @@ func (f *Feed) Forget(obj *unstructured.Unstructured) {
 
 // fail reports whether the kind has never been listed. After a list, the last known objects serve through a fault.
 func (f *Feed) fail(kind string, err error) (unread bool) {
-	f.edit(func() bool {
+	f.edit("", func() bool {
 		before, tried := f.unread[kind]
 		if err == nil || (tried && before == nil) {
 			return false
@@ -177,11 +185,17 @@ func (f *Feed) fail(kind string, err error) (unread bool) {
 	return unread
 }
 
-func (f *Feed) edit(change func() bool) {
+// edit makes a change to the object with this name, or to several.
+func (f *Feed) edit(name string, change func() bool) {
 	f.mu.Lock()
 	changed := change() && len(f.unread) == len(settingsKinds)
 	if changed {
-		f.latest.Store(f.parse())
+		before, now := f.latest.Load(), f.parse()
+		// Headway's own save changes no setting, so it need not make every app compare again.
+		if name == lastGoodSecret && now.unsaved == nil && before.fault == nil {
+			now.snapshot, changed = before.snapshot, false
+		}
+		f.latest.Store(now)
 	}
 	f.mu.Unlock()
 	if changed {
@@ -190,30 +204,41 @@ func (f *Feed) edit(change func() bool) {
 }
 
 func (f *Feed) parse() *state {
-	var problems []string
-	snapshot := settings.Parse(settings.Input{
-		ConfigMaps: decodeAll[corev1.ConfigMap](f.objects[configMapKind.Kind], &problems),
-		Secrets:    decodeAll[corev1.Secret](f.objects[secretKind.Kind], &problems),
-		Projects:   decodeAll[api.AppProject](f.objects[api.AppProjectKind.Kind], &problems),
-	})
-	snapshot.Problems = append(snapshot.Problems, problems...)
-	next := &state{snapshot: snapshot, tried: true}
+	next := &state{tried: true}
 	for _, kind := range settingsKinds {
 		if err := f.unread[kind.Kind]; err != nil {
 			next.fault = &model.Fault{Subject: "settings in namespace " + f.namespace, Err: fmt.Errorf("%ss cannot be listed: %w", kind.Kind, err)}
 		}
 	}
+	var in settings.Input
+	var problems []string
+	in.ConfigMaps, _ = decodeAll[corev1.ConfigMap](f.objects[configMapKind.Kind], &problems)
+	in.Secrets, _ = decodeAll[corev1.Secret](f.objects[secretKind.Kind], &problems)
+	in.Projects, in.UnreadableProjects = decodeAll[api.AppProject](f.objects[api.AppProjectKind.Kind], &problems)
+	if next.fault != nil {
+		next.snapshot = settings.Parse(in)
+		return next
+	}
+	saved := savedIn(in.Secrets)
+	if f.lastGood == nil {
+		f.lastGood = new(decodeLastGood(saved))
+	}
+	next.snapshot, *f.lastGood = f.lastGood.Parse(in, time.Now())
+	next.snapshot.Problems = append(next.snapshot.Problems, problems...)
+	next.hadDefaultProject = f.lastGood.HadDefaultProject
+	if now := encodeLastGood(f.lastGood); !bytes.Equal(now, saved) {
+		next.unsaved = now
+	}
 	return next
 }
 
-func decodeAll[T any](objects map[string]*unstructured.Unstructured, problems *[]string) []*T {
-	var all []*T
+func decodeAll[T any](objects map[string]*unstructured.Unstructured, problems *[]string) (all []*T, unreadable []string) {
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
 		if typed, err := control.Decode[T](objects[name]); err != nil {
-			*problems = append(*problems, err.Error())
+			*problems, unreadable = append(*problems, err.Error()), append(unreadable, name)
 		} else {
 			all = append(all, typed)
 		}
 	}
-	return all
+	return all, unreadable
 }
