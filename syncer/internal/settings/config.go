@@ -43,6 +43,8 @@ func (s *Snapshot) readConfig(cm configMap) {
 	s.Poll = cm.duration("timeout.reconciliation", 2*time.Minute)
 	s.PollJitter = cm.duration("timeout.reconciliation.jitter", time.Minute)
 	s.KustomizeBuildOptions = cm.text("kustomize.buildOptions")
+	off := func(key string) bool { return cm.text(key) != "" && cm.text(key) != "true" } // As in Argo CD, any other word is a no.
+	s.HelmOff, s.KustomizeOff, s.JsonnetOff = off("helm.enable"), off("kustomize.enable"), off("jsonnet.enable")
 	s.HelmValueSchemes = []string{"https", "http"}
 	if schemes, ok := cm.data["helm.valuesFileSchemes"]; ok {
 		s.HelmValueSchemes = splitList(schemes)

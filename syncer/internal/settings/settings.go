@@ -66,6 +66,8 @@ type Snapshot struct {
 	KustomizeBuildOptions string
 	HelmValueSchemes      []string
 	KnownHosts            []byte
+	// HelmOff, KustomizeOff and JsonnetOff switch a tool off.
+	HelmOff, KustomizeOff, JsonnetOff bool
 	// TLSCerts holds PEM certificates by host name.
 	TLSCerts map[string][]byte
 	// Impersonate makes syncs act as their project's service account. With ImpersonateOptional, one that has none acts as Headway.
