@@ -7,9 +7,10 @@ import (
 	"headway/syncer/api"
 )
 
-// Set is the present state of one ApplicationSet. Sets live in the control
-// namespace, so a set goes by its name, and the name of each of its apps is that app's ID.
+// Set is the present state of one ApplicationSet.
 type Set struct {
+	// ID is the set's name, or namespace_name outside the control namespace.
+	ID string
 	// Object carries Headway's own status, even when Headway may not write it.
 	Object     *api.ApplicationSet
 	Generators []Generator
@@ -35,6 +36,7 @@ type Generator struct {
 
 // SetApp is an app that a set wants or owns.
 type SetApp struct {
+	// Name is the app's ID.
 	Name, Project string
 	// Parameters are those that it was made from, flattened and sorted, with long values cut.
 	Parameters []api.Info

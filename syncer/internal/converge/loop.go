@@ -76,6 +76,8 @@ type App struct {
 
 // Options are what a Loop is given.
 type Options struct {
+	// IDPrefix makes an ID of the name of the set, or of one of its apps.
+	IDPrefix string
 	Engine   Engine
 	Control  *control.Client
 	Watchdog *watchdog.Watchdog
@@ -119,7 +121,7 @@ func New(set *api.ApplicationSet, options Options) *Loop {
 	l.set.Store(set)
 	l.reach.Store(new(appset.ReachOf(set)))
 	l.asked.Store(&time.Time{})
-	l.state.Store(&model.Set{Object: set})
+	l.state.Store(&model.Set{ID: options.IDPrefix + set.Name, Object: set})
 	return l
 }
 
