@@ -2,25 +2,47 @@ package compare
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
 	"github.com/itchyny/gojq"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/internal/fields"
+	"headway/syncer/internal/isolate"
+	"headway/syncer/internal/manifest"
 )
 
-const (
-	// jqDeadline bounds one expression on one object.
-	jqDeadline = 2 * time.Second
-	// maxPicked ends an expression that yields without end before it has filled the memory.
-	maxPicked = 100_000
-)
+// maxPicked ends an expression that yields without end.
+const maxPicked = 100_000
+
+// jq runs one expression on one object.
+var jq = isolate.Define("jq", isolate.Limits{MemoryBytes: 128 << 20, CPU: 2 * time.Second, OutputBytes: 8 << 20}, pick)
+
+func init() { jq.ServeIfChild() }
+
+type jqCall struct {
+	Expression string
+	Object     map[string]any
+}
 
 // evaluate returns the fields that a jq expression picks. One that trips over an absent field picks nothing there.
 func evaluate(ctx context.Context, expression string, obj map[string]any) ([]fields.Path, error) {
-	query, err := gojq.Parse("path(" + expression + "\n)")
+	key := isolate.Key{Code: expression, Subject: manifest.RefOf(&unstructured.Unstructured{Object: obj}).String()}
+	paths, err := jq.Call(ctx, key, jqCall{expression, obj})
+	for _, path := range paths {
+		for i, step := range path {
+			if index, ok := step.(float64); ok { // JSON has no integers.
+				path[i] = int(index)
+			}
+		}
+	}
+	return paths, err
+}
+
+// pick is evaluate, inside the child process.
+func pick(call jqCall) ([]fields.Path, error) {
+	query, err := gojq.Parse("path(" + call.Expression + "\n)")
 	var code *gojq.Code
 	if err == nil {
 		code, err = gojq.Compile(query)
@@ -28,25 +50,18 @@ func evaluate(ctx context.Context, expression string, obj map[string]any) ([]fie
 	if err != nil {
 		return nil, fmt.Errorf("is not valid: %w", err)
 	}
-	var input any // gojq takes no int64.
-	if err := json.Unmarshal(encode(obj), &input); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, jqDeadline)
-	defer cancel()
 	var paths []fields.Path
-	for results, count := code.RunWithContext(ctx, input), 0; ; count++ {
+	results := code.Run(call.Object)
+	for count := 0; max(count, len(paths)) < maxPicked; count++ {
 		result, more := results.Next()
-		switch {
-		case ctx.Err() != nil, count == maxPicked:
-			return nil, fmt.Errorf("did not end within %s. Mend it", jqDeadline)
-		case !more:
+		if !more {
 			return paths, nil
 		}
 		if steps, _ := result.([]any); len(steps) > 0 {
-			paths = append(paths, existing(obj, nil, steps)...)
+			paths = append(paths, existing(call.Object, nil, steps)...)
 		}
 	}
+	return nil, fmt.Errorf("did not end within %d results", maxPicked)
 }
 
 // existing follows the steps of a path of jq's from value, which is at path, and returns the fields that they lead to.

@@ -74,7 +74,7 @@ func recovering(run func([]byte) ([]byte, error), request []byte) (data []byte, 
 // A cpu of zero is no limit.
 func Guard(memoryBytes int64, cpu time.Duration) (stop func()) {
 	debug.SetMemoryLimit(memoryBytes / 10 * 9)
-	began, done := cpuUsed(), make(chan struct{})
+	began, done := CPUUsed(), make(chan struct{})
 	go func() {
 		tick := time.NewTicker(checkEvery)
 		defer tick.Stop()
@@ -87,7 +87,7 @@ func Guard(memoryBytes int64, cpu time.Duration) (stop func()) {
 			switch {
 			case memoryInUse() > memoryBytes:
 				os.Exit(ExitMemory)
-			case cpu > 0 && cpuUsed()-began > cpu:
+			case cpu > 0 && CPUUsed()-began > cpu:
 				os.Exit(exitCPU)
 			case os.Getppid() != parent:
 				os.Exit(1)

@@ -27,7 +27,8 @@ func capMemory(limit int64) {
 	_ = syscall.Setrlimit(syscall.RLIMIT_AS, &syscall.Rlimit{Cur: size, Max: size}) // It fails only under a lower limit.
 }
 
-func cpuUsed() time.Duration {
+// CPUUsed is the processor time that this process has taken.
+func CPUUsed() time.Duration {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only on wrong arguments.
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())

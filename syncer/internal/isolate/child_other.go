@@ -9,5 +9,5 @@ func capMemory(int64) {}
 
 var started = time.Now()
 
-// cpuUsed takes the clock for processor time.
-func cpuUsed() time.Duration { return time.Since(started) }
+// CPUUsed takes the clock for processor time.
+func CPUUsed() time.Duration { return time.Since(started) }

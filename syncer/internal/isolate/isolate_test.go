@@ -12,16 +12,19 @@ import (
 	"time"
 )
 
-var limits = Limits{MemoryBytes: 64 << 20, CPU: 500 * time.Millisecond, OutputBytes: 1 << 20}
+var limits = Limits{MemoryBytes: 64 << 20, CPU: time.Minute, OutputBytes: 1 << 20}
 
 var (
 	actor = Define("actor", limits, act)
+	// hurried is apart, since filling memory can take any processor time.
+	hurried = Define("hurried", Limits{MemoryBytes: 64 << 20, CPU: 200 * time.Millisecond}, act)
 	// crowded has lanes of its own, for the test that fills them.
 	crowded = Define("crowded", limits, act)
 )
 
 func init() {
 	actor.ServeIfChild()
+	hurried.ServeIfChild()
 	crowded.ServeIfChild()
 }
 
@@ -75,7 +78,6 @@ func TestMisbehavingCodeFailsOnlyItsOwnCall(t *testing.T) {
 		"fail":    "its own error",
 		"panic":   "panicked: oops",
 		"exit":    "ended the process that ran it (exit status 3)",
-		"spin":    "did not end within 500ms",
 		"grow":    "needed more memory than the limit of 64 MiB",
 		"leap":    "needed more memory than the limit of 64 MiB",
 		"recurse": "needed more memory than the limit of 64 MiB",
@@ -87,6 +89,13 @@ func TestMisbehavingCodeFailsOnlyItsOwnCall(t *testing.T) {
 		if got, err := actor.Call(t.Context(), keyOf(t, "good"), "hello"); got != "hello" || err != nil {
 			t.Errorf("after %s: got %q, %v", what, got, err)
 		}
+	}
+}
+
+func TestEndlessCallIsStopped(t *testing.T) {
+	_, err := hurried.Call(t.Context(), keyOf(t, "spin"), "spin")
+	if stopped, ok := errors.AsType[*StoppedError](err); !ok || stopped.Reason != "did not end within 200ms" || !stopped.RetryAt.After(time.Now()) {
+		t.Errorf("got %#v", err)
 	}
 }
 
