@@ -30,7 +30,9 @@ type healthSearch struct {
 	rules *health.Rules
 }
 
-func ailing(verdict health.Result) bool { return verdict.Status.WorseThan(api.Healthy) }
+func ailing(verdict health.Result) bool {
+	return verdict.Status.WorseThan(api.Healthy) || verdict.Unobserved
+}
 
 func (s healthSearch) explain(ctx context.Context, obj *unstructured.Unstructured) *model.Cause {
 	ref, verdict := manifest.RefOf(obj), s.rules.Of(obj)
@@ -38,7 +40,7 @@ func (s healthSearch) explain(ctx context.Context, obj *unstructured.Unstructure
 	case obj.GetDeletionTimestamp() != nil && !slices.Contains(obj.GetFinalizers(), api.FinalizerHook):
 		return s.stays(ctx, obj)
 	case verdict.Err != nil:
-		return under(ref, advise(blocker(codeHealthScript, "%v", verdict.Err), "Mend or remove the script in argocd-cm."))
+		return under(ref, advise(blocker(codeHealthScript, "%v", verdict.Err), "Fix the script in argocd-cm, or add one there in place of a bundled one."))
 	case !ailing(verdict):
 		return under(ref, cause(codeHealthy, "%s", cmp.Or(verdict.Message, "has no health to report")))
 	case verdict.Status == api.Suspended:

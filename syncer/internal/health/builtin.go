@@ -2,8 +2,6 @@ package health
 
 import (
 	"cmp"
-	"encoding/json"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -11,7 +9,8 @@ import (
 	"headway/syncer/model"
 )
 
-// builtIn holds the rules for Kubernetes' own kinds. Each holds a wave.
+// builtIn holds the rules for Kubernetes' own kinds. Each holds a wave. Argo CD has scripts for CronJob,
+// PodDisruptionBudget and CustomResourceDefinition; these rules give the same status, with more of the cause.
 var builtIn = map[schema.GroupKind]rule{
 	{Group: "apps", Kind: "Deployment"}:                               deployment,
 	{Group: "apps", Kind: "StatefulSet"}:                              observed(statefulSet),
@@ -23,7 +22,6 @@ var builtIn = map[schema.GroupKind]rule{
 	{Kind: "Service"}:                                                 service,
 	{Kind: "PersistentVolumeClaim"}:                                   claim,
 	{Group: "networking.k8s.io", Kind: "Ingress"}:                     loadBalancer,
-	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}:           autoscaler,
 	{Group: "policy", Kind: "PodDisruptionBudget"}:                    disruptionBudget,
 	{Group: "apiregistration.k8s.io", Kind: "APIService"}:             apiService,
 	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: definition,
@@ -65,30 +63,6 @@ func claim(obj fields) model.Health {
 	}
 }
 
-var scalingFailures = []string{
-	"FailedGetScale", "FailedUpdateScale", "FailedGetResourceMetric", "FailedGetObjectMetric",
-	"FailedGetPodsMetric", "FailedGetExternalMetric", "FailedComputeMetricsReplicas", "InvalidSelector",
-}
-
-func autoscaler(obj fields) model.Health {
-	status := obj.at("status")
-	// Version v1 of the kind keeps its conditions in an annotation.
-	var conditions []any
-	if json.Unmarshal([]byte(obj.annotation("autoscaling.alpha.kubernetes.io/conditions")), &conditions) == nil {
-		status = fields{"conditions": conditions}
-	}
-	able := status.ownCondition("AbleToScale")
-	for _, c := range []condition{able, status.ownCondition("ScalingActive")} {
-		if slices.Contains(scalingFailures, c.reason) {
-			return c.as(api.Degraded)
-		}
-	}
-	if able.isTrue() || status.ownCondition("ScalingLimited").isTrue() {
-		return healthy("%d replicas, %d wanted", obj.number("status", "currentReplicas"), obj.number("status", "desiredReplicas"))
-	}
-	return progressing("has not read its target's scale yet")
-}
-
 func disruptionBudget(obj fields) model.Health {
 	status := obj.at("status")
 	conditions := status.list("conditions")
@@ -125,10 +99,31 @@ func definition(obj fields) model.Health {
 		return structure.as(api.Degraded)
 	case established.isTrue():
 		return healthy("established")
-	case established.present() && established.reason != "Installing":
+	case established.reason == "InvalidCABundle":
 		return established.as(api.Degraded)
+	case established.present() && established.reason != "Installing":
+		return established.as(api.Progressing)
 	}
 	return progressing("is being installed")
+}
+
+var workflowKind = schema.GroupKind{Group: "argoproj.io", Kind: "Workflow"}
+
+// workflow is the one rule for an operator's kind that Argo CD has in Go, and not as a script.
+func workflow(obj fields) model.Health {
+	phase := obj.text("status", "phase")
+	state := withDetail(phase, cmp.Or(obj.text("status", "message"), obj.text("status", "progress")))
+	switch phase {
+	case "":
+		return noStatus
+	case "Pending", "Running":
+		return progressing("%s", state)
+	case "Succeeded":
+		return healthy("%s", state)
+	case "Failed", "Error":
+		return degraded("%s", state)
+	}
+	return unknownPhase(phase)
 }
 
 // application repeats what a child app says of itself.

@@ -74,11 +74,11 @@ func (f fields) generation() int64 { return f.number("metadata", "generation") }
 
 // condition is an entry of a list of conditions. The zero value is one that is absent.
 type condition struct {
-	name, status, reason, message string
+	name, status, reason, message, changedAt string
 }
 
 func (f fields) asCondition() condition {
-	return condition{f.text("type"), f.text("status"), f.text("reason"), f.text("message")}
+	return condition{f.text("type"), f.text("status"), f.text("reason"), f.text("message"), f.text("lastTransitionTime")}
 }
 
 // condition finds an entry of status.conditions.

@@ -1,16 +1,19 @@
 // Package health judges one live object: whether it works, and why, with the numbers.
-// It does no I/O. A script from the settings decides first, then a rule for the kind, then standard conditions.
+// It asks no cluster. A script from the settings decides first, then a rule or one of Argo CD's scripts for the kind,
+// then standard conditions.
 package health
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/script"
 	"headway/syncer/model"
 )
 
@@ -22,6 +25,7 @@ type Result struct {
 	// Blind marks a verdict that may be about the spec before the latest change.
 	Blind bool
 	// Unobserved marks an object whose controller has not reported on its present spec.
+	// Argo CD's scripts may call it Healthy or Degraded all the same, but a sync waits.
 	Unobserved bool
 	// Aside marks a verdict that is shown, but left out of the app's health.
 	Aside bool
@@ -32,55 +36,72 @@ type Result struct {
 	Images, URLs []string
 	// Err is the failure of a script. Status is then Unknown.
 	Err error
+	// Expires, if set, is when the object must be judged again, even if it has not changed.
+	Expires time.Time
 }
 
 // rule judges the objects of one kind.
 type rule func(obj fields) model.Health
 
-// Of judges obj. Nil Rules have no scripts.
-func (r *Rules) Of(obj *unstructured.Unstructured) Result {
+// Of judges obj. Nil Rules have no scripts of users.
+func (r *Rules) Of(obj *unstructured.Unstructured) Result { return r.of(obj, true) }
+
+// Quickly is Of for a caller that must not wait. In place of running a slow script, it returns a verdict that is Deferred.
+func (r *Rules) Quickly(obj *unstructured.Unstructured) Result { return r.of(obj, false) }
+
+// Deferred reports whether the verdict only stands in for that of a slow script.
+func (r Result) Deferred() bool { return r.Expires.Equal(atOnce) }
+
+// atOnce is an expiry that has always passed.
+var atOnce = time.Unix(1, 0)
+
+func (r *Rules) of(obj *unstructured.Unstructured, mayWait bool) Result {
 	kind, o := obj.GroupVersionKind().GroupKind(), fields(obj.Object)
 	var result Result
-	if script := r.script(kind); script != nil {
-		result = script.judge(o)
-	} else {
-		result = judge(kind, o)
-	}
-	if obj.GetDeletionTimestamp() != nil && !slices.Contains(obj.GetFinalizers(), api.FinalizerHook) {
+	switch custom := r.userScript(kind); {
+	case obj.GetDeletionTimestamp() != nil && !slices.Contains(obj.GetFinalizers(), api.FinalizerHook):
 		result = Result{Health: deleting(obj.GetFinalizers()), Gates: true}
+	case custom == nil:
+		result = judge(kind, obj)
+		result.Unobserved = strings.HasPrefix(result.Message, silentController)
+	case custom.Slow() && !mayWait:
+		result = Result{Health: progressing("waits for its health script, which is slow"), Gates: true, Expires: atOnce}
+	default:
+		result = custom.judge(obj)
 	}
-	result.Unobserved = result.Status == api.Progressing && strings.HasPrefix(result.Message, silentController)
 	result.Aside = result.Aside || o.annotation(api.AnnotationIgnoreHealthcheck) == "true"
 	result.describe(kind, o)
 	return result
 }
 
-func judge(kind schema.GroupKind, obj fields) Result {
+func judge(kind schema.GroupKind, obj *unstructured.Unstructured) Result {
+	o := fields(obj.Object)
 	if rule, ok := builtIn[kind]; ok {
-		health := rule(obj)
-		return Result{Health: health, Gates: health.Status != ""}
+		return Result{Health: rule(o), Gates: true}
 	}
-	if kind == api.ApplicationKind.GroupKind() {
-		return Result{Health: application(obj), Aside: true}
+	switch kind {
+	case autoscalerKind:
+		return autoscaler(o, time.Now())
+	case workflowKind:
+		return Result{Health: workflow(o), Gates: true, Blind: true}
+	case api.ApplicationKind.GroupKind():
+		return Result{Health: application(o), Aside: true}
 	}
-	gates := holdsWaves(kind)
-	observed, tells := observedGeneration(obj)
-	health := custom(kind, obj, gates)
-	if health.Status != "" && tells && observed < obj.generation() {
-		health = notObserved(obj, observed)
+	if bundled := script.BundledHealth(kind); bundled != nil {
+		return judgeByBundled(bundled, obj)
+	}
+	// A wave that waited for a kind that Argo CD passes over could wait for something that only a later wave brings.
+	gates := scriptedLater(kind)
+	health := standard(o)
+	if gates && len(o.at("status")) == 0 {
+		health = noStatus
+	}
+	observed, tells := observedGeneration(o)
+	if health.Status != "" && tells && observed < o.generation() {
+		health = notObserved(o, observed)
 	}
 	gates = gates && health.Status != ""
 	return Result{Health: health, Gates: gates, Blind: gates && !tells}
-}
-
-func custom(kind schema.GroupKind, obj fields, expectStatus bool) model.Health {
-	if rule := operatorRule(kind); rule != nil {
-		return rule(obj)
-	}
-	if expectStatus && len(obj.at("status")) == 0 && !neverReports(kind, obj) {
-		return noStatus
-	}
-	return standard(obj)
 }
 
 const silentController = "its controller has not "

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -160,11 +161,45 @@ func TestOnlyKindsWithARuleInArgoCDHoldAWave(t *testing.T) {
 		{kind: "Issuer.cert-manager.io", body: status("Ready=True"), gates: true, blind: true},
 		{kind: "HelmRelease.helm.toolkit.fluxcd.io", body: "metadata: {generation: 1}, status: {observedGeneration: 1, " + conditions("Ready=True") + "}", gates: true},
 		{kind: "HelmRelease.helm.toolkit.fluxcd.io", body: "spec: {}", gates: true, blind: true},
-		{kind: "Tenant.minio.min.io", body: "status: {currentState: Initialized}"},
-		{kind: "Composition.apiextensions.crossplane.io", body: "spec: {}"},
+		{kind: "Tenant.minio.min.io", body: "status: {currentState: Initialized}", gates: true, blind: true},
+		{kind: "Stack.pulumi.com", body: status("Ready=False"), gates: true, blind: true},
 		{kind: "Job.batch", body: "metadata: {annotations: {argocd.argoproj.io/ignore-healthcheck: 'true'}}", gates: true, aside: true},
 	} {
 		if got := builtIn.Of(object(t, test.kind, test.body)); got.Gates != test.gates || got.Blind != test.blind || got.Aside != test.aside {
+			t.Errorf("%+v: got %+v", test, got)
+		}
+	}
+}
+
+func TestStatusOfAnEarlierGenerationIsMarked(t *testing.T) {
+	for observed, want := range map[int]bool{1: true, 2: false} {
+		got := builtIn.Of(object(t, "Issuer.cert-manager.io", fmt.Sprintf(
+			"metadata: {generation: 2}, status: {conditions: [{type: Ready, status: 'True', observedGeneration: %d}]}", observed)))
+		if got.Status != api.Healthy || got.Unobserved != want {
+			t.Errorf("with generation %d observed: got %+v", observed, got)
+		}
+	}
+}
+
+func TestAutoscalerWithoutMetricsIsProgressingForAWhile(t *testing.T) {
+	const never = 100 * 24 * time.Hour
+	for _, test := range []struct {
+		age, lacking time.Duration
+		reason       string
+		want         api.HealthCode
+	}{
+		{time.Minute, time.Minute, "FailedGetResourceMetric", api.Progressing},
+		{time.Minute, never, "FailedGetExternalMetric", api.Progressing},
+		{never, time.Minute, "FailedGetPodsMetric", api.Progressing},
+		{never, 6 * time.Minute, "FailedGetResourceMetric", api.Degraded},
+		{never, -time.Hour, "FailedGetResourceMetric", api.Degraded},
+		{time.Minute, time.Minute, "InvalidSelector", api.Degraded},
+	} {
+		ago := func(d time.Duration) string { return time.Now().Add(-d).UTC().Format(time.RFC3339) }
+		got := builtIn.Of(object(t, "HorizontalPodAutoscaler.autoscaling", fmt.Sprintf(
+			"metadata: {creationTimestamp: %q}, status: {conditions: [{type: ScalingActive, status: 'False', reason: %s, lastTransitionTime: %q}]}",
+			ago(test.age), test.reason, ago(test.lacking))))
+		if got.Status != test.want || got.Expires.After(time.Now()) != (test.want == api.Progressing) || !strings.Contains(got.Message, test.reason) {
 			t.Errorf("%+v: got %+v", test, got)
 		}
 	}

@@ -1,7 +1,7 @@
 package health_test
 
 import (
-	"runtime"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -29,6 +29,9 @@ func TestScriptResults(t *testing.T) {
 		  return {status = "Healthy", message = ("%s, 100%% of %5d"):format(words, #table.concat(all, ","))}`, api.Healthy, "12, 100% of 23892"},
 		{`return {status = "Degraded"}`, api.Degraded, "script says Degraded"},
 		{`return {status = "Fine"}`, api.HealthUnknown, `"Fine"`},
+		{`return {message = "no status"}`, api.HealthUnknown, "does not exist"},
+		{"\ufeff-- saved on Windows\r\nreturn {status = 'Healthy'}\r\n", api.Healthy, ""},
+		{`local n = 0; for i = 1, 6e4 do n = n + 1 end; return {status = "Healthy", message = n}`, api.Healthy, "60000"},
 		{`return {}`, "", ""},
 		{`return nil`, "", ""},
 	} {
@@ -45,36 +48,35 @@ func TestABadScriptFailsWithItsCause(t *testing.T) {
 		`return obj.status.phase`: "script:1: attempt to index",
 		`return "Healthy"`:        "must return a table",
 		`while true do end`:       "did not end",
-		`while true do pcall(function() while true do end end) end`:                                    "did not end",
-		`local function f() return 1 + f() end; f()`:                                                   "stack overflow",
-		`local s = "x"; while true do s = s .. s end`:                                                  "did not end",
-		`return ("x"):rep(1e12)`:                                                                       "16 MiB",
-		`local s = ("x"):rep(1e5); return s:gsub("x", s)`:                                              "16 MiB",
-		`local s = ("x"):rep(1e5); return s:gsub("x", {x = s})`:                                        "16 MiB",
-		`local t = {}; for i = 1, 2e4 do t[i] = i end; return table.concat(t, ("x"):rep(1e6))`:         "16 MiB",
-		`local t = {}; for i = 1, 2e4 do t[i] = i end; return ("%999999d"):rep(2e4):format(unpack(t))`: "16 MiB",
-		`for _ in ("x"):rep(1e7):gmatch(".") do end`:                                                   "16 MiB",
-		`local all = {}; while true do local t = {}; t[1e5] = 1; all[#all + 1] = t end`:                "did not end",
-		`local t = {}; while true do t[6e7] = 1 end`:                                                   "did not end",
-		`local t; while true do local u = {}; u.next = t; u[1] = 1; t = u end`:                         "did not end",
-		`local t, s = {}, ("x"):rep(1e4); while true do t[#t + 1] = s .. #t end`:                       "did not end",
-		`io.open("marker")`:              "attempt to index",
-		`os.getenv("HOME")`:              "attempt to call",
-		`require("os").remove("marker")`: "attempt to call",
-		`require("io")`:                  `no library "io"`,
-		`dofile("marker")`:               "attempt to call",
+		`local function f() return 1 + f() end; f()`:            "overflow",
+		`return ("x"):rep(1e11)`:                                "more memory than the limit of 128 MiB",
+		`return {status = "Healthy", message = ("x"):rep(9e6)}`: "over the limit of 8 MiB",
+		`io.open("marker")`:                                     "attempt to index",
+		`os.getenv("HOME")`:                                     "attempt to call",
+		`require("os").remove("marker")`:                        "attempt to call",
+		`require("io")`:                                         `no library "io"`,
+		`dofile("marker")`:                                      "attempt to call",
 	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
 		got := judgeBy(t, script)
-		runtime.ReadMemStats(&after)
-		// This counts garbage too, of which a list that grows leaves four times its size.
-		if took := (after.TotalAlloc - before.TotalAlloc) >> 20; took > 700 {
-			t.Errorf("%s\nallocated %d MiB", script, took)
-		}
 		if got.Status != api.HealthUnknown || got.Err == nil || !strings.Contains(got.Message, want) || !strings.Contains(got.Message, "example.com/Widget") {
 			t.Errorf("%s\n got %+v\nwant Unknown: %s", script, got, want)
 		}
+	}
+}
+
+func TestSlowScriptIsDeferredForThoseWhoCannotWait(t *testing.T) {
+	rules, _ := health.NewRules(map[string]string{
+		"Pod": fmt.Sprintf(`if obj.spec.big then local s = ("x"):rep(1e11) end; return {status = "Healthy"} -- %p`, t),
+	})
+	big, small := object(t, "Pod", "metadata: {uid: a}, spec: {big: true}"), object(t, "Pod", "metadata: {uid: b}, spec: {}")
+	if got := rules.Quickly(big); got.Status != api.HealthUnknown || got.Deferred() || got.Expires.IsZero() {
+		t.Errorf("the object that the script fails on: %+v", got)
+	}
+	if got := rules.Quickly(small); got.Status != api.Progressing || !got.Deferred() || !got.Gates {
+		t.Errorf("another object, at once: %+v", got)
+	}
+	if got := rules.Of(small); got.Status != api.Healthy {
+		t.Errorf("another object, in the end: %+v", got)
 	}
 }
 

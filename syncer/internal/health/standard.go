@@ -32,8 +32,6 @@ func standard(obj fields) model.Health {
 // readiness judges a condition that is False both on the way up and after a failure. Only its reason tells which.
 func readiness(ready condition) model.Health {
 	switch {
-	case !ready.present():
-		return noStatus
 	case ready.isTrue():
 		return ready.as(api.Healthy)
 	case ready.isFalse() && failure.MatchString(ready.reason):

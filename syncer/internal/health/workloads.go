@@ -107,6 +107,8 @@ func cronJob(obj fields) model.Health {
 	switch active := len(status.list("active")); {
 	case obj.flag("spec", "suspend"):
 		return healthy("suspended")
+	case status == nil:
+		return noStatus
 	case active > 0:
 		return healthy("running jobs: %d", active)
 	case scheduled == "":
