@@ -21,3 +21,20 @@ const (
 	ActionResume    ResourceAction = "resume"
 	ActionCreateJob ResourceAction = "create-job"
 )
+
+// OfferedAction is an action that an object has, in the shape of Argo CD's API and discovery scripts.
+type OfferedAction struct {
+	Name   ResourceAction `json:"name"`
+	Params []ActionParam  `json:"params,omitempty"`
+	// Disabled marks an action that makes no sense in the object's present state.
+	Disabled    bool   `json:"disabled,omitempty"`
+	IconClass   string `json:"iconClass,omitempty"`
+	DisplayName string `json:"displayName,omitempty"`
+	// Custom marks an action that is defined in argocd-cm.
+	Custom bool `json:"-"`
+}
+
+// ActionParam is a value that an action asks for.
+type ActionParam struct {
+	Name string `json:"name"`
+}
