@@ -66,6 +66,7 @@ func serveCommand() *cobra.Command {
 	flags.Var((*size)(&source.UnpackedBytes), "max-unpacked-size", "most that one fetch may unpack to")
 	flags.Int64Var(&source.Files, "max-files", source.Files, "most files or git objects that one fetch may hold")
 	flags.DurationVar(&source.Silence, "repo-timeout", source.Silence, "how long a repository's host may send nothing")
+	flags.StringSliceVar(&source.LayerTypes, "oci-layer-media-types", nil, "media types that the content of an OCI artifact may have (default that of argocd-cmd-params-cm, or tar, tar+gzip and a Helm chart)")
 	flags.Var((*size)(&render.ManifestBytes), "max-manifest-size", "most that one source may render to")
 	flags.IntVar(&render.Workers, "render-workers", render.Workers, "processes that run Helm, Kustomize and Jsonnet")
 	flags.DurationVar(&render.Timeout, "render-timeout", render.Timeout, "how long one render may take")
@@ -102,6 +103,9 @@ func (o *options) check() error {
 		if err := checkNamespaces(o.engine.AppNamespaces[i]); err != nil {
 			return fmt.Errorf("--application-namespaces: %w", err)
 		}
+	}
+	for i, text := range source.LayerTypes {
+		source.LayerTypes[i] = strings.TrimSpace(text)
 	}
 	for _, text := range o.proxyList {
 		prefix, err := parseRange(strings.TrimSpace(text))

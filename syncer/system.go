@@ -61,7 +61,7 @@ func (e *Engine) parts() []model.Part {
 	if settings.Error = strings.Join(e.settings.Snapshot().Problems, "; "); e.settings.Fault() != nil {
 		settings.Error = e.settings.Fault().Error()
 	}
-	parts := []model.Part{control, settings, e.gate.Lease.Status(), e.recorder.Status()}
+	parts := []model.Part{control, settings, e.gate.Lease.Status(), e.recorder.Status(), {Name: "Data directory", Contact: e.sources.Disk()}}
 	if install := e.install.Load(); install != nil && install.Error != "" {
 		parts = append(parts, model.Part{Name: "Setup", Contact: *install})
 	}

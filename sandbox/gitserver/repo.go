@@ -20,12 +20,13 @@ const author = "Sandbox <sandbox@example.com>"
 
 var noUserConfig = []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull}
 
-// Hosts such as GitHub hand out any commit by its hash, so this one does.
+// Hosts such as GitHub hand out any commit by its hash, and commits without their files, so this one does.
 const repoConfig = `[core]
 	bare = true
 	fsync = none
 [uploadpack]
 	allowAnySHA1InWant = true
+	allowFilter = true
 [gc]
 	auto = 0
 [user]
@@ -73,7 +74,12 @@ type Change struct {
 	Remove   []string          // files or folders
 	Write    Files             // added or overwritten
 	Symlinks map[string]string // path to target
+	// Submodules are by path. They replace the file .gitmodules.
+	Submodules map[string]Submodule
 }
+
+// Submodule is a commit of another repository.
+type Submodule struct{ URL, Commit string }
 
 // Repo is a served repository, seen at one branch. A failure ends the T that made it.
 type Repo struct {
@@ -138,6 +144,14 @@ func (r *Repo) Apply(change Change) string {
 	}
 	for name, target := range change.Symlinks {
 		fmt.Fprintf(&in, "M 120000 inline %s\n%s", name, data(target))
+	}
+	modules := ""
+	for name, module := range change.Submodules {
+		fmt.Fprintf(&in, "M 160000 %s %s\n", module.Commit, name)
+		modules += fmt.Sprintf("[submodule %q]\n\tpath = %s\n\turl = %s\n", name, name, module.URL)
+	}
+	if modules != "" {
+		fmt.Fprintf(&in, "M 100644 inline .gitmodules\n%s", data(modules))
 	}
 	in.WriteString("\nget-mark :1\n")
 	return r.git(in.Bytes(), "fast-import", "--quiet")

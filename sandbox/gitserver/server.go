@@ -3,6 +3,7 @@
 package gitserver
 
 import (
+	"bytes"
 	"encoding/pem"
 	"io"
 	"log"
@@ -23,6 +24,8 @@ type Options struct {
 	Username, Password string
 	// TLS serves HTTPS, with the certificate in Server.CA.
 	TLS bool
+	// NoV2 speaks only version 0 of git's protocol, as Azure DevOps does.
+	NoV2 bool
 }
 
 // Server is a running git host.
@@ -81,8 +84,21 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	s.count(r.URL.Path)
+	if s.options.NoV2 {
+		r.Header.Del("Git-Protocol")
+	}
+	// In version 2, a list goes on with a request to the address of a fetch.
+	if !IsListV2(r) {
+		s.count(r.URL.Path)
+	}
 	s.backend.ServeHTTP(w, r)
+}
+
+// IsListV2 says whether r asks for refs in version 2 of the protocol. Its body can still be read.
+func IsListV2(r *http.Request) bool {
+	body, _ := io.ReadAll(r.Body) // A body that is cut short fails in git.
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return bytes.Contains(body, []byte("command=ls-refs"))
 }
 
 func (s *Server) count(path string) {

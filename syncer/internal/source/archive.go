@@ -10,9 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 )
 
@@ -20,32 +18,23 @@ const deepestPath = 100
 
 // scratch keeps downloads out of memory, in files that have no name and so go when they are let go.
 type scratch struct {
-	dir    string
+	disk   *disk
 	limits Limits
 }
 
-func createTemp(dir string) (*os.File, error) {
-	dir = filepath.Join(dir, "tmp")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	return os.CreateTemp(dir, "")
-}
+// extent is where the content of a file is.
+type extent struct{ offset, size int64 }
 
 // archive is the files of a chart, an artifact or a URL, end to end in one scratch file. An ID is a SHA-256.
 type archive struct {
-	data    *os.File
+	data    *spool
 	size    int64
 	files   map[string]extent
 	folders map[string]*Listing
 }
 
-func (s scratch) newArchive() (*archive, error) {
-	file, err := createTemp(s.dir)
-	if err != nil {
-		return nil, err
-	}
-	return &archive{data: file, files: map[string]extent{}, folders: map[string]*Listing{}}, os.Remove(file.Name())
+func (s scratch) newArchive() *archive {
+	return &archive{data: s.disk.newSpool(), files: map[string]extent{}, folders: map[string]*Listing{}}
 }
 
 func (a *archive) add(content io.Reader) (id string, err error) {
@@ -128,18 +117,17 @@ func (s scratch) unpack(packed io.Reader, isChart bool) (*Tree, error) {
 			return nil, fmt.Errorf("it is not a valid archive: %w", err)
 		}
 	}
-	a, err := s.newArchive()
-	if err != nil {
-		return nil, err
-	}
-	top := newDraft()
-	err = s.fill(a, top, tar.NewReader(&cappedReader{plain, s.limits.UnpackedBytes, s.limits.errUnpacked()}), isChart)
+	a, top := s.newArchive(), newDraft()
+	err := s.fill(a, top, tar.NewReader(&cappedReader{plain, s.limits.UnpackedBytes, s.limits.errUnpacked()}), isChart)
 	if err == nil {
 		// Whoever checks a digest needs every byte.
 		_, err = io.Copy(io.Discard, buffered)
 	}
+	if err == nil {
+		err = a.data.Flush()
+	}
 	if err != nil {
-		_ = a.data.Close()
+		a.data.close()
 		return nil, err
 	}
 	return &Tree{objects: a, root: a.seal(top)}, nil

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ import (
 	"headway/syncer/internal/settings"
 )
 
+// archiveTypes is what Helm accepts for a chart. GitHub's and GitLab's APIs answer anything else with JSON.
+const archiveTypes = "application/gzip,application/octet-stream"
+
 // chartRepo is a Helm repository: an index, and the archives that it points at.
 type chartRepo struct {
 	remote  *remote
@@ -24,18 +28,17 @@ type chartRepo struct {
 	index   atomic.Pointer[chartIndex]
 }
 
-// chartIndex stays on disk. Only the charts that are asked for are read from it.
+// chartIndex keeps of an index only what is needed to find an archive. Its document is closed.
 type chartIndex struct {
 	*document
+	releases releases
+
 	mu     sync.Mutex
 	picked map[[2]string]func() (release, error)
 }
 
 func (r *chartRepo) check(ctx context.Context) error {
-	if _, err := r.list(ctx); err != nil {
-		return err
-	}
-	_, err := readReleases(r.index.Load().reader(), "")
+	_, err := r.list(ctx)
 	return err
 }
 
@@ -51,7 +54,12 @@ func (r *chartRepo) list(ctx context.Context) (bool, error) {
 	if next == last {
 		return false, nil
 	}
-	r.index.Store(&chartIndex{document: next, picked: map[[2]string]func() (release, error){}})
+	defer next.data.close()
+	found, err := readIndex(next.reader(), indexPiece)
+	if err != nil {
+		return false, fmt.Errorf("index.yaml: %w", err)
+	}
+	r.index.Store(&chartIndex{document: next, releases: found, picked: map[[2]string]func() (release, error){}})
 	return true, nil
 }
 
@@ -84,10 +92,7 @@ func (r *chartRepo) pick(spec Spec) (release, error) {
 }
 
 func (r *chartRepo) search(index *chartIndex, spec Spec) (release, error) {
-	releases, err := readReleases(index.reader(), spec.Chart)
-	if err != nil {
-		return release{}, fmt.Errorf("repository %s: index.yaml: %w", r.remote.name, err)
-	}
+	releases := index.releases[spec.Chart]
 	if len(releases) == 0 {
 		return release{}, fmt.Errorf("chart %q was not found in %s; check its name", spec.Chart, r.remote.name)
 	}
@@ -104,9 +109,9 @@ func (r *chartRepo) search(index *chartIndex, spec Spec) (release, error) {
 
 func errNoVersion(chart, revision, url string, versions []string) error {
 	if newest, ok := highest(versions, "*"); ok {
-		return fmt.Errorf("version %q of %s was not found in %s; the newest is %s", revision, chart, url, newest)
+		return notFoundError{fmt.Errorf("version %q of %s was not found in %s; the newest is %s", revision, chart, url, newest)}
 	}
-	return fmt.Errorf("version %q of %s was not found in %s", revision, chart, url)
+	return notFoundError{fmt.Errorf("version %q of %s was not found in %s", revision, chart, url)}
 }
 
 func (r *chartRepo) load(ctx context.Context, c call, spec Spec) (*Tree, error) {
@@ -132,7 +137,7 @@ func (r *chartRepo) load(ctx context.Context, c call, spec Spec) (*Tree, error) 
 	}
 	var tree *Tree
 	err = c.repo.fetch(ctx, func(ctx context.Context) (err error) {
-		if tree, err = r.download(ctx, found, spec.PassCredentials); err != nil {
+		if tree, err = r.download(ctx, found, spec); err != nil {
 			return fmt.Errorf("chart %s %s: %w", spec.Chart, found.Version, err)
 		}
 		return nil
@@ -155,7 +160,7 @@ func (r *chartRepo) loadFromRegistry(ctx context.Context, c call, found release,
 		return nil, fmt.Errorf("repository %s: %w", api.Redact(address), err)
 	}
 	defer at.close()
-	at.isChart = true
+	at.isChart, at.rateLimits = true, r.remote.rateLimits
 	inner := &registry{remote: at, scratch: r.scratch}
 	err = c.repo.fetch(ctx, func(ctx context.Context) (err error) {
 		if tree, err = inner.download(ctx, artifact{reference: tagOf(found.Version), revision: found.Version}); err != nil {
@@ -166,12 +171,12 @@ func (r *chartRepo) loadFromRegistry(ctx context.Context, c call, found release,
 	return tree, err
 }
 
-func (r *chartRepo) download(ctx context.Context, found release, passCredentials bool) (*Tree, error) {
+func (r *chartRepo) download(ctx context.Context, found release, spec Spec) (*Tree, error) {
 	from, err := r.archiveURL(found)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := r.remote.send(ctx, request{url: from, anywhere: passCredentials})
+	resp, err := r.remote.send(ctx, request{url: from, header: http.Header{"Accept": {archiveTypes}}, anywhere: spec.PassCredentials})
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +189,9 @@ func (r *chartRepo) download(ctx context.Context, found release, passCredentials
 	// A server that calls an archive gzip-encoded has had it unzipped on the way, and its digest cannot be checked.
 	want := strings.TrimPrefix(found.Digest, "sha256:")
 	if len(want) == 2*sha256.Size && !resp.Uncompressed && !strings.EqualFold(want, hex.EncodeToString(sum.Sum(nil))) {
-		return nil, fmt.Errorf("its archive does not have the digest %s that the index gives; rebuild the index", want)
+		// Helm does not check it, so public indexes go stale unnoticed.
+		tree.warning = fmt.Sprintf("The chart %s %s in %s does not have the digest that index.yaml gives. It is used, as Helm would use it; ask its publisher to rebuild the index.",
+			spec.Chart, found.Version, r.remote.name)
 	}
 	tree.Revision.ID = found.Version
 	return tree, nil

@@ -5,12 +5,11 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
-	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"headway/syncer/internal/source/sourcetest"
 )
@@ -37,10 +36,76 @@ func TestChartVersions(t *testing.T) {
 	site.Publish("web", "1.12.0", sourcetest.Chart(t, "web", "1.12.0"))
 	hub.Poke([]string{site.URL})
 	u.await(at("1.*"), "Chart.yaml", has("1.12.0"))
+}
 
-	site.Publish("db", "1.0.0", sourcetest.Chart(t, "db", "1.0.0"))
-	site.Put("/db-1.0.0.tgz", sourcetest.Chart(t, "db", "6.6.6"))
-	_ = u.wantError(Spec{Protocol: Chart, URL: site.URL, Chart: "db", Revision: "1.0.0"}, "Chart.yaml", "does not have the digest")
+func TestStaleDigestIsAWarning(t *testing.T) {
+	t.Parallel()
+	site := sourcetest.StartSite(t, "")
+	site.Publish("web", "1.0.0", sourcetest.Chart(t, "web", "1.0.0"))
+	site.Publish("db", "1.0.0", sourcetest.Chart(t, "db", "0.9.0"))
+	site.Put("/db-1.0.0.tgz", sourcetest.Chart(t, "db", "1.0.0"))
+	u := newUser(t, startHub(t, Options{}))
+	for _, row := range []struct {
+		chart    string
+		warnings int
+	}{{"db", 1}, {"web", 0}, {"db", 1}} {
+		pass := u.Begin(u.access)
+		_, err := pass.Open(t.Context(), Spec{Protocol: Chart, URL: site.URL, Chart: row.chart, Revision: "1.0.0"})
+		if got := pass.Warnings(); err != nil || len(got) != row.warnings || len(got) > 0 && !strings.Contains(got[0], "db 1.0.0") {
+			t.Errorf("%s has the warnings %q and the error %v", row.chart, got, err)
+		}
+		pass.End(true)
+	}
+}
+
+func TestChartHostsGetHelmsHeaders(t *testing.T) {
+	t.Parallel()
+	site := sourcetest.StartSite(t, "")
+	site.Publish("web", "1.0.0", sourcetest.Chart(t, "web", "1.0.0"))
+	site.Put("/values.yaml", []byte("color: red"))
+	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch isFile := r.URL.Path == "/values.yaml"; {
+		case !strings.Contains(r.UserAgent(), "headway") || !isFile && !strings.HasPrefix(r.UserAgent(), "Helm/"):
+			w.WriteHeader(http.StatusForbidden)
+		case strings.HasSuffix(r.URL.Path, ".tgz") && r.Header.Get("Accept") != "application/gzip,application/octet-stream":
+			fmt.Fprint(w, `{"name": "web-1.0.0.tgz"}`)
+		default:
+			site.ServeHTTP(w, r)
+		}
+	}))
+	defer host.Close()
+	u := newUser(t, startHub(t, Options{}))
+	u.want(Spec{Protocol: Chart, URL: host.URL, Chart: "web", Revision: "1.0.0"}, "Chart.yaml", "1.0.0", "name: web")
+	u.want(Spec{Protocol: URL, URL: host.URL + "/values.yaml"}, URLFile, "", "red")
+}
+
+func TestLayersOfChartsAndArtifacts(t *testing.T) {
+	t.Parallel()
+	const flux = "application/vnd.cncf.flux.content.v1.tar+gzip"
+	registry := sourcetest.StartRegistry(t, "")
+	plain := sourcetest.Secret("repo-creds", "url", "oci://"+registry.Host, "type", "oci", "insecureOCIForceHttp", "true")
+	chart := sourcetest.Layer{MediaType: sourcetest.ChartLayer, Data: sourcetest.Chart(t, "web", "1.0.0")}
+	extra := sourcetest.Layer{MediaType: sourcetest.TarLayer, Data: sourcetest.Archive(t, files{"f": "extra"})}
+	provenance := sourcetest.Layer{MediaType: "application/vnd.cncf.helm.chart.provenance.v1.prov", Data: []byte("signed")}
+	u := newUser(t, startHub(t, Options{}), plain)
+	for name, layers := range map[string][]sourcetest.Layer{
+		"extra": {extra, chart, provenance},
+		"early": {{MediaType: earlyChartLayer, Data: chart.Data}},
+	} {
+		digest := registry.PushLayers(name, "1.0.0", sourcetest.ChartConfig, layers...)
+		u.want(Spec{Protocol: Chart, URL: registry.Host, Chart: name, Revision: "1.0.0"}, "Chart.yaml", "1.0.0", "name: web")
+		u.want(Spec{Protocol: OCI, URL: "oci://" + registry.Host + "/" + name, Revision: "1.0.0"}, "Chart.yaml", digest, "name: web")
+	}
+	for _, revision := range []string{"1.0.0", "1.x"} {
+		_ = u.wantError(Spec{Protocol: OCI, URL: "oci://" + registry.Host + "/charts", Chart: "web", Revision: revision}, "Chart.yaml", "may have to be oci://"+registry.Host+"/charts/web")
+	}
+
+	digest := registry.PushLayers("flux", "latest", "application/vnd.cncf.flux.config.v1+json", sourcetest.Layer{MediaType: flux, Data: extra.Data}, provenance)
+	spec := Spec{Protocol: OCI, URL: "oci://" + registry.Host + "/flux"}
+	_ = u.wantError(spec, "f", flux, "--oci-layer-media-types")
+	u.access.Settings = snapshot(plain, sourcetest.ConfigMap("argocd-cmd-params-cm", "reposerver.oci.layer.media.types", flux))
+	u.want(spec, "f", digest, "extra")
+	newUser(t, startHub(t, Options{Limits: Limits{LayerTypes: []string{flux, provenance.MediaType}}}), plain).want(spec, "f", digest, "extra")
 }
 
 func TestRegistry(t *testing.T) {
@@ -128,7 +193,7 @@ func TestInputPastALimitNamesIt(t *testing.T) {
 
 func TestNoArchiveEntryLeadsOutside(t *testing.T) {
 	t.Parallel()
-	s := scratch{t.TempDir(), Limits{}.withDefaults()}
+	s := scratch{testDisk(t), Limits{}.withDefaults()}
 	for _, name := range []string{"../f", "/f", "a/../../f", `..\f`, strings.Repeat("a/", 101) + "f"} {
 		if _, err := s.unpack(bytes.NewReader(sourcetest.Archive(t, files{name: "x"})), false); err == nil || !strings.Contains(err.Error(), "outside the archive") {
 			t.Errorf("entry %q: %v", name, err)
@@ -144,51 +209,6 @@ func TestNoArchiveEntryLeadsOutside(t *testing.T) {
 	for name, want := range map[string]error{"in": nil, "up": ErrOutside, "root": ErrOutside, "loop": ErrLinkLoop, "nope/../../f": ErrOutside} {
 		if _, err := tree.Stat(t.Context(), name); fmt.Sprint(err) != fmt.Sprint(want) {
 			t.Errorf("%s: %v, want %v", name, err, want)
-		}
-	}
-}
-
-const sampleIndex = `apiVersion: v1
-entries:
-  db:
-  - version: 9.0.0
-    urls: [db.tgz]
-  "web":
-  # The newest comes first.
-  - annotations:
-      changes: |
-        - version: 0.0.0
-          web: no
-
-    dependencies:
-    - name: db
-      version: 9.0.0
-    urls:
-    - web-2.tgz
-    version: 2.0.0
-  -
-    digest: abc
-    urls:
-      - web-1.tgz
-    version: 1.0
-  zoo: []
-generated: "2024-01-01T00:00:00Z"
-`
-
-func TestEveryFormOfIndexGivesTheSameReleases(t *testing.T) {
-	t.Parallel()
-	want := []release{{Version: "2.0.0", URLs: []string{"web-2.tgz"}}, {Version: "1.0", Digest: "abc", URLs: []string{"web-1.tgz"}}}
-	large := sampleIndex + strings.Repeat("# padding\n", largestParsedAtOnce/10)
-	for name, text := range map[string]string{
-		"small": sampleIndex, "large": large, "large with CRLF": "\ufeff" + strings.ReplaceAll(large, "\n", "\r\n"),
-		"JSON": `{"apiVersion":"v1","entries":{"db":[{"version":"9.0.0"}],"web":[{"version":"2.0.0","urls":["web-2.tgz"]},{"version":"1.0","digest":"abc","urls":["web-1.tgz"]}]}}`,
-	} {
-		index := func() *io.SectionReader { return io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))) }
-		if got, err := readReleases(index(), "web"); err != nil || !cmp.Equal(got, want) {
-			t.Errorf("%s: %v\n%s", name, err, cmp.Diff(want, got))
-		}
-		if got, err := readReleases(index(), "absent"); err != nil || len(got) > 0 {
-			t.Errorf("%s: a chart that is not listed has %v, %v", name, got, err)
 		}
 	}
 }

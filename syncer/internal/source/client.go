@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -13,17 +14,25 @@ import (
 	"net/netip"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
 )
 
+// Some hosts refuse Go's default agent, and some serve charts only to Helm.
+const defaultAgent, helmAgent = "headway", "Helm/4.3 (headway)"
+
 // client speaks HTTP for one repository. Credentials, a client certificate and "insecure" apply to its own host and port only.
 type client struct {
 	at    *remote
 	certs map[string][]byte
 	app   gitHubApp
+	// rateLimits are those of the Hub.
+	rateLimits *rateLimits
+	// demanded is set once the host has asked for credentials that are borrowed.
+	demanded atomic.Bool
 
 	mu         sync.Mutex
 	transports map[string]*http.Transport
@@ -57,11 +66,26 @@ func (c *client) http() *http.Client {
 	}}
 }
 
-// RoundTrip counts the answer against the limits of the call.
+// rateLimit returns the wait that a host has asked for, while it lasts.
+func (c *client) rateLimit(host string) error {
+	return c.rateLimits.check(quota{host, c.at.credentials}, c.at.url.String(), time.Now())
+}
+
+// RoundTrip counts the answer against the limits of the call. No request passes it while its host has asked for a wait.
 func (c *client) RoundTrip(req *http.Request) (*http.Response, error) {
 	transport, err := c.transport(req.URL)
 	if err != nil {
 		return nil, err
+	}
+	if err := c.rateLimit(hostPort(req.URL)); err != nil {
+		return nil, err
+	}
+	if req.Header.Get("User-Agent") == "" {
+		req = req.Clone(req.Context())
+		req.Header.Set("User-Agent", defaultAgent)
+		if c.at.kind == Chart || c.at.isChart {
+			req.Header.Set("User-Agent", helmAgent)
+		}
 	}
 	turnTo(req.Context(), hostPort(req.URL), sameOrigin(c.at.url, req.URL))
 	resp, err := transport.RoundTrip(req)
@@ -72,6 +96,10 @@ func (c *client) RoundTrip(req *http.Request) (*http.Response, error) {
 		io.Reader
 		io.Closer
 	}{watched(req.Context(), resp.Body), resp.Body}
+	if err := c.rateLimits.note(quota{hostPort(req.URL), c.at.credentials}, c.at.url.String(), resp, time.Now()); err != nil {
+		_ = resp.Body.Close()
+		return nil, err
+	}
 	return resp, nil
 }
 
@@ -181,25 +209,37 @@ type request struct {
 	url    *url.URL
 	header http.Header
 	// body makes it a POST.
-	body io.Reader
+	body []byte
 	// anywhere sends the credentials even if url is on another host.
 	anywhere bool
 }
 
 // send returns only answers of 2xx and 304.
 func (c *client) send(ctx context.Context, r request) (*http.Response, error) {
+	// A parent's credentials may be good for the parent alone, and a public submodule would then refuse them.
+	if c.at.borrowed && !c.demanded.Load() {
+		resp, err := c.sendAs(ctx, r, false)
+		if !isRefusal(err) {
+			return resp, err
+		}
+		c.demanded.Store(true)
+	}
+	return c.sendAs(ctx, r, r.anywhere || sameOrigin(c.at.url, r.url))
+}
+
+func (c *client) sendAs(ctx context.Context, r request, signedIn bool) (*http.Response, error) {
 	method := http.MethodGet
 	if r.body != nil {
 		method = http.MethodPost
 	}
-	req, err := http.NewRequestWithContext(ctx, method, r.url.String(), r.body)
+	req, err := http.NewRequestWithContext(ctx, method, r.url.String(), bytes.NewReader(r.body))
 	if err != nil {
 		return nil, withoutURL(err)
 	}
 	if r.header != nil {
-		req.Header = r.header
+		req.Header = r.header.Clone()
 	}
-	if r.anywhere || sameOrigin(c.at.url, r.url) {
+	if signedIn {
 		if err := c.signIn(req); err != nil {
 			return nil, err
 		}
@@ -235,10 +275,16 @@ type statusError struct {
 func errStatus(code int, signedIn bool) error {
 	err := statusError{code, signedIn}
 	switch code {
-	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return unreachableError{err}
 	}
 	return err
+}
+
+// isRefusal says whether err is one of the answers that hosts give for a repository that the caller may not see.
+func isRefusal(err error) bool {
+	status, _ := errors.AsType[statusError](err)
+	return status.code == http.StatusUnauthorized || status.code == http.StatusForbidden || status.code == http.StatusNotFound
 }
 
 func (e statusError) Error() string {

@@ -13,6 +13,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -215,4 +216,46 @@ func TestCheck(t *testing.T) {
 			t.Errorf("%s with a wrong password: %v", repo.URL, err)
 		}
 	}
+}
+
+func TestSubmoduleBorrowsCredentialsOnItsParentsOriginOnly(t *testing.T) {
+	t.Parallel()
+	signIn := gitserver.Options{Username: "ci", Password: marker}
+	git, elsewhere, open := gitserver.Start(t, signIn), gitserver.Start(t, signIn), gitserver.Start(t, gitserver.Options{})
+	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case !strings.HasPrefix(r.URL.Path, "/public"):
+			git.ServeHTTP(w, r)
+		case r.Header.Get("Authorization") == "":
+			open.ServeHTTP(w, r)
+		default:
+			w.WriteHeader(http.StatusForbidden) // As for a token that is good for one repository.
+		}
+	}))
+	defer host.Close()
+	far, ssh := elsewhere.Repo(t, "far"), sourcetest.StartSSH(t)
+	type modules = map[string]gitserver.Submodule
+	inner := git.Repo(t, "other/inner").Commit(files{"f": "inner"})
+	lib := git.Repo(t, "team/lib").Apply(gitserver.Change{Write: files{"f": "lib"}, Submodules: modules{"inner": {URL: "../../other/inner.git", Commit: inner}}})
+	shop := git.Repo(t, "team/shop")
+	commit := shop.Apply(gitserver.Change{Submodules: modules{
+		"lib":    {URL: "../lib.git", Commit: lib},
+		"public": {URL: host.URL + "/public.git", Commit: open.Repo(t, "public").Commit(files{"f": "public"})},
+		"far":    {URL: far.URL, Commit: far.Commit(files{"f": "far"})},
+	}})
+
+	hub, spec := startHub(t, Options{}), Spec{URL: host.URL + "/team/shop.git"}
+	secret := sourcetest.Secret("repository", "url", spec.URL, "username", "ci", "password", marker)
+	u := newUser(t, hub, secret)
+	for _, dir := range []string{"lib", "lib/inner", "public"} {
+		u.want(spec, dir+"/f", commit, path.Base(dir))
+	}
+	_ = u.wantError(spec, "far/f", "authentication is required")
+	// An app that names the submodule's repository itself gets nothing from the loan.
+	_ = u.wantError(Spec{URL: host.URL + "/team/lib.git", Revision: lib}, "f", "authentication is required")
+	_ = newUser(t, hub, secret, sourcetest.Secret("repository", "url", host.URL+"/team/lib.git", "password", "its own")).wantError(spec, "lib/f", "check the credentials")
+	newUser(t, hub).want(Spec{URL: strings.Replace(spec.URL, "://", "://ci:"+marker+"@", 1)}, "public/f", commit, "public")
+
+	spec.URL = ssh.URL + shop.Dir
+	newUser(t, hub, sourcetest.Secret("repository", "url", spec.URL, "sshPrivateKey", ssh.PrivateKey, "insecure", "true")).want(spec, "lib/inner/f", commit, "inner")
 }

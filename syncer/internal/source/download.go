@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
 )
 
 // download is the tree of one commit, chart version or artifact: on its way, at hand, or failed.
@@ -65,7 +67,7 @@ func (r *repo) startDownload(key string, previous *download, load loadFunc) *dow
 		d.tree, d.err, d.endedAt = tree, err, time.Now()
 		if err != nil {
 			d.failures++
-			d.retryAt = d.endedAt.Add(backOff(d.failures, longestPauseAfter(err)))
+			d.retryAt = nextTry(d.endedAt, d.failures, err)
 		}
 		close(d.ended)
 	})
@@ -91,18 +93,40 @@ func (r *repo) allowRetries() {
 	}
 }
 
+// retryNotFound is for a push, which may have brought a commit to a branch that nobody follows, and that no list shows.
+func (r *repo) retryNotFound() {
+	for _, d := range r.downloads {
+		if isNotFound(d.err) {
+			d.retryAt, d.announced = d.endedAt.Add(time.Second), false
+		}
+	}
+}
+
+// commitsInUse returns the commits that users were last given.
+func (r *repo) commitsInUse() (commits []plumbing.Hash) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for u := range r.uses {
+		if u.held != nil && u.held.tree != nil {
+			commits = append(commits, plumbing.NewHash(u.held.tree.Revision.ID))
+		}
+	}
+	return commits
+}
+
 // sweep forgets the trees that nobody uses.
 func (r *repo) sweep(now time.Time) {
 	r.mu.Lock()
 	held := map[*download]bool{}
+	var specs []Spec
 	for u := range r.uses {
-		held[u.held] = true
+		held[u.held], specs = true, append(specs, u.spec)
 	}
 	maps.DeleteFunc(r.downloads, func(_ string, d *download) bool {
 		return !held[d] && !d.endedAt.IsZero() && now.Sub(d.endedAt) > sweepEvery
 	})
 	r.mu.Unlock()
 	if git, ok := r.driver.(*gitRepo); ok {
-		git.tidy(now)
+		git.sweep(now, specs)
 	}
 }

@@ -4,26 +4,19 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
-	"errors"
 	"io"
+	"maps"
 	"net/url"
 	"path/filepath"
-	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/storage/memory"
-	"go.yaml.in/yaml/v3"
-	sigsyaml "sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/settings"
@@ -64,20 +57,17 @@ func FuzzPackIsTakenWholeOrNotAtAll(f *testing.F) {
 		f.Add(pack.Bytes()[:pack.Len()-30])
 	}
 	f.Fuzz(func(t *testing.T, pack []byte) {
-		path := filepath.Join(t.TempDir(), "store")
-		s, err := openStore(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer func() { _ = s.data.Close() }()
+		path, d := filepath.Join(t.TempDir(), "store"), testDisk(t)
+		s := newStore(d.openSpool(path))
+		defer s.data.close()
 		if err := s.addPack(bytes.NewReader(pack), Limits{Files: 100, UnpackedBytes: 1 << 20}, plumbing.ZeroHash); err != nil && len(s.index) > 0 {
 			t.Errorf("%d objects were kept from a pack that failed: %v", len(s.index), err)
 		}
-		again, err := openStore(path)
-		if err != nil || len(again.index) != len(s.index) {
-			t.Fatalf("reopened with another index: %v", err)
+		again := newStore(d.openSpool(path))
+		defer again.data.close()
+		if !maps.Equal(again.index, s.index) {
+			t.Fatalf("reopened with the index %v, want %v", again.index, s.index)
 		}
-		defer func() { _ = again.data.Close() }()
 		for hash := range s.index {
 			if _, _, err := again.read(hash, 1<<20); err != nil {
 				t.Error(err)
@@ -86,43 +76,26 @@ func FuzzPackIsTakenWholeOrNotAtAll(f *testing.F) {
 	})
 }
 
-func FuzzIndexReadInPiecesIsTheWholeIndex(f *testing.F) {
-	f.Add("web", "db", "1.0.0", "changes:\n- version: 0.0.0\n\n# web: no\n")
-	f.Fuzz(func(t *testing.T, chart, other, version, note string) {
-		if !chartName.MatchString(chart) || !chartName.MatchString(other) || !utf8.ValidString(note) || strings.ContainsFunc(version, unicode.IsSpace) {
-			return
-		}
-		entry := map[string]any{"version": version, "description": note, "urls": []string{"a.tgz"}}
-		whole := map[string]any{"apiVersion": "v1", "entries": map[string]any{other: []any{entry}, chart: []any{entry, entry}}}
-		asYAML, errYAML := sigsyaml.Marshal(whole) // As Helm writes it.
-		asJSON, errJSON := json.Marshal(whole)
-		var want wholeIndex
-		if errors.Join(errYAML, errJSON, yaml.Unmarshal(asYAML, &want)) != nil {
-			return
-		}
-		if got, err := scanYAMLIndex(bytes.NewReader(asYAML), chart); err != nil || !reflect.DeepEqual(got, want.Entries[chart]) {
-			t.Errorf("got %v, %v from\n%s", got, err, asYAML)
-		}
-		if got, err := scanJSONIndex(json.NewDecoder(bytes.NewReader(asJSON)), chart); err != nil || len(got) != 2 {
-			t.Errorf("got %v, %v from %s", got, err, asJSON)
-		}
-	})
-}
-
-var chartName = regexp.MustCompile(`^[\w.-]{1,100}$`)
-
 func FuzzRevisionIsTheHighestTagOrOneOfItsName(f *testing.F) {
 	f.Add("1.x", "", "v1.0.0 1.10.0 1.2 v2.0.0 1.x")
 	f.Add("shop/>=1", "shop/", "shop/v1.0.0 v9.0.0")
 	f.Fuzz(func(t *testing.T, revision, prefix, tags string) {
-		advertised, names := packp.NewAdvRefs(), map[plumbing.Hash]string{}
+		advertised, names := map[string]ref{}, map[plumbing.Hash]string{}
 		for tag := range strings.FieldsSeq(tags) {
 			hash := plumbing.ComputeHash(plumbing.CommitObject, []byte(tag))
-			advertised.References[tagRefs+tag], names[hash] = hash, tag
+			advertised[tagRefs+tag], names[hash] = ref{hash, hash}, tag
 		}
-		found, ok := newRefs(advertised).resolve(revision, prefix)
-		if again, _ := newRefs(advertised).resolve(revision, prefix); again != found {
-			t.Errorf("%q is %s, and then %s", revision, names[found.tip], names[again.tip])
+		all, asked := newRefs(), newRefs()
+		all.byName, asked.byName = advertised, maps.Clone(advertised)
+		maps.DeleteFunc(asked.byName, func(name string, _ ref) bool {
+			return !slices.ContainsFunc(prefixesOf(Spec{Revision: revision, TagPrefix: prefix}), func(p string) bool { return strings.HasPrefix(name, p) })
+		})
+		if isFullHash(revision) || len(tags) > longestRef/2 || strings.ContainsFunc(tags, unicode.IsControl) {
+			return
+		}
+		found, ok := all.resolve(revision, prefix)
+		if again, _ := asked.resolve(revision, prefix); again != found {
+			t.Errorf("%q is %s among all refs, and %s among those that are asked for", revision, names[found.tip], names[again.tip])
 		}
 		name := names[found.tip]
 		if !ok || slices.Contains([]string{revision, prefix + revision, strings.TrimPrefix(revision, tagRefs)}, name) {
@@ -164,7 +137,7 @@ func FuzzArchiveHoldsOnlyPlainNames(f *testing.F) {
 	f.Add(sourcetest.Archive(f, files{"a/b": "1", "a": "2", "./c//d": "3"}), false)
 	f.Add(sourcetest.Chart(f, "web", "1.0.0"), true)
 	f.Fuzz(func(t *testing.T, packed []byte, isChart bool) {
-		tree, err := scratch{t.TempDir(), Limits{Files: 100, UnpackedBytes: 1 << 20}}.unpack(bytes.NewReader(packed), isChart)
+		tree, err := scratch{testDisk(t), Limits{Files: 100, UnpackedBytes: 1 << 20}}.unpack(bytes.NewReader(packed), isChart)
 		if err != nil {
 			return
 		}

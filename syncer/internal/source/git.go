@@ -1,66 +1,54 @@
 package source
 
 import (
-	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 )
 
 var shortHash = regexp.MustCompile(`^[0-9a-fA-F]{7,39}$`)
 
-// gitRepo keeps no refs on disk, only objects, so no push can leave it in a state that a fetch trips over.
-type gitRepo struct {
-	remote *remote
-	limits Limits
-	wire   gitWire
-	refs   atomic.Pointer[refs]
-	*gitCache
+func isFullHash(revision string) bool {
+	return len(revision) == 2*hashField && plumbing.IsHash(revision)
 }
 
-// gitCache is shared by all repos with one URL and credential, since its file can have only one writer.
-type gitCache struct {
-	path string
-	// writing is held for a whole fetch. Only downloads wait for it; readers of trees never do.
-	writing sync.Mutex
-	store   *store
-	// deep are the commits and tags whose whole history is in the store.
-	deep []plumbing.Hash
+// gitRepo keeps no refs on disk, only objects, so no push can leave it in a state that a fetch trips over.
+type gitRepo struct {
+	remote   *remote
+	limits   Limits
+	client   *gitClient
+	prefixes refPrefixes
+	refs     atomic.Pointer[refs]
+	cache    *gitCache
 }
 
 func newGitRepo(at *remote, hub *Hub) *gitRepo {
-	cache := &gitCache{path: filepath.Join(hub.dir, storesDir, at.storeKey)}
-	g := &gitRepo{remote: at, limits: hub.limits, wire: &gitHTTP{remote: at}, gitCache: cache}
+	client := &gitClient{wire: &gitHTTP{remote: at}}
 	if at.url.Scheme == "ssh" {
-		g.wire = &gitSSH{remote: at, dir: hub.dir}
+		client.wire = &gitSSH{remote: at}
 	}
-	return g
+	return &gitRepo{remote: at, limits: hub.limits, client: client, cache: newGitCache(hub.disk, filepath.Join(hub.disk.dir, storesDir, at.storeKey))}
 }
 
 func (g *gitRepo) check(ctx context.Context) error {
-	_, err := g.wire.advertised(ctx)
+	_, err := g.list(ctx)
 	return err
 }
 
 func (g *gitRepo) list(ctx context.Context) (bool, error) {
-	advertised, err := g.wire.advertised(ctx)
+	next, err := g.client.list(ctx, g.prefixes.all())
 	if err != nil {
 		return false, err
 	}
-	next := newRefs(advertised)
 	if last := g.refs.Load(); last != nil && maps.Equal(last.byName, next.byName) {
 		return false, nil
 	}
@@ -69,111 +57,100 @@ func (g *gitRepo) list(ctx context.Context) (bool, error) {
 }
 
 func (g *gitRepo) open(ctx context.Context, c call, spec Spec) (*Tree, error) {
-	if len(spec.Revision) == 40 && plumbing.IsHash(spec.Revision) {
-		return g.openCommit(ctx, c, ref{commit: plumbing.NewHash(spec.Revision)})
+	if isFullHash(spec.Revision) {
+		return g.openHash(ctx, c, strings.ToLower(spec.Revision))
+	}
+	if asked := g.prefixes.add(prefixesOf(spec)); asked.After(c.since) {
+		c.since = asked
 	}
 	if err := c.follow(ctx); err != nil {
 		return nil, err
 	}
-	if found, ok := g.refs.Load().resolve(spec.Revision, spec.TagPrefix); ok {
-		return g.openCommit(ctx, c, found)
+	if tip, ok := g.refs.Load().resolve(spec.Revision, spec.TagPrefix); ok {
+		return c.tree(ctx, tip.commit.String(), func(ctx context.Context) (*Tree, error) { return g.loadTip(ctx, c.repo, tip) })
 	}
 	if !shortHash.MatchString(spec.Revision) {
 		return nil, errNoRevision(g.remote.name, spec.Revision)
 	}
-	prefix := strings.ToLower(spec.Revision)
-	return c.tree(ctx, prefix, func(ctx context.Context) (*Tree, error) { return g.load(ctx, c.repo, prefix, ref{}) })
+	return g.openHash(ctx, c, strings.ToLower(spec.Revision))
+}
+
+func (g *gitRepo) openHash(ctx context.Context, c call, prefix string) (*Tree, error) {
+	return c.tree(ctx, prefix, func(ctx context.Context) (*Tree, error) { return g.loadHash(ctx, c, prefix) })
+}
+
+// notFoundError is a revision or a version that a push may yet bring.
+type notFoundError struct{ error }
+
+func isNotFound(err error) bool {
+	_, ok := errors.AsType[notFoundError](err)
+	return ok
 }
 
 func errNoRevision(url, revision string) error {
 	if revision == "" || revision == "HEAD" {
-		return fmt.Errorf("revision HEAD was not found: %s is empty or has no default branch; push one, or set targetRevision", url)
+		return notFoundError{fmt.Errorf("revision HEAD was not found: %s is empty or has no default branch; push one, or set targetRevision", url)}
 	}
-	return fmt.Errorf("revision %q was not found: %s has no such branch, tag or commit; push it, or change targetRevision", revision, url)
+	return notFoundError{fmt.Errorf("revision %q was not found: %s has no such branch, tag or commit; push it, or change targetRevision", revision, url)}
 }
 
-func (g *gitRepo) openCommit(ctx context.Context, c call, want ref) (*Tree, error) {
-	id := hex.EncodeToString(want.commit[:])
-	return c.tree(ctx, id, func(ctx context.Context) (*Tree, error) { return g.load(ctx, c.repo, id, want) })
+// isFinal says that asking for the same in another way would not help.
+func isFinal(err error) bool {
+	return OverLimit(err) || isUnreachable(err) || isRateLimited(err) || errors.Is(err, errNoRoom) || errors.Is(err, context.Canceled)
 }
 
-// load returns the commit whose hash begins with prefix. It tries the store, then that commit alone, then all history.
-func (g *gitRepo) load(ctx context.Context, r *repo, prefix string, want ref) (*Tree, error) {
-	g.writing.Lock()
-	defer g.writing.Unlock()
-	if err := g.openStore(); err != nil {
-		return nil, fmt.Errorf("open the cache of %s: %w", g.remote.name, err)
+// loadTip returns the commit that a listed ref points at.
+func (g *gitRepo) loadTip(ctx context.Context, r *repo, want ref) (*Tree, error) {
+	id := want.commit.String()
+	if tree, err := g.stored(id); tree != nil || err != nil {
+		return tree, err
 	}
+	tree, err := g.fetchCommit(ctx, r, r.fetch, want)
+	if tree != nil || isFinal(err) {
+		return tree, err
+	}
+	// A host may refuse a commit that is no longer at a tip. Any other refusal stands.
+	if err != nil && (r.listed(ctx, time.Now(), false) != nil || g.refs.Load().tipWith(id) != ref{}) {
+		return nil, err
+	}
+	return g.search(ctx, r, id)
+}
+
+// loadHash returns the commit whose hash begins with prefix. It tries the store, then that commit alone, then the history.
+func (g *gitRepo) loadHash(ctx context.Context, c call, prefix string) (*Tree, error) {
 	if tree, err := g.stored(prefix); tree != nil || err != nil {
 		return tree, err
 	}
-	if err := r.listed(ctx, time.Time{}, false); err != nil {
+	// A commit that is new here may be the new head of a branch, which must not then be served from an older list.
+	if err := c.repo.listed(ctx, c.since, false); err != nil {
 		return nil, err
 	}
-	if want.tip.IsZero() {
-		want = cmp.Or(g.refs.Load().tipWith(prefix), want)
+	want := g.refs.Load().tipWith(prefix)
+	if want == (ref{}) && isFullHash(prefix) {
+		want = ref{plumbing.NewHash(prefix), plumbing.NewHash(prefix)}
 	}
-	if !want.commit.IsZero() {
-		err := r.fetch(ctx, func(ctx context.Context) error { return g.fetchOne(ctx, want) })
-		if err != nil && !g.mayBeHidden(ctx, r, want, err) {
-			return nil, err
-		}
-		if tree, err := g.stored(prefix); tree != nil || err != nil {
+	if want != (ref{}) {
+		if tree, err := g.fetchCommit(ctx, c.repo, c.repo.fetchAside, want); tree != nil || isFinal(err) {
 			return tree, err
 		}
 	}
-	return g.loadFromHistory(ctx, r, prefix)
-}
-
-// mayBeHidden says whether a fetch may have failed only because the commit is not, or no longer, at a tip.
-// Servers differ in how they refuse that.
-func (g *gitRepo) mayBeHidden(ctx context.Context, r *repo, want ref, err error) bool {
-	if OverLimit(err) || isUnreachable(err) {
-		return false
-	}
-	return want.tip.IsZero() || r.listed(ctx, time.Now(), false) == nil && g.refs.Load().tipWith(want.commit.String()) == ref{}
-}
-
-func (g *gitRepo) loadFromHistory(ctx context.Context, r *repo, prefix string) (*Tree, error) {
-	if err := r.listed(ctx, time.Now(), false); err != nil {
-		return nil, err
-	}
-	if tips := g.refs.Load().tips(); !slices.Equal(tips, g.deep) && len(tips) > 0 {
-		err := r.fetch(ctx, func(ctx context.Context) error {
-			return g.fetch(ctx, wish{wants: tips, haves: g.deep}, plumbing.ZeroHash)
-		})
-		if err != nil {
-			return nil, err
-		}
-		g.deep = tips
-	}
-	tree, err := g.stored(prefix)
-	if tree == nil && err == nil {
-		err = errNoRevision(g.remote.name, prefix)
-	}
-	return tree, err
-}
-
-func (g *gitRepo) openStore() (err error) {
-	if g.store == nil || g.store.retired() {
-		g.deep = nil
-		g.store, err = openStore(g.path)
-	}
-	return err
+	return g.search(ctx, c.repo, prefix)
 }
 
 // stored returns nil if the commit is not in the store.
-func (g *gitRepo) stored(prefix string) (*Tree, error) {
-	found := g.store.commitsWith(prefix)
+func (g *gitRepo) stored(prefix string) (*Tree, error) { return g.storedIn(g.cache.current(), prefix) }
+
+func (g *gitRepo) storedIn(s *store, prefix string) (*Tree, error) {
+	found := s.commitsWith(prefix)
 	if len(found) > 1 {
-		return nil, fmt.Errorf("more than one commit of %s begins with %s; give more digits", g.remote.name, prefix)
+		return nil, g.errAmbiguous(prefix)
 	}
 	if len(found) == 0 {
 		return nil, nil // Absence is the usual reason to fetch.
 	}
-	tree, err := g.store.tree(found[0])
+	tree, err := s.tree(found[0])
 	if errors.Is(err, ErrDamaged) {
-		return nil, g.openStore()
+		return nil, nil
 	}
 	if err != nil {
 		return nil, err
@@ -182,37 +159,50 @@ func (g *gitRepo) stored(prefix string) (*Tree, error) {
 	return tree, nil
 }
 
-func (g *gitRepo) fetchOne(ctx context.Context, want ref) error {
-	w := wish{wants: []plumbing.Hash{want.commit}, haves: g.store.recent(), shallow: true}
-	if !want.tip.IsZero() {
-		w.wants[0] = want.tip
-	}
-	err := g.fetch(ctx, w, want.commit)
-	if err == nil || len(w.haves) == 0 || ctx.Err() != nil || OverLimit(err) || isUnreachable(err) || g.openStore() != nil {
-		return err
-	}
-	// The store was damaged, or the host objects to a commit in it, which it would do at every later fetch too.
-	w.haves = nil
-	return g.fetch(ctx, w, want.commit)
+func (g *gitRepo) errAmbiguous(prefix string) error {
+	return fmt.Errorf("more than one commit of %s begins with %s; give more digits", g.remote.name, prefix)
 }
 
-func (g *gitRepo) fetch(ctx context.Context, w wish, commit plumbing.Hash) error {
-	return g.wire.exchange(ctx, g.refs.Load().capabilities, w, func(req *packp.UploadPackRequest, answer io.Reader) error {
-		pack, err := packOf(req, answer)
-		if err != nil {
+// fetchFunc is repo.fetch or one of its kin.
+type fetchFunc func(ctx context.Context, work func(context.Context) error) error
+
+// fetchCommit fetches one commit with no history. It returns nil if the host sent something else.
+func (g *gitRepo) fetchCommit(ctx context.Context, r *repo, fetch fetchFunc, want ref) (*Tree, error) {
+	endTurn, err := g.cache.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
+	s, id := g.cache.current(), want.commit.String()
+	if tree, err := g.storedIn(s, id); tree != nil || err != nil {
+		return tree, err
+	}
+	err = fetch(ctx, func(ctx context.Context) error {
+		add := func(pack io.Reader) error { return s.addPack(pack, g.limits, want.commit) }
+		s = g.cache.current()
+		req := fetchRequest{wants: []plumbing.Hash{want.tip}, haves: s.recent(), shallow: true}
+		err := g.client.fetch(ctx, req, add)
+		if err == nil || len(req.haves) == 0 || ctx.Err() != nil || isFinal(err) {
 			return err
 		}
-		return g.store.addPack(pack, g.limits, commit)
+		// The store was damaged, or the host objects to a commit in it, which it would do at every later fetch too.
+		s, req.haves = g.cache.current(), nil
+		return g.client.fetch(ctx, req, add)
 	})
+	if err != nil {
+		return nil, err
+	}
+	if s.overgrown() {
+		g.cache.compact(append(r.commitsInUse(), want.commit))
+	}
+	if tree, err := g.stored(id); tree != nil || err != nil {
+		return tree, err
+	}
+	return g.storedIn(s, id) // Another fetch had the store compacted meanwhile.
 }
 
-// tidy marks the store as in use, and retires it if it is mostly dead weight.
-func (g *gitRepo) tidy(now time.Time) {
-	if !g.writing.TryLock() {
-		return
-	}
-	defer g.writing.Unlock()
-	if g.store != nil {
-		g.store.tidy(now)
-	}
+// sweep marks the cache as in use, and stops listing the refs that none of specs needs.
+func (g *gitRepo) sweep(now time.Time, specs []Spec) {
+	g.cache.touch(now)
+	g.prefixes.keepOnly(specs, now.Add(-sweepEvery))
 }

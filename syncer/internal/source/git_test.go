@@ -19,7 +19,15 @@ import (
 
 func TestRevisionsResolveToCommits(t *testing.T) {
 	t.Parallel()
-	repo := newGit(t)
+	for name, options := range map[string]gitserver.Options{"version 0": {NoV2: true}, "version 2": {}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testRevisions(t, gitserver.Start(t, options).Repo(t, "shop"))
+		})
+	}
+}
+
+func testRevisions(t *testing.T, repo *gitserver.Repo) {
 	first := repo.Commit(files{"f": "first"})
 	repo.AnnotatedTag("v1.0.0")
 	repo.Tag("1.2")
@@ -32,19 +40,22 @@ func TestRevisionsResolveToCommits(t *testing.T) {
 	repo.Git("update-ref", "refs/pull/7/head", side)
 	repo.Git("update-ref", "refs/heads/9.x", side)
 	head := repo.Commit(files{"f": "head"})
-	content := map[string]string{first: "first", hidden: "hidden", second: "second", side: "side", head: "head"}
+	fork := repo.Branch("fork").Commit(files{"f": "fork"})
+	repo.Git("update-ref", "refs/pull/8/head", fork)
+	repo.DeleteBranch("fork")
+	content := map[string]string{fork: "fork", first: "first", hidden: "hidden", second: "second", side: "side", head: "head"}
 
 	u := newUser(t, startHub(t, Options{}))
 	for _, row := range []struct{ revision, prefix, want string }{
 		{"", "", head}, {"HEAD", "", head}, {"main", "", head}, {"refs/heads/main", "", head}, {"rel/1", "", side}, {"refs/pull/7/head", "", side},
 		{"v1.0.0", "", first}, {"refs/tags/v1.0.0", "", first}, {"1.2", "", first}, {"9.x", "", side},
 		{"1.*", "", second}, {"<1.1", "", first}, {"*", "", second}, {">=1.0.0", "shop/", first}, {"v3.0.0", "shop/", first},
-		{head[:7], "", head}, {hidden[:9], "", hidden}, {hidden, "", hidden}, {strings.ToUpper(second), "", second},
+		{head[:7], "", head}, {fork[:7], "", fork}, {hidden[:9], "", hidden}, {hidden, "", hidden}, {strings.ToUpper(second), "", second},
 		{repo.Git("rev-parse", "v1.0.0"), "", first},
 	} {
 		u.want(Spec{URL: repo.URL, Revision: row.revision, TagPrefix: row.prefix}, "f", row.want, content[row.want])
 	}
-	for _, revision := range []string{"nope", "5.*", "abcdef0", strings.Repeat("a", 40)} {
+	for _, revision := range []string{"nope", "no such", "5.*", "abcdef0", strings.Repeat("a", 40)} {
 		_ = u.wantError(Spec{URL: repo.URL, Revision: revision}, "f", revision, "was not found")
 	}
 }
@@ -174,7 +185,8 @@ func TestForcePushAndRenamedBranch(t *testing.T) {
 func TestSSH(t *testing.T) {
 	t.Parallel()
 	repo, server, hub := newGit(t), sourcetest.StartSSH(t), startHub(t, Options{})
-	// As on a plain git server, a commit that is no tip cannot be asked for by its hash.
+	// As on a plain git server of version 0, a commit that is no tip cannot be asked for by its hash.
+	server.NoV2.Store(true)
 	repo.Git("config", "uploadpack.allowAnySHA1InWant", "false")
 	old, head := repo.Commit(files{"f": "old"}), repo.Commit(files{"f": "head"})
 	spec := Spec{URL: server.URL + repo.Dir}
@@ -205,14 +217,8 @@ func TestSubmodulesAreFetchedWhenReadAndUnderTheProject(t *testing.T) {
 	lib, repo := server.Repo(t, "team/lib"), server.Repo(t, "team/shop")
 	pinned := lib.Commit(files{"base/f": "pinned"})
 	lib.Commit(files{"base/f": "later"})
-	repo.Apply(gitserver.Change{
-		Write:    files{"f": "own", ".gitmodules": "[submodule \"lib\"]\n\tpath = vendor/lib\n\turl = ../lib.git\n"},
-		Symlinks: map[string]string{"link": "vendor/lib/base"},
-	})
-	repo.Git("read-tree", "main")
-	repo.Git("update-index", "--add", "--cacheinfo", "160000,"+pinned+",vendor/lib")
-	commit := repo.Git("commit-tree", "-m", "Add lib", repo.Git("write-tree"))
-	repo.Reset(commit)
+	repo.Apply(gitserver.Change{Write: files{"f": "own"}, Symlinks: map[string]string{"link": "vendor/lib/base"}})
+	commit := repo.Apply(gitserver.Change{Submodules: map[string]gitserver.Submodule{"vendor/lib": {URL: "../lib.git", Commit: pinned}}})
 
 	u, spec := newUser(t, startHub(t, Options{})), Spec{URL: repo.URL}
 	u.want(spec, "f", commit, "own")

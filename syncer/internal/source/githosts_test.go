@@ -55,7 +55,7 @@ func TestHostsThatOfferOtherCapabilities(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			git := gitserver.Start(t, gitserver.Options{})
+			git := gitserver.Start(t, gitserver.Options{NoV2: true})
 			repo, text := git.Repo(t, "shop"), strings.Repeat("a line that a delta can copy\n", 200)
 			spec := Spec{URL: offering(t, git, host.capabilities, host.demanded) + "/shop.git"}
 			old := repo.Commit(files{"f": text + "old"})
@@ -118,10 +118,11 @@ func TestAnswersThatHoldNoRefs(t *testing.T) {
 	start, site := line("# service=git-upload-pack\n")+"0000", sourcetest.StartSite(t, "")
 	u := newUser(t, startHub(t, Options{}))
 	for name, row := range map[string]struct{ answer, want string }{
-		"empty":   {start + line(strings.Repeat("0", 40)+" capabilities^{}\x00multi_ack\n") + "0000", "is empty"},
-		"sha256":  {start + line(strings.Repeat("a", 64)+" HEAD\x00multi_ack object-format=sha256\n") + "0000", "SHA-256, which is not supported"},
-		"refusal": {start + line("ERR the organization requires single sign-on\n"), "it refused: the organization requires"},
-		"page":    {"<html>Sign in</html>", "check the URL and the credentials"},
+		"empty":    {start + line(strings.Repeat("0", 40)+" capabilities^{}\x00multi_ack\n") + "0000", "is empty"},
+		"sha256":   {start + line(strings.Repeat("a", 64)+" HEAD\x00multi_ack object-format=sha256\n") + "0000", "SHA-256, which is not supported"},
+		"sha256v2": {line("version 2\n") + line("object-format=sha256\n") + "0000", "SHA-256, which is not supported"},
+		"refusal":  {start + line("ERR the organization requires single sign-on\n"), "it refused: the organization requires"},
+		"page":     {"<html>Sign in</html>", "check the URL and the credentials"},
 	} {
 		site.Put("/"+name+"/info/refs", []byte(row.answer))
 		_ = u.wantError(Spec{URL: site.URL + "/" + name}, "f", row.want)

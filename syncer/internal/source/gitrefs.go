@@ -7,8 +7,6 @@ import (
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 )
 
 const (
@@ -21,27 +19,13 @@ type ref struct{ tip, commit plumbing.Hash }
 
 // refs is what a git server advertised at one time.
 type refs struct {
-	byName       map[string]ref
-	capabilities *capability.List
+	byName map[string]ref
 
 	mu       sync.Mutex
 	resolved map[[2]string]ref
 }
 
-func newRefs(advertised *packp.AdvRefs) *refs {
-	r := &refs{byName: map[string]ref{}, capabilities: advertised.Capabilities, resolved: map[[2]string]ref{}}
-	for name, tip := range advertised.References {
-		commit, peeled := advertised.Peeled[name]
-		if !peeled {
-			commit = tip
-		}
-		r.byName[name] = ref{tip, commit}
-	}
-	if advertised.Head != nil {
-		r.byName["HEAD"] = ref{*advertised.Head, *advertised.Head}
-	}
-	return r
-}
+func newRefs() *refs { return &refs{byName: map[string]ref{}, resolved: map[[2]string]ref{}} }
 
 func (r *refs) resolve(revision, tagPrefix string) (ref, bool) {
 	r.mu.Lock()

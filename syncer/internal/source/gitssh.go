@@ -7,47 +7,17 @@ import (
 	"io"
 	"net"
 	"net/url"
-	"os"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing/format/pktline"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
-	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
 	"golang.org/x/net/proxy"
 )
 
 // gitSSH is git's protocol over SSH. It uses no agent, and no file of the user that Headway runs as.
-type gitSSH struct {
-	remote *remote
-	dir    string
-}
+type gitSSH struct{ remote *remote }
 
-func (g *gitSSH) advertised(ctx context.Context) (found *packp.AdvRefs, err error) {
-	err = g.converse(ctx, func(advertised *packp.AdvRefs, _ io.Reader, to io.Writer) error {
-		found = advertised
-		// This says that nothing is wanted. The server may have gone already.
-		_, _ = to.Write(pktline.FlushPkt)
-		return nil
-	})
-	return found, err
-}
-
-func (g *gitSSH) exchange(ctx context.Context, _ *capability.List, w wish, read answerFunc) error {
-	return g.converse(ctx, func(advertised *packp.AdvRefs, from io.Reader, to io.Writer) error {
-		req, body, err := w.encode(advertised.Capabilities)
-		if err != nil {
-			return err
-		}
-		if _, err := body.WriteTo(to); err != nil {
-			return fmt.Errorf("it refused the fetch: %w", err)
-		}
-		return read(req, from)
-	})
-}
-
-func (g *gitSSH) converse(ctx context.Context, talk func(advertised *packp.AdvRefs, from io.Reader, to io.Writer) error) error {
+func (g *gitSSH) converse(ctx context.Context, _ *greeting, v2 bool, talk func(*greeting, askFunc) error) error {
 	config, err := g.config()
 	if err != nil {
 		return err
@@ -66,6 +36,10 @@ func (g *gitSSH) converse(ctx context.Context, talk func(advertised *packp.AdvRe
 	if err != nil {
 		return err
 	}
+	if v2 {
+		// As OpenSSH does, this waits for no reply. A host that passes it over speaks version 0.
+		_, _ = session.SendRequest("env", false, ssh.Marshal(struct{ Name, Value string }{"GIT_PROTOCOL", "version=2"}))
+	}
 	to, errTo := session.StdinPipe()
 	from, errFrom := session.StdoutPipe()
 	complaints, errComplaints := session.StderrPipe()
@@ -73,7 +47,7 @@ func (g *gitSSH) converse(ctx context.Context, talk func(advertised *packp.AdvRe
 		return err
 	}
 	from = watched(ctx, from)
-	advertised, err := readRefs(from)
+	hello, err := readGreeting(from)
 	if err != nil {
 		_ = to.Close()
 		if text, _ := io.ReadAll(io.LimitReader(complaints, 300)); len(text) > 0 {
@@ -81,7 +55,14 @@ func (g *gitSSH) converse(ctx context.Context, talk func(advertised *packp.AdvRe
 		}
 		return err
 	}
-	return talk(advertised, from, to)
+	// This says that nothing more is wanted. The server may have gone already.
+	defer func() { _, _ = io.WriteString(to, flushPacket) }()
+	return talk(hello, func(request []byte, read func(io.Reader) error) error {
+		if _, err := to.Write(request); err != nil {
+			return fmt.Errorf("it refused the request: %w", err)
+		}
+		return read(from)
+	})
 }
 
 // sshCommand is the one that git sends, in which a path that begins at a user's home has no slash before it.
@@ -93,10 +74,11 @@ func sshCommand(path string) string {
 }
 
 func (g *gitSSH) handshakeError(err error) error {
+	refusal, isHostKey := errors.AsType[*knownhosts.KeyError](err)
 	switch {
-	case knownhosts.IsHostKeyChanged(err):
+	case isHostKey && len(refusal.Want) > 0:
 		return errors.New("its host key is not the one in argocd-ssh-known-hosts-cm; find out why before you change that")
-	case knownhosts.IsHostUnknown(err):
+	case isHostKey:
 		return fmt.Errorf("its host key is unknown; add that of %s to argocd-ssh-known-hosts-cm", knownhosts.Normalize(g.remote.hostPort()))
 	case strings.Contains(err.Error(), "unable to authenticate"):
 		return errors.New("authentication failed: it did not accept the SSH key; check sshPrivateKey in its Secret")
@@ -139,29 +121,8 @@ func (g *gitSSH) config() (*ssh.ClientConfig, error) {
 		config.HostKeyCallback = ssh.InsecureIgnoreHostKey() // The repository's Secret asks for this.
 		return config, nil
 	}
-	known, err := g.knownHosts()
-	if err != nil {
+	if err := trustHost(config, g.remote.knownHosts, g.remote.hostPort()); err != nil {
 		return nil, fmt.Errorf("read argocd-ssh-known-hosts-cm: %w", err)
 	}
-	// A host has keys of several types, and must be asked for one that is known.
-	config.HostKeyCallback, config.HostKeyAlgorithms = known.HostKeyCallback(), known.HostKeyAlgorithms(g.remote.hostPort())
 	return config, nil
-}
-
-// knownHosts goes through a file, which is all that the library reads.
-func (g *gitSSH) knownHosts() (*knownhosts.HostKeyDB, error) {
-	file, err := createTemp(g.dir)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.Write(g.remote.knownHosts)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return nil, err
-	}
-	known, err := knownhosts.NewDB(file.Name())
-	if err != nil {
-		return nil, errors.New(strings.ReplaceAll(err.Error(), file.Name()+":", "line "))
-	}
-	return known, nil
 }

@@ -1,136 +1,176 @@
 package source
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/format/pktline"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 )
 
-const uploadPack = "git-upload-pack"
+const (
+	uploadPack = "git-upload-pack"
+	gitAgent   = "git/2.0 (headway)"
+)
 
-// gitWire carries git's protocol. go-git's own transports cannot ask for a thin pack, and without one a server
-// answers each shallow fetch with the whole tree again.
+// Azure DevOps and sign-on proxies answer bad credentials with a sign-in page.
+var (
+	errNotGit = errors.New("it does not answer as a git repository does; check the URL and the credentials")
+	errSHA256 = errors.New("it names its objects by SHA-256, which is not supported")
+)
+
+// gitWire carries git's protocol. go-git's own transports speak no version 2, and cannot ask for a thin pack,
+// without which a server answers each shallow fetch with the whole tree again.
 type gitWire interface {
-	advertised(ctx context.Context) (*packp.AdvRefs, error)
-	// exchange asks for a pack, and has read take the answer.
-	exchange(ctx context.Context, known *capability.List, w wish, read answerFunc) error
+	// converse has talk take the server's greeting and ask one thing. A wire that has no connection
+	// to greet on uses known, if that is set. Version 2 is offered only if v2 is set.
+	converse(ctx context.Context, known *greeting, v2 bool, talk func(*greeting, askFunc) error) error
 }
 
-type answerFunc func(req *packp.UploadPackRequest, answer io.Reader) error
+// askFunc sends a request, and has read take the answer.
+type askFunc func(request []byte, read func(answer io.Reader) error) error
 
-// wish is what a fetch asks for. If it is shallow, neither wants nor haves include their history.
-type wish struct {
-	wants, haves []plumbing.Hash
-	shallow      bool
+// greeting is what a server says first.
+type greeting struct {
+	v2 bool
+	// commands are those of version 2, with their features.
+	commands map[string][]string
+	// Version 0 has capabilities, and all refs whether or not they are wanted.
+	capabilities *capability.List
+	refs         *refs
 }
 
-// encode takes up multi_ack, which Azure DevOps demands, and leaves progress messages on: while a server
-// prepares a large pack, they may be all that keeps it from counting as silent.
-func (w wish) encode(server *capability.List) (*packp.UploadPackRequest, *bytes.Buffer, error) {
-	req := packp.NewUploadPackRequestFromCapabilities(server)
-	req.Wants, req.Haves = slices.Clone(w.wants), slices.Clone(w.haves)
-	var errs []error
-	if w.shallow && server.Supports(capability.Shallow) {
-		req.Depth, req.Shallows = packp.DepthCommits(1), slices.Clone(w.haves)
-		errs = append(errs, req.Capabilities.Set(capability.Shallow))
-	}
-	body := &bytes.Buffer{}
-	errs = append(errs, req.UploadRequest.Encode(body), req.UploadHaves.Encode(body, false), pktline.NewEncoder(body).EncodeString("done\n"))
-	return req, body, errors.Join(errs...)
+// fetchRequest is what a fetch asks for. If it is shallow, neither wants nor haves include their history.
+type fetchRequest struct {
+	wants, haves         []plumbing.Hash
+	shallow, commitsOnly bool
 }
 
-// packOf skips what comes before the pack in an answer.
-func packOf(req *packp.UploadPackRequest, answer io.Reader) (io.Reader, error) {
-	resp := packp.NewUploadPackResponse(req)
-	if err := resp.Decode(io.NopCloser(answer)); err != nil {
-		return nil, fmt.Errorf("it refused the fetch: %w", err)
-	}
-	switch {
-	case req.Capabilities.Supports(capability.Sideband64k):
-		return sideband.NewDemuxer(sideband.Sideband64k, resp), nil
-	case req.Capabilities.Supports(capability.Sideband):
-		return sideband.NewDemuxer(sideband.Sideband, resp), nil
-	}
-	return resp, nil
+// gitClient lists and fetches, in version 2 of the protocol where the host has it.
+type gitClient struct {
+	wire gitWire
+	// last is the greeting of the last list that worked, without its refs.
+	last atomic.Pointer[greeting]
 }
 
-func readRefs(r io.Reader) (*packp.AdvRefs, error) {
-	advertised := packp.NewAdvRefs()
-	err := advertised.Decode(r)
-	if err == nil || errors.Is(err, packp.ErrEmptyAdvRefs) {
-		return advertised, nil
-	}
-	if refusal, ok := errors.AsType[*pktline.ErrorLine](err); ok {
-		return nil, errors.New("it refused: " + cut(refusal.Text))
-	}
-	if odd, ok := errors.AsType[*packp.ErrUnexpectedData](err); ok && bytes.Contains(odd.Data, []byte("object-format=sha256")) {
-		return nil, errors.New("it names its objects by SHA-256, which is not supported")
-	}
-	// Azure DevOps and sign-on proxies answer bad credentials with a sign-in page.
-	return nil, errors.New("it does not answer as a git repository does; check the URL and the credentials")
-}
-
-// gitHTTP is git's smart protocol over HTTP.
-type gitHTTP struct {
-	remote *remote
-	// listed is where the last list came from. GitLab redirects a URL that lacks ".git" for a list, but not for a fetch.
-	listed atomic.Pointer[url.URL]
-}
-
-// Some hosts serve git only to a client that calls itself git.
-func gitHeader() http.Header { return http.Header{"User-Agent": {"git/2.0 (headway)"}} }
-
-func (g *gitHTTP) advertised(ctx context.Context) (*packp.AdvRefs, error) {
-	to := g.remote.url.JoinPath("info/refs")
-	to.RawQuery = "service=" + uploadPack
-	resp, err := g.remote.send(ctx, request{url: to, header: gitHeader()})
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = resp.Body.Close() }()
-	advertised, err := readRefs(resp.Body)
-	if err != nil {
-		return nil, err
-	}
-	drain(resp.Body)
-	g.listed.Store(resp.Request.URL)
-	return advertised, nil
-}
-
-func (g *gitHTTP) exchange(ctx context.Context, known *capability.List, w wish, read answerFunc) error {
-	req, body, err := w.encode(known)
-	if err != nil {
+// list returns at least the refs that begin with one of prefixes, or all of them if there are no prefixes.
+func (c *gitClient) list(ctx context.Context, prefixes []string) (listed *refs, err error) {
+	spokeV2 := false
+	talk := func(hello *greeting, ask askFunc) (err error) {
+		if listed, spokeV2 = hello.refs, hello.v2; hello.v2 {
+			listed, err = listV2(ask, prefixes)
+		}
+		if err == nil {
+			c.last.Store(&greeting{v2: hello.v2, commands: hello.commands, capabilities: hello.capabilities})
+		}
 		return err
 	}
-	header := gitHeader()
-	header.Set("Content-Type", "application/x-"+uploadPack+"-request")
-	header.Set("Accept", "application/x-"+uploadPack+"-result")
-	// A fetch changes nothing, so it may be sent again if a kept connection turns out to be closed.
-	header["Idempotency-Key"] = nil
-	to := g.listed.Load().ResolveReference(&url.URL{Path: "../" + uploadPack})
-	resp, err := g.remote.send(ctx, request{url: to, header: header, body: body})
-	if err != nil {
-		return err
+	err = c.wire.converse(ctx, nil, true, talk)
+	if err != nil && spokeV2 && !isFinal(err) && ctx.Err() == nil {
+		// Some proxies pass the version on for one request and not for the next.
+		err = c.wire.converse(ctx, nil, false, talk)
 	}
-	defer func() { _ = resp.Body.Close() }()
-	if err := read(req, resp.Body); err != nil {
-		return err
-	}
-	drain(resp.Body)
-	return nil
+	return listed, err
 }
 
-// drain reads the last few bytes of an answer, so that its connection can be used again.
-func drain(body io.Reader) { _, _ = io.CopyN(io.Discard, body, 1024) }
+// fetch has read take a pack. A list must have worked before.
+func (c *gitClient) fetch(ctx context.Context, req fetchRequest, read func(pack io.Reader) error) error {
+	known := c.last.Load()
+	return c.wire.converse(ctx, known, known.v2, func(hello *greeting, ask askFunc) error {
+		if hello.v2 {
+			return fetchV2(hello, ask, req, read)
+		}
+		return fetchV0(hello, ask, req, read)
+	})
+}
+
+// canFilter says whether the host can send commits without their files.
+func (c *gitClient) canFilter() bool { return c.last.Load().canFetch("filter") }
+
+func readGreeting(from io.Reader) (*greeting, error) {
+	// The start is read twice if it turns out to be of version 0.
+	var start bytes.Buffer
+	packets := io.TeeReader(from, &start)
+	line, err := readLine(packets)
+	if err == nil && strings.HasPrefix(line, "# service=") {
+		if _, err = readLine(packets); errors.Is(err, errEndOfSection) {
+			line, err = readLine(packets)
+		}
+	}
+	if err == nil && line == "version 2" {
+		return readGreetingV2(from)
+	}
+	return readGreetingV0(io.MultiReader(&start, from))
+}
+
+// errEndOfSection stands for a flush packet, or for a delimiter.
+var errEndOfSection = errors.New("its answer ended early")
+
+// readPacket reads one pkt-line into buffer, which it grows as needed.
+func readPacket(from io.Reader, buffer []byte) ([]byte, error) {
+	var head [4]byte
+	if _, err := io.ReadFull(from, head[:]); err != nil {
+		return nil, io.ErrUnexpectedEOF
+	}
+	size, err := strconv.ParseUint(string(head[:]), 16, 16)
+	if err != nil {
+		return nil, errNotGit
+	}
+	if size < uint64(len(head)) {
+		return nil, errEndOfSection
+	}
+	packet := slices.Grow(buffer[:0], int(size))[:int(size)-len(head)]
+	if _, err := io.ReadFull(from, packet); err != nil {
+		return nil, io.ErrUnexpectedEOF
+	}
+	if text, ok := bytes.CutPrefix(packet, []byte("ERR ")); ok {
+		return nil, errors.New("it refused: " + cut(string(text)))
+	}
+	return packet, nil
+}
+
+func readLine(from io.Reader) (string, error) {
+	packet, err := readPacket(from, nil)
+	return strings.TrimSuffix(string(packet), "\n"), err
+}
+
+func appendLine(request []byte, line string) []byte {
+	return fmt.Appendf(request, "%04x%s\n", 4+len(line)+1, line)
+}
+
+// sideBand reads the pack out of packets that also carry progress and errors.
+type sideBand struct {
+	from         io.Reader
+	packet, left []byte
+}
+
+func newSideBand(from io.Reader) *sideBand { return &sideBand{from: bufio.NewReader(from)} }
+
+func (s *sideBand) Read(p []byte) (int, error) {
+	const data, failure = 1, 3
+	for len(s.left) == 0 {
+		var err error
+		switch s.packet, err = readPacket(s.from, s.packet); {
+		case errors.Is(err, errEndOfSection):
+			return 0, io.EOF
+		case err != nil:
+			return 0, err
+		case len(s.packet) == 0:
+		case s.packet[0] == data:
+			s.left = s.packet[1:]
+		case s.packet[0] == failure:
+			return 0, errors.New("it failed: " + cut(string(s.packet[1:])))
+		}
+	}
+	n := copy(p, s.left)
+	s.left = s.left[n:]
+	return n, nil
+}

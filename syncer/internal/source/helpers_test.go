@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -32,6 +33,8 @@ func startHub(t *testing.T, o Options) *Hub {
 	})
 	return hub
 }
+
+func testDisk(t *testing.T) *disk { return newDisk(t.TempDir(), slog.New(slog.DiscardHandler)) }
 
 // snapshot takes Secrets and ConfigMaps.
 func snapshot(objects ...any) *settings.Snapshot {

@@ -16,16 +16,18 @@ import (
 
 const (
 	callsPerHost = 8
-	longestCall  = 10 * time.Minute
+	// historiesPerHost is how many of those calls may fetch a history, which can take minutes.
+	historiesPerHost = 2
+	longestCall      = 10 * time.Minute
 	// A host is tried more often than each of its repositories, so one that hangs alone cannot keep the others from a try.
 	longestHostPause = 4 * time.Second
 )
 
 // host is the bulkhead around one host and port.
 type host struct {
-	name  string
-	log   *slog.Logger
-	slots chan struct{}
+	name                string
+	log                 *slog.Logger
+	slots, historySlots chan struct{}
 
 	mu    sync.Mutex
 	fault error
@@ -39,7 +41,7 @@ type host struct {
 }
 
 func newHost(name string, log *slog.Logger) *host {
-	return &host{name: name, log: log, slots: make(chan struct{}, callsPerHost)}
+	return &host{name: name, log: log, slots: make(chan struct{}, callsPerHost), historySlots: make(chan struct{}, historiesPerHost)}
 }
 
 // unreachableError is a failure of the host as a whole, unlike a refusal by one repository on it.

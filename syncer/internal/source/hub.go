@@ -36,11 +36,12 @@ type Options struct {
 
 // Hub holds every repository in use.
 type Hub struct {
-	dir       string
-	limits    Limits
-	log       *slog.Logger
-	onRequest func(url, requestType string, took time.Duration)
-	pokes     chan struct{}
+	disk       *disk
+	limits     Limits
+	log        *slog.Logger
+	onRequest  func(url, requestType string, took time.Duration)
+	pokes      chan struct{}
+	rateLimits rateLimits
 
 	life context.Context // Calls to a repository are shared, and end with the Hub rather than with a caller.
 	stop context.CancelFunc
@@ -56,9 +57,11 @@ type Hub struct {
 // New returns a Hub. It polls and retries only while Run runs.
 func New(o Options) *Hub {
 	life, stop := context.WithCancel(context.Background())
+	log := cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	hub := &Hub{
-		dir: o.Dir, limits: o.Limits.withDefaults(), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), onRequest: o.OnRequest,
-		pokes: make(chan struct{}, 1), life: life, stop: stop, repos: map[string]*repo{}, hosts: map[string]*host{},
+		disk: newDisk(o.Dir, log), limits: o.Limits.withDefaults(), log: log, onRequest: o.OnRequest,
+		rateLimits: rateLimits{waits: map[quota]map[string]rateLimitError{}},
+		pokes:      make(chan struct{}, 1), life: life, stop: stop, repos: map[string]*repo{}, hosts: map[string]*host{},
 	}
 	if hub.onRequest == nil {
 		hub.onRequest = func(string, string, time.Duration) {}
@@ -69,6 +72,7 @@ func New(o Options) *Hub {
 // Run polls, retries and drops what is no longer used, until ctx ends. Then it ends every call.
 func (h *Hub) Run(ctx context.Context) error {
 	defer h.shutDown()
+	h.background(h.disk.watch)
 	tick, sweep := time.NewTicker(tickEvery), time.NewTicker(sweepEvery)
 	defer tick.Stop()
 	defer sweep.Stop()
@@ -85,7 +89,8 @@ func (h *Hub) Run(ctx context.Context) error {
 			for _, r := range h.all() {
 				r.sweep(now)
 			}
-			removeOldStores(h.dir, now)
+			h.rateLimits.sweep(now)
+			removeOldStores(h.disk.dir, now)
 		}
 	}
 }
@@ -137,12 +142,15 @@ func (h *Hub) join(u *use, at *remote) *repo {
 func (h *Hub) shareCache(r *repo) {
 	git, isGit := r.driver.(*gitRepo)
 	for _, other := range h.repos {
-		if twin, ok := other.driver.(*gitRepo); ok && isGit && twin.path == git.path {
-			git.gitCache = twin.gitCache
+		if twin, ok := other.driver.(*gitRepo); ok && isGit && twin.cache.path == git.cache.path {
+			git.cache = twin.cache
 			return
 		}
 	}
 }
+
+// Disk says whether the cache's directory takes writes. While it does not, downloads are kept in memory.
+func (h *Hub) Disk() model.Contact { return h.disk.status() }
 
 // Limits returns the limits in force.
 func (h *Hub) Limits() Limits { return h.limits }

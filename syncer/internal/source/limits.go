@@ -20,6 +20,8 @@ type Limits struct {
 	Files int64
 	// Silence is how long a host may send nothing.
 	Silence time.Duration
+	// LayerTypes are the media types that the content of an OCI artifact may have. With none, the settings decide.
+	LayerTypes []string
 }
 
 // The default limits.
@@ -36,6 +38,7 @@ func (l Limits) withDefaults() Limits {
 		UnpackedBytes: cmp.Or(l.UnpackedBytes, DefaultUnpackedBytes),
 		Files:         cmp.Or(l.Files, DefaultFiles),
 		Silence:       cmp.Or(l.Silence, DefaultSilence),
+		LayerTypes:    l.LayerTypes,
 	}
 }
 

@@ -2,8 +2,6 @@ package source
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -12,52 +10,58 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 )
 
-// Servers send a base before its deltas. The format allows otherwise, and this much may wait in memory.
-const mostWaitingBytes = 32 << 20
+const (
+	// Servers send a base before its deltas. The format allows otherwise, and this much may wait.
+	mostWaitingBytes = 32 << 20
+	// mostRecentBytes is how much content stays at hand for the deltas that follow it.
+	mostRecentBytes = 16 << 20
+)
 
-var errBadDelta = errors.New("it sent a malformed delta")
-
-// unpacker streams one pack into a store. No object is ever whole in memory, and limits are checked before each is written.
+// unpacker streams one pack into a batch. No large object is ever whole in memory, and limits are checked before each is written.
 type unpacker struct {
 	store  *store
+	batch  *batch
 	limits Limits
-	out    *bufio.Writer
-	end    int64
-	buffer []byte
+	reader objectReader
 	delta  *bufio.Reader
 
-	byHash   map[plumbing.Hash]extent
-	byOffset map[int64]extent
-	// checked are the bases from earlier fetches that have been found whole.
-	checked      map[plumbing.Hash]bool
-	waiting      []waitingDelta
-	waitingBytes int64
+	byOffset                            map[int64]plumbing.Hash
+	waiting                             []waitingDelta
+	unpacked, waitingBytes, recentBytes int64
 }
 
 type waitingDelta struct {
 	header packfile.ObjectHeader
-	data   []byte
+	data   *spool
 }
 
-// addPack adds all of a pack or none of it.
+// addPack adds all of a pack or none of it. Other packs may be added meanwhile.
 func (s *store) addPack(pack io.Reader, limits Limits, commit plumbing.Hash) error {
-	u := &unpacker{
-		store: s, limits: limits, out: bufio.NewWriterSize(io.NewOffsetWriter(s.data, s.size), 64<<10), end: s.size,
-		buffer: make([]byte, 32<<10), delta: bufio.NewReader(nil),
-		byHash: map[plumbing.Hash]extent{}, byOffset: map[int64]extent{}, checked: map[plumbing.Hash]bool{},
-	}
-	err := u.unpack(packfile.NewScanner(pack))
-	if err == nil {
-		u.writeHead(endOfFetch, 0)
-		_, _ = u.out.Write(commit[:])
-		err = u.out.Flush()
-	}
-	if err != nil {
-		_ = s.data.Truncate(s.size)
+	b := newBatch(s.disk)
+	defer b.data.close()
+	if err := s.unpack(pack, limits, b); err != nil {
 		return err
 	}
-	s.accept(u.byHash, commit, u.end+int64(recordHead+recordTail))
-	return nil
+	return s.add(b, commit)
+}
+
+// unpack fills b with the objects of a pack that the store lacks.
+func (s *store) unpack(pack io.Reader, limits Limits, b *batch) error {
+	u := &unpacker{store: s, batch: b, limits: limits, delta: bufio.NewReader(nil), byOffset: map[int64]plumbing.Hash{}}
+	u.reader = objectReader{disk: s.disk, locate: u.find, recent: map[plumbing.Hash][]byte{}}
+	err := u.unpack(packfile.NewScanner(pack))
+	if errors.Is(err, ErrDamaged) {
+		s.retire()
+	}
+	return err
+}
+
+// find prefers the batch, as its depths count from its own records.
+func (u *unpacker) find(hash plumbing.Hash) (located, bool) {
+	if at, ok := u.batch.find(hash); ok {
+		return at, true
+	}
+	return u.store.find(hash)
 }
 
 func (u *unpacker) unpack(scanner *packfile.Scanner) error {
@@ -84,26 +88,48 @@ func (u *unpacker) next(scanner *packfile.Scanner) error {
 	if err != nil {
 		return err
 	}
-	content, err := scanner.ReadObject()
+	if !header.Type.Valid() || header.Length < 0 {
+		return errors.New("it sent a malformed object")
+	}
+	sent, err := scanner.ReadObject()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = content.Close() }()
-	if !header.Type.IsDelta() {
-		return u.write(header.Offset, header.Type, header.Length, func(w io.Writer) error {
-			_, err := io.CopyBuffer(w, content, u.buffer)
-			return err
-		})
-	}
-	if done, err := u.patch(header, content); done || err != nil {
+	defer func() { _ = sent.Close() }()
+	data, err := u.receive(header.Length, func(w io.Writer) error {
+		_, err := io.CopyBuffer(w, sent, u.batch.buffer)
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	if u.waitingBytes += header.Length; u.waitingBytes > mostWaitingBytes || header.Length > mostWaitingBytes {
+	if !header.Type.IsDelta() {
+		defer data.close()
+		return u.keep(header.Offset, header.Type, data, func(hash plumbing.Hash) error { return u.batch.addWhole(hash, header.Type, data) })
+	}
+	if done, err := u.patch(header, data); done || err != nil {
+		data.close()
+		return err
+	}
+	if u.waitingBytes += header.Length; u.waitingBytes > mostWaitingBytes {
 		return errBadDelta
 	}
-	data, err := io.ReadAll(content)
 	u.waiting = append(u.waiting, waitingDelta{*header, data})
-	return err
+	return nil
+}
+
+// receive returns the size bytes that fill writes, if they are within the limit.
+func (u *unpacker) receive(size int64, fill func(io.Writer) error) (*spool, error) {
+	if size > u.limits.UnpackedBytes-u.unpacked {
+		return nil, u.limits.errUnpacked()
+	}
+	u.unpacked += size
+	content := u.store.disk.newBuffer(size)
+	if err := writeExactly(content, size, fill); err != nil {
+		content.close()
+		return nil, err
+	}
+	return content, nil
 }
 
 func (u *unpacker) finishWaiting() error {
@@ -111,7 +137,7 @@ func (u *unpacker) finishWaiting() error {
 	for round := 0; len(u.waiting) > 0; round++ {
 		var left []waitingDelta
 		for _, delta := range u.waiting {
-			done, err := u.patch(&delta.header, bytes.NewReader(delta.data))
+			done, err := u.patch(&delta.header, delta.data)
 			if err != nil {
 				return err
 			}
@@ -121,7 +147,6 @@ func (u *unpacker) finishWaiting() error {
 		}
 		if len(left) == len(u.waiting) || round > 250 {
 			// The server takes the base to be here, so what it was told of this store was wrong.
-			u.store.retire()
 			return ErrDamaged
 		}
 		u.waiting = left
@@ -129,131 +154,58 @@ func (u *unpacker) finishWaiting() error {
 	return nil
 }
 
-// patch writes the object that a delta describes, if its base is known.
-func (u *unpacker) patch(header *packfile.ObjectHeader, content io.Reader) (done bool, err error) {
-	base, ok, err := u.baseOf(header)
-	if !ok || err != nil {
-		return false, err
-	}
-	if err := u.out.Flush(); err != nil {
-		return false, err
-	}
-	u.delta.Reset(content)
-	baseSize, errBase := binary.ReadUvarint(u.delta)
-	size, errSize := binary.ReadUvarint(u.delta)
-	if errBase != nil || errSize != nil || baseSize > 1<<48 || size > 1<<48 || int64(baseSize) != base.size {
-		return false, errBadDelta
-	}
-	return true, u.write(header.Offset, base.kind, int64(size), func(w io.Writer) error {
-		return applyDelta(w, io.NewSectionReader(u.store.data, base.offset, base.size), u.delta, u.buffer)
-	})
-}
-
-func (u *unpacker) baseOf(header *packfile.ObjectHeader) (base extent, ok bool, err error) {
+// patch adds the object that a delta describes, if its base is known.
+func (u *unpacker) patch(header *packfile.ObjectHeader, delta *spool) (done bool, err error) {
+	baseHash := header.Reference
 	if header.Type == plumbing.OFSDeltaObject {
-		base, ok = u.byOffset[header.OffsetReference]
-		return base, ok, nil
+		baseHash = u.byOffset[header.OffsetReference]
 	}
-	if base, ok = u.byHash[header.Reference]; ok {
-		return base, true, nil
+	base, ok := u.find(baseHash)
+	if !ok {
+		return false, nil
 	}
-	if base, ok = u.store.find(header.Reference); !ok || u.checked[header.Reference] {
-		return base, ok, nil
+	baseContent, err := u.reader.open(base)
+	if err != nil {
+		return false, err
 	}
-	hasher := plumbing.NewHasher(base.kind, base.size)
-	_, err = io.CopyBuffer(hasher, io.NewSectionReader(u.store.data, base.offset, base.size), u.buffer)
-	if err != nil || hasher.Sum() != header.Reference {
-		u.store.retire()
-		return base, false, ErrDamaged
+	defer baseContent.close()
+	u.remember(base.hash, baseContent)
+	u.delta.Reset(delta.reader())
+	size, err := deltaSize(u.delta, base.size)
+	if err != nil {
+		return false, err
 	}
-	u.checked[header.Reference] = true
-	return base, true, nil
+	content, err := u.receive(size, func(w io.Writer) error { return applyDelta(w, baseContent, u.delta, u.batch.buffer) })
+	if err != nil {
+		return false, err
+	}
+	defer content.close()
+	return true, u.keep(header.Offset, base.kind, content, func(hash plumbing.Hash) error { return u.batch.addDelta(hash, content, base, delta) })
 }
 
-// writeHead leaves its error to a later write or the flush, which return it too.
-func (u *unpacker) writeHead(kind plumbing.ObjectType, size int64) {
-	_, _ = u.out.Write(binary.BigEndian.AppendUint64([]byte{byte(kind & 0x7f)}, uint64(max(size, 0))))
-}
-
-func (u *unpacker) write(packOffset int64, kind plumbing.ObjectType, size int64, fill func(io.Writer) error) error {
-	if !kind.Valid() || size < 0 {
-		return errors.New("it sent a malformed object")
-	}
-	if size > u.limits.UnpackedBytes-(u.end-u.store.size) {
-		return u.limits.errUnpacked()
-	}
-	u.writeHead(kind, size)
-	hasher := plumbing.NewHasher(kind, size)
-	exact := &exactWriter{io.MultiWriter(u.out, hasher), size}
-	if err := fill(exact); err != nil {
+// keep calls add unless the object is at hand already.
+func (u *unpacker) keep(packOffset int64, kind plumbing.ObjectType, content *spool, add func(plumbing.Hash) error) error {
+	hash, err := hashOf(kind, content)
+	if err != nil {
 		return err
 	}
-	if exact.left != 0 {
-		return errWrongSize
+	u.byOffset[packOffset] = hash
+	u.remember(hash, content)
+	if _, known := u.find(hash); known {
+		return nil
 	}
-	hash, at := hasher.Sum(), extent{u.end + recordHead, size, kind}
-	u.byHash[hash], u.byOffset[packOffset], u.end = at, at, at.offset+size+int64(recordTail)
-	_, err := u.out.Write(hash[:])
-	return err
+	return add(hash)
 }
 
-var errWrongSize = errors.New("it sent an object of another size than it announced")
-
-type exactWriter struct {
-	to   io.Writer
-	left int64
-}
-
-func (w *exactWriter) Write(p []byte) (int, error) {
-	if w.left -= int64(len(p)); w.left < 0 {
-		return 0, errWrongSize
+func (u *unpacker) remember(hash plumbing.Hash, content *spool) {
+	if _, known := u.reader.recent[hash]; known || content.size() > largestInMemory {
+		return
 	}
-	return w.to.Write(p)
-}
-
-// applyDelta follows a delta's instructions, each of which inserts its own bytes or copies a span of the base.
-func applyDelta(w io.Writer, base io.ReaderAt, delta *bufio.Reader, buffer []byte) error {
-	for {
-		op, err := delta.ReadByte()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		from, size := io.Reader(delta), int64(op)
-		if op&0x80 != 0 {
-			var offset int64
-			if offset, size, err = readSpan(op, delta); err != nil {
-				return err
-			}
-			from = io.NewSectionReader(base, offset, size)
-		}
-		n, err := io.CopyBuffer(w, io.LimitReader(from, size), buffer)
-		if err != nil {
-			return err
-		}
-		if n != size || op == 0 {
-			return errBadDelta
-		}
+	if u.recentBytes += content.size(); u.recentBytes > mostRecentBytes {
+		clear(u.reader.recent)
+		u.recentBytes = content.size()
 	}
-}
-
-// readSpan reads four bytes of offset and three of size, each present only if its bit in op is set.
-func readSpan(op byte, delta io.ByteReader) (offset, size int64, err error) {
-	var packed int64
-	for i := range 7 {
-		if op&(1<<i) == 0 {
-			continue
-		}
-		b, err := delta.ReadByte()
-		if err != nil {
-			return 0, 0, errBadDelta
-		}
-		packed |= int64(b) << (8 * i)
+	if data, err := content.bytes(); err == nil {
+		u.reader.recent[hash] = data
 	}
-	if size = packed >> 32; size == 0 {
-		size = 0x10000
-	}
-	return packed & (1<<32 - 1), size, nil
 }

@@ -31,12 +31,12 @@ func (s scratch) get(ctx context.Context, at *remote, from *url.URL, last *docum
 	if resp.StatusCode == http.StatusNotModified && last != nil {
 		return last, nil
 	}
-	next := &document{etag: resp.Header.Get("ETag")}
-	if next.archive, err = s.newArchive(); err != nil {
-		return nil, err
+	next := &document{archive: s.newArchive(), etag: resp.Header.Get("ETag")}
+	if next.id, err = next.add(resp.Body); err == nil {
+		err = next.data.Flush()
 	}
-	if next.id, err = next.add(resp.Body); err != nil || last != nil && last.id == next.id {
-		_ = next.data.Close()
+	if err != nil || last != nil && last.id == next.id {
+		next.data.close()
 		return last, err
 	}
 	return next, nil
@@ -58,7 +58,7 @@ func (f *plainFile) check(ctx context.Context) error {
 func (f *plainFile) list(ctx context.Context) (bool, error) {
 	next, err := f.scratch.get(ctx, f.remote, f.remote.url, f.last)
 	// Kustomize tries the URL of a repository as a file first, so a refusal is an answer rather than a fault.
-	if status, ok := errors.AsType[statusError](err); ok && status.code < 500 && !isUnreachable(err) {
+	if status, ok := errors.AsType[statusError](err); ok && status.code < 500 && status.code != http.StatusRequestTimeout {
 		next, err = nil, nil
 	}
 	if err != nil || next == f.last && f.tree.Load() != nil {

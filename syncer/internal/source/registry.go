@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,13 +22,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 )
 
-const (
-	mostLayers      = 10
-	largestManifest = 4 << 20
-	helmChartLayer  = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
-)
-
-var contentLayers = []string{ocispec.MediaTypeImageLayer, ocispec.MediaTypeImageLayerGzip, helmChartLayer}
+const largestManifest = 4 << 20
 
 // registry is one tag, range or digest of one repository in an OCI registry.
 type registry struct {
@@ -145,9 +138,13 @@ func (r *registry) load(ctx context.Context, repo *repo, found artifact) (tree *
 
 func (r *registry) download(ctx context.Context, found artifact) (*Tree, error) {
 	repo := r.repository()
-	layer, err := contentLayer(ctx, repo, found.reference)
+	manifest, err := fetchManifest(ctx, repo, found.reference)
 	if err != nil {
 		return nil, r.explain(err)
+	}
+	layer, isChart, err := contentLayer(manifest, r.remote.isChart, r.layerTypes())
+	if err != nil {
+		return nil, err
 	}
 	if layer.Size > r.scratch.limits.DownloadBytes {
 		return nil, r.scratch.limits.errDownload()
@@ -158,7 +155,7 @@ func (r *registry) download(ctx context.Context, found artifact) (*Tree, error) 
 	}
 	defer func() { _ = blob.Close() }()
 	checked := content.NewVerifyReader(blob, layer)
-	tree, err := r.scratch.unpack(checked, layer.MediaType == helmChartLayer)
+	tree, err := r.scratch.unpack(checked, isChart)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +166,7 @@ func (r *registry) download(ctx context.Context, found artifact) (*Tree, error) 
 	return tree, nil
 }
 
-func contentLayer(ctx context.Context, repo *orasremote.Repository, reference string) (none ocispec.Descriptor, err error) {
+func fetchManifest(ctx context.Context, repo *orasremote.Repository, reference string) (none ocispec.Manifest, err error) {
 	described, body, err := repo.FetchReference(ctx, reference)
 	if err != nil {
 		return none, err
@@ -186,14 +183,7 @@ func contentLayer(ctx context.Context, repo *orasremote.Repository, reference st
 	if err := json.Unmarshal(data, &manifest); err != nil {
 		return none, fmt.Errorf("its manifest cannot be read: %w", err)
 	}
-	if len(manifest.Layers) > mostLayers {
-		return none, fmt.Errorf("it has %d layers, and at most %d are allowed", len(manifest.Layers), mostLayers)
-	}
-	layers := slices.DeleteFunc(manifest.Layers, func(layer ocispec.Descriptor) bool { return !slices.Contains(contentLayers, layer.MediaType) })
-	if len(layers) != 1 {
-		return none, fmt.Errorf("it has %d layers of content, and must have one, of type %s", len(layers), strings.Join(contentLayers, " or "))
-	}
-	return layers[0], nil
+	return manifest, nil
 }
 
 // explain gives a registry's refusals the same words as those of other repositories.

@@ -25,7 +25,12 @@ type remote struct {
 	// revision is set for a registry, where each tag or range is asked about on its own.
 	revision   string
 	isChart    bool
+	layerTypes []string
 	knownHosts []byte
+	// borrowed says that the credentials are those of a submodule's parent.
+	borrowed bool
+	// credentials is a digest of them.
+	credentials string
 	// key is equal for remotes that may share everything, and storeKey for those that may share git objects.
 	key, storeKey string
 	*client
@@ -47,6 +52,21 @@ func locate(spec Spec, s *settings.Snapshot, project string) (*remote, error) {
 	if err != nil {
 		return nil, fmt.Errorf("repository %s: %w", api.Redact(spec.URL), err)
 	}
+	if spec.parent == "" || at.config.Auth() != "" {
+		return at, nil
+	}
+	parent, err := locate(Spec{URL: spec.parent}, s, project)
+	if err != nil || parent.config.Auth() == "" || !sameOrigin(parent.url, at.url) {
+		return at, nil
+	}
+	// The parent's way to the host comes with its credentials.
+	own := config
+	config = parent.config
+	config.URL, config.Name, config.SecretName, config.EnableLFS = own.URL, own.Name, own.SecretName, own.EnableLFS || config.EnableLFS
+	if at, err = newRemote(spec, config, s); err != nil {
+		return nil, err
+	}
+	at.borrowed, at.key = true, digestOf(at.key, "borrowed")
 	return at, nil
 }
 
@@ -66,11 +86,12 @@ func newRemote(spec Spec, config settings.Repository, s *settings.Snapshot) (*re
 		return nil, err
 	}
 	if at.kind == OCI {
-		at.revision = spec.Revision
+		at.revision, at.layerTypes = spec.Revision, s.Params.OCILayerTypes
 	}
-	at.storeKey = digestOf(at.url.String(), fmt.Sprintf("%#v", at.config.Credentials))
+	credentials := fmt.Sprintf("%#v", at.config.Credentials)
+	at.credentials, at.storeKey = digestOf(credentials), digestOf(at.url.String(), credentials)
 	c := at.config
-	at.key = digestOf(at.storeKey, at.kind, at.revision, at.isChart, s.KnownHosts, s.TLSCerts, c.Name, c.Project, c.SecretName,
+	at.key = digestOf(at.storeKey, at.kind, at.revision, at.isChart, at.layerTypes, s.KnownHosts, s.TLSCerts, c.Name, c.Project, c.SecretName,
 		c.Insecure, c.InsecureIgnoreHostKey, c.EnableLFS, c.InsecureOCIForceHTTP, c.Proxy, c.NoProxy)
 	at.client = newClient(at, s.TLSCerts)
 	return at, nil
@@ -118,7 +139,8 @@ func digestOf(parts ...any) string {
 func (at *remote) hostPort() string { return hostPort(at.url) }
 
 func (at *remote) driver(hub *Hub) driver {
-	files := scratch{hub.dir, hub.limits}
+	at.rateLimits = &hub.rateLimits
+	files := scratch{hub.disk, hub.limits}
 	switch at.kind {
 	case Chart:
 		return &chartRepo{remote: at, scratch: files}

@@ -150,6 +150,7 @@ func (r *repo) tick(now time.Time) {
 func (r *repo) poke() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.retryNotFound()
 	switch {
 	case r.listing != nil:
 		r.again = true
@@ -185,7 +186,11 @@ func (r *repo) listed(ctx context.Context, since time.Time, insist bool) error {
 		select {
 		case <-ended:
 		case <-giveUp:
-			return r.giveUp(known)
+			// If a list has just succeeded, it may still have begun too early.
+			if err := r.giveUp(known); err != nil {
+				return err
+			}
+			giveUp = nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -258,7 +263,14 @@ func (r *repo) fail(err error, tried bool) {
 	if r.failures++; !tried {
 		r.failures = 0
 	}
-	r.err, r.failedAt, r.next = err, now, now.Add(backOff(r.failures, longestPauseAfter(err)))
+	r.err, r.failedAt, r.next = err, now, nextTry(now, r.failures, err)
+}
+
+func nextTry(now time.Time, failures int, err error) time.Time {
+	if wait, ok := errors.AsType[rateLimitError](err); ok {
+		return wait.until
+	}
+	return now.Add(backOff(failures, longestPauseAfter(err)))
 }
 
 // longestPauseAfter is longer for a refusal, since a stream of wrong passwords can lock an account.
@@ -272,17 +284,37 @@ func longestPauseAfter(err error) time.Duration {
 	return time.Minute
 }
 
-// call is the one way to the network.
+// call is the way to the network for what all users of the repository depend on.
 func (r *repo) call(ctx context.Context, requestType string, insist bool, work func(context.Context) error) (tried bool, err error) {
-	tried, err = r.host.call(ctx, r, insist, func() error {
-		began := time.Now()
-		defer func() { r.hub.onRequest(r.remote.name, requestType, time.Since(began)) }()
-		return metered(ctx, r.hub.limits, func(ctx context.Context) error { return survive(ctx, work) })
-	})
+	if err := r.remote.rateLimit(r.host.name); err != nil {
+		return false, r.named(err)
+	}
+	tried, err = r.host.call(ctx, r, insist, func() error { return r.measure(ctx, requestType, work) })
 	if isUnreachable(err) {
 		r.remote.close()
 	}
 	return tried, r.named(err)
+}
+
+// callAside is for what only some users need. Its failure is not held against the repository or the host:
+// a search for one app's hash may time out on a host that serves all the others well.
+func (r *repo) callAside(ctx context.Context, requestType string, work func(context.Context) error) error {
+	if err := r.remote.rateLimit(r.host.name); err != nil {
+		return r.named(err)
+	}
+	select {
+	case r.host.slots <- struct{}{}:
+		defer func() { <-r.host.slots }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return r.named(r.measure(ctx, requestType, work))
+}
+
+func (r *repo) measure(ctx context.Context, requestType string, work func(context.Context) error) error {
+	began := time.Now()
+	defer func() { r.hub.onRequest(r.remote.name, requestType, time.Since(began)) }()
+	return metered(ctx, r.hub.limits, func(ctx context.Context) error { return survive(ctx, work) })
 }
 
 // survive turns a panic over what a remote sent into that repository's error.
@@ -308,12 +340,16 @@ func (r *repo) named(err error) error {
 // fetch downloads content. If the host fails, so does the repository, until a list succeeds.
 func (r *repo) fetch(ctx context.Context, work func(context.Context) error) error {
 	_, err := r.call(ctx, "fetch", true, work)
-	if isUnreachable(err) {
+	if wait, limited := errors.AsType[rateLimitError](err); isUnreachable(err) || limited && wait.host == r.host.name {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.fail(err, true)
 	}
 	return err
+}
+
+func (r *repo) fetchAside(ctx context.Context, work func(context.Context) error) error {
+	return r.callAside(ctx, "fetch", work)
 }
 
 func (r *repo) status() model.Repository {

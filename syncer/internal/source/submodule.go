@@ -19,7 +19,7 @@ func (t *Tree) submodule(ctx context.Context, dir, commit string) (*Tree, error)
 	if err != nil {
 		return nil, err
 	}
-	inner, err := t.pass.Open(ctx, Spec{URL: url, Revision: hex.EncodeToString([]byte(commit))})
+	inner, err := t.pass.Open(ctx, Spec{URL: url, Revision: hex.EncodeToString([]byte(commit)), parent: t.credentialsOf})
 	if err != nil {
 		return nil, err
 	}

@@ -86,10 +86,13 @@ type Tree struct {
 	root    string
 	// lfs says that pointers to large files must not be taken for content.
 	lfs bool
+	// warning is a doubt about the files that does not keep them from being used.
+	warning string
 
-	pass       *Pass
-	url        string
-	submodules map[string]*Tree
+	pass *Pass
+	// url is where it came from, and credentialsOf is the URL whose credentials were used there.
+	url, credentialsOf string
+	submodules         map[string]*Tree
 }
 
 // Node is a file or a folder, or the lack of one.

@@ -2,10 +2,13 @@ package source
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/settings"
 )
 
@@ -36,9 +39,13 @@ type Spec struct {
 	// Revision is a branch, tag, commit, version, digest or range.
 	Revision  string
 	TagPrefix string
-	Chart     string
+	// Chart is the name of a chart. It is no part of an OCI artifact's address.
+	Chart string
 	// PassCredentials lets credentials go to a chart on another host than its index.
 	PassCredentials bool
+
+	// parent is set for a submodule, which may borrow the credentials of that URL.
+	parent string
 }
 
 // Access is on whose behalf, and under which rules, trees are opened.
@@ -79,6 +86,7 @@ type lease struct {
 type use struct {
 	watcher *Watcher
 	owner   string
+	spec    Spec
 	repo    *repo
 	held    *download // guarded by the lock of the repo
 	// first is when the interest began. No older list is trusted, since it may lack what was pushed just before.
@@ -177,12 +185,36 @@ func (p *Pass) Open(ctx context.Context, spec Spec) (*Tree, error) {
 	}
 	shared, err := u.repo.driver.open(ctx, c, spec)
 	if err != nil {
-		return nil, err
+		return nil, withChartHint(err, spec)
 	}
 	tree := *shared
-	tree.pass, tree.url = p, spec.URL
+	tree.pass, tree.url, tree.credentialsOf = p, spec.URL, spec.URL
+	if u.repo.remote.borrowed {
+		tree.credentialsOf = spec.parent
+	}
 	p.trees[spec] = &tree
 	return &tree, nil
+}
+
+// withChartHint explains an artifact that is missing because its URL lacks the chart's name.
+func withChartHint(err error, spec Spec) error {
+	url := strings.TrimRight(spec.URL, "/")
+	if spec.Protocol != OCI || spec.Chart == "" || strings.HasSuffix(url, "/"+spec.Chart) || !isNotFound(err) && !isRefusal(err) {
+		return err
+	}
+	return fmt.Errorf("%w. With oci://, repoURL is the whole artifact, so it may have to be %s", err, api.Redact(url+"/"+spec.Chart))
+}
+
+// Warnings returns, in order, the doubts about the trees that were opened.
+func (p *Pass) Warnings() []string {
+	var warnings []string
+	for _, tree := range p.trees {
+		if tree != nil && tree.warning != "" {
+			warnings = append(warnings, tree.warning)
+		}
+	}
+	slices.Sort(warnings)
+	return slices.Compact(warnings)
 }
 
 // permit accepts either spelling of a registry, since projects list charts there without a scheme.
@@ -191,7 +223,7 @@ func (p *Pass) permit(spec Spec) error {
 		return nil
 	}
 	err := p.access.Permit(spec.URL)
-	if bare, ok := strings.CutPrefix(spec.URL, "oci://"); err != nil && ok && spec.Protocol == Chart && p.access.Permit(bare) == nil {
+	if bare, ok := strings.CutPrefix(spec.URL, "oci://"); err != nil && ok && spec.Chart != "" && p.access.Permit(bare) == nil {
 		return nil
 	}
 	return err
@@ -215,7 +247,7 @@ func (p *Pass) lease(spec Spec) (*use, error) {
 			if l.use != nil {
 				l.use.repo.remove(l.use)
 			}
-			l.use = &use{watcher: w, owner: a.Owner, first: p.first}
+			l.use = &use{watcher: w, owner: a.Owner, spec: spec, first: p.first}
 			l.use.repo = w.hub.join(l.use, at)
 		}
 		l.settings, l.project = a.Settings, a.Project

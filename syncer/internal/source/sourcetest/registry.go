@@ -16,6 +16,8 @@ import (
 const (
 	ChartLayer = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 	TarLayer   = "application/vnd.oci.image.layer.v1.tar+gzip"
+	// ChartConfig is the media type of the config that Helm pushes.
+	ChartConfig = "application/vnd.cncf.helm.config.v1+json"
 
 	manifestType = "application/vnd.oci.image.manifest.v1+json"
 )
@@ -42,16 +44,35 @@ func StartRegistry(t testing.TB, password string) *Registry {
 
 func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
 
+// Layer is one layer of an artifact.
+type Layer struct {
+	MediaType string
+	Data      []byte
+}
+
 // Push tags an artifact whose layers are all of one type, and returns its digest.
 func (r *Registry) Push(name, tag, mediaType string, layers ...[]byte) string {
+	var typed []Layer
+	for _, data := range layers {
+		typed = append(typed, Layer{mediaType, data})
+	}
+	return r.PushLayers(name, tag, "application/vnd.oci.empty.v1+json", typed...)
+}
+
+// PushLayers tags an artifact whose config has a given media type, and returns its digest.
+func (r *Registry) PushLayers(name, tag, configType string, layers ...Layer) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	describe := func(layer Layer) string {
+		r.content["/v2/"+name+"/blobs/"+digestOf(layer.Data)] = layer.Data
+		return fmt.Sprintf(`{"mediaType":%q,"digest":%q,"size":%d}`, layer.MediaType, digestOf(layer.Data), len(layer.Data))
+	}
 	var described []string
 	for _, layer := range layers {
-		r.content["/v2/"+name+"/blobs/"+digestOf(layer)] = layer
-		described = append(described, fmt.Sprintf(`{"mediaType":%q,"digest":%q,"size":%d}`, mediaType, digestOf(layer), len(layer)))
+		described = append(described, describe(layer))
 	}
-	manifest := fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":%q,"layers":[%s]}`, manifestType, strings.Join(described, ","))
+	manifest := fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":%q,"config":%s,"layers":[%s]}`,
+		manifestType, describe(Layer{configType, []byte("{}")}), strings.Join(described, ","))
 	r.content["/v2/"+name+"/manifests/"+tag], r.content["/v2/"+name+"/manifests/"+digestOf(manifest)] = manifest, manifest
 	r.tags[name] = append(r.tags[name], tag)
 	r.content["/v2/"+name+"/tags/list"], _ = json.Marshal(map[string][]string{"tags": r.tags[name]})

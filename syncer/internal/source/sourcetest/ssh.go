@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -21,6 +22,8 @@ import (
 type SSHServer struct {
 	// URL has no path. PrivateKey signs in, and KnownHosts is the line that trusts the server.
 	URL, PrivateKey, KnownHosts string
+	// NoV2 has it pass over the variable that asks for version 2 of the protocol.
+	NoV2 *atomic.Bool
 }
 
 // NewKey makes an SSH key, and gives it in PEM form too.
@@ -51,20 +54,24 @@ func StartSSH(t testing.TB, keyExchanges ...string) SSHServer {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
+	address := listener.Addr().String()
+	server := SSHServer{
+		URL: "ssh://git@" + address, PrivateKey: privateKey, KnownHosts: knownhosts.Line([]string{address}, host.PublicKey()),
+		NoV2: &atomic.Bool{},
+	}
 	go func() {
 		for {
 			conn, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go serveSSH(t.Context(), conn, config)
+			go server.serve(t.Context(), conn, config)
 		}
 	}()
-	address := listener.Addr().String()
-	return SSHServer{URL: "ssh://git@" + address, PrivateKey: privateKey, KnownHosts: knownhosts.Line([]string{address}, host.PublicKey())}
+	return server
 }
 
-func serveSSH(ctx context.Context, conn net.Conn, config *ssh.ServerConfig) {
+func (s SSHServer) serve(ctx context.Context, conn net.Conn, config *ssh.ServerConfig) {
 	defer func() { _ = conn.Close() }()
 	_, channels, global, err := ssh.NewServerConn(conn, config)
 	if err != nil {
@@ -76,17 +83,25 @@ func serveSSH(ctx context.Context, conn net.Conn, config *ssh.ServerConfig) {
 		if err != nil {
 			return
 		}
-		var run struct{ Command string }
-		if request := <-requests; request != nil && ssh.Unmarshal(request.Payload, &run) == nil && request.Reply(true, nil) == nil {
-			uploadPack(ctx, strings.Trim(strings.TrimPrefix(run.Command, "git-upload-pack "), "'"), channel)
+		var env []string
+		for request := range requests {
+			var variable struct{ Name, Value string }
+			if request.Type == "env" && ssh.Unmarshal(request.Payload, &variable) == nil && variable.Name == "GIT_PROTOCOL" && !s.NoV2.Load() {
+				env = append(env, variable.Name+"="+variable.Value)
+			}
+			var run struct{ Command string }
+			if request.Type == "exec" && ssh.Unmarshal(request.Payload, &run) == nil && request.Reply(true, nil) == nil {
+				uploadPack(ctx, strings.Trim(strings.TrimPrefix(run.Command, "git-upload-pack "), "'"), env, channel)
+				break
+			}
 		}
 		_ = channel.Close()
 	}
 }
 
-func uploadPack(ctx context.Context, dir string, channel ssh.Channel) {
+func uploadPack(ctx context.Context, dir string, env []string, channel ssh.Channel) {
 	cmd := exec.CommandContext(ctx, "git", "upload-pack", dir)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+	cmd.Env = append(env, "PATH="+os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1")
 	cmd.Stdout, cmd.Stderr = channel, channel.Stderr()
 	stdin, err := cmd.StdinPipe()
 	if err != nil {

@@ -1,0 +1,100 @@
+package source
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"headway/sandbox/gitserver"
+	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source/sourcetest"
+)
+
+func TestListAsksOnlyForTheRefsInUse(t *testing.T) {
+	t.Parallel()
+	repo, server := newGit(t), sourcetest.StartSSH(t)
+	tagged := repo.Commit(files{"f": "tagged"})
+	repo.AnnotatedTag("shop/v1.0.0")
+	var packed strings.Builder
+	for _, form := range []string{"refs/heads/topic-%d", "refs/pull/%d/head", "refs/tags/build-%d"} {
+		for i := range 2000 {
+			fmt.Fprintf(&packed, tagged+" "+form+"\n", i)
+		}
+	}
+	if err := os.WriteFile(filepath.Join(repo.Dir, "packed-refs"), []byte(packed.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// Any 2,000 of them are over the limit.
+	u := newUser(t, startHub(t, Options{Limits: Limits{DownloadBytes: 50 << 10}}), sourcetest.Secret("repo-creds", "url", server.URL, "sshPrivateKey", server.PrivateKey),
+		sourcetest.ConfigMap(settings.KnownHostsName, "ssh_known_hosts", server.KnownHosts))
+	for _, url := range []string{repo.URL, server.URL + repo.Dir} {
+		head := repo.Commit(files{"f": url})
+		for revision, want := range map[string]string{"": head, "main": head, "topic-1999": tagged, "refs/pull/7/head": tagged, tagged: tagged} {
+			u.want(Spec{URL: url, Revision: revision}, "f", want, "")
+		}
+		u.want(Spec{URL: url, Revision: "1.x", TagPrefix: "shop/"}, "f", tagged, "tagged")
+	}
+}
+
+func TestProxyThatDropsTheVersionOfARequest(t *testing.T) {
+	t.Parallel()
+	git := gitserver.Start(t, gitserver.Options{})
+	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			r.Header.Del("Git-Protocol")
+		}
+		git.ServeHTTP(w, r)
+	}))
+	defer host.Close()
+	newUser(t, startHub(t, Options{})).want(Spec{URL: host.URL + "/shop.git"}, "f", git.Repo(t, "shop").Commit(files{"f": "1"}), "1")
+}
+
+func TestBranchIsNotBehindACommitThatWasFetchedByItsHash(t *testing.T) {
+	t.Parallel()
+	repo := newGit(t)
+	u, spec := newUser(t, startHub(t, Options{})), Spec{URL: repo.URL, Revision: "main"}
+	u.want(spec, "f", repo.Commit(files{"f": "1"}), "1")
+	second := repo.Commit(files{"f": "2"})
+	sync := u.Begin(u.access)
+	if _, err := sync.Open(t.Context(), Spec{URL: repo.URL, Revision: second}); err != nil {
+		t.Fatal(err)
+	}
+	sync.End(false)
+	u.want(spec, "f", second, "2")
+}
+
+func TestPushBringsACommitThatWasNotFound(t *testing.T) {
+	t.Parallel()
+	r := &repo{downloads: map[string]*download{
+		"missing": {err: errNoRevision("shop", "abcdef0"), retryAt: time.Now().Add(time.Minute), announced: true},
+	}}
+	if r.retryNotFound(); !r.downloadsDue(time.Now()) {
+		t.Error("its users are not told to look again")
+	}
+}
+
+func TestKnownHosts(t *testing.T) {
+	t.Parallel()
+	host, _ := sourcetest.NewKey(t)
+	key := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(host.PublicKey())))
+	for _, row := range []struct{ text, address, want string }{
+		{"\ufeffgit.example " + key, "git.example:22", ssh.KeyAlgoED25519},
+		{"git.example " + key, "git.example:2222", ""},
+		{"*.example " + key, "git.example:2222", ssh.KeyAlgoED25519},
+		{"*.example,!git.example " + key, "git.example:2222", ""},
+		{"# A comment.\n\n@cert-authority *.example " + key, "git.example:2222", ssh.CertAlgoED25519v01},
+	} {
+		var config ssh.ClientConfig
+		err := trustHost(&config, []byte(row.text), row.address)
+		if got := " " + strings.Join(config.HostKeyAlgorithms, " ") + " "; err != nil || !strings.Contains(got, " "+row.want+" ") {
+			t.Errorf("%q at %s: the algorithms are %q, %v; want %q", row.text, row.address, got, err, row.want)
+		}
+	}
+}
