@@ -9,7 +9,6 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/control"
 	"headway/syncer/internal/gate"
-	"headway/syncer/internal/project"
 	"headway/syncer/internal/roster"
 	"headway/syncer/model"
 )
@@ -34,12 +33,8 @@ func (e *Engine) App(id string) (*model.App, bool) {
 }
 
 func (e *Engine) newApps() *roster.Roster[*app] {
-	namespace := e.config.Namespace
-	if len(e.config.AppNamespaces) > 0 {
-		namespace = ""
-	}
 	return roster.New(roster.Config[*app]{
-		Kind: api.ApplicationKind, Namespace: namespace, Follow: e.home.Follow,
+		Kind: api.ApplicationKind, Follow: e.followIn(e.appNamespaces),
 		Get: func(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
 			return e.control.Get(ctx, control.Key{Resource: control.Applications, Namespace: namespace, Name: name})
 		},
@@ -49,6 +44,11 @@ func (e *Engine) newApps() *roster.Roster[*app] {
 		Run: func(ctx context.Context, a *app) { a.loop(ctx) }, Gone: errAppGone,
 		Changed: e.changed.Notify,
 		OnList: func() {
+			for _, a := range e.apps.All() {
+				if !e.runsAppsIn(a.key.Namespace) {
+					e.apps.Forget(a.id, a.object().UID)
+				}
+			}
 			for _, s := range e.sets.All() {
 				s.Wake()
 			}
@@ -67,7 +67,7 @@ func (e *Engine) appID(obj *unstructured.Unstructured) string {
 }
 
 func (e *Engine) runsAppsIn(namespace string) bool {
-	return namespace == e.config.Namespace || project.MatchNamespace(e.config.AppNamespaces, namespace)
+	return e.runsIn(e.appNamespaces, namespace)
 }
 
 func (e *Engine) findApp(id string) (*app, error) {

@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -16,47 +17,69 @@ import (
 	"headway/syncer/internal/control"
 	"headway/syncer/internal/converge"
 	"headway/syncer/internal/operation"
+	"headway/syncer/internal/project"
+	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
 // setEngine is the engine as the loop of one set sees it.
 type setEngine struct {
-	engine  *Engine
-	name    string
-	sources *source.Watcher
+	engine          *Engine
+	name, namespace string
+	sources         *source.Watcher
 }
 
 func (s *setEngine) Gate() error                           { return s.engine.gate.Sets() }
 func (s *setEngine) Saw(obj *unstructured.Unstructured)    { s.engine.apps.See(obj) }
-func (s *setEngine) Lost(name string, uid types.UID)       { s.engine.apps.Forget(name, uid) }
+func (s *setEngine) Lost(name string, uid types.UID)       { s.engine.apps.Forget(s.id(name), uid) }
 func (s *setEngine) SawSet(obj *unstructured.Unstructured) { s.engine.sets.See(obj) }
 func (s *setEngine) Changed()                              { s.engine.changed.Notify() }
+
+func (s *setEngine) Params() settings.SetParams { return s.engine.settings.Snapshot().Params.Sets }
+
+// id is that of the app with this name in the set's namespace.
+func (s *setEngine) id(name string) string { return s.engine.idPrefix(s.namespace) + name }
 
 func (s *setEngine) Unready() error {
 	snapshot, err := s.engine.settings.Whole()
 	if err != nil {
 		return err
 	}
-	if snapshot.Unsafe != nil {
-		return snapshot.Unsafe
+	if !s.engine.runsAppsIn(s.namespace) {
+		return fmt.Errorf("apps in namespace %s are not run. Add it to application.namespaces in %s", s.namespace, settings.ParamsName)
 	}
-	return s.engine.apps.Listed()
+	return cmp.Or(snapshot.Unsafe, snapshot.Params.Sets.Unknown, s.engine.apps.Listed())
 }
 
 func (s *setEngine) World(set *api.ApplicationSet, refresh bool) (appset.World, func()) {
 	snapshot := s.engine.settings.Snapshot()
-	pass := s.sources.Begin(source.Access{Owner: "set " + s.name, Project: appset.Project(set), Settings: snapshot, Refresh: refresh})
-	world := appset.World{Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Open: pass.Open, Secret: s.secret, ConfigMap: s.configMap}
+	access := source.Access{Owner: "set " + s.name, Project: appset.Project(set), Settings: snapshot, Refresh: refresh}
+	home := s.reader(s.engine.config.Namespace)
+	world := appset.World{
+		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, VanishedClusters: snapshot.VanishedClusters,
+		Params: snapshot.Params.Sets, Secret: home.Secret, ConfigMap: home.ConfigMap,
+	}
+	if s.namespace != s.engine.config.Namespace {
+		world.Tenant = new(s.reader(s.namespace))
+		if lender, ok := snapshot.Project(access.Project); !ok || !project.MatchNamespace(lender.Spec.SourceNamespaces, s.namespace) {
+			access.Project = "" // Naming a project must not be enough to borrow its credentials.
+		}
+	}
+	pass := s.sources.Begin(access)
+	world.Open = pass.Open
 	return world, func() { pass.End(true) }
 }
 
-func (s *setEngine) secret(ctx context.Context, name string) (*corev1.Secret, error) {
-	return fetch[corev1.Secret](ctx, s.engine.control, control.Key{Resource: control.Secrets, Namespace: s.engine.config.Namespace, Name: name})
-}
-
-func (s *setEngine) configMap(ctx context.Context, name string) (*corev1.ConfigMap, error) {
-	return fetch[corev1.ConfigMap](ctx, s.engine.control, control.Key{Resource: control.ConfigMaps, Namespace: s.engine.config.Namespace, Name: name})
+func (s *setEngine) reader(namespace string) appset.Namespace {
+	return appset.Namespace{
+		Secret: func(ctx context.Context, name string) (*corev1.Secret, error) {
+			return fetch[corev1.Secret](ctx, s.engine.control, control.Key{Resource: control.Secrets, Namespace: namespace, Name: name})
+		},
+		ConfigMap: func(ctx context.Context, name string) (*corev1.ConfigMap, error) {
+			return fetch[corev1.ConfigMap](ctx, s.engine.control, control.Key{Resource: control.ConfigMaps, Namespace: namespace, Name: name})
+		},
+	}
 }
 
 func fetch[T any](ctx context.Context, client *control.Client, key control.Key) (*T, error) {
@@ -78,7 +101,7 @@ func (s *setEngine) Validate(obj *api.Application) error {
 }
 
 func (s *setEngine) App(name string) (converge.App, bool) {
-	a, err := s.engine.findApp(name)
+	a, err := s.engine.findApp(s.id(name))
 	if err != nil {
 		return converge.App{}, false
 	}
@@ -88,7 +111,7 @@ func (s *setEngine) App(name string) (converge.App, bool) {
 func (s *setEngine) Owned(uid types.UID) []converge.App {
 	var owned []converge.App
 	for _, a := range s.engine.apps.All() {
-		if owner := metav1.GetControllerOfNoCopy(a.object()); owner != nil && owner.UID == uid && a.key.Namespace == s.engine.config.Namespace {
+		if owner := metav1.GetControllerOfNoCopy(a.object()); owner != nil && owner.UID == uid && a.key.Namespace == s.namespace {
 			owned = append(owned, a.forSet())
 		}
 	}
@@ -101,7 +124,7 @@ func (a *app) forSet() converge.App {
 }
 
 func (s *setEngine) Current(judged converge.App, since time.Time) bool {
-	a, err := s.engine.findApp(judged.Object.Name)
+	a, err := s.engine.findApp(s.id(judged.Object.Name))
 	if err != nil {
 		return false
 	}
@@ -110,7 +133,7 @@ func (s *setEngine) Current(judged converge.App, since time.Time) bool {
 }
 
 func (s *setEngine) Sync(ctx context.Context, judged converge.App, sync api.SyncOperation) error {
-	a, err := s.engine.findApp(judged.Object.Name)
+	a, err := s.engine.findApp(s.id(judged.Object.Name))
 	if err != nil {
 		return err
 	}

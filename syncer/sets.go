@@ -58,7 +58,7 @@ func (e *Engine) ConfirmSetDeletion(ctx context.Context, name, code string) erro
 	if code == "" || s.State().HeldDeletion != code {
 		return model.Errorf(model.Conflict, "the apps that the set %s would delete are no longer those that were shown", name)
 	}
-	key := control.Key{Resource: control.Sets, Namespace: e.config.Namespace, Name: name}
+	key := control.Key{Resource: control.Sets, Namespace: s.Set().Namespace, Name: s.Set().Name}
 	reply, err := control.Update(ctx, e.control, e.gate.Sets, key, func(obj *api.ApplicationSet) error {
 		metav1.SetMetaDataAnnotation(&obj.ObjectMeta, api.AnnotationMassDeletion, code)
 		return nil
@@ -75,11 +75,11 @@ func (e *Engine) ConfirmSetDeletion(ctx context.Context, name, code string) erro
 
 func (e *Engine) newSets() *roster.Roster[*set] {
 	return roster.New(roster.Config[*set]{
-		Kind: api.ApplicationSetKind, Namespace: e.config.Namespace, Follow: e.home.Follow,
+		Kind: api.ApplicationSetKind, Follow: e.followIn(e.setNamespaces),
 		Get: func(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
 			return e.control.Get(ctx, control.Key{Resource: control.Sets, Namespace: namespace, Name: name})
 		},
-		ID: (*unstructured.Unstructured).GetName, New: e.newSet,
+		ID: e.setID, New: e.newSet,
 		See: func(s *set, obj *unstructured.Unstructured) {
 			if typed := e.decodeSet(obj); typed != nil {
 				s.See(typed)
@@ -89,8 +89,32 @@ func (e *Engine) newSets() *roster.Roster[*set] {
 			defer s.sources.Close()
 			s.Run(ctx)
 		},
-		Changed: e.changed.Notify, OnList: e.changed.Notify,
+		Changed: e.changed.Notify,
+		OnList: func() {
+			for _, s := range e.sets.All() {
+				if obj := s.Set(); !e.runsIn(e.setNamespaces, obj.Namespace) {
+					e.sets.Forget(s.State().ID, obj.UID)
+				}
+			}
+			e.changed.Notify()
+		},
 	})
+}
+
+// setID is empty for a set in a namespace that is not enabled.
+func (e *Engine) setID(obj *unstructured.Unstructured) string {
+	if !e.runsIn(e.setNamespaces, obj.GetNamespace()) {
+		return ""
+	}
+	return e.idPrefix(obj.GetNamespace()) + obj.GetName()
+}
+
+// setIDOf is the ID of the set that owns an app, if one does.
+func (e *Engine) setIDOf(obj *api.Application) string {
+	if name := setOf(obj); name != "" {
+		return e.idPrefix(obj.Namespace) + name
+	}
+	return ""
 }
 
 func (e *Engine) newSet(name string, obj *unstructured.Unstructured) (*set, bool) {
@@ -98,8 +122,8 @@ func (e *Engine) newSet(name string, obj *unstructured.Unstructured) (*set, bool
 	if typed == nil {
 		return nil, false
 	}
-	engine := &setEngine{engine: e, name: name}
-	loop := converge.New(typed, converge.Options{Engine: engine, Control: e.control, Watchdog: e.watchdog, Log: e.log.With("set", name)})
+	engine := &setEngine{engine: e, name: name, namespace: typed.Namespace}
+	loop := converge.New(typed, converge.Options{IDPrefix: e.idPrefix(typed.Namespace), Engine: engine, Control: e.control, Watchdog: e.watchdog, Log: e.log.With("set", name)})
 	engine.sources = e.sources.Watch(loop.Regenerate)
 	return &set{Loop: loop, sources: engine.sources}, true
 }
@@ -123,10 +147,10 @@ func (e *Engine) findSet(name string) (*set, error) {
 
 // wakeSetsOf wakes the set that owns an app, and any that wants its name.
 func (e *Engine) wakeSetsOf(a *app) {
-	owner := setOf(a.object())
+	owner := e.setIDOf(a.object())
 	for _, s := range e.sets.All() {
 		_, listed := slices.BinarySearchFunc(s.State().Apps, a.id, func(app model.SetApp, id string) int { return strings.Compare(app.Name, id) })
-		if listed || s.Set().Name == owner {
+		if listed || s.State().ID == owner {
 			s.Wake()
 		}
 	}
@@ -137,8 +161,8 @@ func (e *Engine) syncsItself(obj *api.Application) bool {
 	if obj.Spec.AutoSync() != nil {
 		return true
 	}
-	name := setOf(obj)
-	if name == "" {
+	name := e.setIDOf(obj)
+	if name == "" || e.settings.Snapshot().Params.Sets.NoProgressiveSyncs {
 		return false
 	}
 	s, err := e.findSet(name)

@@ -45,8 +45,8 @@ func filled(object map[string]any) map[string]any {
 	return kept
 }
 
-func (r *run) application(template map[string]any, p params) (*api.Application, error) {
-	made, err := r.fill(template, p)
+func (r *run) application(filled []byte) (*api.Application, error) {
+	made, err := r.decodeTemplate(filled)
 	if err != nil {
 		return nil, err
 	}
@@ -66,17 +66,17 @@ func (r *run) application(template map[string]any, p params) (*api.Application, 
 	}, nil
 }
 
-func (r *run) fill(template map[string]any, p params) (*api.SetTemplate, error) {
-	rendered, err := r.renderer.object(template, p)
-	if err != nil {
+// decodeTemplate takes the rendered template and templatePatch.
+func (r *run) decodeTemplate(filled []byte) (made *api.SetTemplate, err error) {
+	var both struct {
+		Template      json.RawMessage
+		TemplatePatch string
+	}
+	if err := json.Unmarshal(filled, &both); err != nil {
 		return nil, err
 	}
-	data, err := json.Marshal(rendered)
-	if err != nil {
-		return nil, err
-	}
-	made := &api.SetTemplate{}
-	if err := json.Unmarshal(data, made); err != nil {
+	made = &api.SetTemplate{}
+	if err := json.Unmarshal(both.Template, made); err != nil {
 		return nil, plainly(err)
 	}
 	if len(made.Metadata.Finalizers) == 0 && !r.set.Spec.SyncPolicy.PreserveResourcesOnDeletion {
@@ -85,18 +85,14 @@ func (r *run) fill(template map[string]any, p params) (*api.SetTemplate, error) 
 	if r.set.Spec.TemplatePatch == "" {
 		return made, nil
 	}
-	if made, err = r.patch(made, p); err != nil {
+	if made, err = patched(made, both.TemplatePatch); err != nil {
 		return nil, fmt.Errorf("templatePatch: %w", err)
 	}
 	return made, nil
 }
 
-// patch merges as Kubernetes would for an Application: maps by key, finalizers by name, and other lists are replaced.
-func (r *run) patch(before *api.SetTemplate, p params) (*api.SetTemplate, error) {
-	text, err := r.renderer.text(r.set.Spec.TemplatePatch, p)
-	if err != nil {
-		return nil, err
-	}
+// patched merges as Kubernetes would for an Application: maps by key, finalizers by name, and other lists are replaced.
+func patched(before *api.SetTemplate, text string) (*api.SetTemplate, error) {
 	patch, err := firstDocument([]byte(text))
 	if err != nil {
 		return nil, err

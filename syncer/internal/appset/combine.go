@@ -59,12 +59,15 @@ func (r *run) matrix(ctx context.Context, children []generator, in scope) ([]par
 	firsts, partial := r.generate(ctx, children[0], in)
 	var results []params
 	for _, first := range firsts {
-		seconds, err := r.generate(ctx, children[1], scope{outer: overlay(first, in.outer), depth: in.depth})
+		seconds, err := r.generate(ctx, children[1], scope{outer: overlay(first, in.outer), depth: in.depth, overrides: in.overrides})
+		if endsTheRun(err) {
+			return nil, err
+		}
 		if err != nil {
 			partial = cmp.Or(partial, fmt.Errorf("for the result %s: %w", first.label(), err))
 		}
 		for _, second := range seconds {
-			if err := r.checkPair(first, second); err != nil {
+			if err := cmp.Or(r.checkPair(first, second), r.hold(weight(map[string]any(first))+weight(map[string]any(second)))); err != nil {
 				return nil, err
 			}
 			results = append(results, overlay(second, first))
@@ -96,7 +99,7 @@ func (r *run) merge(ctx context.Context, children []generator, keys []string, in
 	var merged []params
 	var places map[string]int
 	for i, child := range children {
-		results, err := r.generate(ctx, child, in)
+		results, err := r.generate(ctx, child, scope{outer: in.outer, depth: in.depth, overrides: in.overrides || i > 0})
 		if err != nil {
 			return nil, err
 		}

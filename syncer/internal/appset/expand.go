@@ -21,19 +21,36 @@ import (
 	"headway/syncer/model"
 )
 
-// maxResults bounds a generator, since a matrix multiplies.
+// maxResults bounds a whole set, and each generator on the way, since a matrix multiplies.
 const maxResults = 20000
 
 // World is what generators read.
 type World struct {
 	Clusters []settings.Cluster
 	// MissingCluster says why Clusters may lack one.
-	MissingCluster error
+	MissingCluster   error
+	VanishedClusters []settings.KnownCluster
+	Params           settings.SetParams
 	// Open returns the files of a repository, with the credentials of Project.
 	Open func(context.Context, source.Spec) (*source.Tree, error)
-	// Secret and ConfigMap read from the set's namespace.
+	// Secret and ConfigMap read from the control namespace.
 	Secret    func(ctx context.Context, name string) (*corev1.Secret, error)
 	ConfigMap func(ctx context.Context, name string) (*corev1.ConfigMap, error)
+	// Tenant is set for a set in another namespace, and reads from there.
+	Tenant *Namespace
+}
+
+// Namespace reads the objects that a set names.
+type Namespace struct {
+	Secret    func(ctx context.Context, name string) (*corev1.Secret, error)
+	ConfigMap func(ctx context.Context, name string) (*corev1.ConfigMap, error)
+}
+
+func (w World) own() Namespace {
+	if w.Tenant != nil {
+		return *w.Tenant
+	}
+	return Namespace{Secret: w.Secret, ConfigMap: w.ConfigMap}
 }
 
 // Project returns the project whose credentials a set's generators may use.
@@ -54,6 +71,8 @@ type Expansion struct {
 	Failures []Failure
 	// Again is when the first answer that was used runs out. It is zero when none does.
 	Again time.Time
+	// VanishedCluster names a cluster Secret that has only just gone, and that may have given some of the apps.
+	VanishedCluster string
 }
 
 // App is one generated Application.
@@ -79,26 +98,29 @@ type Expander struct {
 
 // run is one expansion.
 type run struct {
-	world    World
-	set      *api.ApplicationSet
-	renderer *renderer
+	world World
+	set   *api.ApplicationSet
 	// known are the answers of the run before, and used those of this one.
-	known, used map[string]*answer
-	again       time.Time
+	known, used     map[string]*answer
+	again           time.Time
+	held            int
+	vanishedCluster string
 }
 
 // Expand runs the generators and fills in the template.
 func (e *Expander) Expand(ctx context.Context, world World, set *api.ApplicationSet) *Expansion {
-	renderer, err := newRenderer(&set.Spec)
-	if err != nil {
+	if err := checkOptions(&set.Spec); err != nil {
 		return &Expansion{Failures: []Failure{{Template: true, Err: err}}}
 	}
-	r := &run{world: world, set: set, renderer: renderer, known: e.answers, used: map[string]*answer{}}
+	r := &run{world: world, set: set, known: e.answers, used: map[string]*answer{}}
 	x := &Expansion{}
-	for i, raw := range set.Spec.Generators {
-		r.expand(ctx, x, i+1, raw)
+	for _, output := range r.runGenerators(ctx, x) {
+		if err := r.makeApps(ctx, x, output); err != nil {
+			x.Failures = append(x.Failures, Failure{Template: true, Err: err})
+			break
+		}
 	}
-	e.answers, x.Again = r.used, r.again
+	e.answers, x.Again, x.VanishedCluster = r.used, r.again, r.vanishedCluster
 	x.Apps = refuseRepeats(x.Apps)
 	return x
 }
@@ -112,32 +134,51 @@ func (e *Expander) Forget() {
 	}
 }
 
-func (r *run) expand(ctx context.Context, x *Expansion, number int, raw api.JSON) {
-	g, err := parseGenerator(raw)
-	var results []params
-	if err == nil {
-		results, err = r.generate(ctx, g, scope{})
-	}
-	summary := model.Generator{Kind: g.kind, Detail: g.describe(), Results: len(results)}
-	if err != nil {
-		summary.Error = err.Error()
-		x.Failures = append(x.Failures, Failure{Err: fmt.Errorf("generator %d: %w", number, err)})
-	}
-	x.Generators = append(x.Generators, summary)
-	template := templateOf(r.set, g)
-	for _, result := range results {
-		if err := context.Cause(ctx); err != nil {
-			x.Failures = append(x.Failures, Failure{Template: true, Err: err})
-			return
+// output is what one of the set's generators has given.
+type output struct {
+	generator generator
+	results   []params
+}
+
+// runGenerators gives nothing for a set that is over the limit, before any template is rendered.
+func (r *run) runGenerators(ctx context.Context, x *Expansion) []output {
+	var outputs []output
+	total := 0
+	for i, raw := range r.set.Spec.Generators {
+		g, err := parseGenerator(raw)
+		var results []params
+		if err == nil {
+			results, err = r.generate(ctx, g, scope{})
 		}
-		app, err := r.application(template, result)
+		summary := model.Generator{Kind: g.kind, Detail: g.describe(), Results: len(results)}
 		if err != nil {
-			err = fmt.Errorf("the template fails for the result %s: %w", result.label(), err)
-			x.Failures = append(x.Failures, Failure{Template: true, Err: err})
-			continue
+			summary.Error = err.Error()
+			x.Failures = append(x.Failures, Failure{Err: fmt.Errorf("generator %d: %w", i+1, err)})
 		}
-		x.Apps = append(x.Apps, App{Object: app, Parameters: result.list()})
+		x.Generators, outputs = append(x.Generators, summary), append(outputs, output{g, results})
+		if total += len(results); total > maxResults {
+			err := fmt.Errorf("the generators give more than %d results together. Narrow them, or split the set", maxResults)
+			x.Failures = slices.Insert(x.Failures, 0, Failure{Err: err})
+			return nil
+		}
 	}
+	return outputs
+}
+
+func (r *run) makeApps(ctx context.Context, x *Expansion, out output) error {
+	both := map[string]any{"template": templateOf(r.set, out.generator), "templatePatch": r.set.Spec.TemplatePatch}
+	return r.fillEach(ctx, both, out.results, func(i int, filled []byte, err error) {
+		var app *api.Application
+		if err == nil {
+			app, err = r.application(filled)
+		}
+		if result := out.results[i]; err == nil {
+			x.Apps = append(x.Apps, App{Object: app, Parameters: result.list()})
+		} else {
+			err = fmt.Errorf("the template fails for the result %s: %s", result.label(), strings.TrimPrefix(err.Error(), "template: "))
+			x.Failures = append(x.Failures, Failure{Template: true, Err: err})
+		}
+	})
 }
 
 // refuseRepeats picks no winner among results of one name, as the app would change with their order.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
@@ -212,6 +213,112 @@ func TestRepeatedNameIsRefused(t *testing.T) {
 func TestMatrixIsBounded(t *testing.T) {
 	many := `{list: {elementsYaml: "[` + strings.Repeat("{}, ", 200) + `]"}}`
 	expect(t, new(Expander).Expand(t.Context(), newWorld(t), probe(t, "[{matrix: {generators: ["+many+", "+many+"]}}]", "a", "")), "", "more than 20000 results")
+}
+
+func TestLimitCountsTheWholeSet(t *testing.T) {
+	list := func(n int) string { return `{list: {elementsYaml: "[` + strings.Repeat("{}, ", n) + `]"}}` }
+	matrix := "{matrix: {generators: [" + list(100) + ", " + list(200) + "]}}, "
+	x := new(Expander).Expand(t.Context(), newWorld(t), probe(t, "["+strings.Repeat(matrix, 5)+"]", "a", ""))
+	expect(t, x, "", "more than 20000 results together")
+	if len(x.Generators) != 2 {
+		t.Errorf("%d generators ran; want none after the one that passed the limit", len(x.Generators))
+	}
+}
+
+func TestTemplateThatUsesUpMemoryFailsItsSet(t *testing.T) {
+	const doubling = `{{$s := "x"}}{{range 40}}{{$s = print $s $s}}{{end}}`
+	for _, set := range []*api.ApplicationSet{
+		probe(t, `[{list: {elements: [{id: a}]}}]`, "{{.id}}", doubling),
+		probe(t, `[{list: {elements: [{id: a}]}}]`, "{{.id}}", `{{indent 2000000000 "x"}}`),
+		probe(t, `[{clusters: {values: {v: '`+doubling+`'}}}]`, "{{.name}}", ""),
+		probe(t, `[{matrix: {generators: [{clusters: {}}, {list: {elementsYaml: '`+doubling+`'}}]}}]`, "{{.name}}", ""),
+	} {
+		set.Spec.GoTemplate = true
+		expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "", "memory")
+	}
+}
+
+func TestNumbersKeepTheirDigits(t *testing.T) {
+	for _, number := range []string{"3", "1.5", "1000000", "123456789012", "-123456789012", "900719925474099301", "1234567.5", "0.00001"} {
+		world := worldOf(t, map[string]string{"a.yaml": "v: " + number, "a.json": `{"v": ` + number + "}"}, nil)
+		list := `{list: {elements: [{v: ` + number + `}]}}`
+		for _, generator := range []string{
+			list, `{list: {elementsYaml: "- v: ` + number + `"}}`,
+			`{git: {repoURL: repo, files: [{path: a.yaml}]}}`, `{git: {repoURL: repo, files: [{path: a.json}]}}`,
+			`{matrix: {generators: [{list: {elements: [{}]}}, ` + list + `]}}`,
+			`{merge: {mergeKeys: [v], generators: [` + list + `, ` + list + `]}}`,
+			`{list: {elements: [{v: ` + number + `}]}, selector: {matchLabels: {v: "` + number + `"}}}`,
+		} {
+			for _, text := range []string{"{{v}}", "{{.v}}", "{{.v | toString}}"} {
+				set := probe(t, "["+generator+"]", "a", text)
+				set.Spec.GoTemplate = text != "{{v}}"
+				expect(t, new(Expander).Expand(t.Context(), world, set), "a="+number, "")
+			}
+		}
+	}
+	const ways = `{{int64 .v}} {{printf "%.0f %d %v" .v .v .v}} {{toJson .v}} {{toYaml .v}} {{(fromJson (toJson .)).v}} {{(fromYaml (toYaml .)).v}} {{gt .n 1.0}}`
+	set := probe(t, `[{list: {elements: [{v: 123456789012, "n": 2}]}}]`, "a", ways)
+	set.Spec.GoTemplate = true
+	expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "a="+strings.Repeat("123456789012 ", 8)+"true", "")
+}
+
+func TestBranchSlugs(t *testing.T) {
+	for branch, want := range map[string]string{"feature/Привет_мир": "feature-privet-mir", "fix/影師": "fix-ying-shi", "a&b__c": "aandb-c"} {
+		if got := (pull{branch: branch}).parameters()["branch_slug"]; got != want {
+			t.Errorf("%s gives %q; want %q", branch, got, want)
+		}
+	}
+}
+
+func TestVanishedClusterIsReportedToTheSetsThatPickedIt(t *testing.T) {
+	world := newWorld(t)
+	world.VanishedClusters = []settings.KnownCluster{{SecretName: "us", Labels: map[string]string{"env": "prod"}, DoubtUntil: time.Now().Add(time.Hour)}}
+	const prod = `{clusters: {selector: {matchLabels: {env: prod}}}}`
+	for _, test := range []struct{ generator, apps, failure, vanished string }{
+		{prod, "a", "", "us"},
+		{`{clusters: {selector: {matchLabels: {env: dev}}}}`, "a", "", ""},
+		{`{clusters: {flatList: true}}`, "", "us has just gone", "us"},
+		{`{merge: {mergeKeys: [name], generators: [{list: {elements: [{name: us}]}}, ` + prod + `]}}`, "", "us has just gone", "us"},
+	} {
+		x := new(Expander).Expand(t.Context(), world, probe(t, "["+test.generator+"]", "a", ""))
+		if expect(t, x, test.apps, test.failure); x.VanishedCluster != test.vanished {
+			t.Errorf("%s: vanished cluster %q", test.generator, x.VanishedCluster)
+		}
+	}
+}
+
+func TestInstallationParameters(t *testing.T) {
+	const pulls = `{pullRequest: {github: {owner: a, repo: b, api: "https://git.test", tokenRef: {secretName: token, key: k}}}}`
+	world := worldOf(t, map[string]string{"a/f.yaml": "", "a/b/f.yaml": ""}, map[string]map[string]string{"token": {"k": "v"}})
+	for _, test := range []struct {
+		params                   settings.SetParams
+		tenant                   *Namespace
+		generator, apps, failure string
+	}{
+		{params: settings.SetParams{NewFileGlobbing: true}, generator: `{git: {repoURL: repo, files: [{path: "*/f.yaml"}]}}`, apps: "a"},
+		{params: settings.SetParams{NewFileGlobbing: true}, generator: `{git: {repoURL: repo, files: [{path: "**/f.{yaml,json}"}]}}`, apps: "a; b"},
+		{params: settings.SetParams{NoSCMProviders: true}, generator: pulls, failure: "enable.scm.providers"},
+		{params: settings.SetParams{SCMProviders: []string{"https://other.test"}}, generator: pulls, failure: "allowed.scm.providers"},
+		{params: settings.SetParams{StrictTokenRefs: true}, generator: pulls, failure: "scm-creds"},
+		{tenant: &Namespace{}, generator: pulls, failure: "allowed.scm.providers"},
+		{params: settings.SetParams{SCMProviders: []string{"https://git.test"}}, tenant: new(worldOf(t, nil, nil).own()), generator: pulls, failure: "token was not found"},
+	} {
+		world.Params, world.Tenant = test.params, test.tenant
+		expect(t, new(Expander).Expand(t.Context(), world, probe(t, "["+test.generator+"]", "{{path.basename}}", "")), test.apps, test.failure)
+	}
+}
+
+func BenchmarkExpand(b *testing.B) {
+	var elements strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&elements, "{id: app-%d}, ", i)
+	}
+	set, world := probe(b, "[{list: {elements: ["+elements.String()+"]}}]", "{{.id}}", "{{.id | upper}}"), newWorld(b)
+	for b.Loop() {
+		if x := new(Expander).Expand(b.Context(), world, set); len(x.Apps) != 2000 {
+			b.Fatal(x.Failures)
+		}
+	}
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

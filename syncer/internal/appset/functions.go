@@ -1,7 +1,7 @@
 package appset
 
 import (
-	"errors"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -9,7 +9,6 @@ import (
 	"text/template"
 
 	"github.com/Masterminds/sprig/v3"
-	"golang.org/x/text/unicode/norm"
 	"sigs.k8s.io/yaml"
 )
 
@@ -24,7 +23,13 @@ var functions = sync.OnceValue(func() template.FuncMap {
 	funcs["toYaml"] = toYAML
 	funcs["fromYaml"] = fromYAML[map[string]any]
 	funcs["fromYamlArray"] = fromYAML[[]any]
-	// Templates run inside the controller, where one wrong number must not use up its memory.
+	funcs["mustFromJson"] = fromJSON
+	funcs["fromJson"] = func(text string) any {
+		value, _ := fromJSON(text) // As in Sprig, an error gives nothing.
+		return value
+	}
+	funcs["printf"] = printf
+	// One wrong number fails its own app, and does not stop the process that renders the others.
 	funcs["until"] = func(stop int) ([]int, error) { return untilStep(0, stop, max(-1, min(1, stop))) }
 	funcs["untilStep"] = untilStep
 	funcs["repeat"] = repeat
@@ -55,8 +60,18 @@ func toYAML(value any) (string, error) {
 
 func fromYAML[T any](text string) (T, error) {
 	var value T
-	err := yaml.Unmarshal([]byte(text), &value)
+	err := yaml.Unmarshal([]byte(text), &value, func(decoder *json.Decoder) *json.Decoder {
+		decoder.UseNumber()
+		return decoder
+	})
+	untagged(value)
 	return value, err
+}
+
+func fromJSON(text string) (any, error) {
+	var value any
+	err := unmarshal([]byte(text), &value)
+	return untagged(value), err
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9.-]`)
@@ -65,51 +80,4 @@ var notInName = regexp.MustCompile(`[^a-z0-9.-]`)
 func normalize(text string) string {
 	name := notInName.ReplaceAllString(strings.ToLower(text), "-")
 	return strings.Trim(name[:min(len(name), 253)], "-.")
-}
-
-const slugLength = 50
-
-// slugify takes the text last, after an optional length and whether to cut between words.
-func slugify(args ...any) (string, error) {
-	length, whole := slugLength, true
-	for i, arg := range args {
-		switch arg := arg.(type) {
-		case int:
-			length = arg
-		case bool:
-			whole = arg
-		case string:
-			if i == len(args)-1 {
-				return slugOfName(normalize(arg), length, whole), nil
-			}
-		}
-	}
-	return "", errors.New("it takes [length [cut between words]] text")
-}
-
-// slugOfName cuts where Argo CD does, since an app whose name came out otherwise would be deleted and made anew.
-func slugOfName(name string, length int, wholeWords bool) string {
-	if wholeWords {
-		return slug(name, length)
-	}
-	return slug(name[:min(len(name), max(length, 0))], 0)
-}
-
-var (
-	slugWords   = strings.NewReplacer("&", "and", "@", "at", `"`, "", "'", "", "’", "", "ß", "ss", "æ", "ae", "ø", "o", "ł", "l")
-	slugAccents = regexp.MustCompile(`\p{Mn}`)
-	slugGaps    = regexp.MustCompile(`[^a-z0-9]+`)
-)
-
-// slug cuts between words where it can. A length of 0 is no limit.
-func slug(text string, length int) string {
-	text = slugAccents.ReplaceAllString(norm.NFD.String(slugWords.Replace(strings.ToLower(text))), "")
-	text = strings.Trim(slugGaps.ReplaceAllString(text, "-"), "-")
-	if length <= 0 || len(text) <= length {
-		return text
-	}
-	if gap := strings.LastIndexByte(text[:length+1], '-'); gap > 0 {
-		return text[:gap]
-	}
-	return text[:length]
 }

@@ -6,8 +6,6 @@ import (
 	"text/template"
 
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"headway/syncer/api"
 )
 
 func FuzzCountingStepsChangesNoTemplate(f *testing.F) {
@@ -15,7 +13,7 @@ func FuzzCountingStepsChangesNoTemplate(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		p := params{"a": "x", "list": []any{"b", "c"}}
 		plain, err := template.New("").Parse(text)
-		r, _ := newRenderer(&api.SetSpec{GoTemplate: true})
+		r := newRenderer(true, nil)
 		if err != nil || strings.Contains(text, "slice") { // Sprig has a slice of its own.
 			return
 		}
@@ -33,7 +31,7 @@ func FuzzCountingStepsChangesNoTemplate(f *testing.F) {
 func FuzzPlaceholderIsFilledAmidAnyText(f *testing.F) {
 	f.Add(`{"a": {`, "{{key}}", "}} {{other}}")
 	f.Fuzz(func(t *testing.T, before, value, after string) {
-		r, _ := newRenderer(&api.SetSpec{})
+		r := newRenderer(false, nil)
 		got, err := r.text(before+"{{ key }}"+after, params{"key": value})
 		if !strings.Contains(before+" "+after, "key") && (err != nil || got != before+value+after) {
 			t.Errorf("got %q, %v; want %q", got, err, before+value+after)
@@ -46,7 +44,7 @@ func FuzzSlugIsAName(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, length uint8, wholeWords bool) {
 		most := int(length%63) + 1
 		ofName, _ := slugify(most, wholeWords, text)
-		for _, got := range []string{ofName, slug(text, most)} {
+		for _, got := range []string{ofName, slug(text, most, true)} {
 			if len(got) > most || got != "" && len(validation.IsDNS1123Label(got)) > 0 {
 				t.Errorf("%q, cut to %d, gives %q", text, most, got)
 			}

@@ -8,13 +8,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/yaml"
-
-	"headway/syncer/internal/settings"
 )
 
 // scope is where a generator stands among others.
@@ -22,6 +21,8 @@ type scope struct {
 	// outer is the result of a matrix's first generator, while its second one runs.
 	outer params
 	depth int
+	// overrides marks a later child of a merge, whose results change those of the first.
+	overrides bool
 }
 
 // generate may return results together with an error. Those are right, but there may be more.
@@ -36,7 +37,7 @@ func (r *run) generate(ctx context.Context, g generator, in scope) ([]params, er
 	if len(results) > maxResults {
 		return nil, fmt.Errorf("%s: it gives more than %d results. Narrow it, or split the set", g.kind, maxResults)
 	}
-	results, err := r.selectFrom(results, g.selector, in)
+	results, err := r.selectFrom(ctx, results, g.selector, in)
 	if err != nil {
 		return nil, fmt.Errorf("selector: %w", err)
 	}
@@ -64,60 +65,72 @@ func (r *run) produce(ctx context.Context, g generator, in scope) ([]params, err
 // leaf runs a generator that has no children, and adds its values to each result.
 func leaf[Spec any](ctx context.Context, r *run, g generator, in scope, produce func(context.Context, Spec) ([]params, error)) ([]params, error) {
 	var spec Spec
-	if err := r.read(g.body, in, &spec); err != nil {
+	if err := r.read(ctx, g.body, in, &spec); err != nil {
 		return nil, err
 	}
 	results, partial := produce(ctx, spec)
-	valued := results[:0]
-	for _, result := range results {
-		if err := r.addValues(result, g.values, in); err != nil {
-			partial = cmp.Or(partial, err)
-			continue
+	if len(g.values) == 0 || len(results) > maxResults {
+		return results, partial
+	}
+	results, err := r.addValues(ctx, results, g.values, in)
+	return results, cmp.Or(partial, err)
+}
+
+// read decodes a part of a generator, after filling in what an enclosing matrix gives it.
+func (r *run) read(ctx context.Context, value any, in scope, into any) error {
+	if in.outer == nil {
+		return decode(value, into)
+	}
+	var filled any
+	if err := r.fillOne(ctx, value, in.outer, &filled); err != nil {
+		return err
+	}
+	return decode(filled, into)
+}
+
+// addValues returns the results whose values could be rendered.
+func (r *run) addValues(ctx context.Context, results []params, values map[string]string, in scope) (valued []params, partial error) {
+	visible, rendered := slices.Clone(results), make([]map[string]string, len(results))
+	for i, result := range results {
+		if rendered[i] = map[string]string{}; in.outer != nil {
+			visible[i] = overlay(result, in.outer)
 		}
-		valued = append(valued, result)
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		err := r.fillEach(ctx, values[key], visible, func(i int, filled []byte, err error) {
+			var text string
+			if err == nil {
+				err = json.Unmarshal(filled, &text)
+			}
+			// Inside a matrix a value is rendered twice, so it may hold an escaped reference to its own generator.
+			if err == nil && in.outer != nil && strings.Contains(text, "{{") {
+				err = r.fillOne(ctx, text, results[i], &text)
+			}
+			if err != nil {
+				partial = cmp.Or(partial, fmt.Errorf("values.%s fails for the result %s: %w", key, results[i].label(), err))
+				return
+			}
+			rendered[i][key] = text
+		})
+		if err != nil {
+			return nil, fmt.Errorf("values.%s: %w", key, err)
+		}
+	}
+	for i, result := range results {
+		if len(rendered[i]) == len(values) {
+			r.put(result, rendered[i], "values")
+			valued = append(valued, result)
+		}
 	}
 	return valued, partial
 }
 
-// read decodes a part of a generator, after filling in what an enclosing matrix gives it.
-func (r *run) read(value any, in scope, into any) error {
-	if in.outer != nil {
-		var err error
-		if value, err = r.renderer.value(value, in.outer); err != nil {
-			return err
-		}
-	}
-	return decode(value, into)
-}
-
-func (r *run) addValues(result params, values map[string]string, in scope) error {
-	if len(values) == 0 {
-		return nil
-	}
-	// Inside a matrix a value is rendered twice, so it may hold an escaped reference to its own generator.
-	rounds := []params{result}
-	if in.outer != nil {
-		rounds = []params{overlay(result, in.outer), result}
-	}
-	rendered := maps.Clone(values)
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		for _, p := range rounds {
-			var err error
-			if rendered[key], err = r.renderer.text(rendered[key], p); err != nil {
-				return fmt.Errorf("values.%s fails for the result %s: %w", key, result.label(), err)
-			}
-		}
-	}
-	r.put(result, rendered, "values")
-	return nil
-}
-
-func (r *run) selectFrom(results []params, raw any, in scope) ([]params, error) {
+func (r *run) selectFrom(ctx context.Context, results []params, raw any, in scope) ([]params, error) {
 	if raw == nil {
 		return results, nil
 	}
 	var selector metav1.LabelSelector
-	if err := r.read(raw, in, &selector); err != nil {
+	if err := r.read(ctx, raw, in, &selector); err != nil {
 		return nil, err
 	}
 	matches, err := matcher(selector)
@@ -162,52 +175,10 @@ func (r *run) list(_ context.Context, spec listSpec) ([]params, error) {
 	var results []params
 	for i, raw := range slices.Concat(spec.Elements, more) {
 		var element map[string]any
-		if json.Unmarshal(raw, &element) != nil || element == nil {
+		if unmarshal(raw, &element) != nil || element == nil {
 			return nil, fmt.Errorf("element %d is not an object of keys and values", i+1)
 		}
 		results = append(results, r.shape(element))
 	}
 	return results, nil
-}
-
-type clustersSpec struct {
-	Selector metav1.LabelSelector `json:"selector"`
-	FlatList bool                 `json:"flatList"`
-}
-
-func (r *run) clusters(ctx context.Context, g generator, in scope) ([]params, error) {
-	results, err := leaf(ctx, r, g, in, r.matchingClusters)
-	if flat, _ := g.body["flatList"].(bool); !flat {
-		return results, err
-	}
-	if err != nil {
-		return nil, err // A shorter list would change the one app.
-	}
-	list := make([]any, len(results))
-	for i, result := range results {
-		list[i] = map[string]any(result)
-	}
-	return []params{r.shape(map[string]any{"clusters": list})}, nil
-}
-
-func (r *run) matchingClusters(_ context.Context, spec clustersSpec) ([]params, error) {
-	matches, err := matcher(spec.Selector)
-	if err != nil {
-		return nil, fmt.Errorf("selector: %w", err)
-	}
-	var results []params
-	for _, cluster := range r.world.Clusters {
-		// Without a Secret the local cluster has no labels, and no selector picks it, not even NotIn.
-		if spec.Selector.Size() == 0 || (cluster.SecretName != "" && matches(cluster.Labels)) {
-			results = append(results, r.shape(clusterParameters(cluster)))
-		}
-	}
-	return results, r.world.MissingCluster
-}
-
-func clusterParameters(cluster settings.Cluster) map[string]any {
-	return map[string]any{
-		"name": cluster.Name, "nameNormalized": normalize(cluster.Name), "server": cluster.Server, "project": cluster.Project,
-		"metadata": map[string]any{"labels": cluster.Labels, "annotations": cluster.Annotations},
-	}
 }

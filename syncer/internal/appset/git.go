@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"headway/syncer/api"
 	"headway/syncer/internal/document"
 	"headway/syncer/internal/source"
@@ -89,7 +91,7 @@ func directoriesBelow(glob, folder string) bool {
 
 func filesBelow(glob, folder string) bool {
 	literal := path.Clean(glob)
-	if wild := strings.IndexAny(literal, `*?[\`); wild >= 0 {
+	if wild := strings.IndexAny(literal, `*?[{\`); wild >= 0 {
 		literal = literal[:wild]
 	}
 	return strings.HasPrefix(folder+"/", literal) || strings.HasPrefix(literal, folder+"/")
@@ -122,8 +124,13 @@ func matchFile(glob, name string) bool {
 var literalBraces = strings.NewReplacer("{", `\{`)
 
 func (r *run) files(ctx context.Context, tree *source.Tree, spec gitSpec) ([]params, error) {
+	match, valid := matchFile, func(glob string) bool { return pattern.Check(literalBraces.Replace(glob)) == nil }
+	if r.world.Params.NewFileGlobbing {
+		match = func(glob, name string) bool { return doublestar.MatchUnvalidated(path.Clean(glob), name) }
+		valid = doublestar.ValidatePattern
+	}
 	for _, rule := range spec.Files {
-		if pattern.Check(literalBraces.Replace(rule.Path)) != nil {
+		if !valid(rule.Path) {
 			return nil, fmt.Errorf("%q is not a valid pattern", rule.Path)
 		}
 	}
@@ -132,7 +139,7 @@ func (r *run) files(ctx context.Context, tree *source.Tree, spec gitSpec) ([]par
 		if kind == source.Folder || kind == source.Submodule {
 			return worthEntering(spec.Files, name, filesBelow)
 		}
-		if picked(spec.Files, name, matchFile) {
+		if picked(spec.Files, name, match) {
 			names = append(names, name)
 		}
 		return false
@@ -146,6 +153,9 @@ func (r *run) files(ctx context.Context, tree *source.Tree, spec gitSpec) ([]par
 		}
 		for _, object := range objects {
 			results = append(results, r.withPath(r.shape(object), spec.PathParamPrefix, path.Dir(name), path.Base(name)))
+		}
+		if len(results) > maxResults {
+			break // The caller refuses them.
 		}
 	}
 	return results, partial
@@ -167,7 +177,7 @@ func readObjects(ctx context.Context, tree *source.Tree, name string) ([]map[str
 		data = slices.Concat([]byte("["), data, []byte("]"))
 	}
 	var objects []map[string]any
-	if json.Unmarshal(data, &objects) != nil {
+	if unmarshal(data, &objects) != nil {
 		return nil, fmt.Errorf("%s must hold an object, or a list of objects", name)
 	}
 	return objects, nil

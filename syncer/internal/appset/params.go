@@ -1,6 +1,7 @@
 package appset
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -53,6 +54,8 @@ func flatten(key string, value any, yield func(key, text string)) {
 		for i, item := range value {
 			yield(key+"."+strconv.Itoa(i), item)
 		}
+	case json.Number:
+		yield(key, fmt.Sprint(printable(value)))
 	default:
 		yield(key, fmt.Sprint(value))
 	}

@@ -80,7 +80,11 @@ func (r *run) pluginServer(ctx context.Context, name string) (server, string, er
 	if err != nil || timeout < 0 {
 		return server{}, "", fmt.Errorf("requestTimeout in the ConfigMap %s must be a number of seconds", name)
 	}
-	token, err := r.token(ctx, ref)
+	secret, err := r.world.Secret(ctx, ref.SecretName)
+	if err != nil {
+		return server{}, "", fmt.Errorf("read the token: %w", err)
+	}
+	token, err := tokenIn(secret, ref)
 	plugin := server{name: "plugin " + name, token: token, timeout: cmp.Or(seconds(timeout), requestTimeout)}
 	return plugin, strings.TrimRight(strings.TrimSpace(config["baseUrl"]), "/"), err
 }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"headway/syncer/internal/settings"
 )
 
 const (
@@ -74,6 +76,9 @@ func (r *run) pullRequests(ctx context.Context, spec pullsSpec) ([]params, error
 	if err := spec.check(); err != nil {
 		return nil, err
 	}
+	if err := r.checkHostAllowed(spec); err != nil {
+		return nil, err
+	}
 	return r.ask(spec, spec.RequeueAfterSeconds, func() ([]map[string]any, error) {
 		pulls, err := r.listPulls(ctx, spec)
 		var objects []map[string]any
@@ -84,6 +89,22 @@ func (r *run) pullRequests(ctx context.Context, spec pullsSpec) ([]params, error
 		}
 		return objects, err
 	})
+}
+
+func (r *run) checkHostAllowed(spec pullsSpec) error {
+	var address string
+	if spec.GitHub != nil {
+		address = spec.GitHub.API
+	} else {
+		address = spec.GitLab.API
+	}
+	switch params := r.world.Params; {
+	case params.NoSCMProviders:
+		return fmt.Errorf("applicationsetcontroller.enable.scm.providers is false in %s", settings.ParamsName)
+	case address != "" && (len(params.SCMProviders) > 0 || r.world.Tenant != nil) && !slices.Contains(params.SCMProviders, address):
+		return fmt.Errorf("its api is not among applicationsetcontroller.allowed.scm.providers in %s", settings.ParamsName)
+	}
+	return nil
 }
 
 func (r *run) listPulls(ctx context.Context, spec pullsSpec) (pulls []pull, err error) {
@@ -106,8 +127,8 @@ func (p pull) passes(filter pullFilter) bool {
 func (p pull) parameters() map[string]any {
 	return map[string]any{
 		"number": strconv.Itoa(p.number), "title": p.title, "author": p.author, "labels": p.labels,
-		"branch": p.branch, "branch_slug": slug(p.branch, slugLength),
-		"target_branch": p.target, "target_branch_slug": slug(p.target, slugLength),
+		"branch": p.branch, "branch_slug": slug(p.branch, slugLength, true),
+		"target_branch": p.target, "target_branch_slug": slug(p.target, slugLength, true),
 		"head_sha": p.sha, "head_short_sha": p.sha[:min(len(p.sha), 8)], "head_short_sha_7": p.sha[:min(len(p.sha), 7)],
 	}
 }

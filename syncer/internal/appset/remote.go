@@ -14,6 +14,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
 
@@ -131,7 +134,7 @@ func (s server) send(request *http.Request, reply any) (http.Header, error) {
 	case response.StatusCode != http.StatusOK:
 		return nil, refusal(response, data)
 	}
-	if err := json.Unmarshal(data, reply); err != nil {
+	if err := unmarshal(data, reply); err != nil {
 		return nil, fmt.Errorf("the reply is not the JSON that was expected: %w", plainly(err))
 	}
 	return response.Header, nil
@@ -203,14 +206,22 @@ type secretRef struct {
 	Key        string `json:"key"`
 }
 
+// token reads a tokenRef, from the set's own namespace.
 func (r *run) token(ctx context.Context, ref *secretRef) (string, error) {
 	if ref == nil {
 		return "", nil
 	}
-	secret, err := r.world.Secret(ctx, ref.SecretName)
+	secret, err := r.world.own().Secret(ctx, ref.SecretName)
 	if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)
 	}
+	if r.world.Params.StrictTokenRefs && secret.Labels[settings.LabelSecretType] != "scm-creds" {
+		return "", fmt.Errorf("the Secret %s needs the label %s: scm-creds, as tokenRefs are strict in %s", ref.SecretName, settings.LabelSecretType, settings.ParamsName)
+	}
+	return tokenIn(secret, ref)
+}
+
+func tokenIn(secret *corev1.Secret, ref *secretRef) (string, error) {
 	token := strings.TrimSpace(string(secret.Data[ref.Key]))
 	if token == "" {
 		return "", fmt.Errorf("the Secret %s has no token under the key %q", ref.SecretName, ref.Key)
@@ -224,7 +235,7 @@ type configMapRef struct {
 }
 
 func (r *run) authorities(ctx context.Context, ref *configMapRef) (*x509.CertPool, error) {
-	config, err := r.world.ConfigMap(ctx, ref.ConfigMapName)
+	config, err := r.world.own().ConfigMap(ctx, ref.ConfigMapName)
 	if err != nil {
 		return nil, fmt.Errorf("read caRef: %w", err)
 	}

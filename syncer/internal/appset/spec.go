@@ -27,7 +27,7 @@ type generator struct {
 
 func parseGenerator(raw api.JSON) (generator, error) {
 	var fields map[string]any
-	if err := json.Unmarshal(raw.Raw, &fields); err != nil {
+	if err := unmarshal(raw.Raw, &fields); err != nil {
 		return generator{}, errors.New("it is not an object")
 	}
 	g := generator{selector: fields["selector"]}
@@ -59,6 +59,7 @@ func decode(value, into any) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
+	decoder.UseNumber()
 	return plainly(decoder.Decode(into))
 }
 

@@ -1,6 +1,7 @@
 package appset
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -25,21 +26,40 @@ var (
 	errEndless = fmt.Errorf("a template takes more than %d steps; look for an endless loop", maxSteps)
 )
 
-// renderer fills parameters into strings, in either of the two template modes.
+// renderer fills parameters into strings, in either of the two template modes. Only a child process runs Go templates.
 type renderer struct {
 	goTemplate bool
 	options    []string
 	parsed     map[string]*template.Template
+	// produced is what placeholders have been replaced with in one rendering.
+	produced int
 }
 
-func newRenderer(spec *api.SetSpec) (*renderer, error) {
+func newRenderer(goTemplate bool, options []string) *renderer {
+	return &renderer{goTemplate: goTemplate, options: options, parsed: map[string]*template.Template{}}
+}
+
+func checkOptions(spec *api.SetSpec) error {
 	known := []string{"missingkey=default", "missingkey=invalid", "missingkey=zero", "missingkey=error"}
 	for _, option := range spec.GoTemplateOptions {
 		if spec.GoTemplate && !slices.Contains(known, option) {
-			return nil, fmt.Errorf("goTemplateOptions has %q; the options are %s", option, strings.Join(known, ", "))
+			return fmt.Errorf("goTemplateOptions has %q; the options are %s", option, strings.Join(known, ", "))
 		}
 	}
-	return &renderer{goTemplate: spec.GoTemplate, options: spec.GoTemplateOptions, parsed: map[string]*template.Template{}}, nil
+	return nil
+}
+
+func (r *renderer) render(value any, p params) rendering {
+	r.produced = 0
+	filled, err := r.value(value, p)
+	var data []byte
+	if err == nil {
+		data, err = json.Marshal(filled)
+	}
+	if err != nil {
+		return rendering{Error: cut(err.Error(), 2000)}
+	}
+	return rendering{Value: data}
 }
 
 // value renders each string of a JSON value on its own, keys included, so that no parameter can change its structure.
@@ -85,12 +105,17 @@ func (r *renderer) text(text string, p params) (string, error) {
 	if r.goTemplate {
 		return r.execute(text, p)
 	}
-	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
-		if value, ok := p[strings.TrimSpace(match[2:len(match)-2])].(string); ok {
-			return value
+	filled := placeholder.ReplaceAllStringFunc(text, func(match string) string {
+		value, ok := p[strings.TrimSpace(match[2:len(match)-2])].(string)
+		if r.produced += len(value); !ok || r.produced > maxExpanded {
+			return match
 		}
-		return match
-	}), nil
+		return value
+	})
+	if len(filled) > maxRendered || r.produced > maxExpanded {
+		return "", errTooLong
+	}
+	return filled, nil
 }
 
 func (r *renderer) execute(text string, p params) (string, error) {

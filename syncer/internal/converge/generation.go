@@ -36,6 +36,8 @@ type generation struct {
 type version struct {
 	spec int64
 	term int
+	// rolling is no part of the spec, as the installation may switch it off. It changes the apps.
+	rolling bool
 }
 
 type generated struct {
@@ -54,7 +56,7 @@ func (l *Loop) generate(ctx context.Context, jobs *sync.WaitGroup, p *pass) {
 	if ended := g.ended.Swap(nil); ended != nil {
 		g.take(ended)
 	}
-	present := version{p.set.Generation, g.term}
+	present := version{p.set.Generation, g.term, p.set.Spec.Strategy.Rolling()}
 	if g.version != present || p.unready != nil || p.set.DeletionTimestamp != nil {
 		g.latest, g.next = nil, time.Time{}
 		if g.running {

@@ -19,6 +19,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/appset"
 	"headway/syncer/internal/control"
+	"headway/syncer/internal/settings"
 	"headway/syncer/internal/wake"
 	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
@@ -41,6 +42,7 @@ type Engine interface {
 	Unready() error
 	// Gate says why the set and its apps may not be written now.
 	Gate() error
+	Params() settings.SetParams
 	// World is what the generators read in one run. With refresh, repositories are asked anew.
 	World(set *api.ApplicationSet, refresh bool) (world appset.World, done func())
 	// Validate says why an app could not run, such as an unknown project.
@@ -109,7 +111,8 @@ type Loop struct {
 	// approved are the apps whose deletion a person has confirmed. Reverse order takes several passes.
 	approved map[types.UID]bool
 	// due is when each app was first seen to need the sync that it now needs.
-	due map[string]dueSync
+	due   map[string]dueSync
+	picks picks
 }
 
 // New returns the Loop of a set. It starts nothing.
@@ -213,7 +216,11 @@ func (l *Loop) untilNext() time.Duration {
 }
 
 func (l *Loop) step(ctx context.Context, jobs *sync.WaitGroup) {
-	p := &pass{Loop: l, set: l.Set(), before: l.State(), readOnly: l.Engine.Gate(), unready: l.Engine.Unready()}
+	p := &pass{Loop: l, written: l.Set(), before: l.State(), readOnly: l.Engine.Gate(), unready: l.Engine.Unready()}
+	params := l.Engine.Params() // After Unready, so that they are not those from before the settings were read.
+	if p.set, p.dryRun = effective(p.written, params), params.DryRun; p.dryRun && p.readOnly == nil {
+		p.readOnly = errDryRun
+	}
 	l.generate(ctx, jobs, p)
 	if err := l.Watchdog.Do(ctx, "set "+l.key.Name, "updating its apps", workLimit, p.run); err != nil {
 		p.err = err

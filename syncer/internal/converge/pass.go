@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,16 +25,17 @@ const parallelWrites = 8
 // pass is one look at a set and its apps.
 type pass struct {
 	*Loop
-	set    *api.ApplicationSet
-	before *model.Set
+	// written is the set as the cluster has it, and set what the installation's parameters make of it.
+	written, set *api.ApplicationSet
+	dryRun       bool
+	before       *model.Set
 	// readOnly is the gate's refusal, and unready the engine's.
 	readOnly, unready error
 
 	// planned is false while the generators have not yet run for this spec.
 	planned bool
 	plan    plan
-	// held is the code that confirms a mass deletion.
-	held    string
+	held    hold
 	rollout rollout
 	// err is a failure to read or write the set itself.
 	err error
@@ -43,7 +45,7 @@ type pass struct {
 var errOutdated = errors.New("the set has changed")
 
 func (p *pass) run(ctx context.Context) error {
-	p.prepare()
+	p.prepare(ctx)
 	if p.readOnly != nil {
 		return nil
 	}
@@ -54,7 +56,7 @@ func (p *pass) run(ctx context.Context) error {
 	return p.writeStatus(ctx)
 }
 
-func (p *pass) prepare() {
+func (p *pass) prepare(ctx context.Context) {
 	switch latest := p.generation.latest; {
 	case p.unready != nil:
 		return
@@ -63,7 +65,8 @@ func (p *pass) prepare() {
 	case latest == nil:
 		return
 	default:
-		p.plan = compare(p.set, latest.Expansion, p.Engine)
+		p.picks.nextPass()
+		p.plan = compare(ctx, p.updater(), latest.Expansion, p.Engine)
 		p.guard()
 	}
 	p.planned = true
@@ -78,6 +81,8 @@ func (p *pass) prepare() {
 	awaitNewApps(p.plan)
 	p.rollout.assess(p.plan)
 }
+
+func (p *pass) updater() *updater { return &updater{set: p.set, picks: &p.picks} }
 
 func reverses(set *api.ApplicationSet) bool {
 	return set.Spec.Strategy.Rolling() && set.Spec.Strategy.DeletionOrder == "Reverse"
@@ -94,14 +99,15 @@ func (p *pass) guard() {
 			approved[uid] = true
 		}
 	}
-	p.held = guard(p.set, p.plan, p.heldBefore(), approved)
+	p.held = guard(p.set, p.plan, p.heldBefore(), p.generation.latest.VanishedCluster != "", approved)
 	if p.approved = approved; p.readOnly != nil {
 		p.approved = nil
 	}
 }
 
-func (p *pass) heldBefore() bool {
-	return p.set.Status.Condition(api.DeletionHeld).Type != "" || p.before.Object.Status.Condition(api.DeletionHeld).Type != ""
+// heldBefore is the reason of the last hold, which another process may have made.
+func (p *pass) heldBefore() string {
+	return cmp.Or(p.set.Status.Condition(api.DeletionHeld).Reason, p.before.Object.Status.Condition(api.DeletionHeld).Reason)
 }
 
 // farewell plans for a set that is being deleted. Kubernetes deletes its apps, unless they must go in order.
@@ -130,7 +136,7 @@ func (p *pass) act(ctx context.Context) error {
 			return err
 		}
 		// The hold is recorded before any app is made, since new apps would hide its reason from a restart.
-		if p.held != "" && p.set.Status.Condition(api.DeletionHeld).Type == "" {
+		if p.held.code != "" && p.set.Status.Condition(api.DeletionHeld).Type == "" {
 			if err := p.writeStatus(ctx); err != nil {
 				return err
 			}

@@ -1,22 +1,17 @@
 package converge
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/appset"
 	"headway/syncer/model"
 )
-
-// massDeletion is the fewest apps whose deletion is held, if they are also more than half of the set.
-const massDeletion = 5
 
 // item is an app that the set wants, owns, or both.
 type item struct {
@@ -60,14 +55,14 @@ func (it *item) labels() map[string]string {
 }
 
 // compare sets the apps that a set wants against those that exist.
-func compare(set *api.ApplicationSet, expansion *appset.Expansion, engine Engine) plan {
+func compare(ctx context.Context, updater *updater, expansion *appset.Expansion, engine Engine) plan {
 	var p plan
 	wanted := map[string]bool{}
-	updater := newUpdater(set)
+	set := updater.set
 	for i := range expansion.Apps {
 		app := &expansion.Apps[i]
 		wanted[app.Object.Name] = true
-		p = append(p, compareWanted(set, app, updater, engine))
+		p = append(p, compareWanted(ctx, set, app, updater, engine))
 	}
 	for _, live := range engine.Owned(set.UID) {
 		if !wanted[live.Object.Name] {
@@ -78,7 +73,7 @@ func compare(set *api.ApplicationSet, expansion *appset.Expansion, engine Engine
 	return p
 }
 
-func compareWanted(set *api.ApplicationSet, wanted *appset.App, updater *updater, engine Engine) *item {
+func compareWanted(ctx context.Context, set *api.ApplicationSet, wanted *appset.App, updater *updater, engine Engine) *item {
 	it := &item{name: wanted.Object.Name, wanted: wanted}
 	live, exists := engine.App(it.name)
 	problem := wanted.Err
@@ -100,13 +95,13 @@ func compareWanted(set *api.ApplicationSet, wanted *appset.App, updater *updater
 	case live.Object.DeletionTimestamp != nil:
 		it.change, it.note = model.SetDeleting, "It is made again once it has gone."
 	default:
-		it.compareLive(set, updater)
+		it.compareLive(ctx, set, updater)
 	}
 	return it
 }
 
-func (it *item) compareLive(set *api.ApplicationSet, updater *updater) {
-	switch edits, err := updater.edits(it.live.Object, it.wanted.Object); {
+func (it *item) compareLive(ctx context.Context, set *api.ApplicationSet, updater *updater) {
+	switch edits, err := updater.edits(ctx, it.live.Object, it.wanted.Object); {
 	case err != nil:
 		it.skip(err)
 	case len(edits) == 0:
@@ -142,39 +137,6 @@ func otherOwner(set *api.ApplicationSet, app *api.Application) error {
 	default:
 		return fmt.Errorf("it belongs to %s %s. Give it another name in one of the two", owner.Kind, owner.Name)
 	}
-}
-
-// guard holds a mass deletion, and returns the code that would confirm it.
-// A hold lasts although apps are added: else a rename would outnumber the old apps, and so delete them.
-func guard(set *api.ApplicationSet, p plan, heldBefore bool, approved map[types.UID]bool) string {
-	doomed := slices.DeleteFunc(p.with(model.SetDelete), func(it *item) bool { return approved[it.live.Object.UID] })
-	owned := 0
-	for _, it := range p {
-		if it.live != nil && it.change != model.SetDeleting && metav1.IsControlledBy(it.live.Object, set) {
-			owned++
-		}
-	}
-	code, answer := deletionCode(doomed), set.Annotations[api.AnnotationMassDeletion]
-	if len(doomed) < massDeletion || (2*len(doomed) <= owned && !heldBefore) || answer == "allow" || answer == code {
-		for _, it := range doomed {
-			approved[it.live.Object.UID] = true
-		}
-		return ""
-	}
-	for _, it := range doomed {
-		it.change, it.note = model.SetHeld, "It is no longer generated. Its deletion waits for a person."
-	}
-	return code
-}
-
-// deletionCode stands for exactly these apps, so a confirmation never covers one that the person did not see.
-// It begins with a letter, so that YAML reads it as text.
-func deletionCode(doomed plan) string {
-	hash := sha256.New()
-	for _, it := range doomed {
-		hash.Write([]byte(it.live.Object.UID))
-	}
-	return fmt.Sprintf("delete-%d-%s", len(doomed), hex.EncodeToString(hash.Sum(nil)[:4]))
 }
 
 // deferDeletions lets only the last step that still has apps to lose go ahead.

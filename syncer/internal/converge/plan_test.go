@@ -41,26 +41,58 @@ func TestGuard(t *testing.T) {
 	tests := []struct {
 		doomed, kept int
 		answer       string
-		heldBefore   bool
+		heldBefore   string
 		held         bool
 	}{
-		{doomed: 4},
+		{doomed: 4, kept: 1},
+		{doomed: 1, held: true},
+		{doomed: 1, answer: "allow"},
+		{doomed: 1, kept: 9, heldBefore: reasonClusterRemoved, held: true},
 		{doomed: 5, held: true},
 		{doomed: 5, kept: 4, held: true},
 		{doomed: 5, kept: 5},
-		{doomed: 5, kept: 5, heldBefore: true, held: true},
-		{doomed: 4, kept: 5, heldBefore: true},
+		{doomed: 5, kept: 5, heldBefore: reasonMassDeletion, held: true},
+		{doomed: 4, kept: 5, heldBefore: reasonMassDeletion},
 		{doomed: 9, answer: "allow"},
-		{doomed: 6, answer: code, heldBefore: true},
+		{doomed: 6, answer: code, heldBefore: reasonMassDeletion},
 		{doomed: 7, answer: code, held: true},
 	}
 	for _, test := range tests {
 		set := newSet(t, "")
 		set.Annotations = map[string]string{api.AnnotationMassDeletion: test.answer}
 		p := shrinking(set, test.doomed, test.kept)
-		held := guard(set, p, test.heldBefore, map[types.UID]bool{}) != ""
+		held := guard(set, p, test.heldBefore, false, map[types.UID]bool{}).code != ""
 		if going := len(p.with(model.SetDelete)); held != test.held || (going == 0) != test.held {
 			t.Errorf("%+v: held %v, with %d going", test, held, going)
+		}
+	}
+}
+
+func TestRenameIsHeldOnlyIfItReplacesObjects(t *testing.T) {
+	for _, test := range []struct {
+		title  string
+		change func(old, renamed *api.Application)
+		held   bool
+	}{
+		{"a directory", func(_, _ *api.Application) {}, false},
+		{"a chart that is named after its app", func(old, _ *api.Application) { old.Status.SourceType = "Helm" }, true},
+		{"a chart with a release name", func(old, renamed *api.Application) {
+			old.Status.SourceType, old.Spec.Source.Helm = "Helm", &api.Helm{ReleaseName: "shop"}
+			renamed.Spec.Source.Helm = old.Spec.Source.Helm
+		}, false},
+		{"an app that was never compared", func(old, _ *api.Application) { old.Status.SourceType = "" }, true},
+		{"another namespace", func(_, renamed *api.Application) { renamed.Spec.Destination.Namespace = "new" }, true},
+	} {
+		set := newSet(t, "")
+		p := shrinking(set, 6, 0)
+		for _, old := range p {
+			renamed := ownedItem(set, "new-"+old.name, nil)
+			renamed.live, renamed.change, old.live.Object.Status.SourceType = nil, model.SetCreate, "Directory"
+			test.change(old.live.Object, renamed.wanted.Object)
+			p = append(p, renamed)
+		}
+		if held := guard(set, p, "", false, map[types.UID]bool{}); (held.code != "") != test.held {
+			t.Errorf("%s: hold %+v", test.title, held)
 		}
 	}
 }
@@ -69,7 +101,7 @@ func TestConfirmationLastsWhileAppsGo(t *testing.T) {
 	set, approved := newSet(t, ""), map[types.UID]bool{}
 	set.Annotations = map[string]string{api.AnnotationMassDeletion: deletionCode(shrinking(set, 9, 0))}
 	for left := 9; left > 0; left-- {
-		if guard(set, shrinking(set, left, 0), true, approved) != "" {
+		if guard(set, shrinking(set, left, 0), reasonMassDeletion, false, approved).code != "" {
 			t.Fatalf("held again with %d apps left", left)
 		}
 	}

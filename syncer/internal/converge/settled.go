@@ -62,6 +62,9 @@ func (p *pass) unsettled() string {
 	}
 	// A write counts once the next pass finds its result in the engine.
 	for _, it := range p.plan.with(model.SetSkip, model.SetCreate, model.SetUpdate) {
+		if p.dryRun {
+			break
+		}
 		if it.problem != nil {
 			return summary(fault{app: it.name, err: it.problem}.String(), 1)
 		}

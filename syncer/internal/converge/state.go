@@ -17,7 +17,7 @@ const maxWaits = 5
 
 // state is the set as pages show it.
 func (p *pass) state() *model.Set {
-	shown := *p.set
+	shown := *p.written
 	shown.Status = p.status()
 	state := *p.before
 	state.Object, state.ReadOnly = &shown, ""
@@ -27,11 +27,12 @@ func (p *pass) state() *model.Set {
 	if latest := p.generation.latest; latest != nil {
 		state.Generators, state.GeneratedAt = latest.Generators, latest.at
 	}
-	state.NextRun, state.HeldDeletion, state.Waits = p.generation.next, p.held, p.waits(&shown.Status)
+	state.NextRun, state.HeldDeletion, state.Waits = p.generation.next, p.held.code, p.waits(&shown.Status)
 	if p.planned {
 		state.Apps = make([]model.SetApp, len(p.plan))
 		for i, it := range p.plan {
 			state.Apps[i] = it.shown()
+			state.Apps[i].Name = p.IDPrefix + it.name
 		}
 	}
 	return &state
@@ -61,7 +62,7 @@ func (p *pass) waits(status *api.SetStatus) []*model.Wait {
 		return []*model.Wait{p.generation.wait()}
 	}
 	var waits []*model.Wait
-	if p.held != "" {
+	if p.held.code != "" {
 		waits = append(waits, since(api.DeletionHeld, p.heldWait()))
 	}
 	faults := p.faults()
@@ -89,7 +90,7 @@ func (p *pass) faultWait(f fault) *model.Wait {
 	case errors.Is(f.err, p.unready):
 		wait.Reason, wait.Next = "The set cannot be worked out", "No app is changed or deleted until this has passed."
 	case errors.Is(f.err, p.rollout.invalid):
-		wait.Reason, wait.Next = "The strategy cannot be used", "The set starts no sync until it is mended."
+		wait.Reason, wait.Next = "The strategy cannot be used", "The set starts no sync until it is fixed."
 	case errors.Is(f.err, p.err):
 		wait.Reason, wait.Next = "The set cannot be updated", "It is tried again."
 	default:
@@ -109,16 +110,27 @@ func (p *pass) heldSummary() string {
 	if len(held) > named {
 		names = append(names, fmt.Sprintf("and %d more", len(held)-named))
 	}
-	return fmt.Sprintf("%d apps are no longer generated: %s", len(held), strings.Join(names, ", "))
+	text := fmt.Sprintf("%d apps are no longer generated", len(held))
+	if len(held) == 1 {
+		text = "1 app is no longer generated"
+	}
+	if p.held.reason == reasonClusterRemoved {
+		text += ", since a cluster Secret has gone"
+	}
+	return text + ": " + strings.Join(names, ", ")
 }
 
 func (p *pass) confirmCommand() string {
-	return fmt.Sprintf("kubectl -n %s annotate --overwrite applicationset %s %s=%s", p.set.Namespace, p.set.Name, api.AnnotationMassDeletion, p.held)
+	return fmt.Sprintf("kubectl -n %s annotate --overwrite applicationset %s %s=%s", p.set.Namespace, p.set.Name, api.AnnotationMassDeletion, p.held.code)
 }
 
 func (p *pass) heldWait() *model.Wait {
+	reason := "A mass deletion waits for a person"
+	if p.held.reason == reasonClusterRemoved {
+		reason = "The deletion of a removed cluster's apps waits for a person"
+	}
 	return &model.Wait{
-		Reason: "A mass deletion waits for a person", Stalled: true,
+		Reason: reason, Stalled: true,
 		Next: "Nothing is deleted until someone confirms, or the apps are generated again.",
 		Cause: &model.Cause{Code: "MassDeletion", Summary: p.heldSummary(), Remedies: []model.Remedy{
 			{Text: "If this is a mistake, revert the change to the set or to what its generators read."},
@@ -155,7 +167,7 @@ func (p *pass) rolloutWait() *model.Wait {
 		Reason:  fmt.Sprintf("Step %d of %d waits for app %s", r.open, len(r.steps), first.name),
 		Next:    "The rollout is complete when the apps of this step are Healthy.",
 		Stalled: r.urgency(first) == 0,
-		Cause:   &model.Cause{Code: "Rollout", Chain: []model.Link{model.AppLink(first.name)}, Summary: cmp.Or(first.shown().Note, "its sync is about to start")},
+		Cause:   &model.Cause{Code: "Rollout", Chain: []model.Link{model.AppLink(p.IDPrefix + first.name)}, Summary: cmp.Or(first.shown().Note, "its sync is about to start")},
 	}
 	if r.open < len(r.steps) {
 		wait.Next = fmt.Sprintf("Step %d begins when the apps of this step are Healthy.", r.open+1)

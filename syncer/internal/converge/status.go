@@ -144,10 +144,10 @@ func (p *pass) heldCondition() []api.SetCondition {
 	if last := p.before.Object.Status.Condition(api.DeletionHeld); last.Type != "" && len(p.generationFaults()) > 0 {
 		return []api.SetCondition{last}
 	}
-	if p.held == "" {
+	if p.held.code == "" {
 		return nil
 	}
-	return []api.SetCondition{condition(api.DeletionHeld, true, "MassDeletion", p.heldSummary()+". To delete them: "+p.confirmCommand())}
+	return []api.SetCondition{condition(api.DeletionHeld, true, p.held.reason, p.heldSummary()+". To delete them: "+p.confirmCommand())}
 }
 
 func (p *pass) rolloutConditions() []api.SetCondition {

@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"reflect"
@@ -29,12 +30,8 @@ type edit struct {
 
 // updater works out how an app that exists must change.
 type updater struct {
-	set     *api.ApplicationSet
-	queries map[string]*query
-}
-
-func newUpdater(set *api.ApplicationSet) *updater {
-	return &updater{set: set, queries: map[string]*query{}}
+	set   *api.ApplicationSet
+	picks *picks
 }
 
 func ownerReference(set *api.ApplicationSet) metav1.OwnerReference {
@@ -42,9 +39,9 @@ func ownerReference(set *api.ApplicationSet) metav1.OwnerReference {
 }
 
 // edits returns nothing for an app that is as the set wants it.
-func (u *updater) edits(live, wanted *api.Application) ([]edit, error) {
+func (u *updater) edits(ctx context.Context, live, wanted *api.Application) ([]edit, error) {
 	from := governed(live)
-	to, err := u.ignore(from, u.preserve(from, governed(wanted)))
+	to, err := u.ignore(ctx, from, u.preserve(from, governed(wanted)))
 	if err != nil {
 		return nil, fmt.Errorf("ignoreApplicationDifferences: %w", err)
 	}

@@ -27,6 +27,12 @@ func newSet(t testing.TB, spec string) *api.ApplicationSet {
 	return parse[api.ApplicationSet](t, "{metadata: {name: shop, namespace: argocd, uid: set}, spec: {"+spec+"}}")
 }
 
+func newUpdater(set *api.ApplicationSet) *updater {
+	u := &updater{set: set, picks: &picks{}}
+	u.picks.nextPass()
+	return u
+}
+
 func TestUpdate(t *testing.T) {
 	const (
 		parameters = `ignoreApplicationDifferences: [{jqPathExpressions: ['.spec.source.helm.parameters[] | select(.name == "tag")']}]`
@@ -50,6 +56,10 @@ func TestUpdate(t *testing.T) {
 		{"a rule for another app", `ignoreApplicationDifferences: [{name: other, jsonPointers: [/spec/project]}]`, `spec: {project: a}`, `spec: {project: b}`, `spec: {project: b}`},
 		{"an ignored item that was added", parameters, `spec: {source: {path: a, helm: {parameters: [{name: tag, value: "2"}]}}}`, `spec: {source: {path: b}}`, `spec: {source: {path: b, helm: {parameters: [{name: tag, value: "2"}]}}}`},
 		{"an ignored field in a list that changes", revision, `spec: {sources: [{path: a}, {path: b, targetRevision: fix}]}`, `spec: {sources: [{path: c}, {path: d, targetRevision: main}]}`, `spec: {sources: [{path: c}, {path: d, targetRevision: fix}]}`},
+		{"an ignored entry among others that change", parameters, `spec: {source: {helm: {parameters: [{name: a, value: "1"}, {name: tag, value: live}]}}}`, `spec: {source: {helm: {parameters: [{name: a, value: "2"}, {name: tag, value: git}, {name: b}]}}}`, `spec: {source: {helm: {parameters: [{name: a, value: "2"}, {name: tag, value: live}, {name: b}]}}}`},
+		{"an ignored entry whose neighbours go", parameters, `spec: {source: {helm: {parameters: [{name: a}, {name: tag, value: live}]}}}`, `spec: {source: {path: b}}`, `spec: {source: {path: b, helm: {parameters: [{name: tag, value: live}]}}}`},
+		{"an ignored field of an entry that moves", `ignoreApplicationDifferences: [{jqPathExpressions: ['.spec.sources[] | select(.repoURL == "r").targetRevision']}]`, `spec: {sources: [{repoURL: r, path: a, targetRevision: fix}]}`, `spec: {sources: [{repoURL: q}, {repoURL: r, path: b, targetRevision: main}]}`, `spec: {sources: [{repoURL: q}, {repoURL: r, path: b, targetRevision: fix}]}`},
+		{"a long number beside an ignored field", parameters, `spec: {source: {helm: {valuesObject: {id: 900719925474099301}}}}`, `spec: {source: {helm: {valuesObject: {id: 900719925474099302}}}}`, `spec: {source: {helm: {valuesObject: {id: 900719925474099302}}}}`},
 		{"a comment in an expression", `ignoreApplicationDifferences: [{jqPathExpressions: [".spec.project # set by hand"]}]`, `spec: {project: a}`, `spec: {project: b}`, ""},
 		{"a list that grows", revision, `spec: {sources: [{path: a}, {targetRevision: fix}]}`, `spec: {sources: [{path: a}]}`, `spec: {sources: [{path: a}]}`},
 	}
@@ -58,7 +68,7 @@ func TestUpdate(t *testing.T) {
 			set, wanted := newSet(t, test.set), parse[api.Application](t, test.wanted)
 			live := parse[api.Application](t, test.live)
 			live.OwnerReferences = []metav1.OwnerReference{ownerReference(set)}
-			edits, err := newUpdater(set).edits(live, wanted)
+			edits, err := newUpdater(set).edits(t.Context(), live, wanted)
 			if err != nil || (len(edits) == 0) != (test.result == "") {
 				t.Fatalf("edits %v, error %v", edits, err)
 			}
@@ -69,7 +79,7 @@ func TestUpdate(t *testing.T) {
 			if diff := cmp.Diff(plain(governed(parse[api.Application](t, test.result))), plain(governed(got))); diff != "" {
 				t.Error(diff)
 			}
-			if again, _ := newUpdater(set).edits(got, wanted); len(again) > 0 {
+			if again, _ := newUpdater(set).edits(t.Context(), got, wanted); len(again) > 0 {
 				t.Errorf("a second pass still edits: %v", again)
 			}
 		})
@@ -96,23 +106,22 @@ func applyEdits(t *testing.T, app *api.Application, edits []edit) *api.Applicati
 
 func TestBadIgnoreRuleIsNamed(t *testing.T) {
 	for rule, want := range map[string]string{`jsonPointers: [spec]`: "must begin with /", `jqPathExpressions: [".spec["]`: ".spec["} {
-		_, err := newUpdater(newSet(t, "ignoreApplicationDifferences: [{"+rule+"}]")).edits(&api.Application{}, &api.Application{})
+		_, err := newUpdater(newSet(t, "ignoreApplicationDifferences: [{"+rule+"}]")).edits(t.Context(), &api.Application{}, &api.Application{})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v; want %q", rule, err, want)
 		}
 	}
 }
 
-func TestEndlessIgnoreRuleIsRunOnceForAllApps(t *testing.T) {
-	const endless = "last(repeat(.))"
-	u := newUpdater(newSet(t, "ignoreApplicationDifferences: [{jqPathExpressions: ['"+endless+"']}]"))
-	_, first := u.edits(&api.Application{}, &api.Application{})
-	if first == nil || !strings.Contains(first.Error(), "did not end") {
-		t.Fatalf("error %v; want one that names the limit", first)
-	}
-	u.queries[endless].code = nil // To run it again would panic.
-	if _, again := u.edits(&api.Application{}, &api.Application{}); again == nil || again.Error() != first.Error() {
-		t.Errorf("the next app got the error %v; want %v", again, first)
+func TestIgnoreRuleThatPassesALimitFailsItsApps(t *testing.T) {
+	for expression, want := range map[string]string{"last(repeat(.))": "did not end", `.spec | select(reduce range(40) as $i ("x"; . + .) | length > 0)`: "memory"} {
+		u := newUpdater(newSet(t, "ignoreApplicationDifferences: [{jqPathExpressions: ['"+expression+"']}]"))
+		for _, name := range []string{"a", "b"} {
+			app := &api.Application{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			if _, err := u.edits(t.Context(), app, app); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: error %v; want one that names the limit", expression, err)
+			}
+		}
 	}
 }
 
@@ -135,11 +144,11 @@ func FuzzUpdateSettles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, pointers, have, want string) {
 		set, live, wanted := newSet(t, ""), app(have), app(want)
 		set.Spec.IgnoreApplicationDifferences = []api.IgnoreAppDifference{{JSONPointers: strings.Fields(pointers)}}
-		edits, err := newUpdater(set).edits(live, wanted)
+		edits, err := newUpdater(set).edits(t.Context(), live, wanted)
 		if err != nil {
 			return
 		}
-		if again, err := newUpdater(set).edits(applyEdits(t, live, edits), wanted); err != nil || len(again) > 0 {
+		if again, err := newUpdater(set).edits(t.Context(), applyEdits(t, live, edits), wanted); err != nil || len(again) > 0 {
 			t.Errorf("after %v, a second pass edits %v, with the error %v", edits, again, err)
 		}
 	})

@@ -73,7 +73,7 @@ func (p *pass) ensure(ctx context.Context, it *item) error {
 	case otherOwner(p.set, live) != nil || live.DeletionTimestamp != nil || !p.set.Spec.SyncPolicy.Updates():
 		return nil // The next pass reports it.
 	}
-	edits, err := newUpdater(p.set).edits(live, it.wanted.Object)
+	edits, err := p.updater().edits(ctx, live, it.wanted.Object)
 	if err != nil || len(edits) == 0 {
 		return err
 	}
