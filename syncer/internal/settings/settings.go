@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/action"
 	"headway/syncer/internal/health"
 	"headway/syncer/model"
 )
@@ -63,6 +64,7 @@ type Snapshot struct {
 	IgnoreDifferences     []api.IgnoreDifference
 	KnownTypeFields       KnownTypeFields
 	Health                *health.Rules
+	Actions               action.Catalog
 	KustomizeBuildOptions string
 	HelmValueSchemes      []string
 	KnownHosts            []byte
