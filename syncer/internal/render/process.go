@@ -5,11 +5,10 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"runtime"
 	"time"
 
+	"headway/syncer/internal/isolate"
 	"headway/syncer/internal/render/worker"
 	"headway/syncer/internal/source"
 )
@@ -39,17 +38,10 @@ type process struct {
 }
 
 func startProcess() (*process, error) {
-	self, err := os.Executable()
+	cmd, err := isolate.Command(worker.Argument)
 	if err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{Path: self, Args: []string{self, worker.Argument}, Dir: os.TempDir()}
-	if runtime.GOOS == "linux" {
-		// This is the running program even after an upgrade has replaced its file.
-		cmd.Path, cmd.Dir = "/proc/self/exe", "/"
-	}
-	// With no PATH there is no git or helm to find. The second thread is for the memory guard.
-	cmd.Env = []string{"GOMAXPROCS=2"}
 	to, errTo := cmd.StdinPipe()
 	from, errFrom := cmd.StdoutPipe()
 	if err := errors.Join(errTo, errFrom); err != nil {
@@ -78,7 +70,7 @@ func (p *process) run(job worker.Job, answer func(worker.Query) worker.Answer) (
 	}
 	p.end()
 	switch {
-	case p.cmd.ProcessState.ExitCode() == worker.ExitMemory:
+	case p.cmd.ProcessState.ExitCode() == isolate.ExitMemory:
 		return nil, &exhaustedError{fmt.Sprintf("the render needed more memory than the limit of %s; make it smaller, or raise --render-memory", source.Size(job.MemoryBytes)), retryPastLimit}
 	case !began && !p.idleSince.IsZero():
 		return nil, errGone

@@ -14,9 +14,6 @@ import (
 // Argument is the only argument of a render process.
 const Argument = "--render-worker"
 
-// ExitMemory is the exit code of a render process that passed its memory limit.
-const ExitMemory = 86
-
 // Job is one source to render. Equal jobs whose queries get equal answers have equal outputs, unless a chart is random.
 type Job struct {
 	// Source has no TargetRevision. Its files are tree 0.
