@@ -50,6 +50,9 @@ func (c *call) result(parts []*part) *Result {
 	for _, tree := range c.trees {
 		result.Revisions = append(result.Revisions, tree.Revision)
 	}
+	for _, warning := range c.pass.Warnings() {
+		result.Conditions = append(result.Conditions, api.Condition{Type: api.ManifestWarning, Message: warning})
+	}
 	return &result
 }
 

@@ -143,10 +143,11 @@ func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error)
 func specOf(s api.Source) source.Spec {
 	spec := source.Spec{URL: s.RepoURL, Revision: s.TargetRevision, TagPrefix: s.TagPrefix}
 	switch {
+	case strings.HasPrefix(s.RepoURL, "oci://"):
+		// As in Argo CD, the URL is the whole artifact, whether or not a chart is named.
+		spec.Protocol, spec.Chart = source.OCI, s.Chart
 	case s.Chart != "":
 		spec.Protocol, spec.Chart, spec.PassCredentials = source.Chart, s.Chart, s.Helm != nil && s.Helm.PassCredentials
-	case strings.HasPrefix(s.RepoURL, "oci://"):
-		spec.Protocol = source.OCI
 	}
 	return spec
 }

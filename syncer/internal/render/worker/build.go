@@ -84,7 +84,7 @@ func errPlugin(name string) error {
 
 func (b *build) findFolder() error {
 	dir := b.Source.Path
-	if b.Source.Chart != "" {
+	if b.Source.Chart != "" && !strings.HasPrefix(b.Source.RepoURL, "oci://") {
 		return nil
 	}
 	if path.IsAbs(dir) {
@@ -157,7 +157,7 @@ func (b *build) sourceType() (api.SourceType, error) {
 		return "", fmt.Errorf("the source has options for both %s and %s; keep one of them", named[0], named[1])
 	case len(named) == 1:
 		return named[0], nil
-	case s.Chart != "":
+	case s.Chart != "" && !strings.HasPrefix(s.RepoURL, "oci://"):
 		return api.SourceHelm, nil
 	case b.kustomizationIn(b.own, b.dir) != "":
 		return api.SourceKustomize, nil
