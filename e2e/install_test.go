@@ -113,7 +113,7 @@ template:
 
 	// With the whole base, it deploys anywhere, roles with rights that it lacks included.
 	apply("base")
-	h.Kube.Delete("Secret/local")
+	h.Kube.Patch("Secret/local", `{"data":{"namespaces":null}}`)
 	h.Restart()
 	app := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1"), "role.yaml": `
 apiVersion: rbac.authorization.k8s.io/v1

@@ -124,7 +124,7 @@ func (s *Snapshot) keepLocalLimited(last *KnownCluster) *KnownCluster {
 	if last != nil {
 		local.Name, local.Digest = last.Name, "missing"
 		local.Err = fmt.Errorf("cluster Secret %s: it limited the local cluster and is missing, so that cluster is not used. "+
-			"Restore it, or lift its limits with a cluster Secret that has only the key server", last.SecretName)
+			"Restore it, or lift its limits with a cluster Secret that has only the keys name and server", last.SecretName)
 		s.problem(local.Err)
 	}
 	return last
