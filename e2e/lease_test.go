@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -64,16 +63,21 @@ func TestWithoutTheLeaseHeadwayStopsWritingAndKeepsServing(t *testing.T) {
 	}
 }
 
-func TestAProcessOnACopyOfTheDataFolderDoesNotLeaveTwoWriters(t *testing.T) {
+func TestAProcessOnACopyOfTheDataFolderIsAStandby(t *testing.T) {
 	t.Parallel()
 	first := harness.Start(t, harness.Options{})
 	second := harness.Start(t, harness.Options{Namespace: first.Namespace, Stopped: true})
-	identity, err := os.ReadFile(filepath.Join(first.DataDir, "identity"))
-	scope.Check(t, err)
-	scope.Check(t, os.MkdirAll(second.DataDir, 0o700))
-	scope.Check(t, os.WriteFile(filepath.Join(second.DataDir, "identity"), identity, 0o600))
+	first.Stop()
+	scope.Check(t, os.CopyFS(second.DataDir, os.DirFS(first.DataDir)))
+	first.Start()
 	second.Start()
-	first.Eventually("the first process to give way", func() bool {
-		return strings.Contains(first.System().ReadOnly, "standby") && second.System().ReadOnly == ""
-	})
+	if readOnly, writes := second.System().ReadOnly, second.Writes(0).Real(); !strings.Contains(readOnly, "standby") || len(writes) > 0 {
+		t.Errorf("the second process says %q, and wrote:\n%s", readOnly, writes)
+	}
+
+	// On the folder itself, a restart need not wait for the Lease.
+	first.Restart()
+	if readOnly := first.System().ReadOnly; readOnly != "" {
+		t.Errorf("after a restart the first process says %q", readOnly)
+	}
 }

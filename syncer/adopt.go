@@ -37,7 +37,9 @@ func (e *Engine) PreviewAdopt(ctx context.Context, id string) (*model.Preview, e
 		return nil, err
 	}
 	outlook := "Adopting starts no sync: the app is in sync."
-	if shown := a.snapshot.Load().Object.Status.Sync.Status; shown != api.Synced && obj.Spec.AutoSync() != nil {
+	if shown := a.snapshot.Load().Object.Status.Sync.Status; shown != api.Synced && obj.Spec.AutoSync() != nil && baselinesOf(a.held.Load()).takeover != "" {
+		outlook = "Argo CD shows the app as Synced, and Headway finds the changes below. Auto-sync will be held until someone accepts them, or a commit changes the app."
+	} else if shown != api.Synced && obj.Spec.AutoSync() != nil {
 		outlook = "The app is not in sync and has auto-sync, so Headway may apply the changes below as soon as it is adopted."
 	} else if shown != api.Synced {
 		outlook = "Adopting starts no sync. The changes below wait for someone to sync."
@@ -163,7 +165,7 @@ func (a *app) preserveInSet(ctx context.Context) error {
 }
 
 // engineKeys are the annotations that Headway puts on an app while it runs it.
-var engineKeys = []string{api.AnnotationPaused, api.AnnotationRolledBack, api.AnnotationDeletion}
+var engineKeys = []string{api.AnnotationPaused, api.AnnotationRolledBack, api.AnnotationTakeover, api.AnnotationDeletion}
 
 // Release hands an adopted app back to Argo CD, with the ownership of its objects' fields.
 // If it fails part of the way, the app is still Headway's, and it can be asked for again.

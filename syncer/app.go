@@ -18,6 +18,7 @@ import (
 	"headway/syncer/internal/destination"
 	"headway/syncer/internal/gate"
 	"headway/syncer/internal/operation"
+	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/wake"
 	"headway/syncer/model"
@@ -55,6 +56,9 @@ type app struct {
 	// refreshAskedAt is when something that waits for the app last made it ask its repositories.
 	refreshAskedAt atomic.Pointer[time.Time]
 	turn           atomic.Pointer[turn]
+	// writableSince is when this process last became the app's writer, and readWanted the time after which
+	// something waits for the app to have read its repositories.
+	writableSince, readWanted atomic.Pointer[time.Time]
 	// sourceMovedAt is when one of the app's repositories last told of a change.
 	sourceMovedAt atomic.Pointer[time.Time]
 	// releasing keeps operations from starting while the app is handed back to Argo CD.
@@ -67,6 +71,8 @@ type app struct {
 	auto      autoState
 	writing   writing
 	explained explained
+	// refused is whether the gate refused in the last step.
+	refused bool
 	// misordered is what is wrong with the app's dependencies.
 	misordered *model.Cause
 	// alarm is when the loop must look again although nothing has happened.
@@ -78,6 +84,11 @@ type heldObject struct {
 	*api.Application
 	// unreadable is why the object does not fit its type. It then has only its metadata.
 	unreadable error
+	// specVersion counts the changes of the spec. The object's generation counts those of its status too.
+	specVersion  int
+	repositories ownership.Repositories
+	// foreignStatus marks a status that Argo CD wrote.
+	foreignStatus bool
 }
 
 func newApp(e *Engine, id string, obj *unstructured.Unstructured) *app {
@@ -87,7 +98,10 @@ func newApp(e *Engine, id string, obj *unstructured.Unstructured) *app {
 		wake: make(chan struct{}, 1), operationWake: make(chan struct{}, 1),
 		inbox: make(chan func(context.Context)), done: make(chan struct{}),
 	}
+	a.comparing.openedAt = time.Now()
 	a.renders = e.renderer.Open(a.sourceMoved)
+	a.writableSince.Store(&time.Time{})
+	a.readWanted.Store(&time.Time{})
 	a.held.Store(decodeApp(obj))
 	a.snapshot.Store(&model.App{ID: id, Object: a.object()})
 	a.standing.Store(&standing{shown: a.snapshot.Load()})
@@ -106,8 +120,8 @@ func decodeApp(obj *unstructured.Unstructured) *heldObject {
 		}
 		typed, err := control.Decode[api.Application](part)
 		if err == nil {
+			held.Application, held.foreignStatus, held.repositories = typed, statusIsForeign(typed), ownership.RepositoriesOf(typed.Spec.AllSources())
 			typed.ManagedFields = nil
-			held.Application = typed
 			break
 		}
 		if len(fields) == 2 {
@@ -121,8 +135,11 @@ func (a *app) object() *api.Application { return a.held.Load().Application }
 
 // see takes a newer version of the Application.
 func (a *app) see(obj *unstructured.Unstructured) {
-	next := decodeApp(obj)
-	if before := a.held.Swap(next); gate.Adopted(next.Application) != gate.Adopted(before.Application) {
+	before, next := a.held.Load(), decodeApp(obj)
+	if next.specVersion = before.specVersion; !reflect.DeepEqual(&next.Spec, &before.Spec) {
+		next.specVersion++
+	}
+	if a.held.Store(next); gate.Adopted(next.Application) != gate.Adopted(before.Application) {
 		a.engine.gate.Lease.Nudge()
 	}
 	wake.Signal(a.operationWake)
@@ -201,15 +218,29 @@ func (a *app) step(ctx context.Context) {
 	if refusal != nil {
 		a.writing.failures, a.writing.err, a.writing.retryAt = 0, nil, time.Time{} // No write is owed any more.
 	}
+	a.noteWriter(refusal)
 	a.compareIfDue(ctx, held)
 	a.checkOrder(obj)
 	a.operate(ctx, obj, refusal)
 	a.explainIfDue(ctx, obj)
-	want := a.wanted(obj, refusal)
+	want := a.wanted(held, refusal)
 	a.show(obj, want, refusal)
 	a.stand(obj, refusal)
 	if refusal == nil {
-		a.writeIfDue(ctx, obj, want)
+		a.writeIfDue(ctx, held, want)
+	}
+}
+
+// noteWriter has the repositories read again when this process becomes the app's writer. Whoever wrote
+// before, a Headway or Argo CD, may have deployed a commit that this process has not heard of.
+func (a *app) noteWriter(refusal error) {
+	since := a.engine.gate.Lease.HeldSince()
+	if a.refused {
+		since = time.Now()
+	}
+	if a.refused = refusal != nil; !a.refused && since.After(*a.writableSince.Load()) {
+		a.writableSince.Store(&since)
+		a.readAfter(since)
 	}
 }
 
@@ -231,7 +262,7 @@ func (a *app) show(obj, want *api.Application, refusal error) {
 	next := &model.App{
 		ID: a.id, Object: &shown, Operation: a.operating.shown,
 		AutoSyncHold: a.autoSyncHold(obj, &want.Status), Paused: a.auto.paused, Adopted: gate.Adopted(obj),
-		Set: setOf(obj), DependsOn: a.engine.order.Of(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
+		Set: a.engine.setIDOf(obj), DependsOn: a.engine.order.Of(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
 	}
 	found := a.assessment.Load()
 	if found != nil {

@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -41,11 +42,14 @@ const (
 // assessment is the outcome of one comparison. It is never changed.
 type assessment struct {
 	// spec and foreign are what it was made for.
-	spec    *api.ApplicationSpec
-	foreign bool
-	began   time.Time
+	spec        *api.ApplicationSpec
+	specVersion int
+	foreign     bool
+	began       time.Time
 	// refreshedAt is when the last one that asked the repositories began.
 	refreshedAt time.Time
+	// readAt is a time after which the repositories were read, for what is in rendered.
+	readAt time.Time
 	// err is why there is no new verdict, since failingSince. The rest is then as fresh as it could be made.
 	err          error
 	failingSince time.Time
@@ -62,6 +66,8 @@ type assessment struct {
 	result     *compare.Result
 	resources  []api.ResourceStatus
 	conditions []api.Condition
+	children   []child
+	review     review
 }
 
 // comparing is the loop's state for comparisons.
@@ -71,6 +77,8 @@ type comparing struct {
 	// asked is what the running or last one was begun for.
 	asked comparedFor
 	began time.Time
+	// openedAt is when the app began to follow its repositories. It is given no older list of their refs.
+	openedAt time.Time
 	// dueSince is when the next one was first asked for.
 	dueSince  time.Time
 	notBefore time.Time
@@ -81,7 +89,8 @@ type comparing struct {
 }
 
 type comparedFor struct {
-	spec              *api.ApplicationSpec
+	specVersion       int
+	baselines         baselines
 	unreadable        bool
 	foreign, deleting bool
 	refresh           string
@@ -103,11 +112,11 @@ func refreshAsked(obj *api.Application) string {
 
 func (a *app) compareIfDue(ctx context.Context, held *heldObject) {
 	c, obj := &a.comparing, held.Application
-	now := comparedFor{&obj.Spec, held.unreadable != nil, a.engine.gate.Foreign(obj) != nil, obj.DeletionTimestamp != nil, refreshAsked(obj)}
+	now := comparedFor{held.specVersion, baselinesOf(held), held.unreadable != nil, a.engine.gate.Foreign(obj) != nil, obj.DeletionTimestamp != nil, refreshAsked(obj)}
 	if now.refresh == "" {
 		c.asked.refresh, c.servedRefresh = "", ""
 	}
-	if !reflect.DeepEqual(now, c.asked) {
+	if now != c.asked {
 		// Whatever is being compared is out of date, and may hang on a repository that the app no longer names.
 		if c.cancel != nil {
 			c.cancel()
@@ -121,9 +130,30 @@ func (a *app) compareIfDue(ctx context.Context, held *heldObject) {
 	if !c.againAt.IsZero() && a.ring(c.againAt) {
 		a.due.Or(uint32(dueCompare))
 	}
+	if a.mustRead(obj) {
+		a.due.Or(uint32(dueRefresh))
+	}
 	if due := dueWork(a.due.Load()); due != 0 && (due != dueCompare || a.timeToFollowCluster()) {
 		a.startComparing(ctx, obj, dueWork(a.due.Swap(0)))
 	}
+}
+
+// readAfter has the app read its repositories, unless it has since t.
+func (a *app) readAfter(t time.Time) {
+	for wanted := a.readWanted.Load(); wanted.Before(t); wanted = a.readWanted.Load() {
+		if a.readWanted.CompareAndSwap(wanted, &t) {
+			a.nudge()
+		}
+	}
+}
+
+// mustRead asks a repository that has failed only once. It is asked again when a comparison has succeeded without that.
+func (a *app) mustRead(obj *api.Application) bool {
+	wanted, found := *a.readWanted.Load(), a.assessment.Load()
+	if found == nil {
+		return a.comparing.openedAt.Before(wanted)
+	}
+	return obj.DeletionTimestamp == nil && found.readAt.Before(wanted) && (found.err == nil || found.refreshedAt.Before(wanted))
 }
 
 func (a *app) timeToFollowCluster() bool {
@@ -149,11 +179,12 @@ func (a *app) startComparing(ctx context.Context, obj *api.Application, due dueW
 	asked := c.asked
 	jobCtx, cancel := context.WithCancel(ctx)
 	c.cancel, c.began, c.dueSince = cancel, time.Now(), time.Time{}
-	next := &assessment{}
+	next := &assessment{readAt: c.openedAt}
 	if last := a.assessment.Load(); last != nil {
 		*next = *last
 	}
-	next.spec, next.foreign, next.began = &obj.Spec, asked.foreign, c.began
+	next.spec, next.specVersion, next.foreign, next.began = &obj.Spec, asked.specVersion, asked.foreign, c.began
+	next.review = review{asked.baselines, asked.baselines}
 	if due&(dueRefresh|dueHard) != 0 {
 		next.refreshedAt = c.began
 	}
@@ -190,6 +221,9 @@ func (a *app) assess(ctx context.Context, obj *api.Application, due dueWork, nex
 		renderErr = err
 	} else {
 		rendered, next.rendered, next.revisions = fresh, fresh, fresh.Revisions
+		if due&(dueRefresh|dueHard) != 0 {
+			next.readAt = next.began
+		}
 	}
 	in := a.input(obj, p, rendered)
 	in.Fresh = due&dueHard != 0
@@ -200,7 +234,9 @@ func (a *app) assess(ctx context.Context, obj *api.Application, due dueWork, nex
 		}
 		return err
 	}
+	a.engine.identifyCluster(ctx, p)
 	next.place, next.input, next.result = p, in, result
+	next.children = a.engine.childrenIn(p.dest.Server, result.Items)
 	next.resources = appstatus.Resources(obj, result, rendered != nil)
 	next.conditions = slices.Concat(result.Conditions, a.scope(obj, p).WatchOrphans(ctx), feature.Warnings(p.settings, obj))
 	if err := p.rules.Unenforceable(); err != nil {
@@ -209,7 +245,10 @@ func (a *app) assess(ctx context.Context, obj *api.Application, due dueWork, nex
 	if rendered != nil {
 		next.conditions = append(next.conditions, rendered.Conditions...)
 	}
-	return renderErr
+	if rendered != nil && renderErr == nil {
+		next.review = a.reviewBaselines(ctx, obj, next)
+	}
+	return cmp.Or(renderErr, ctx.Err())
 }
 
 func (a *app) compared(obj *api.Application, next *assessment, err error) {
@@ -240,8 +279,8 @@ func (a *app) compared(obj *api.Application, next *assessment, err error) {
 	if running(a.operating.state) {
 		c.notBefore = now.Add(compareGapWhileOperating)
 	}
+	a.claim(obj, next) // Whoever finds the app compared must find its claims too.
 	a.assessment.Store(next)
-	a.claim(obj, next)
 	a.engine.metrics.Compared(obj, next.cluster.Server, now.Sub(next.began))
 }
 
@@ -263,10 +302,18 @@ func backOff(failures int, limit time.Duration) time.Duration {
 	return pause + rand.N(pause/4+1)
 }
 
-// current reports whether the assessment is a whole one of this spec, begun after t.
-func (found *assessment) current(obj *api.Application, t time.Time) bool {
-	return found != nil && found.err == nil && found.rendered != nil && !found.began.Before(t) && reflect.DeepEqual(found.spec, &obj.Spec)
+// current returns the last comparison if it may be acted on, and otherwise nil: it is a whole one of this spec,
+// begun after t, with repositories that were read since this process became the writer.
+func (a *app) current(obj *api.Application, t time.Time) *assessment {
+	found := a.assessment.Load()
+	if found == nil || found.err != nil || found.rendered == nil || found.began.Before(t) || a.stale(found) || !reflect.DeepEqual(found.spec, &obj.Spec) {
+		return nil
+	}
+	return found
 }
+
+// stale reports whether another writer may have deployed a newer commit than the one that was compared.
+func (a *app) stale(found *assessment) bool { return found.readAt.Before(*a.writableSince.Load()) }
 
 func (found *assessment) items() []compare.Item {
 	if found == nil || found.result == nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"strings"
 	"time"
 
 	"headway/syncer/api"
@@ -73,30 +72,10 @@ func (s *autoState) started(found *assessment) {
 	s.hold, s.refusal, s.checkAt, s.tried, s.begun = "", "", time.Time{}, markOf(found), markOf(found)
 }
 
-// targetRevisions is the value of api.AnnotationRolledBack for what the app's sources are at now.
-func targetRevisions(status *api.ApplicationStatus) string {
-	return strings.Join(status.Sync.AllRevisions(), ",")
-}
-
-// pause says why a person's choice holds auto-sync, if one does.
-func pause(obj *api.Application, found *assessment) string {
-	if by, ok := obj.Annotations[api.AnnotationPaused]; ok {
-		return "Auto-sync was paused by " + by + "."
-	}
-	if from, ok := obj.Annotations[api.AnnotationRolledBack]; ok && !movedOn(from, found) {
-		return "Auto-sync is held after a rollback, until the next commit or until someone resumes it."
-	}
-	return ""
-}
-
-func movedOn(from string, found *assessment) bool {
-	return found != nil && found.err == nil && len(found.revisions) > 0 && from != strings.Join(model.RevisionIDs(found.revisions), ",")
-}
-
 func (a *app) considerAutoSync(ctx context.Context, obj *api.Application) {
-	s, found := &a.auto, a.assessment.Load()
-	if state := obj.Status.OperationState; state != nil && (state.Operation.Sync == nil || !state.Operation.Sync.DryRun) {
-		s.last = state
+	s, state := &a.auto, obj.Status.OperationState
+	if last := operation.LastReal(state); last != nil {
+		s.last = last
 	} else if s.last == nil && state != nil {
 		s.last = autosync.LastDeployed(obj)
 	}
@@ -104,7 +83,7 @@ func (a *app) considerAutoSync(ctx context.Context, obj *api.Application) {
 		s.refusal = ""
 		return
 	}
-	if s.hold = pause(obj, found); s.hold != "" {
+	if s.hold = a.pause(obj); s.hold != "" {
 		s.paused, s.refusal = true, ""
 		return
 	}
@@ -112,7 +91,8 @@ func (a *app) considerAutoSync(ctx context.Context, obj *api.Application) {
 		s.refusal = ""
 		return // Its set starts its syncs.
 	}
-	if !found.current(obj, a.operating.endedAt) || found.foreign || found.place.rules.Unenforceable() != nil {
+	found := a.current(obj, a.operating.endedAt)
+	if found == nil || found.foreign || found.place.rules.Unenforceable() != nil {
 		return
 	}
 	decision := a.decide(obj, found)
@@ -145,22 +125,19 @@ func (a *app) decide(obj *api.Application, found *assessment) autosync.Decision 
 		s.last.Operation.Sync != nil && s.last.Operation.Sync.AutoHealAttemptsCount == 0
 	return autosync.Decide(autosync.Facts{
 		Spec: &obj.Spec, Status: found.result.Status, Resources: found.resources, Revisions: model.RevisionIDs(found.revisions),
-		Last: s.last, Now: time.Now(), Curable: a.curable(s.last), Rerendered: mark.differsFrom(s.tried),
+		Last: s.last, Now: time.Now(), Curable: curable(s.last), Rerendered: mark.differsFrom(s.tried),
 		Mended:    unfinished && (operation.Superseded(s.last) || mark.differsFrom(s.begun)),
 		Untouched: obj.Annotations[api.AnnotationGeneratePaths] != "" && mark == s.inSync,
 	})
 }
 
 // curable reports a failure that needs no new commit to mend.
-func (a *app) curable(last *api.OperationState) bool {
-	if last == nil {
+func curable(last *api.OperationState) bool {
+	if last == nil || operation.Terminated(last) {
 		return false
 	}
-	if shown := a.operating.published.Load(); shown != nil && shown.Terminated {
-		return operation.Superseded(last)
-	}
 	heal := last.Operation.Sync != nil && last.Operation.Sync.AutoHealAttemptsCount > 0
-	return heal || last.Phase == api.Error || operation.Rejected(last)
+	return heal || last.Phase == api.Error || operation.Rejected(last) || operation.Superseded(last)
 }
 
 func (a *app) mayAutoSync(obj *api.Application, decision autosync.Decision) bool {
@@ -236,13 +213,17 @@ func (a *app) awaitsLease(obj *api.Application, status *api.ApplicationStatus) e
 
 // outdated reports an automatic sync that is getting nowhere while a newer revision with other manifests waits.
 func (a *app) outdated(obj *api.Application) bool {
-	state, found := a.operating.state, a.assessment.Load()
-	if !running(state) || !state.Operation.InitiatedBy.Automated || !a.engine.syncsItself(obj) || !found.current(obj, time.Time{}) {
+	state := a.operating.state
+	if !running(state) || !state.Operation.InitiatedBy.Automated || !a.engine.syncsItself(obj) {
+		return false
+	}
+	found := a.current(obj, time.Time{})
+	if found == nil {
 		return false
 	}
 	if digest := a.operating.run.digest.Load(); digest != nil && *digest == found.rendered.Digest {
 		return false // The commit was to another app of the repository.
 	}
 	op := a.operating.published.Load()
-	return op.Running() && operation.Supersedable(op) && pause(obj, found) == "" && autosync.Outdated(state, &obj.Spec, model.RevisionIDs(found.revisions))
+	return op.Running() && operation.Supersedable(op) && a.pause(obj) == "" && autosync.Outdated(state, &obj.Spec, model.RevisionIDs(found.revisions))
 }

@@ -2,127 +2,113 @@ package syncer
 
 import (
 	"context"
-	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
 	"headway/syncer/api"
-	"headway/syncer/internal/wake"
+	"headway/syncer/internal/control"
+	"headway/syncer/internal/ownership"
 	"headway/syncer/model"
 )
 
-// claim is an object that an app declares, or a Namespace that it uses. No other app deletes it.
-type claim struct {
-	server string
-	ref    model.Ref
-}
+// identifyLimit keeps a cluster that hangs from delaying the comparisons of another.
+const identifyLimit = 3 * time.Second
 
 func namespaceRef(name string) model.Ref { return model.Ref{Kind: "Namespace", Name: name} }
 
-// claim records what the app declares. Until it has been rendered, its status says.
+func refOfStatus(r api.ResourceStatus) model.Ref {
+	return model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
+}
+
+// claim records the objects that the app declares and the Namespaces that it uses, which no other app deletes.
+// Until it has been compared, its status says. That may not be all, so the app is in doubt meanwhile.
 func (a *app) claim(obj *api.Application, found *assessment) {
-	config, err := a.engine.settings.Snapshot().Cluster(obj.Spec.Destination, obj.Spec.ProjectName())
-	if err != nil {
-		return
-	}
 	resources := obj.Status.Resources
 	if found != nil && found.result != nil {
 		resources = found.resources
 	}
-	var claims []claim
+	var claims []model.Ref
 	used := map[string]bool{"": true}
 	use := func(namespace string) {
 		if !used[namespace] {
-			used[namespace], claims = true, append(claims, claim{config.Server, namespaceRef(namespace)})
+			used[namespace], claims = true, append(claims, namespaceRef(namespace))
 		}
 	}
 	use(obj.Spec.Destination.Namespace)
 	for _, r := range resources {
-		if !r.RequiresPruning && !r.Hook {
-			claims = append(claims, claim{config.Server, model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}})
+		if !r.RequiresPruning {
 			use(r.Namespace)
+		}
+		if !r.RequiresPruning && !r.Hook {
+			claims = append(claims, refOfStatus(r))
 		}
 	}
 	a.engine.claims.Set(a, claims)
 }
 
-// claimant returns another app that claims the object and is not itself being deleted.
+// serverOf returns false for a destination that is not valid, and so may be meant for any cluster.
+func (e *Engine) serverOf(spec *api.ApplicationSpec) (string, bool) {
+	config, err := e.settings.Snapshot().Cluster(spec.Destination, spec.ProjectName())
+	return config.Server, err == nil
+}
+
+// claimant returns another app that claims the object in this cluster, and is not itself being deleted.
 func (a *app) claimant(server string, ref model.Ref) *app {
-	for _, other := range a.engine.claims.Holders(claim{server, ref}) {
-		if other.id != a.id && other.object().DeletionTimestamp == nil {
+	for _, other := range a.engine.claims.Holders(ref) {
+		obj := other.object()
+		if other.id == a.id || obj.DeletionTimestamp != nil {
+			continue
+		}
+		if theirs, known := a.engine.serverOf(&obj.Spec); known && a.engine.sameClusters.Same(server, theirs) {
 			return other
 		}
 	}
 	return nil
 }
 
-// claimsWait is past the default limit of a render, so that even a slow one is waited for.
-const claimsWait = 3 * time.Minute
-
-// rivals are the apps that share a repository with one that is about to prune, and have yet to read its present commit.
-// One commit may move an object from one app to another, and the first must not prune it before the second has claimed it.
-type rivals struct {
-	since time.Time
-	apps  []rival
-}
-
-type rival struct {
-	*app
-	// moved is when its repository told of the commit. It is nil for an app that has yet to be compared at all.
-	moved *time.Time
-}
-
-func (r rival) hasRead() bool {
-	found := r.shownAssessment.Load()
-	return (found != nil && (r.moved == nil || found.began.After(*r.moved))) || r.gone()
-}
-
-// findRivals also wakes the app's operation once they have all read the commit, or the limit has passed.
-func (a *app) findRivals(ctx context.Context) *rivals {
-	e, dest, repos := a.engine, a.link.Current(), map[string]bool{}
-	for _, source := range a.object().Spec.AllSources() {
-		repos[repositoryKey(source.RepoURL)] = true
+func (a *app) declaredElsewhere(ref model.Ref) string {
+	dest := a.link.Current()
+	if dest == nil {
+		return ""
 	}
-	shared := func(source api.Source) bool { return repos[repositoryKey(source.RepoURL)] }
-	found := &rivals{since: time.Now()}
-	ctx, cancel := context.WithTimeout(ctx, claimsWait)
-	_ = e.await(ctx, func() bool { return e.apps.Listed() == nil }) // Past the limit, the claims that are known must do.
-	for _, other := range e.apps.All() {
-		r, theirs := rival{other, other.sourceMovedAt.Load()}, other.link.Current()
-		sameCluster := dest == nil || theirs == nil || theirs.Server == dest.Server
-		if other != a && sameCluster && !r.hasRead() && slices.ContainsFunc(other.object().Spec.AllSources(), shared) {
-			found.apps = append(found.apps, r)
+	if other := a.claimant(dest.Server, ref); other != nil {
+		return other.id
+	}
+	return ""
+}
+
+// identifyCluster finds out, once, whether an app's destination is a cluster that has another address too.
+func (e *Engine) identifyCluster(ctx context.Context, p *place) {
+	if len(p.settings.Clusters) == 1 && p.dest.Local {
+		return
+	}
+	identify := func(server, connection string, get func(context.Context) (*unstructured.Unstructured, error)) {
+		if !e.sameClusters.Due(server, connection, time.Now()) {
+			return
 		}
-	}
-	a.jobs.Go(func() {
+		bounded, cancel := context.WithTimeout(ctx, identifyLimit)
 		defer cancel()
-		for _, r := range found.apps {
-			_ = e.await(ctx, r.hasRead)
+		var uid types.UID
+		if landmark, err := get(bounded); err == nil && landmark != nil {
+			uid = landmark.GetUID()
 		}
-		wake.Signal(a.operationWake)
+		if ctx.Err() == nil {
+			e.sameClusters.Learn(server, connection, uid, time.Now())
+		}
+	}
+	identify(api.LocalServer, "", func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return e.control.Get(ctx, control.Key{Resource: control.Namespaces, Name: ownership.Landmark.Name})
 	})
-	return found
+	if p.dest.Server != api.LocalServer {
+		identify(p.dest.Server, p.dest.Digest, func(ctx context.Context) (*unstructured.Unstructured, error) {
+			return p.view.Get(ctx, ownership.Landmark)
+		})
+	}
 }
 
-// wait is nil once they have read the commit or the limit has passed, and for nil.
-func (r *rivals) wait() *model.Wait {
-	if r == nil || time.Since(r.since) > claimsWait {
-		return nil
-	}
-	at := slices.IndexFunc(r.apps, func(other rival) bool { return !other.hasRead() })
-	if at < 0 {
-		return nil
-	}
-	wait := &model.Wait{
-		Reason:   "Waiting for app " + r.apps[at].id + " to read this commit, as it may declare what this sync would prune",
-		Deadline: r.since.Add(claimsWait), Next: "The sync goes on, and spares what other apps are known to declare.",
-	}
-	if wait.Stalled = time.Since(r.since) > stallAfter; wait.Stalled {
-		wait.Cause = &model.Cause{Code: "Waiting", Summary: "that app's comparison is slow; the System page shows why"}
-	}
-	return wait
-}
-
-func (a *app) sourceMoved() {
-	a.sourceMovedAt.Store(new(time.Now()))
-	a.request(dueSource)
+// isControlCluster reports whether this is the cluster that Headway runs on, by whatever address.
+func (e *Engine) isControlCluster(server string) bool {
+	return e.sameClusters.Same(server, api.LocalServer)
 }

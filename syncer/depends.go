@@ -202,8 +202,12 @@ func (a *app) awaitDependents(state *api.OperationState) *model.Wait {
 // makeWay ends a sync that only waits for other apps, for a request that does not.
 func (e *Engine) makeWay(ctx context.Context, id string, req model.SyncRequest) error {
 	a, err := e.findApp(id)
-	if err != nil || (!req.Anyway && req.Rollback == nil) || req.Sync.DryRun || !a.snapshot.Load().Operation.AwaitsApps() {
+	if err != nil {
 		return err
+	}
+	waiting := a.snapshot.Load().Operation
+	if (!req.Anyway && req.Rollback == nil) || req.Sync.DryRun || !waiting.AwaitsApps() {
+		return nil
 	}
 	// A request that would be refused must leave the waiting sync in place.
 	idle := *a.object()
@@ -214,7 +218,7 @@ func (e *Engine) makeWay(ctx context.Context, id string, req model.SyncRequest) 
 	if _, err := operation.NewSync(&idle, req, false); err != nil {
 		return err
 	}
-	return e.Terminate(ctx, id, model.TerminateRequest{Actor: req.Actor})
+	return e.Terminate(ctx, id, model.TerminateRequest{Actor: req.Actor, Operation: waiting.ID})
 }
 
 // orderWarnings say, for a preview, which apps this sync would wait for.

@@ -105,7 +105,7 @@ func (e *Engine) PreviewApp(ctx context.Context, obj *api.Application) (preview 
 		auto := obj.Spec.AutoSync()
 		op, err := operation.NewSync(draft.object(), model.SyncRequest{Sync: api.SyncOperation{Prune: auto != nil && auto.Prune}}, false)
 		if err == nil {
-			preview, err = operation.PreviewSync(ctx, draft.env(), op)
+			preview, err = operation.PreviewSync(ctx, draft.env(), op, false)
 		}
 		return err
 	})

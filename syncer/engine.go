@@ -7,9 +7,7 @@ package syncer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -27,6 +25,7 @@ import (
 	"headway/syncer/internal/gate"
 	"headway/syncer/internal/lease"
 	"headway/syncer/internal/metrics"
+	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/recorder"
 	"headway/syncer/internal/relation"
 	"headway/syncer/internal/render"
@@ -86,7 +85,8 @@ type Engine struct {
 	apps         *roster.Roster[*app]
 	sets         *roster.Roster[*set]
 	order        order
-	claims       relation.Relation[*app, claim]
+	claims       relation.Relation[*app, model.Ref]
+	sameClusters ownership.Clusters
 	changed      wake.Broadcast
 
 	install atomic.Pointer[model.Contact]
@@ -97,9 +97,6 @@ type Engine struct {
 // New prepares an Engine and its data folder. It calls no cluster.
 func New(config Config) (*Engine, error) {
 	cacheDir := filepath.Join(config.DataDir, "cache")
-	if err := os.MkdirAll(cacheDir, 0o700); err != nil {
-		return nil, fmt.Errorf("prepare the data folder: %w", err)
-	}
 	e := &Engine{config: config, log: config.Log, startedAt: time.Now()}
 	e.watchdog = watchdog.New(filepath.Join(config.DataDir, "stacks.txt"), e.log)
 	e.recorder = recorder.New(config.History, e.log)
@@ -129,11 +126,8 @@ func (e *Engine) connectHome() (err error) {
 	if e.control, err = control.New(e.config.REST); err != nil {
 		return err
 	}
-	config := gate.Config{Observe: e.config.Observe, Namespace: e.config.Namespace, AnyAdopted: e.anyAdopted}
+	config := gate.Config{Observe: e.config.Observe, Namespace: e.config.Namespace, Identity: lease.Identity(e.config.DataDir), AnyAdopted: e.anyAdopted}
 	if config.Client, err = control.New(e.config.REST); err != nil {
-		return err
-	}
-	if config.Identity, err = lease.Identity(e.config.DataDir); err != nil {
 		return err
 	}
 	e.gate = gate.New(config)

@@ -3,13 +3,11 @@ package syncer
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/operation"
-	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
 
@@ -59,7 +57,7 @@ func (a *app) window(obj *api.Application, startedAt time.Time, manual bool) *mo
 // revivesArgo returns a stopped controller of Argo CD that this sync would give replicas.
 func (a *app) revivesArgo(sync *api.SyncOperation) model.Ref {
 	found := a.assessment.Load()
-	if found == nil || sync == nil || found.cluster.Server != api.LocalServer {
+	if found == nil || sync == nil || !a.engine.isControlCluster(found.cluster.Server) {
 		return model.Ref{}
 	}
 	for _, item := range found.items() {
@@ -72,33 +70,4 @@ func (a *app) revivesArgo(sync *api.SyncOperation) model.Ref {
 
 func selects(sync *api.SyncOperation, ref model.Ref) bool {
 	return len(sync.Resources) == 0 || slices.ContainsFunc(sync.Resources, func(r api.SyncResource) bool { return r.Kind == ref.Kind && r.Name == ref.Name })
-}
-
-func (a *app) declaredElsewhere(ref model.Ref) string {
-	dest := a.link.Current()
-	if dest == nil {
-		return ""
-	}
-	if other := a.claimant(dest.Server, ref); other != nil {
-		return other.id
-	}
-	return ""
-}
-
-// protected covers what Headway itself runs on, which the app that installed Argo CD often owns.
-func (a *app) protected(ref model.Ref) bool {
-	namespace := a.engine.config.Namespace
-	if dest := a.link.Current(); dest == nil || dest.Server != api.LocalServer {
-		return false
-	}
-	switch {
-	case ref.Is("apiextensions.k8s.io", "CustomResourceDefinition"):
-		return slices.Contains([]string{"applications.argoproj.io", "applicationsets.argoproj.io", "appprojects.argoproj.io"}, ref.Name)
-	case ref.Namespace != namespace:
-		return ref == namespaceRef(namespace)
-	case ref.Is("", "ConfigMap"):
-		name, ok := strings.CutPrefix(ref.Name, "argocd-")
-		return ok && slices.Contains([]string{"cm", "rbac-cm", "ssh-known-hosts-cm", "tls-certs-cm"}, name)
-	}
-	return ref.Is("", "Secret") && ref.Name == settings.SecretName
 }

@@ -23,12 +23,21 @@ func (a *app) recall(ctx context.Context) {
 		}
 	}
 	state := obj.Status.OperationState
+	if state == nil && obj.Operation != nil {
+		// It may have been terminated before the status could show that it had begun.
+		if asked, _ := history.Operation(readCtx, operation.RequestID(obj.Operation)); asked != nil && asked.Terminated {
+			a.operating.published.Store(asked)
+		}
+	}
 	if state == nil {
 		return
 	}
 	last, _ := history.Operation(readCtx, operation.ID(obj, state))
-	a.operating.shown = last
+	a.operating.shown, a.operating.lastReal = last, last
 	a.operating.published.Store(last)
+	if before := operation.LastReal(state); before != nil && before != state {
+		a.operating.lastReal, _ = history.Operation(readCtx, operation.ID(obj, before))
+	}
 	if last != nil && last.Phase == state.Phase && state.Phase.Ended() {
 		a.operating.mirrored = mirrorKey(obj, state)
 	}
@@ -55,7 +64,7 @@ func mirrorKey(obj *api.Application, state *api.OperationState) string {
 // mirror records an operation that only the status tells of: Argo CD's, another replica's, or one whose end a crash kept from the store.
 func (a *app) mirror(ctx context.Context, obj *api.Application) {
 	o, state := &a.operating, obj.Status.OperationState
-	if state == nil || mirrorKey(obj, state) == o.mirrored {
+	if state == nil || mirrorKey(obj, state) == o.mirrored || (running(state) && a.wasTerminated(operation.ID(obj, state))) {
 		return
 	}
 	o.mirrored = mirrorKey(obj, state)

@@ -13,7 +13,6 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/appstatus"
-	"headway/syncer/internal/compare"
 	"headway/syncer/internal/destination"
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/watchdog"
@@ -36,17 +35,23 @@ type operating struct {
 	// requested is the operation field as it was when the run began, and recorded whether the status has shown the run since.
 	requested *api.Operation
 	recorded  bool
-	endedAt   time.Time
+	// basis is the Application as auto-sync saw it when it decided on the run. It is nil for any other.
+	basis *api.Application
+	// lastWritten is the last state whose end this process has written.
+	lastWritten atomic.Pointer[api.OperationState]
+	endedAt     time.Time
 	// notBefore spaces out the resumes of an operation that cannot be carried on.
 	notBefore time.Time
 	// deleted marks a deletion that has done its work, so the finalizers may go.
 	deleted bool
 	// singles are the deletions of one object that run now, beside whatever else does.
-	singles map[*model.DeleteRequest]context.CancelCauseFunc
+	singles map[*single]bool
 
 	// published is the newest state of the timeline, and shown the newest that has been stored.
 	published atomic.Pointer[model.Operation]
 	shown     *model.Operation
+	// lastReal is shown, or what was shown before a dry run.
+	lastReal *model.Operation
 	// mirrored identifies the last operationState that the history knows of.
 	mirrored string
 }
@@ -64,8 +69,12 @@ type run struct {
 	kinds atomic.Pointer[[]api.ResourceStatus]
 	// digest is that of the manifests that it last rendered.
 	digest atomic.Pointer[string]
-	// rivals is set once it has found something to prune.
-	rivals atomic.Pointer[rivals]
+}
+
+// single is the deletion of one object.
+type single struct {
+	cancel context.CancelCauseFunc
+	id     atomic.Pointer[string]
 }
 
 func (o *operating) busy() bool { return o.run != nil || o.state != nil }
@@ -138,9 +147,18 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 	r.dest, _ = a.engine.destinationOf(a.engine.settings.Snapshot(), &obj.Spec) // The runner reports a missing one.
 	o.run, o.state, o.history, o.requested, o.recorded = r, state, nil, obj.Operation, r.deletion
 	a.comparing.notBefore = time.Now().Add(compareGapWhileOperating)
-	a.auto.started(a.assessment.Load())
+	if o.basis = nil; state != nil && obj.Operation == nil {
+		o.basis = obj
+	}
+	dryRun := state != nil && operation.IsDryRun(&state.Operation)
+	if !dryRun {
+		a.auto.started(a.assessment.Load())
+	}
 
-	env := a.runEnv(ctx, runCtx, r, obj)
+	env := a.runEnv(ctx, r, obj, dryRun)
+	if a.wasTerminated(a.operationID(obj)) {
+		cancel(operation.ErrTerminated)
+	}
 	a.steer(obj, nil)
 	a.spawn(runCtx, doing, 0, func(ctx context.Context) error { return work(ctx, env) }, func(ctx context.Context, err error) {
 		cancel(nil)
@@ -152,34 +170,24 @@ func (a *app) start(ctx context.Context, obj *api.Application, state *api.Operat
 func (a *app) env() operation.Env {
 	return operation.Env{
 		ID: a.id, Log: a.log, Watchdog: a.engine.watchdog, Timeout: a.engine.config.OperationTimeout,
-		App: a.object, Settings: a.engine.settings.Snapshot, Load: a.load,
-		Connect: a.connectForOperation, Hold: a.holdOperation, Declared: a.declaredElsewhere, Protected: a.protected,
+		App: a.object, Settings: a.engine.settings.Snapshot, Load: a.loadWithDoubt,
+		Connect: a.connectForOperation, Hold: a.holdOperation, Declared: a.declaredElsewhere, Loss: a.loss,
 	}
 }
 
-// runEnv adds to env the means to record. ctx is the loop's, and runCtx the run's.
-func (a *app) runEnv(ctx, runCtx context.Context, r *run, obj *api.Application) operation.Env {
+// runEnv adds to env the means to record. ctx is the loop's.
+func (a *app) runEnv(ctx context.Context, r *run, obj *api.Application, dryRun bool) operation.Env {
 	env := a.env()
 	env.Wake, env.Previous, env.Crowded = a.operationWake, a.operating.published.Load(), a.crowded
 	env.Publish = func(op *model.Operation) { a.publish(ctx, op) }
 	env.Checkpoint = func(ctx context.Context, state api.OperationState) error { return a.checkpoint(ctx, r, &state) }
 	env.Load = func(ctx context.Context, target operation.Target) (*operation.Loaded, error) {
-		loaded, err := a.load(ctx, target)
-		if err == nil && !target.NoRender {
+		loaded, err := a.loadWithDoubt(ctx, target)
+		if err == nil && !target.NoRender && !dryRun {
 			r.digest.Store(&loaded.Digest)
 			r.kinds.Store(new(appstatus.OneOfEachKind(appstatus.Resources(obj, loaded.Compare, true))))
-			if slices.ContainsFunc(loaded.Compare.Items, func(item compare.Item) bool { return item.Prune }) {
-				r.rivals.Store(a.findRivals(runCtx))
-			}
 		}
 		return loaded, err
-	}
-	env.Hold = func(state *api.OperationState) *model.Wait {
-		wait := a.holdOperation(state)
-		if sync := state.Operation.Sync; wait == nil && sync != nil && sync.Prune {
-			return r.rivals.Load().wait()
-		}
-		return wait
 	}
 	return env
 }
@@ -193,7 +201,7 @@ func (a *app) steer(obj *api.Application, refusal error) {
 	switch {
 	case refusal != nil:
 		a.drop(refusal)
-	case !o.recorded && !reflect.DeepEqual(obj.Operation, o.requested):
+	case !o.recorded && (!reflect.DeepEqual(obj.Operation, o.requested) || a.basisChanged(obj)):
 		a.drop(errWithdrawn)
 	case inStatus && live.Phase == api.Terminating, r.deletion && o.state == nil && live != nil && live.Phase == api.Terminating:
 		r.cancel(operation.ErrTerminated)
@@ -204,6 +212,13 @@ func (a *app) steer(obj *api.Application, refusal error) {
 	case a.outdated(obj):
 		r.cancel(fmt.Errorf("%w by a newer revision", operation.ErrSuperseded))
 	}
+}
+
+// basisChanged reports whether auto-sync decided on a version of the Application that has turned out to be old.
+func (a *app) basisChanged(obj *api.Application) bool {
+	basis := a.operating.basis
+	return basis != nil && basis != obj &&
+		(lastOperationID(basis) != lastOperationID(obj) || !reflect.DeepEqual(&basis.Spec, &obj.Spec) || a.pause(obj) != "")
 }
 
 // drop stops the run and forgets what it has not written. Whoever may write next resumes from the Application.
@@ -283,7 +298,9 @@ func (a *app) publish(ctx context.Context, op *model.Operation) {
 		a.post(func(context.Context) {
 			// The end of one operation may be stored after the start of the next.
 			if shown := a.operating.shown; shown == nil || op.ID == shown.ID || op.ID == a.operating.published.Load().ID {
-				a.operating.shown = op
+				if a.operating.shown = op; !op.DryRun {
+					a.operating.lastReal = op
+				}
 			}
 		})
 		a.engine.changed.Notify()

@@ -23,9 +23,9 @@ type standing struct {
 // stand publishes the app's standing, and wakes whoever waits for it.
 func (a *app) stand(obj *api.Application, refusal error) {
 	found := a.assessment.Load()
-	next := standing{shown: a.snapshot.Load(), last: a.auto.last, hold: pause(obj, found)}
+	next := standing{shown: a.snapshot.Load(), last: a.auto.last, hold: a.pause(obj)}
 	idle := !a.operating.busy() && obj.Operation == nil && !running(obj.Status.OperationState)
-	if next.settled = idle && found.current(obj, a.operating.endedAt); found != nil {
+	if next.settled = idle && a.current(obj, a.operating.endedAt) != nil; found != nil {
 		next.refreshedAt = found.refreshedAt
 	}
 	if refusal != nil {

@@ -22,10 +22,11 @@ import (
 const verdictGrace = 3 * time.Minute
 
 // wanted returns the Application as Headway would have it written now. It shares what it does not change.
-func (a *app) wanted(obj *api.Application, refusal error) *api.Application {
-	want := *obj
+func (a *app) wanted(held *heldObject, refusal error) *api.Application {
+	want := *held.Application
 	found, before := a.assessment.Load(), &a.snapshot.Load().Object.Status
-	if found != nil {
+	// What was compared before this process became the writer may be older than what the status says.
+	if found != nil && (refusal != nil || !found.began.Before(*a.writableSince.Load())) {
 		a.fillVerdict(&want, found)
 		want.Status.Conditions = appstatus.KeepTimes(a.conditions(found), before.Conditions)
 		want.Status.Health.LastTransitionTime = before.Health.LastTransitionTime
@@ -35,7 +36,7 @@ func (a *app) wanted(obj *api.Application, refusal error) *api.Application {
 	}
 	if refusal == nil {
 		a.fillOperation(&want)
-		a.fillMetadata(&want, found)
+		a.fillMetadata(&want, a.baselines(held))
 	}
 	return &want
 }
@@ -78,6 +79,8 @@ func (a *app) syncCode(obj *api.Application, found *assessment) api.SyncCode {
 		return api.SyncUnknown
 	case obj.DeletionTimestamp != nil:
 		return api.OutOfSync
+	case a.stale(found):
+		return api.SyncUnknown
 	case found.err == nil, !found.staleSince.IsZero() && isFault(found.err) && sameTarget(found.judged, found.spec) && !a.ring(found.staleSince.Add(verdictGrace)):
 		return found.result.Status
 	}
@@ -151,22 +154,26 @@ func (a *app) fillOperation(want *api.Application) {
 	}
 }
 
-func (a *app) fillMetadata(want *api.Application, found *assessment) {
-	var done []string
+func (a *app) fillMetadata(want *api.Application, holds baselines) {
 	if asked := refreshAsked(want); asked != "" && asked == a.comparing.servedRefresh {
-		done = append(done, api.AnnotationRefresh, api.AnnotationRefreshTimestamp)
-	}
-	if from, ok := want.Annotations[api.AnnotationRolledBack]; ok && movedOn(from, found) {
-		done = append(done, api.AnnotationRolledBack)
-	}
-	if len(done) > 0 {
 		want.Annotations = maps.Clone(want.Annotations)
-		maps.DeleteFunc(want.Annotations, func(key, _ string) bool { return slices.Contains(done, key) })
+		delete(want.Annotations, api.AnnotationRefresh)
+		delete(want.Annotations, api.AnnotationRefreshTimestamp)
 	}
+	for key, value := range map[string]string{api.AnnotationRolledBack: holds.rollback, api.AnnotationTakeover: holds.takeover} {
+		if want.Annotations[key] == value {
+			continue
+		}
+		want.Annotations = maps.Clone(want.Annotations)
+		if delete(want.Annotations, key); value != "" {
+			metav1.SetMetaDataAnnotation(&want.ObjectMeta, key, value)
+		}
+	}
+	found := a.current(want, time.Time{})
 	switch {
 	case a.operating.deleted:
 		want.Finalizers = slices.DeleteFunc(slices.Clone(want.Finalizers), operation.IsAppFinalizer)
-	case want.DeletionTimestamp == nil && found.current(want, time.Time{}):
+	case want.DeletionTimestamp == nil && found != nil:
 		want.Finalizers = hookFinalizer(want.Finalizers, api.FinalizerPreDelete, hasHook(found, api.PreDelete))
 		want.Finalizers = hookFinalizer(want.Finalizers, api.FinalizerPostDelete, hasHook(found, api.PostDelete))
 	}

@@ -129,7 +129,7 @@ func (a *app) trouble(obj *api.Application, status *api.ApplicationStatus) *mode
 	}
 	for _, look := range []func(*api.Application, *api.ApplicationStatus, *assessment) *model.Wait{
 		a.deletionTrouble, a.foreignSyncTrouble, a.comparisonTrouble, a.leaseTrouble,
-		a.failureTrouble, a.orderTrouble, a.conditionTrouble, a.healthTrouble,
+		a.takeoverTrouble, a.failureTrouble, a.orderTrouble, a.conditionTrouble, a.healthTrouble,
 	} {
 		if wait := look(obj, status, found); wait != nil {
 			return wait
@@ -231,7 +231,10 @@ func (a *app) leaseTrouble(obj *api.Application, status *api.ApplicationStatus, 
 
 // failureTrouble holds while the failed revision is still the one to deploy, or the app is not in sync.
 func (a *app) failureTrouble(obj *api.Application, status *api.ApplicationStatus, _ *assessment) *model.Wait {
-	op, state := a.operating.shown, status.OperationState
+	op, state := a.operating.lastReal, operation.LastReal(status.OperationState)
+	if state != nil && state != status.OperationState && (op == nil || op.ID != operation.ID(obj, state)) {
+		op = operation.Record(obj, a.id, state) // Another process ran it.
+	}
 	if op == nil || state == nil || op.DryRun || op.Kind.Deletes() || (op.Phase != api.Failed && op.Phase != api.Error) {
 		return nil
 	}

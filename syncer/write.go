@@ -79,14 +79,15 @@ func (w *writing) release(count int, err error) {
 	w.waiters = w.waiters[count:]
 }
 
-func (a *app) writeIfDue(ctx context.Context, obj, wanted *api.Application) {
-	w := &a.writing
+func (a *app) writeIfDue(ctx context.Context, held *heldObject, wanted *api.Application) {
+	w, obj := &a.writing, held.Application
 	if w.busy || (a.assessment.Load() == nil && !a.operating.busy()) {
 		return
 	}
 	live, want := ownedOf(obj), ownedOf(wanted)
 	want.Status = appstatus.Cut(want.Status)
-	if want.same(live) || (w.version == obj.ResourceVersion && want.same(w.sent)) {
+	// A status that is still Argo CD's is written once even if it is right, which is what ends the takeover.
+	if (want.same(live) && (!held.foreignStatus || want.Status.ReconciledAt.Equal(live.Status.ReconciledAt))) || (w.version == obj.ResourceVersion && want.same(w.sent)) {
 		w.dueAt, w.failures, w.err = time.Time{}, 0, nil
 		a.written(a.operating.state, w.waiters)
 		return
@@ -194,6 +195,8 @@ func (a *app) written(state *api.OperationState, waiters []chan error) {
 	o.recorded = true
 	if o.state == state && state.Phase.Ended() {
 		o.state, o.history = nil, nil
+		o.lastWritten.Store(state)
+		a.engine.changed.Notify()
 		a.nudge()
 	}
 }

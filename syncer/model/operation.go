@@ -46,6 +46,8 @@ type Operation struct {
 	FinishedAt time.Time          `json:"finishedAt,omitzero"`
 	// Terminated marks an operation that a person stopped, or a newer commit superseded.
 	Terminated bool `json:"terminated,omitempty"`
+	// Superseded marks the second of those.
+	Superseded bool `json:"superseded,omitempty"`
 	// Wait is what a running operation waits for now, a retry included.
 	Wait *Wait `json:"wait,omitempty"`
 	// Cause is why it failed.

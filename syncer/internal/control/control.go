@@ -24,7 +24,8 @@ import (
 )
 
 const (
-	manager     = "headway"
+	// Manager is the field manager of every write.
+	Manager     = "headway"
 	callTimeout = 30 * time.Second
 	// maxCalls keeps a fleet's status writes from crowding out its applies.
 	maxCalls   = 16
@@ -109,21 +110,21 @@ func (c *Client) Create(ctx context.Context, gate Gate, resource schema.GroupVer
 	}
 	key := Key{Resource: resource, Namespace: obj.GetNamespace()}
 	return c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-		return r.Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{FieldManager: manager})
+		return r.Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{FieldManager: Manager})
 	})
 }
 
 // Patch sends a merge patch.
 func (c *Client) Patch(ctx context.Context, gate Gate, key Key, patch []byte, subresource ...string) (*unstructured.Unstructured, error) {
 	return c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-		return r.Patch(ctx, key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager}, subresource...)
+		return r.Patch(ctx, key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: Manager}, subresource...)
 	})
 }
 
 // Edit sends a JSON patch.
 func (c *Client) Edit(ctx context.Context, gate Gate, key Key, patch []byte, subresource ...string) (*unstructured.Unstructured, error) {
 	return c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-		return r.Patch(ctx, key.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: manager}, subresource...)
+		return r.Patch(ctx, key.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: Manager}, subresource...)
 	})
 }
 

@@ -19,10 +19,13 @@ func CannotStart(c *model.Cause) bool {
 	}, c.Code)
 }
 
-// Idle reports whether a hook cannot start and has no pod at work, so that nothing is lost by replacing it.
+// Suspended reports whether a cause is an object that does nothing until someone resumes it.
+func Suspended(c *model.Cause) bool { return c != nil && c.Code == codeSuspended }
+
+// Idle reports whether a hook cannot start or is suspended, and has no pod at work, so that nothing is lost by replacing it.
 // A Job may run some pods while others find no node.
 func Idle(ctx context.Context, w World, rules *health.Rules, hook model.Ref) bool {
-	if !CannotStart(Health(ctx, w, rules, hook)) {
+	if cause := Health(ctx, w, rules, hook); !CannotStart(cause) && !Suspended(cause) {
 		return false
 	}
 	obj, err := w.Get(ctx, hook)

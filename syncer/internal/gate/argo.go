@@ -33,6 +33,8 @@ type argoWatch struct {
 	// unread holds, for each kind that has been tried, why it cannot be told. A kind that was listed has nil.
 	unread  map[string]error
 	running map[model.Ref]argoComponent
+	// own holds Headway's own workloads, which the same watch sees.
+	own map[model.Ref]ownWorkload
 }
 
 // FollowArgo watches for Argo CD's controllers until ctx ends, and calls changed after each event.
@@ -52,7 +54,7 @@ func (g *Gate) FollowArgo(ctx context.Context, home *cluster.Cluster, changed fu
 			Namespace: g.config.Namespace,
 			OnList:    func(all []*unstructured.Unstructured) { edit(func() { w.replace(kind, all) }) },
 			OnChange:  func(obj *unstructured.Unstructured) { edit(func() { w.see(obj) }) },
-			OnDelete:  func(obj *unstructured.Unstructured) { edit(func() { delete(w.running, manifest.RefOf(obj)) }) },
+			OnDelete:  func(obj *unstructured.Unstructured) { edit(func() { w.forget(manifest.RefOf(obj)) }) },
 			OnError:   func(err error) { edit(func() { w.fail(kind, err) }) },
 		}
 		group.Go(func() error { return home.Follow(ctx, spec) })
@@ -63,18 +65,27 @@ func (g *Gate) FollowArgo(ctx context.Context, home *cluster.Cluster, changed fu
 func (w *argoWatch) replace(kind string, all []*unstructured.Unstructured) {
 	w.unread[kind] = nil
 	maps.DeleteFunc(w.running, func(ref model.Ref, _ argoComponent) bool { return ref.Kind == kind })
+	maps.DeleteFunc(w.own, func(ref model.Ref, _ ownWorkload) bool { return ref.Kind == kind })
 	for _, obj := range all {
 		w.see(obj)
 	}
 }
 
 func (w *argoWatch) see(obj *unstructured.Unstructured) {
+	ref := manifest.RefOf(obj)
+	w.forget(ref)
 	pods, _, _ := unstructured.NestedInt64(obj.Object, "status", "replicas")
 	if component := argoComponentOf(obj); component != "" && (wantsReplicas(obj) || pods > 0) {
-		w.running[manifest.RefOf(obj)] = component
-	} else {
-		delete(w.running, manifest.RefOf(obj))
+		w.running[ref] = component
 	}
+	if own, ok := ownWorkloadOf(obj); ok {
+		w.own[ref] = own
+	}
+}
+
+func (w *argoWatch) forget(ref model.Ref) {
+	delete(w.running, ref)
+	delete(w.own, ref)
 }
 
 // fail keeps what is known through an outage, but not once Headway has lost the right to look.

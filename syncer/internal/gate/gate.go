@@ -35,7 +35,7 @@ type Gate struct {
 
 // New returns a Gate that refuses until FollowArgo and the Lease have had their first try.
 func New(config Config) *Gate {
-	g := &Gate{config: config, argo: argoWatch{unread: map[string]error{}, running: map[model.Ref]argoComponent{}}}
+	g := &Gate{config: config, argo: argoWatch{unread: map[string]error{}, running: map[model.Ref]argoComponent{}, own: map[model.Ref]ownWorkload{}}}
 	g.Lease = lease.New(config.Client, config.Namespace, config.Identity, g.seeksLease)
 	return g
 }

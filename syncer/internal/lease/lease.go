@@ -7,13 +7,8 @@ package lease
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,12 +49,13 @@ type Lease struct {
 	seen   string
 	seenAt time.Time
 	// acquired is the time that this process has signed with. Once it has held the Lease, that tells it
-	// from a process on a copy of its data folder, which has the same identity.
+	// from any other that has the same identity.
 	acquired *metav1.MicroTime
 	hasHeld  bool
 
 	mu        sync.Mutex
 	renewedAt time.Time
+	heldSince time.Time
 	reason    error
 	contact   model.Contact
 }
@@ -84,6 +80,13 @@ func (l *Lease) Held() error {
 		return errors.New("the Lease was not renewed in time")
 	}
 	return l.reason
+}
+
+// HeldSince is when this process last began to hold the Lease. Another may have written before then.
+func (l *Lease) HeldSince() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.heldSince
 }
 
 // Attempted reports whether the last try got past the gate and asked the API server, whatever the answer.
@@ -140,6 +143,9 @@ func (l *Lease) try(ctx context.Context) (pause time.Duration) {
 	if refusal != nil {
 		l.renewedAt = time.Time{}
 		return retryEvery
+	}
+	if time.Since(l.renewedAt) >= term {
+		l.heldSince = time.Now()
 	}
 	l.renewedAt, l.hasHeld = began, true
 	return renewEvery
@@ -220,16 +226,4 @@ func (l *Lease) release(ctx context.Context) {
 		}
 		return nil
 	})
-}
-
-// Identity belongs to the data folder, so that a restart reclaims the Lease with no wait.
-func Identity(dataDir string) (string, error) {
-	path := filepath.Join(dataDir, "identity")
-	saved, err := os.ReadFile(path)
-	if len(saved) > 0 || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
-		return string(saved), err
-	}
-	host, _ := os.Hostname() // Only a hint for whoever reads the Lease.
-	identity := host + "_" + strings.ToLower(rand.Text()[:8])
-	return identity, os.WriteFile(path, []byte(identity), 0o600)
 }

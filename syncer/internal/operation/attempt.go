@@ -41,6 +41,12 @@ type attempt struct {
 	adopted []*cluster.Entry
 	// startedBefore holds, for each step that an earlier process took, when it did.
 	startedBefore map[int]time.Time
+	// inUse marks each hook that was to be recreated, and is applied over as something needs it.
+	inUse []bool
+	// postponed is set during the first preflight, and holds the step that each must come after.
+	postponed []*plan.Step
+	// doubt is Loaded.Doubt. It is nil for a removal that waits for no other app, and once a person has confirmed.
+	doubt func(refs []model.Ref, ask bool) *Doubt
 	// remove takes a step that prunes or deletes, and returns the wait for its end, if any.
 	remove func(ctx context.Context, i int) (*wait, error)
 	// propagation is the policy for deletes, if one was asked for.
@@ -58,6 +64,7 @@ func (r *run) begin(w world, p plan.Plan, options api.SyncOptions) *attempt {
 	a := r.in(w)
 	a.plan, a.options, a.remove, a.startedBefore = p, options, a.prune, map[int]time.Time{}
 	a.deferred, a.adopted = make([]plan.Obstacle, len(p)), make([]*cluster.Entry, len(p))
+	a.inUse = make([]bool, len(p))
 	r.edit(func() {
 		a.resumed, a.stamp = r.progress.Attempt, fmt.Sprintf("%s/%d/", r.progress.Series, r.state.RetryCount)
 		r.attempt().Steps = a.continued(r.attempt().Steps)
@@ -119,6 +126,14 @@ func (a *attempt) over(step *plan.Step) bool {
 
 func (a *attempt) filter(steps []int, keep func(*plan.Step) bool) []int {
 	return slices.DeleteFunc(slices.Clone(steps), func(i int) bool { return !keep(&a.plan[i]) })
+}
+
+func (a *attempt) refs(steps []int) []model.Ref {
+	var refs []model.Ref
+	for _, i := range steps {
+		refs = append(refs, a.plan[i].Ref)
+	}
+	return refs
 }
 
 func (a *attempt) allSteps() []int { return upTo(len(a.plan)) }

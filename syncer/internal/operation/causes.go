@@ -27,6 +27,9 @@ const (
 	codeOldHook        = "OldHook"
 	codeOutcomeUnknown = "OutcomeUnknown"
 	codeRenderChanged  = "RenderChanged"
+	codePlanChanged    = "PlanChanged"
+	codeOwnership      = "Ownership"
+	codeEmpty          = "Empty"
 	codeTimeout        = "Timeout"
 	codePaused         = "DeletionPaused"
 	codeGone           = "Gone"
@@ -128,7 +131,7 @@ func outcomeUnknown(step *plan.Step) *ending {
 }
 
 func renderChanged() *ending {
-	const summary = "the manifests render differently than before the restart, as a chart with random values does"
+	const summary = "the manifests render differently than before the restart"
 	return &ending{
 		phase: api.Failed, message: "The sync was stopped, so as not to mix two renders: " + summary + ". Sync again.",
 		cause: &model.Cause{Code: codeRenderChanged, Summary: summary, Remedies: []model.Remedy{syncAgain}},

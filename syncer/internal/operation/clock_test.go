@@ -166,14 +166,15 @@ func TestTimeoutRunsSyncFailAndLeavesTheHookRunning(t *testing.T) {
 	})
 }
 
-func TestOnlyAStalledSyncWithNoHookAtWorkGivesWay(t *testing.T) {
+func TestOnlyAStalledOrBlockedSyncWithNoHookAtWorkGivesWay(t *testing.T) {
 	tests := map[string]struct {
-		first thing
-		want  bool
+		first           thing
+		atOnce, stalled bool
 	}{
-		"a rollout":                {thing{Kind: "Deployment", Name: "web", Fate: hangs}, true},
-		"a running hook":           {hook("migrate", api.PreSync, hangs), false},
-		"a hook that cannot start": {hook("migrate", api.PreSync, blocked), true},
+		"a rollout":                {thing{Kind: "Deployment", Name: "web", Fate: hangs}, false, true},
+		"a blocked rollout":        {thing{Kind: "Deployment", Name: "web", Fate: blocked}, true, true},
+		"a running hook":           {hook("migrate", api.PreSync, hangs), false, false},
+		"a hook that cannot start": {hook("migrate", api.PreSync, blocked), true, true},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -182,11 +183,11 @@ func TestOnlyAStalledSyncWithNoHookAtWorkGivesWay(t *testing.T) {
 				ctx, cancel := context.WithCancelCause(t.Context())
 				go func() { _ = s.sync(ctx, plainSync()) }()
 				time.Sleep(stallAfter - time.Second)
-				if op := s.operation(); op.Wait.Stalled || op.Wait.Cause == nil || Supersedable(op) {
+				if op := s.operation(); op.Wait.Stalled || op.Wait.Cause == nil || Supersedable(op) != test.atOnce {
 					t.Errorf("before the stall: %s", op.Message)
 				}
 				time.Sleep(3 * time.Second)
-				if op := s.operation(); !op.Wait.Stalled || Supersedable(op) != test.want || s.state().Message != op.Message {
+				if op := s.operation(); !op.Wait.Stalled || Supersedable(op) != test.stalled || s.state().Message != op.Message {
 					t.Errorf("supersedable is %v: %s", Supersedable(op), op.Message)
 				}
 				cancel(ErrSuperseded)

@@ -124,6 +124,7 @@ func (r *run) deleteOnce(ctx context.Context, c choice) *ending {
 			return s.partial
 		}
 		a = r.begin(s.world, p, r.env.App().Spec.Policy().SyncOptions)
+		a.doubt = s.doubt
 		return nil
 	})
 	if err != nil {

@@ -49,8 +49,8 @@ type Env struct {
 	Hold func(state *api.OperationState) *model.Wait
 	// Declared names another app that declares this object, or uses this Namespace.
 	Declared func(ref model.Ref) (otherApp string)
-	// Protected reports whether deleting the object needs a person's confirmation.
-	Protected func(ref model.Ref) bool
+	// Loss says in a sentence what Headway itself would lose with the object. It is empty for most.
+	Loss func(ref model.Ref) string
 	// Wake signals a watch event or a change to the Application. Operations that run side by side
 	// cannot share one. A lost signal costs time, as every wait has a timer too.
 	Wake <-chan struct{}
@@ -77,6 +77,8 @@ type Target struct {
 	// Regenerate lists the objects whose generated values are made anew, once for this Operation, which is its ID.
 	Regenerate []model.Ref
 	Operation  string
+	// Whole marks a sync of every object, which records its revisions as deployed.
+	Whole bool
 	// NoRender compares with no manifests, which finds what the app owns.
 	NoRender bool
 }
@@ -88,4 +90,7 @@ type Loaded struct {
 	Digest    string
 	Input     compare.Input
 	Compare   *compare.Result
+	// Doubt, if set, says why it is not known that no other app wants one of these objects, or returns nil.
+	// It does no I/O. With ask, it has those apps read their repositories; without, it reports only a lasting doubt.
+	Doubt func(refs []model.Ref, ask bool) *Doubt
 }

@@ -44,15 +44,15 @@ func FuzzHandWrittenStateIsSafe(f *testing.F) {
 	f.Fuzz(func(t *testing.T, id, progressText, deletion, recreate string) {
 		app := &api.Application{ObjectMeta: metav1.ObjectMeta{UID: "app", Annotations: map[string]string{api.AnnotationDeletion: deletion}}}
 		op := api.Operation{Info: []api.Info{{Name: infoID, Value: id}, {Name: infoProgress, Value: progressText}, {Name: infoRecreate, Value: recreate}}}
-		if state := Begin(app, op, time.Now()); !validID(ID(app, &state)) || progressOf(&state) != (progress{}) {
+		if state := Begin(app, op, time.Now()); !validID(ID(app, &state)) || !reflect.DeepEqual(progressOf(&state), progress{}) {
 			t.Errorf("a new operation begins as %+v", state.Operation)
 		}
 		if c := choiceOf(app); !validID(c.ID) || (c.App != "app" && c != choice{ID: c.ID}) {
 			t.Errorf("the deletion is %+v", c)
 		}
-		refs := recreateRefs(&op)
-		if again, _ := NewSync(app, model.SyncRequest{Recreate: refs}, false); !reflect.DeepEqual(recreateRefs(&again), refs) {
-			t.Errorf("%v comes back as %v", refs, recreateRefs(&again))
+		refs := refsIn(&op, infoRecreate)
+		if again, _ := NewSync(app, model.SyncRequest{Recreate: refs}, false); !reflect.DeepEqual(refsIn(&again, infoRecreate), refs) {
+			t.Errorf("%v comes back as %v", refs, refsIn(&again, infoRecreate))
 		}
 	})
 }

@@ -1,9 +1,11 @@
 package operation
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +34,8 @@ const (
 
 func resultOfHook(live *cluster.Entry) hookResult {
 	switch status := live.Health.Status; {
+	case live.Health.Gates && live.Health.Unobserved:
+		return hookRunning
 	case !live.Health.Gates, status == "", status == api.Healthy:
 		return hookSucceeded
 	case status == api.Degraded, status == api.HealthUnknown:
@@ -64,6 +68,15 @@ func (a *attempt) clearHook(ctx context.Context, i int) error {
 	case old == nil, step.Write != plan.Recreate && !old.Deleting:
 		return nil
 	}
+	if !old.Deleting {
+		err := a.persist(ctx, i, "Waiting to find out what uses "+step.Ref.Short(), func(ctx context.Context) (err error) {
+			a.inUse[i], err = a.spareHook(ctx, i, true)
+			return err
+		})
+		if err != nil || a.inUse[i] {
+			return err
+		}
+	}
 	if step.Runs() && !old.Deleting && resultOfHook(old) == hookRunning {
 		if err := a.await(ctx, a.oldHookWait(i, old)); err != nil {
 			return err
@@ -75,6 +88,55 @@ func (a *attempt) clearHook(ctx context.Context, i int) error {
 	return a.await(ctx, a.goneWait(i, old))
 }
 
+// spareHook reports whether a hook must stay whatever its delete policy, and notes why on its step.
+// It fails only when the cluster does not answer.
+func (a *attempt) spareHook(ctx context.Context, i int, withEnded bool) (bool, error) {
+	step, note := &a.plan[i], ""
+	switch other := a.env.Declared(step.Ref); {
+	case a.env.Loss(step.Ref) != "":
+		note = "It is not deleted, as Headway needs it."
+	case other != "" && !runsAsHook(step):
+		note = "It is not deleted, as app " + other + " declares or uses it."
+	case plan.HoldsData(step.Ref):
+		user, err := a.userOf(ctx, step.Ref, withEnded)
+		switch {
+		case passing(err):
+			return false, err
+		case err != nil:
+			note = sentence("It is not deleted, as it may be in use: " + err.Error())
+		case !user.IsZero():
+			note = plan.InUse(user)
+		}
+	}
+	if note != "" {
+		a.editStep(i, func(shown *model.Step) { shown.Note = note })
+	}
+	return note != "", nil
+}
+
+// runsAsHook is true of a Job or a Pod, which would not run if it were spared.
+func runsAsHook(step *plan.Step) bool { return step.Ref.Is("batch", "Job") || step.Ref.Is("", "Pod") }
+
+// userOf also counts the objects that the plan is about to apply.
+func (a *attempt) userOf(ctx context.Context, ref model.Ref, withEnded bool) (user model.Ref, err error) {
+	mount := fmt.Appendf(nil, `"claimName":%q`, ref.Name)
+	for i := range a.plan {
+		step := &a.plan[i]
+		if step.Desired == nil || isHook(step) || step.Removes() {
+			continue
+		}
+		if (plan.IsNamespace(ref) && step.Ref.Namespace == ref.Name) ||
+			(plan.IsPVC(ref) && step.Ref.Namespace == ref.Namespace && bytes.Contains(step.Desired.JSON, mount)) {
+			return step.Ref, nil
+		}
+	}
+	err = a.call(ctx, readTimeout, func(ctx context.Context) error {
+		user, err = a.world.userOf(ctx, ref, withEnded)
+		return err
+	})
+	return user, err
+}
+
 // wasCreated judges a hook that was about to be created when the process died, and is not there. Its finalizer
 // would have kept it, so it never came to be, unless the record or its events show that someone has removed it.
 func (a *attempt) wasCreated(ctx context.Context, step *plan.Step) bool {
@@ -84,7 +146,7 @@ func (a *attempt) wasCreated(ctx context.Context, step *plan.Step) bool {
 	return step.Hook <= hooks.Created || !a.world.lastEvent(ctx, step.Ref).Before(hooks.IntendedAt.Truncate(time.Second))
 }
 
-// oldHookWait is over when the hook has ended, is gone, or turns out never to have started.
+// oldHookWait is over when the hook has ended, is gone, is suspended, or turns out never to have started.
 func (a *attempt) oldHookWait(i int, old *cluster.Entry) *wait {
 	w := a.objectWait(i, old, "Waiting for the earlier run of the hook "+old.Ref.Short()+" to finish")
 	w.cause = &model.Cause{Code: codeOldHook, Chain: []model.Link{{Ref: old.Ref}}, Summary: "it is still running"}
@@ -213,7 +275,12 @@ func (a *attempt) tidyHooks(ctx context.Context, hooks []int, goes func(*plan.St
 			switch {
 			case err != nil || live == nil || !a.created(live):
 			case goes(step, resultOfHook(live)) && !plan.IsCRD(step.Ref):
-				err = a.delete(ctx, noStep, live, a.policyFor(live))
+				var spared bool
+				if spared, err = a.spareHook(ctx, i, false); spared {
+					err = a.release(ctx, live)
+				} else if err == nil {
+					err = a.delete(ctx, noStep, live, a.policyFor(live))
+				}
 			default:
 				err = a.release(ctx, live)
 			}

@@ -216,6 +216,7 @@ func (j *journal) finish(end *ending) (*model.Operation, api.OperationState) {
 	now := metav1.Now()
 	j.op.Phase, j.op.Message, j.op.Cause, j.op.FinishedAt = end.phase, end.message, end.cause, now.Time
 	j.op.Terminated = end.outcome == terminated || end.outcome == superseded
+	j.op.Superseded = end.outcome == superseded
 	j.state.Phase, j.state.Message, j.state.FinishedAt = end.phase, end.message, &now
 	j.progress.Outcome = end.outcome
 	if !j.op.Kind.Deletes() {

@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -43,6 +44,30 @@ func obstacleOf(err error) plan.Obstacle {
 	}
 }
 
+// maxPostponed keeps the record of an operation small. Past it, the rejections stand.
+const maxPostponed = 200
+
+// checked runs preflight. Steps that a later change may make possible are put off until after it,
+// and it then returns the attempt with that plan, checked in turn.
+func (a *attempt) checked(ctx context.Context, s *scene, thorough bool) (*attempt, error) {
+	a.postponed = make([]*plan.Step, len(a.plan))
+	err := a.preflight(ctx, s, thorough)
+	postponed := map[string]plan.Position{}
+	for i, after := range a.postponed {
+		if after != nil && len(postponed) < maxPostponed {
+			postponed[a.plan[i].Ref.Key()] = after.Position
+		}
+	}
+	if a.postponed = nil; err != nil || len(postponed) == 0 {
+		return a, err
+	}
+	s.input.Postponed = postponed
+	a.edit(func() { a.progress.Attempt.Postponed = postponed })
+	next := a.begin(s.world, plan.Sync(s.input), a.options)
+	next.propagation, next.doubt = a.propagation, a.doubt
+	return next, next.preflight(ctx, s, thorough)
+}
+
 // preflight dry-runs the whole plan. A thorough one, for a person to read, also checks what a real run leaves for later.
 func (a *attempt) preflight(ctx context.Context, s *scene, thorough bool) error {
 	if err := a.permitted(s); err != nil {
@@ -79,8 +104,12 @@ func (a *attempt) preflight(ctx context.Context, s *scene, thorough bool) error 
 	return end
 }
 
-// permitted refuses what no dry run would: objects that the project forbids or another app owns, and unreadable time-outs.
+// permitted refuses what no dry run would: a plan that nobody asked for, objects that the project forbids or another
+// app owns, and unreadable time-outs.
 func (a *attempt) permitted(s *scene) error {
+	if cause := cmp.Or(a.unconfirmed(s), a.prunesAll(s)); cause != nil {
+		return &ending{phase: api.Failed, outcome: rejected, cause: cause, message: withAdvice(sentence(cause.Summary)+nothingChanged, cause)}
+	}
 	if s.invalid != nil {
 		cause := &model.Cause{Code: codeRejected, Summary: s.invalid.Error()}
 		return &ending{phase: api.Failed, outcome: rejected, cause: cause, message: sentence(cause.Summary) + nothingChanged}
@@ -111,6 +140,20 @@ func (a *attempt) permitted(s *scene) error {
 		return &ending{phase: api.Failed, outcome: rejected, cause: cause, message: withAdvice(message+nothingChanged, cause)}
 	}
 	return nil
+}
+
+// prunesAll refuses to empty the app, unless that is allowed or a person asked for it at this very revision.
+func (a *attempt) prunesAll(s *scene) *model.Cause {
+	state, auto := a.current(), a.env.App().Spec.Policy().Automated
+	byHand := !state.Operation.InitiatedBy.Automated && (state.RetryCount == 0 || !state.Operation.Retry.Refresh)
+	declares := func(o plan.Object) bool { return o.Desired != nil && !o.Desired.Annotations.IsHook() }
+	if byHand || (auto != nil && auto.AllowEmpty) || slices.ContainsFunc(s.objects, declares) || len(a.filter(a.allSteps(), (*plan.Step).Removes)) == 0 {
+		return nil
+	}
+	return &model.Cause{
+		Code: codeEmpty, Summary: "the source has no manifests, so the sync would prune every object of this app",
+		Remedies: []model.Remedy{{Text: "If that is meant, sync by hand with prune, or set allowEmpty."}, syncAgain},
+	}
 }
 
 // checkAll finds every rejection, so that one commit can mend them all. It returns the first that no retry would mend, else the first.
@@ -160,17 +203,18 @@ func (a *attempt) check(ctx context.Context, i, from int) error {
 	err := a.call(ctx, writeTimeout, func(ctx context.Context) error { return a.world.check(ctx, step, how) })
 	obstacle := obstacleOf(err)
 	if obstacle == plan.Immutable && step.Force {
-		a.editStep(i, func(shown *model.Step) {
-			if !isHook(step) {
-				shown.Action, shown.Note = model.ActionRecreate, "It cannot be updated, and the sync is forced."
-			}
-		})
+		a.noteForced(i)
 		return nil
 	}
 	if obstacle == 0 {
 		return err
 	}
 	cure, curable := a.plan.Cure(i, from, obstacle, err.Error())
+	if a.postponed != nil && !isHook(step) {
+		if a.postponed[i] = a.laterCure(ctx, i, err, curable); a.postponed[i] != nil {
+			return nil
+		}
+	}
 	note := "Its kind is not served yet, so it cannot be checked."
 	switch {
 	case curable:
@@ -187,6 +231,32 @@ func (a *attempt) check(ctx context.Context, i, from int) error {
 			shown.Note = note
 		}
 	})
+	return nil
+}
+
+// laterCure returns the step after which a rejected one should be tried, if that does not start before it already.
+func (a *attempt) laterCure(ctx context.Context, i int, rejection error, curable bool) *plan.Step {
+	if cluster.SortOf(rejection) != cluster.Allocated {
+		if later, ok := a.plan.LaterCure(i, obstacleOf(rejection), rejection.Error()); ok && !curable {
+			return later
+		}
+		return nil
+	}
+	// Who has a port can be known, so there is no need to guess.
+	for j := len(a.plan) - 1; j >= 0 && !a.plan.StartsBefore(j, i); j-- {
+		other := &a.plan[j]
+		if j == i || !plan.IsService(other.Ref) || other.Live == nil || other.Synced || other.Action == model.ActionKeep {
+			continue
+		}
+		holds := false
+		err := a.call(ctx, readTimeout, func(ctx context.Context) (err error) {
+			holds, err = a.world.holdsAddress(ctx, other.Ref, a.plan[i].Desired)
+			return err
+		})
+		if err == nil && holds {
+			return other
+		}
+	}
 	return nil
 }
 

@@ -32,7 +32,7 @@ func rehearse(ctx context.Context, env Env, op api.Operation) (*attempt, *scene,
 	if s.observed {
 		return a, s, nil, nil
 	}
-	err = a.preflight(ctx, s, true)
+	a, err = a.checked(ctx, s, true)
 	if end, ok := errors.AsType[*ending](err); ok {
 		return a, s, end, nil
 	}
@@ -49,12 +49,15 @@ func Check(ctx context.Context, env Env, op api.Operation) error {
 }
 
 // PreviewSync returns the steps that Sync would take. One that the API server rejects has a Cause.
-func PreviewSync(ctx context.Context, env Env, op api.Operation) (*model.Preview, error) {
+// Unless allDiffs is set, the number of diffs is limited.
+func PreviewSync(ctx context.Context, env Env, op api.Operation, allDiffs bool) (*model.Preview, error) {
+	env = frozen(env)
 	a, s, end, err := rehearse(ctx, env, op)
 	if err != nil {
 		return nil, err
 	}
 	preview := a.preview(s.revisions)
+	preview.Digest, preview.Warnings = a.syncDigest(s), a.doubtWarnings(s)
 	if s.observed {
 		preview.Warnings = append(preview.Warnings, "The API server has not checked this plan, as Headway sends no dry run while it only observes.")
 	}
@@ -64,7 +67,7 @@ func PreviewSync(ctx context.Context, env Env, op api.Operation) (*model.Preview
 	changes := a.filter(a.allSteps(), func(step *plan.Step) bool {
 		return !isHook(step) && step.Action != model.ActionKeep && step.Action != model.ActionUnchanged
 	})
-	if len(changes) > maxDiffs {
+	if len(changes) > maxDiffs && !allDiffs {
 		preview.Warnings = append(preview.Warnings, fmt.Sprintf("Only the first %d of %d changes are shown as a diff.", maxDiffs, len(changes)))
 		changes = changes[:maxDiffs]
 	}
@@ -79,18 +82,12 @@ func PreviewSync(ctx context.Context, env Env, op api.Operation) (*model.Preview
 	return preview, err
 }
 
-// preview has a digest of what would be done. The names of hooks are left out, as some hold the time.
 func (a *attempt) preview(revisions []model.Revision) *model.Preview {
 	preview := &model.Preview{Kind: a.op.Kind, Revisions: revisions, Steps: a.steps()}
-	parts := model.RevisionIDs(revisions)
-	for i := range a.plan {
-		shown, step := &preview.Steps[i], &a.plan[i]
+	for i := range preview.Steps {
+		shown := &preview.Steps[i]
 		shown.State, shown.Message, shown.StartedAt, shown.FinishedAt = model.StepPending, "", time.Time{}, time.Time{}
-		if !isHook(step) {
-			parts = append(parts, string(shown.Action)+" "+step.Ref.Key())
-		}
 	}
-	preview.Digest = derivedID(parts...)
 	return preview
 }
 
@@ -106,9 +103,6 @@ func PreviewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*mode
 		var err error
 		if a, err = r.planOne(ctx, req.Resource); err != nil {
 			return nil, err
-		}
-		if a.plan[0].Protected {
-			warnings = append(warnings, "Headway, or the way back to Argo CD, depends on this object.")
 		}
 	case c.KeepResources:
 		return unplanned(c, app, model.ActionKeep, ""), nil
@@ -126,7 +120,9 @@ func PreviewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*mode
 		if s.partial != nil {
 			warnings = append(warnings, sentence("This list may not be whole: "+s.partial.Error()))
 		}
-		a = r.begin(s.world, p, nil)
+		if a = r.begin(s.world, p, nil); !c.Force {
+			warnings = append(warnings, a.doubtWarnings(s)...)
+		}
 	}
 	if c.RemoveFinalizers {
 		if err := a.foresee(ctx); err != nil {
@@ -134,16 +130,22 @@ func PreviewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*mode
 		}
 	}
 	preview := a.preview(r.op.Revisions)
-	preview.Warnings = warnings
+	preview.Warnings, preview.Digest = warnings, deletionDigest(app, a.plan)
+	if !req.Resource.IsZero() {
+		preview.Digest = objectDigest(app, &a.plan[0])
+	}
 	return preview, nil
 }
 
 // unplanned is a preview made from the status alone.
 func unplanned(c choice, app *api.Application, action model.Action, warning string) *model.Preview {
-	preview := &model.Preview{Kind: c.kind(), Digest: derivedID(string(app.UID), string(action))}
+	preview := &model.Preview{Kind: c.kind()}
+	var p plan.Plan
 	for _, ref := range listedIn(app) {
 		preview.Steps = append(preview.Steps, model.Step{Phase: api.Delete, Action: action, Ref: ref, State: model.StepPending})
+		p = append(p, plan.Step{Object: plan.Object{Ref: ref}, Action: action})
 	}
+	preview.Digest = deletionDigest(app, p)
 	if warning != "" {
 		preview.Warnings = []string{warning}
 	}

@@ -37,6 +37,8 @@ type cursor struct {
 	// Done is the last wave that has ended well.
 	Done  plan.Position `json:"done,omitzero"`
 	Hooks hookCursor    `json:"hooks,omitzero"`
+	// Postponed is plan.SyncInput.Postponed, so that a resume makes the same plan.
+	Postponed map[string]plan.Position `json:"postponed,omitempty"`
 	// Recreating is a wave that has begun to recreate objects, and Old the start of each UID that has to go.
 	Recreating plan.Position `json:"recreating,omitzero"`
 	Old        string        `json:"old,omitempty"`
@@ -93,11 +95,14 @@ func WritesHistory(state *api.OperationState) bool {
 // Rejected reports whether the operation failed in preflight, so that its last attempt changed nothing.
 func Rejected(state *api.OperationState) bool { return progressOf(state).Outcome == rejected }
 
+// Terminated reports whether a person stopped the operation.
+func Terminated(state *api.OperationState) bool { return progressOf(state).Outcome == terminated }
+
 // Superseded reports whether the operation was ended to make way for another.
 func Superseded(state *api.OperationState) bool { return progressOf(state).Outcome == superseded }
 
-// Supersedable reports whether a newer commit may take over: the sync is stalled or between
-// retries, and no hook is at work.
+// Supersedable reports whether a newer commit may take over: the sync is between retries, is stalled or
+// waits for what does not come by itself, and no hook is at work.
 func Supersedable(op *model.Operation) bool {
 	if !op.Running() || op.Wait == nil || op.Kind.Deletes() {
 		return false
@@ -107,16 +112,20 @@ func Supersedable(op *model.Operation) bool {
 	}
 	for _, step := range op.Steps() {
 		// A hook has a UID once it has been created.
-		if step.Action == model.ActionHook && step.UID != "" && active(step.State) && !diagnose.CannotStart(step.Cause) {
+		if step.Action == model.ActionHook && step.UID != "" && active(step.State) && !diagnose.CannotStart(step.Cause) && !diagnose.Suspended(step.Cause) {
 			return false
 		}
 	}
-	return op.Wait.Stalled
+	cause := op.Wait.Cause
+	return op.Wait.Stalled || diagnose.Suspended(cause) || (cause != nil && (cause.Blocker || cause.Code == codeOwnership))
 }
 
 func active(state model.StepState) bool {
 	return state == model.StepRunning || state == model.StepWaiting
 }
+
+// DeletionID returns the ID of the operation that carries out the app's deletion.
+func DeletionID(app *api.Application) string { return choiceOf(app).ID }
 
 // DeletionPaused reports whether the app's deletion waits for a person to resume, force or call it off.
 func DeletionPaused(app *api.Application) bool {

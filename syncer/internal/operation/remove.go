@@ -38,7 +38,7 @@ func (a *attempt) stillRemovable(ctx context.Context, i int) (*cluster.Entry, er
 	if err != nil {
 		return nil, err
 	}
-	if live == nil {
+	if live == nil || (a.single && string(live.UID) != step.Live.UID) {
 		a.endStep(i, model.StepSucceeded, "already gone", nil)
 		return nil, nil
 	}

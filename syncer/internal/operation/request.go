@@ -21,6 +21,8 @@ const (
 	infoRecreate   = infoPrefix + "recreate"
 	infoRegenerate = infoPrefix + "regenerate"
 	infoAnyway     = infoPrefix + "anyway"
+	infoConfirmed  = infoPrefix + "confirmed"
+	infoLastReal   = infoPrefix + "last-real"
 	infoProgress   = infoPrefix + "progress"
 )
 
@@ -56,6 +58,7 @@ func NewSync(app *api.Application, req model.SyncRequest, automated bool) (api.O
 		return api.Operation{}, model.Errorf(model.Invalid, "%w", err)
 	}
 	op.SetInfo(infoID, newID())
+	carryLastReal(&op, app.Status.OperationState)
 	op.SetInfo(infoRecreate, joinRefs(req.Recreate))
 	op.SetInfo(infoRegenerate, joinRefs(req.Regenerate))
 	if req.Anyway {
@@ -91,6 +94,9 @@ func Begin(app *api.Application, op api.Operation, now time.Time) api.OperationS
 		op.SetInfo(infoID, newID())
 	}
 	op.SetInfo(infoProgress, "")
+	if last != nil {
+		carryLastReal(&op, last)
+	}
 	return api.OperationState{Operation: op, Phase: api.Running, StartedAt: metav1.NewTime(now)}
 }
 
@@ -145,8 +151,8 @@ func validID(id string) bool {
 	return len(id) == idLength && strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") == ""
 }
 
-// encode is for this package's own structs, which always have a JSON form.
-func encode[T choice | progress](value T) string {
+// encode is for structs that always have a JSON form.
+func encode[T choice | progress | api.OperationState | api.ApplicationSpec | api.Destination](value T) string {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err)

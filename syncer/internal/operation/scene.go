@@ -40,6 +40,10 @@ type scene struct {
 	// covers and forbids are the verdicts of the settings and of the project, on an object that the comparison left out.
 	covers, forbids func(model.Ref) bool
 	diff            func(ctx context.Context, step *plan.Step) model.Diff
+	// doubt is Loaded.Doubt.
+	doubt func(refs []model.Ref, ask bool) *Doubt
+	// input is what the plan of a sync was made from.
+	input plan.SyncInput
 }
 
 // realBackend renders and compares through the Env.
@@ -75,7 +79,7 @@ func (b realBackend) load(ctx context.Context, target Target) (*scene, error) {
 	s := &scene{
 		world: w, revisions: loaded.Revisions, digest: loaded.Digest,
 		partial: loaded.Compare.Partial, local: w.view.Server() == api.LocalServer, observed: loaded.Input.ReadOnly,
-		covers: loaded.Input.Covers, forbids: loaded.Input.Forbids,
+		covers: loaded.Input.Covers, forbids: loaded.Input.Forbids, doubt: loaded.Doubt,
 		checked: map[model.Ref]bool{}, forbidden: map[*manifest.Manifest]error{}, shared: map[model.Ref]string{},
 	}
 	if model.CodeOf(s.partial) == model.Invalid {
@@ -116,13 +120,13 @@ func objectOf(env Env, item compare.Item) plan.Object {
 
 func withLive(env Env, o plan.Object, live *cluster.Entry) plan.Object {
 	o.Version, o.Live = live.Version, liveOf(live, env.ID)
-	o.DeclaredBy, o.Protected = env.Declared(o.Ref), env.Protected(o.Ref)
+	o.DeclaredBy, o.Loss = env.Declared(o.Ref), env.Loss(o.Ref)
 	return o
 }
 
 func liveOf(live *cluster.Entry, app string) *plan.Live {
 	return &plan.Live{
 		UID: string(live.UID), Owned: live.App == app, Child: len(live.Owners) > 0,
-		Finalizers: live.Finalizers, Annotations: live.Annotations,
+		Finalizers: live.Finalizers, Annotations: live.Annotations, Health: live.Health.Health,
 	}
 }

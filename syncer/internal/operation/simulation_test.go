@@ -227,7 +227,7 @@ func (p *process) env() Env {
 	env := Env{
 		ID: "shop", Log: slog.New(slog.DiscardHandler), Watchdog: p.watchdog, Timeout: time.Hour, Wake: p.wake,
 		Hold:     func(*api.OperationState) *model.Wait { return p.hold() },
-		Declared: func(model.Ref) string { return "" }, Protected: func(model.Ref) bool { return false },
+		Declared: func(model.Ref) string { return "" }, Loss: func(model.Ref) string { return "" },
 		App: func() *api.Application {
 			p.mu.Lock()
 			defer p.mu.Unlock()

@@ -21,7 +21,7 @@ func DeleteResource(ctx context.Context, env Env, req model.DeleteRequest) error
 	if env.Timeout > 0 {
 		r.progress.Deadline = time.Now().Add(env.Timeout)
 	}
-	end, err := r.supervise(ctx, func(_, timed context.Context) *ending { return r.deleteOne(timed, req.Resource, c) })
+	end, err := r.supervise(ctx, func(_, timed context.Context) *ending { return r.deleteOne(timed, req, c) })
 	if err == nil && end.phase != api.Succeeded {
 		return end
 	}
@@ -45,8 +45,12 @@ func (r *run) planOne(ctx context.Context, ref model.Ref) (*attempt, error) {
 	return r.begin(w, plan.DeleteOne(withLive(r.env, plan.Object{Ref: ref}, live)), nil), nil
 }
 
-func (r *run) deleteOne(ctx context.Context, ref model.Ref, c choice) *ending {
+func (r *run) deleteOne(ctx context.Context, req model.DeleteRequest, c choice) *ending {
+	ref := req.Resource
 	a, err := r.planOne(ctx, ref)
+	if err == nil && req.Digest != "" && req.Digest != objectDigest(r.env.App(), &a.plan[0]) {
+		err = ErrPlanChanged
+	}
 	if err != nil {
 		return asEnding(err)
 	}

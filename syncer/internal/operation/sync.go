@@ -38,6 +38,9 @@ func newSyncRun(env Env, b backend, state api.OperationState) *run {
 	app := env.App()
 	if state.SyncResult == nil && state.Operation.Sync != nil {
 		state.SyncResult = requested(app, *state.Operation.Sync.DeepCopy())
+		if last := LastReal(&state); IsDryRun(&state.Operation) && last != nil && last.SyncResult != nil {
+			state.SyncResult.ManagedNamespaceMetadata = last.SyncResult.ManagedNamespaceMetadata
+		}
 	}
 	r := newRun(env, b, state)
 	r.limited = true
@@ -128,7 +131,7 @@ func (r *run) syncOnce(ctx, timed context.Context) *ending {
 		return a.failed(ctx, timed, &ending{phase: api.Failed, message: a.resumed.Failure, retry: a.resumed.Retry})
 	}
 	dryRun := r.current().Operation.Sync.DryRun
-	if err := a.preflight(timed, s, dryRun); err != nil {
+	if a, err = a.checked(timed, s, dryRun); err != nil {
 		return asEnding(err)
 	}
 	if dryRun {
@@ -170,8 +173,14 @@ func (r *run) prepareSync(ctx context.Context) (*attempt, *scene, error) {
 	if err != nil {
 		return nil, nil, errors.Join(context.Cause(ctx), err)
 	}
-	options := r.current().Operation.Sync.SyncOptions
+	sync := r.current().Operation.Sync
+	if !sync.DryRun && r.prunesMustWait(ctx, s, p) {
+		s.input.PruneAtEnd = true
+		p = plan.Sync(s.input)
+	}
+	options := sync.SyncOptions
 	a := r.begin(s.world, p, options)
+	a.doubt = s.doubt
 	a.propagation, err = propagationOf(options)
 	return a, s, err
 }
@@ -183,7 +192,7 @@ func (r *run) planSync(ctx context.Context) (*scene, plan.Plan, error) {
 		(op.InitiatedBy.Automated && state.RetryCount == 0 && len(result.AllRevisions()) > 0)
 	s, err := r.backend.load(ctx, Target{
 		Sources: result.AllSources(), Revisions: result.AllRevisions(), Manifests: op.Sync.Manifests, Refresh: !resolved,
-		Regenerate: refsIn(&op, infoRegenerate), Operation: RequestID(&op),
+		Regenerate: refsIn(&op, infoRegenerate), Operation: RequestID(&op), Whole: len(op.Sync.Resources) == 0,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -191,7 +200,7 @@ func (r *run) planSync(ctx context.Context) (*scene, plan.Plan, error) {
 	r.pin(s.revisions)
 	r.metadata = app.Spec.Policy().ManagedNamespaceMetadata.DeepCopy()
 	in := plan.SyncInput{
-		Objects: s.objects, Sync: *op.Sync, Recreate: refsIn(&op, infoRecreate), Partial: s.partial != nil,
+		Objects: s.objects, Sync: *op.Sync, Recreate: refsIn(&op, infoRecreate), Partial: s.partial != nil, Postponed: r.cursor().Postponed,
 		Defer:       Anyway(&op) || app.Annotations[api.AnnotationPreflight] == "false",
 		Destination: app.Spec.Destination.Namespace, Revision: r.current().SyncResult.Revision, Started: state.StartedAt.Time,
 	}
@@ -206,7 +215,38 @@ func (r *run) planSync(ctx context.Context) (*scene, plan.Plan, error) {
 			return nil, nil, err
 		}
 	}
+	if err := inspect(ctx, s.world, &in); err != nil {
+		return nil, nil, err
+	}
+	s.input = in
 	return s, plan.Sync(in), nil
+}
+
+// inspect asks the cluster about the few objects whose steps depend on what uses them.
+// An answer that is refused changes no step, as the runner asks again before it deletes a hook.
+func inspect(ctx context.Context, w world, in *plan.SyncInput) error {
+	for i := range in.Objects {
+		o := &in.Objects[i]
+		if o.Live == nil {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		var err error
+		switch {
+		case plan.IsPVC(o.Ref) && o.Desired == nil && in.Sync.Prune:
+			o.UsedBy, err = w.userOf(ctx, o.Ref, false)
+		case plan.HoldsData(o.Ref) && !plan.IsNamespace(o.Ref) && o.Desired != nil && o.Desired.Annotations.IsHook():
+			o.UsedBy, err = w.userOf(ctx, o.Ref, true)
+		case plan.IsStatefulSet(o.Ref) && o.Desired != nil && slices.Contains(in.Recreate, o.Ref):
+			var set liveStatefulSet
+			set, err = w.statefulSet(ctx, o.Desired)
+			o.SelectorChanged = set.selectorChanged
+		}
+		if cancel(); passing(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 // pin makes every later attempt, and a resume, render these revisions.
@@ -254,10 +294,6 @@ func (a *attempt) rehearsed() *ending {
 			a.endStep(i, model.StepSucceeded, "dry run", nil)
 		}
 	}
-	if a.current().SyncResult.ManagedNamespaceMetadata == nil {
-		// The state that this one replaces may be gone, and without the copy the app would count as OutOfSync.
-		a.keepNamespaceMetadata()
-	}
 	return &ending{phase: api.Succeeded, message: "The dry run passed, and changed nothing. A sync would have: " + tally(a.steps())}
 }
 
@@ -269,13 +305,9 @@ func (a *attempt) succeeded(ctx context.Context) *ending {
 		}
 		a.endHooks(ctx, true)
 	}
-	a.keepNamespaceMetadata()
-	return &ending{phase: api.Succeeded, message: "Synced: " + tally(a.steps())}
-}
-
-// keepNamespaceMetadata notes what the sync has put on the namespace. The comparison goes by that, and not by the Namespace.
-func (a *attempt) keepNamespaceMetadata() {
+	// The comparison goes by what the sync has put on the namespace, and not by the Namespace.
 	a.edit(func() { a.state.SyncResult.ManagedNamespaceMetadata = a.metadata })
+	return &ending{phase: api.Succeeded, message: "Synced: " + tally(a.steps())}
 }
 
 // failed runs the SyncFail hooks. The failure is recorded, and shown, before anything is waited for.

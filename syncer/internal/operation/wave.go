@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"headway/syncer/api"
@@ -14,6 +16,9 @@ import (
 
 // explainFailureWithin keeps a slow diagnosis from hiding a failure.
 const explainFailureWithin = 3 * time.Second
+
+// prunePatience is how long a pruned object that does not go holds up the writes of its wave. It may be waiting for one of them.
+const prunePatience = 2 * time.Second
 
 // runWaves takes the waves in order, up to the first failure.
 func (a *attempt) runWaves(ctx context.Context, waves []plan.Wave) error {
@@ -46,7 +51,7 @@ func (a *attempt) remaining(wave plan.Wave) plan.Wave {
 }
 
 func (a *attempt) runWave(ctx context.Context, wave plan.Wave) error {
-	for _, before := range []func(context.Context, plan.Wave) error{a.awaitConfirmation, a.awaitHold, a.recheck, a.recordRecreations} {
+	for _, before := range []func(context.Context, plan.Wave) error{a.awaitConfirmation, a.awaitOwners, a.awaitHold, a.recheck, a.recordRecreations} {
 		if err := before(ctx, wave); err != nil {
 			return err
 		}
@@ -61,41 +66,54 @@ func (a *attempt) runWave(ctx context.Context, wave plan.Wave) error {
 
 // startBatches starts the wave's steps in order, and leaves their waits running in g.
 func (a *attempt) startBatches(ctx context.Context, g *group, wave plan.Wave) {
-	hooks := a.filter(wave.Steps(), isHook)
-	for n, batch := range wave.Batches {
-		if a.plan[batch[0]].Writes() && ctx.Err() == nil {
-			// Old hooks go after the prunes and before the first write.
-			g.each(hooks, func(i int) error { return a.failStep(ctx, i, a.clearHook(ctx, i)) })
-			hooks = nil
-		}
-		moreRemovals := n+1 < len(wave.Batches) && a.plan[wave.Batches[n+1][0]].Removes()
+	firstWrite := slices.IndexFunc(wave.Batches, func(batch []int) bool { return a.plan[batch[0]].Writes() })
+	if firstWrite < 0 {
+		firstWrite = len(wave.Batches)
+	}
+	removed := make(chan struct{})
+	goOn := sync.OnceFunc(func() { close(removed) })
+	g.spawn(func() error {
+		defer goOn()
+		a.takeBatches(ctx, g, wave.Batches[:firstWrite], wave.Await, goOn)
+		return nil
+	})
+	<-removed
+	if ctx.Err() == nil {
+		// Old hooks go after the prunes and before the first write.
+		g.each(a.filter(wave.Steps(), isHook), func(i int) error { return a.failStep(ctx, i, a.clearHook(ctx, i)) })
+	}
+	a.takeBatches(ctx, g, wave.Batches[firstWrite:], wave.Await, func() {})
+}
+
+// takeBatches calls held when a removal has kept the next batch waiting for prunePatience.
+func (a *attempt) takeBatches(ctx context.Context, g *group, batches [][]int, await bool, held func()) {
+	for n, batch := range batches {
+		moreRemovals := n+1 < len(batches) && a.plan[batches[n+1][0]].Removes()
 		g.then(ctx, func() error { return a.intendHooks(ctx, batch) })
 		g.then(ctx, func() error {
-			g.each(batch, func(i int) error { return a.take(ctx, g, i, wave.Await, moreRemovals) })
+			g.each(batch, func(i int) error {
+				step := &a.plan[i]
+				rest, err := a.start(ctx, i)
+				switch {
+				case err != nil:
+					return a.failStep(ctx, i, err)
+				case step.Action == model.ActionDelete, step.Removes() && moreRemovals && len(step.Live.Finalizers) > 0:
+					// What the next batch removes may be what this object needs in order to go.
+					defer time.AfterFunc(prunePatience, held).Stop()
+					return a.settle(ctx, i, rest)
+				case await && rest != nil:
+					g.spawn(func() error { return a.settle(ctx, i, rest) })
+					return nil
+				default:
+					return a.settle(ctx, i, nil)
+				}
+			})
 			return nil
 		})
 		g.then(ctx, func() error { return a.confirmHooks(ctx, batch) })
 		if plan.IsNamespace(a.plan[batch[0]].Ref) {
 			g.then(ctx, func() error { return a.recheckNamespaced(ctx) })
 		}
-	}
-}
-
-// take returns once the next batch may start, as far as this step goes.
-func (a *attempt) take(ctx context.Context, g *group, i int, await, moreRemovals bool) error {
-	step := &a.plan[i]
-	rest, err := a.start(ctx, i)
-	switch {
-	case err != nil:
-		return a.failStep(ctx, i, err)
-	case step.Action == model.ActionDelete, step.Removes() && moreRemovals && len(step.Live.Finalizers) > 0:
-		// What the next batch removes may be what this object needs in order to go.
-		return a.settle(ctx, i, rest)
-	case await && rest != nil:
-		g.spawn(func() error { return a.settle(ctx, i, rest) })
-		return nil
-	default:
-		return a.settle(ctx, i, nil)
 	}
 }
 
@@ -184,9 +202,12 @@ func (a *attempt) awaitConfirmation(ctx context.Context, wave plan.Wave) error {
 	if len(steps) == 0 {
 		return nil
 	}
-	var refs []model.Ref
+	refs := a.refs(steps)
+	summary := "deleting " + listed(refs) + " needs confirmation"
 	for _, i := range steps {
-		refs = append(refs, a.plan[i].Ref)
+		if loss := strings.TrimSuffix(a.plan[i].Loss, "."); !strings.Contains(summary, loss) {
+			summary += ". " + loss
+		}
 	}
 	started := a.current().StartedAt.Time
 	confirmed := func() bool { return approved(a.env.App(), started) }
@@ -195,7 +216,7 @@ func (a *attempt) awaitConfirmation(ctx context.Context, wave plan.Wave) error {
 		hint:  func() string { return fmt.Sprint(confirmed()) },
 		probe: func(context.Context) (bool, error) { return confirmed(), nil },
 		cause: &model.Cause{
-			Code: codeConfirmation, Summary: "deleting " + listed(refs) + " needs confirmation",
+			Code: codeConfirmation, Summary: summary,
 			Remedies: []model.Remedy{{Action: model.RemedyConfirm, Text: "Confirm the deletion"}},
 		},
 	})

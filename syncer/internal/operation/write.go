@@ -2,24 +2,17 @@ package operation
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/plan"
 	"headway/syncer/model"
 )
 
 const (
-	// blindPause gives an operator time to react to a change, where the health rule cannot tell old status from new.
-	blindPause = 2 * time.Second
 	// settleWithin is how long the API server gets to notice an earlier step, such as a new CRD or role.
 	settleWithin = 10 * time.Second
-	uidPrefix    = 8
 )
 
 // verb is a way to send a manifest.
@@ -43,6 +36,7 @@ func (a *attempt) startWrite(ctx context.Context, i int) (*wait, error) {
 func (a *attempt) write(ctx context.Context, i int, stamp string) (*cluster.Result, error) {
 	step, how := &a.plan[i], apply
 	switch {
+	case a.inUse[i]:
 	case step.Write == plan.Replace:
 		how = replace
 	case step.Write == plan.Recreate && isHook(step):
@@ -54,12 +48,8 @@ func (a *attempt) write(ctx context.Context, i int, stamp string) (*cluster.Resu
 	}
 	result, err := a.send(ctx, i, how, stamp)
 	switch {
-	case cluster.SortOf(err) == cluster.Immutable && step.Force:
-		a.editStep(i, func(shown *model.Step) {
-			if !isHook(step) {
-				shown.Action = model.ActionRecreate
-			}
-		})
+	case cluster.SortOf(err) == cluster.Immutable && step.Force && !a.inUse[i]:
+		a.noteForced(i)
 		err = a.deleteForRecreation(ctx, i, func(*cluster.Entry) bool { return true })
 	case err == nil && result.Live.Deleting && !isHook(step):
 		// The write went to an object that is on its way out.
@@ -71,6 +61,17 @@ func (a *attempt) write(ctx context.Context, i int, stamp string) (*cluster.Resu
 		return nil, err
 	}
 	return a.send(ctx, i, apply, stamp)
+}
+
+// noteForced shows that an object is recreated since it cannot be updated.
+func (a *attempt) noteForced(i int) {
+	step, note := &a.plan[i], "It cannot be updated, and the sync is forced."
+	if plan.IsStatefulSet(step.Ref) {
+		note += " " + plan.PodsReplaced
+	}
+	if !isHook(step) {
+		a.editStep(i, func(shown *model.Step) { shown.Action, shown.Note = model.ActionRecreate, note })
+	}
 }
 
 func (a *attempt) send(ctx context.Context, i int, how verb, stamp string) (result *cluster.Result, err error) {
@@ -113,151 +114,4 @@ func (a *attempt) patiently(ctx context.Context, i int, request func(context.Con
 			return err
 		}
 	}
-}
-
-// recordRecreations notes which objects the wave is about to delete, so that a resume can tell them from their successors.
-func (a *attempt) recordRecreations(ctx context.Context, wave plan.Wave) error {
-	steps := a.filter(wave.Steps(), func(step *plan.Step) bool { return step.Write == plan.Recreate && !isHook(step) })
-	if len(steps) == 0 || a.resumed.Recreating == wave.Position {
-		return nil
-	}
-	old := make([]string, len(a.plan))
-	err := a.parallel(ctx, steps, func(ctx context.Context, i int) error {
-		live, err := a.mustRead(ctx, i)
-		if live != nil {
-			old[i] = shortUID(live)
-		}
-		return a.failStep(ctx, i, err)
-	})
-	if err != nil {
-		return err
-	}
-	return a.checkpoint(ctx, func(p *progress) { p.Attempt.Recreating, p.Attempt.Old = wave.Position, strings.Join(old, "") })
-}
-
-func shortUID(live *cluster.Entry) string {
-	return string(live.UID[:min(len(live.UID), uidPrefix)]) + " "
-}
-
-func (a *attempt) makeWay(ctx context.Context, i int) error {
-	old := a.cursor().Old
-	return a.deleteForRecreation(ctx, i, func(live *cluster.Entry) bool { return strings.Contains(old, shortUID(live)) })
-}
-
-// deleteForRecreation never removes an object whose replacement would be refused.
-func (a *attempt) deleteForRecreation(ctx context.Context, i int, isOld func(*cluster.Entry) bool) error {
-	step := &a.plan[i]
-	live, err := a.mustRead(ctx, i)
-	if err != nil || live == nil || !isOld(live) {
-		return err
-	}
-	err = a.call(ctx, writeTimeout, func(ctx context.Context) error { return a.world.check(ctx, step, create) })
-	if obstacle := obstacleOf(err); err != nil && obstacle != plan.Taken && !live.Deleting {
-		return err
-	}
-	policy := metav1.DeletePropagationBackground
-	if step.Orphan {
-		policy = metav1.DeletePropagationOrphan
-	}
-	if err := a.delete(ctx, i, live, policy); err != nil {
-		return err
-	}
-	return a.await(ctx, a.goneWait(i, live))
-}
-
-// healthWait waits for an object to be healthy, or for a hook to end. It is nil when the reply already settles it.
-func (a *attempt) healthWait(i int, written *cluster.Result) *wait {
-	step, uid := &a.plan[i], written.Live.UID
-	var trustFrom time.Time
-	if written.Live.Health.Blind && written.Action != cluster.Unchanged {
-		trustFrom = time.Now().Add(blindPause)
-	}
-	if !written.Live.Health.Gates || (trustFrom.IsZero() && !isHook(step) && written.Live.Health.Status == api.Healthy) {
-		return nil
-	}
-	w := a.objectWait(i, written.Live, "Waiting for "+step.Ref.Short()+" to be healthy")
-	if isHook(step) {
-		w.reason = fmt.Sprintf("Waiting for the %s hook %s to finish", step.Phase, step.Ref.Short())
-	}
-	w.explain = func(ctx context.Context) *model.Cause { return a.world.whyUnhealthy(ctx, step.Ref) }
-	w.probe = func(ctx context.Context) (bool, error) {
-		if err := sleep(ctx, time.Until(trustFrom)); err != nil {
-			return false, err
-		}
-		live, err := a.read(ctx, step.Ref)
-		switch {
-		case err != nil:
-			return false, err
-		case live == nil || (isHook(step) && live.UID != uid):
-			return false, vanished(step)
-		case isHook(step):
-			return a.judgeHook(ctx, i, w, live)
-		default:
-			return a.judge(ctx, i, w, live)
-		}
-	}
-	return w
-}
-
-func (a *attempt) judge(ctx context.Context, i int, w *wait, live *cluster.Entry) (bool, error) {
-	switch status := live.Health.Status; {
-	case !live.Health.Gates, status == "", status == api.Healthy:
-		return true, nil
-	case status == api.Degraded:
-		return false, a.unhealthy(i, live, live.Ref.Short()+" is degraded")
-	case live.Ref.Is("", "PersistentVolumeClaim") && a.awaitsFirstPod(ctx, live.Ref):
-		a.editStep(i, func(step *model.Step) { step.Message = "Waits for its first pod, so it does not hold the wave." })
-		return true, nil
-	default:
-		a.pauseIfSuspended(w, live)
-		return false, nil
-	}
-}
-
-func (a *attempt) awaitsFirstPod(ctx context.Context, claim model.Ref) bool {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	return a.world.awaitsFirstPod(ctx, claim)
-}
-
-func (a *attempt) pauseIfSuspended(w *wait, live *cluster.Entry) {
-	if suspended := live.Health.Status == api.Suspended; suspended != w.held {
-		a.edit(func() { w.suspend(suspended) })
-	}
-}
-
-// unhealthy is the failure of an object that the API server had accepted.
-func (a *attempt) unhealthy(i int, live *cluster.Entry, what string) *ending {
-	step := &a.plan[i]
-	end := &ending{phase: api.Failed, retry: true, message: sentence(strings.TrimSuffix(what+": "+live.Health.Message, ": "))}
-	end.explain = func(ctx context.Context) {
-		if isHook(step) {
-			a.keepLog(ctx, i)
-		}
-		if cause := a.world.whyUnhealthy(ctx, step.Ref); ctx.Err() == nil {
-			end.cause, end.message = cause, sentence(what+": "+cause.String())
-			a.endStep(i, model.StepFailed, end.message, cause)
-		}
-	}
-	return end
-}
-
-// objectWait is the part that all waits on an object share.
-func (a *attempt) objectWait(i int, live *cluster.Entry, reason string) *wait {
-	step := &a.plan[i]
-	w := &wait{step: i, ref: step.Ref, uid: string(live.UID), reason: reason, since: a.startedBefore[i]}
-	if previous := a.env.Previous; !w.since.IsZero() && previous != nil && previous.Wait != nil && previous.Wait.Ref == step.Ref {
-		w.before = previous.Wait
-	}
-	w.hint = func() string {
-		cached := a.world.peek(step.Ref)
-		if cached == nil {
-			return ""
-		}
-		return fmt.Sprint(cached.UID, cached.Deleting, cached.Finalizers, cached.Health.Status, cached.Health.Message)
-	}
-	if timeout, err := parseTimeout(step.Annotations()[api.AnnotationTimeout]); err == nil {
-		w.timeout = timeout
-	}
-	return w
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,12 +44,55 @@ func (p Plan) Cure(i, from int, obstacle Obstacle, message string) (cure *Step, 
 	for j := from; j < i; j++ {
 		earlier := &p[j]
 		changes := earlier.Action != model.ActionUnchanged && earlier.Action != model.ActionKeep
-		together := earlier.Position == step.Position && sameBatch(earlier, step)
-		if changes && !together && (cures(earlier, step, obstacle, message) || mayDoAnything(earlier, step, obstacle)) {
+		if changes && p.StartsBefore(j, i) && (cures(earlier, step, obstacle, message) || mayDoAnything(earlier, step, obstacle)) {
 			return earlier, true
 		}
 	}
 	return nil, false
+}
+
+// LaterCure returns the last step that starts with or after step i, and may remove the obstacle in its way.
+// Putting a step off breaks the order that its author gave it, so this asks for more evidence than Cure does.
+func (p Plan) LaterCure(i int, obstacle Obstacle, message string) (cure *Step, ok bool) {
+	step := &p[i]
+	for j := len(p) - 1; j >= 0; j-- {
+		later := &p[j]
+		changes := later.Action != model.ActionUnchanged && later.Action != model.ActionKeep && later.Action != model.ActionHook
+		if j == i || !changes || p.StartsBefore(j, i) {
+			continue
+		}
+		ref, sameWave := later.Ref, later.Position == step.Position
+		admission := ref.Group == groupAdmission && later.Live != nil && (sameWave || later.Removes())
+		switch obstacle {
+		case Taken:
+			// Only for these does an update give back some of a quota at once.
+			shrinks := IsService(ref) || IsPVC(ref)
+			frees := ref.Kind == step.Ref.Kind && later.Live != nil && (later.Removes() || shrinks)
+			ok = ref.Namespace == step.Ref.Namespace && (frees || ref.Is("", "ResourceQuota"))
+		case Denied:
+			// An Ingress that takes a host from another, say.
+			ok = admission || (ref.Kind == step.Ref.Kind && later.Live != nil && mentions(message, ref.Name))
+		case WebhookDown:
+			ok = admission || (sameWave && (isWorkload(ref) || IsService(ref)) && mentions(message, ref.Name))
+		case Invalid:
+			ok = admission || (sameWave && IsCRD(ref) && crdGroup(ref) == step.Ref.Group)
+		default:
+		}
+		if ok {
+			return later, true
+		}
+	}
+	return nil, false
+}
+
+// StartsBefore reports whether step j is in an earlier batch than step i.
+func (p Plan) StartsBefore(j, i int) bool {
+	return j < i && (p[j].Position != p[i].Position || !sameBatch(&p[j], &p[i]))
+}
+
+// mentions reports whether text has the name as a word of its own.
+func mentions(text, name string) bool {
+	return regexp.MustCompile(`(^|[^\w-])` + regexp.QuoteMeta(name) + `($|[^\w-])`).MatchString(text)
 }
 
 // cures reports whether the earlier step's own object bears on the obstacle.

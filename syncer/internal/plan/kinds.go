@@ -49,6 +49,12 @@ const (
 	tierProject
 )
 
+// These are added to a rank, to move a step behind the writes of its wave and keep the order among those that move.
+const (
+	rankPostponed   = 100
+	rankAfterWrites = 200
+)
+
 func removalTier(ref model.Ref) int {
 	switch {
 	case ref.Is(groupArgo, "AppProject"):
@@ -74,6 +80,31 @@ func IsCRD(ref model.Ref) bool { return ref.Is("apiextensions.k8s.io", "CustomRe
 
 // Recreatable is false for a CRD or a Namespace, whose deletion takes all that is in it.
 func Recreatable(ref model.Ref) bool { return !IsCRD(ref) && !IsNamespace(ref) }
+
+// IsPVC reports whether the object is a PersistentVolumeClaim.
+func IsPVC(ref model.Ref) bool { return ref.Is("", "PersistentVolumeClaim") }
+
+// HoldsData reports whether the object is a volume or a Namespace, which no hook policy deletes while it is in use.
+func HoldsData(ref model.Ref) bool {
+	return IsPVC(ref) || ref.Is("", "PersistentVolume") || IsNamespace(ref)
+}
+
+// IsStatefulSet reports whether the object is a StatefulSet.
+func IsStatefulSet(ref model.Ref) bool { return ref.Is("apps", "StatefulSet") }
+
+// IsService reports whether the object is a Service.
+func IsService(ref model.Ref) bool { return ref.Is("", "Service") }
+
+// runsOnce reports whether the object does its work when it is created, and never again.
+func runsOnce(ref model.Ref) bool {
+	switch ref.Kind {
+	case "Pod", "Workflow", "SparkApplication", "Experiment":
+		return true
+	case "CronJob", "AdvancedCronJob", "ScaledJob":
+		return false
+	}
+	return strings.HasSuffix(ref.Kind, "Job") || strings.HasSuffix(ref.Kind, "Run")
+}
 
 // IsApplication reports whether the object is an app.
 func IsApplication(ref model.Ref) bool { return ref.Is(groupArgo, "Application") }

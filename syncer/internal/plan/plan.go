@@ -25,8 +25,12 @@ type Object struct {
 	Forbidden bool
 	// DeclaredBy is another app that declares the object, or that uses this Namespace.
 	DeclaredBy string
-	// Protected means that it goes only with a person's confirmation.
-	Protected bool
+	// Loss is what Headway itself would lose with the object, which then goes only with a person's confirmation.
+	Loss string
+	// UsedBy is what needs this PVC or PersistentVolume, if it is a hook or is no longer declared.
+	UsedBy model.Ref
+	// SelectorChanged marks a StatefulSet whose manifest does not select the pods that it has.
+	SelectorChanged bool
 }
 
 // Live is what a plan needs to know of an object in the cluster.
@@ -38,6 +42,7 @@ type Live struct {
 	Child       bool
 	Finalizers  []string
 	Annotations manifest.Annotations
+	Health      model.Health
 }
 
 func (o Object) liveAnnotations() manifest.Annotations {
@@ -90,7 +95,7 @@ type Step struct {
 	Write Write
 	// Force turns a write into Recreate when the object cannot be updated.
 	Force bool
-	// Orphan keeps the children of an object that is recreated.
+	// Orphan keeps the pods of a StatefulSet that is recreated.
 	Orphan bool
 	// Defer leaves the step out of preflight.
 	Defer bool

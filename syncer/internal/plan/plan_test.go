@@ -53,7 +53,10 @@ func object(text string) Object {
 		panic(err)
 	}
 	is := func(state string) bool { return slices.Contains(words[2:], state) }
-	o := Object{Ref: m.Ref, Desired: m, Synced: is("synced"), Forbidden: is("forbidden"), Protected: is("protected")}
+	o := Object{Ref: m.Ref, Desired: m, Synced: is("synced"), Forbidden: is("forbidden")}
+	if is("protected") {
+		o.Loss = "Every token is lost."
+	}
 	if is("extra") || is("changed") || is("synced") {
 		o.Live = &Live{UID: text, Owned: !is("foreign"), Child: is("child"), Annotations: m.Annotations}
 	}
@@ -284,7 +287,7 @@ func wrongRemoval(p Plan, i int) string {
 		return ""
 	case !step.Live.Owned, step.Live.Child, step.DeclaredBy != "", step.Forbidden, IsCRD(step.Ref):
 		return "it is not the app's alone"
-	case step.Protected && !step.Confirm:
+	case step.Loss != "" && !step.Confirm:
 		return "nobody confirmed it"
 	case prune && (step.Desired != nil || own.Has("Prune=false") || step.Live.Annotations.IsHook()),
 		!prune && (own.Has("Delete=false") || step.Live.Annotations.HelmKeeps()):
@@ -296,4 +299,37 @@ func wrongRemoval(p Plan, i int) string {
 		}
 	}
 	return ""
+}
+
+func TestLaterCure(t *testing.T) {
+	for _, test := range []struct {
+		objects  string
+		obstacle Obstacle
+		want     string
+	}{
+		{"Ingress x; Ingress old changed", Denied, "old"},
+		{"Ingress x; Ingress old changed sync-wave:1", Denied, "old"},
+		{"Ingress x; Ingress old synced", Denied, ""},
+		{"Ingress x; Ingress ol changed", Denied, ""},
+		{"Secret x; Secret old extra sync-wave:1", Taken, "old"},
+		{"Secret x; Deployment old changed", Taken, ""},
+		{"Secret x; Deployment old changed", WebhookDown, "old"},
+		{"Secret x; Deployment old changed sync-wave:1", WebhookDown, ""},
+		{"StatefulSet x changed; Job old hook:PostSync", Immutable, ""},
+	} {
+		in := options()
+		in.Objects = objects(test.objects)
+		p := Sync(in)
+		got := ""
+		if cure, ok := p.LaterCure(slices.IndexFunc(p, func(s Step) bool { return s.Ref.Name == "x" }), test.obstacle, "in conflict with shop/old"); ok {
+			got = cure.Ref.Name
+			in.Postponed = map[string]Position{in.Objects[0].Ref.Key(): cure.Position}
+			if last := Sync(in)[1]; last.Ref.Name != "x" {
+				t.Errorf("%s: when it is put off, %s still comes after it", test.objects, last.Ref)
+			}
+		}
+		if got != test.want {
+			t.Errorf("%s, obstacle %d: the cure is %q, want %q", test.objects, test.obstacle, got, test.want)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -15,7 +16,7 @@ const crdNote = "A CRD is never deleted, as all objects of its kind would go wit
 func Spared(o Object, action model.Action, options api.SyncOptions) string {
 	switch {
 	case !o.Live.Owned:
-		return "It does not bear this app's mark."
+		return "It is not tracked by this Application."
 	case o.Live.Child:
 		return "It has an owner, and goes with that."
 	case IsCRD(o.Ref):
@@ -41,7 +42,7 @@ func Spared(o Object, action model.Action, options api.SyncOptions) string {
 
 // NeedsConfirmation reports whether removing the object by this action takes a person's approval.
 func NeedsConfirmation(o Object, action model.Action, options api.SyncOptions) bool {
-	return o.Protected || option(o, options, "Prune") == "confirm" ||
+	return o.Loss != "" || option(o, options, "Prune") == "confirm" ||
 		(action == model.ActionDelete && option(o, options, "Delete") == "confirm")
 }
 
@@ -54,7 +55,7 @@ func removal(o Object, action model.Action, phase api.Phase, options api.SyncOpt
 	step := Step{Object: o, Action: action, Position: Position{phase, o.Live.Annotations.Wave()}, rank: removalTier(o.Ref)}
 	step.keep(Spared(o, action, options))
 	if step.Removes() && NeedsConfirmation(o, action, options) {
-		step.Confirm, step.Note = true, "It goes only once a person confirms."
+		step.Confirm, step.Note = true, strings.TrimSpace(o.Loss+" It goes only once a person confirms.")
 	}
 	return step
 }
@@ -107,16 +108,51 @@ func (in *SyncInput) orderPrunes(prunes, writes []Step) {
 			last = max(last, step.Wave)
 		}
 	}
+	awaitsUpdate := func(step Step) bool { return step.Removes() && freedByUpdate(step, prunes, writes) }
 	for i := range prunes {
 		switch step := &prunes[i]; {
 		case !step.Removes():
 		case option(step.Object, in.Sync.SyncOptions, "PruneLast") == "true":
 			step.Wave = last + 1
+		case awaitsUpdate(*step):
+			step.Wave = last
 		default:
 			step.Wave = waves[len(waves)-1-slices.Index(waves, step.Wave)]
 		}
 	}
 	untangle(prunes, false)
+	if slices.ContainsFunc(prunes, awaitsUpdate) {
+		for i := range prunes {
+			if step := &prunes[i]; step.Wave == last && (step.rank >= tierContainer || awaitsUpdate(*step)) {
+				step.rank += rankAfterWrites
+			}
+		}
+	}
+	if in.PruneAtEnd {
+		moveToEnd(prunes, writes, waves[0])
+	}
+}
+
+// freedByUpdate reports a PVC that cannot go until an update has replaced the pods that use it.
+func freedByUpdate(prune Step, prunes, writes []Step) bool {
+	return IsPVC(prune.Ref) && !prune.UsedBy.IsZero() &&
+		!slices.ContainsFunc(prunes, func(other Step) bool { return other.Removes() && other.Ref == prune.UsedBy }) &&
+		slices.ContainsFunc(writes, func(write Step) bool { return write.Live != nil && !write.Synced && write.Runs() })
+}
+
+// moveToEnd puts the prunes, in their order, behind the last PostSync hook. first is the lowest of their waves.
+func moveToEnd(prunes, writes []Step, first int) {
+	next := 0
+	for _, step := range writes {
+		if step.Phase == api.PostSync {
+			next = max(next, step.Wave+1)
+		}
+	}
+	for i := range prunes {
+		if step := &prunes[i]; step.Removes() {
+			step.Position = Position{api.PostSync, next + step.Wave - first}
+		}
+	}
 }
 
 // keepOccupiedNamespaces spares a Namespace that would take a spared object with it.

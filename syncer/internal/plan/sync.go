@@ -24,6 +24,10 @@ type SyncInput struct {
 	Defer bool
 	// Partial means that some of the cluster could not be read, so nothing is pruned.
 	Partial bool
+	// PruneAtEnd means that the prunes will have to wait for another app, and must not hold up the rest.
+	PruneAtEnd bool
+	// Postponed holds, by the object's key, the wave to the end of which its write is put off.
+	Postponed map[string]Position
 	// Destination is the app's namespace.
 	Destination string
 	// Namespace is the destination namespace, when the sync is to create it or to set its metadata.
@@ -52,6 +56,11 @@ func Sync(in SyncInput) Plan {
 	}
 	in.orderPrunes(prunes, steps)
 	pullForward(steps)
+	for i := range steps {
+		if to, ok := in.Postponed[steps[i].Ref.Key()]; ok && steps[i].Action != model.ActionHook {
+			steps[i].Position, steps[i].rank = to, steps[i].rank+rankPostponed
+		}
+	}
 	steps = append(steps, prunes...)
 	return sorted(append(steps, in.namespace(steps)...))
 }
@@ -83,10 +92,13 @@ func (in *SyncInput) forced() bool {
 	return s != nil && ((s.Apply != nil && s.Apply.Force) || (s.Hook != nil && s.Hook.Force))
 }
 
+// PodsReplaced is the note on a StatefulSet that is recreated and does not keep its pods.
+const PodsReplaced = "Its pods will be replaced, all at once. Its PVCs stay."
+
 func (in *SyncInput) write(o Object) Step {
 	own := slices.Concat(o.Desired.Annotations.Options(), o.liveAnnotations().Options())
 	has := func(option string) bool { return own.Has(option) || in.Sync.SyncOptions.Has(option) }
-	disposable := Recreatable(o.Ref) && !o.Protected
+	disposable := Recreatable(o.Ref) && o.Loss == ""
 	step := Step{
 		Object: o, Position: Position{api.Sync, o.Desired.Annotations.Wave()}, rank: applyRank(o.Ref),
 		Force:       disposable && (own.Has("Force=true") || in.forced()),
@@ -95,7 +107,7 @@ func (in *SyncInput) write(o Object) Step {
 	}
 	switch {
 	case disposable && slices.Contains(in.Recreate, o.Ref):
-		step.Write, step.Orphan = Recreate, o.Ref.Is("apps", "StatefulSet")
+		step.Write, step.Orphan = Recreate, IsStatefulSet(o.Ref) && !o.SelectorChanged
 	case has("Replace=true") && step.Force:
 		step.Write = Recreate
 	case has("Replace=true"):
@@ -104,7 +116,9 @@ func (in *SyncInput) write(o Object) Step {
 	step.Action = writeAction(step)
 	switch {
 	case step.Orphan:
-		step.Note = "Its pods and claims stay, and the new StatefulSet adopts them. Existing claims are not changed."
+		step.Note = "Its pods and PVCs stay, and the new StatefulSet adopts them. Existing PVCs are not changed."
+	case step.Action == model.ActionRecreate && IsStatefulSet(o.Ref):
+		step.Note = PodsReplaced
 	case !disposable && slices.Contains(in.Recreate, o.Ref):
 		step.Note = "It is updated in place, as too much would be lost by recreating it."
 	}
@@ -139,7 +153,13 @@ func (in *SyncInput) hooks(o Object) []Step {
 		step := in.write(o)
 		step.Action, step.Phase = model.ActionHook, phase
 		step.Ref = hookRef(o.Desired, phase, in.Revision, in.Started)
-		if o.Desired.Annotations.DeletePolicy().BeforeCreation && Recreatable(o.Ref) {
+		// What a failed attempt left of a hook with only HookSucceeded would not run again if it were applied over.
+		policy := o.Desired.Annotations.DeletePolicy()
+		switch {
+		case !o.UsedBy.IsZero():
+			step.Write, step.Force, step.Note = Apply, false, InUse(o.UsedBy)
+		case !Recreatable(o.Ref) || o.Loss != "":
+		case policy.BeforeCreation, runsOnce(o.Ref), policy.OnSuccess && step.Runs():
 			step.Write = Recreate
 		}
 		if phase == api.SyncFail {
@@ -150,6 +170,9 @@ func (in *SyncInput) hooks(o Object) []Step {
 	}
 	return steps
 }
+
+// InUse is the note on a hook that its delete policy does not remove.
+func InUse(user model.Ref) string { return "It is not deleted, as " + user.Short() + " uses it." }
 
 // hookRef gives a hook with only a generateName the same name in every attempt of an operation.
 func hookRef(m *manifest.Manifest, phase api.Phase, revision string, started time.Time) model.Ref {

@@ -1,0 +1,20 @@
+package api
+
+import "k8s.io/apimachinery/pkg/api/equality"
+
+// Equivalent reports whether two sources differ in nothing but empty blocks, such as `helm: {}`.
+func (s Source) Equivalent(other Source) bool {
+	return equality.Semantic.DeepEqual(s.withoutEmptyBlocks(), other.withoutEmptyBlocks())
+}
+
+func (s Source) withoutEmptyBlocks() Source {
+	s.Helm, s.Kustomize, s.Directory = nilIfEmpty(s.Helm), nilIfEmpty(s.Kustomize), nilIfEmpty(s.Directory)
+	return s
+}
+
+func nilIfEmpty[T any](block *T) *T {
+	if equality.Semantic.DeepEqual(block, new(T)) {
+		return nil
+	}
+	return block
+}
