@@ -1,10 +1,11 @@
-# Tools are built once, at these versions, into the user's cache folder.
+# Tools are built once, at these versions, into the user's cache directory.
 TEMPL          := github.com/a-h/templ/cmd/templ@v0.3.1118
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 # Real programs that tests run beside Headway, from conda-forge.
 PROGRAMS := gitea=1.25.5 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kustomize=5.8.1
+PROGRAM_NAMES := gitea kubectl helm kustomize
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/headway
 TOOLS ?= $(CACHE)/tools
@@ -19,7 +20,7 @@ test:
 	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./...
 	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null || echo "SKIPPED: the browser tests, as Chromium is not on PATH."
 	@test -d $(CACHE)/axe || echo "SKIPPED: the accessibility tests, as axe-core is not installed. Run make axe."
-	@for name in gitea kubectl helm kustomize; do test -x $(CACHE)/programs/bin/$$name || command -v $$name >/dev/null || echo "SKIPPED: the tests that need $$name. Run make programs."; done
+	@for name in $(PROGRAM_NAMES); do test -x $(CACHE)/programs/bin/$$name || command -v $$name >/dev/null || echo "SKIPPED: the tests that need $$name. Run make programs."; done
 
 demo:
 	@echo "Building the demo. The first build downloads and compiles the dependencies, which takes a few minutes."
@@ -39,9 +40,16 @@ axe:
 	npm install --silent --no-audit --no-fund --prefix $(CACHE)/axe axe-core@4.14.1
 
 programs:
-	@test "$$(cat $(CACHE)/programs/versions 2>/dev/null)" = "$(PROGRAMS)" || { \
-		micromamba create --yes --quiet --prefix $(CACHE)/programs --channel conda-forge $(PROGRAMS) && \
-		echo "$(PROGRAMS)" >$(CACHE)/programs/versions; }
+	@if test "$$(cat $(CACHE)/programs/versions 2>/dev/null)" = "$(PROGRAMS)"; then :; \
+	elif command -v micromamba >/dev/null; then \
+		echo "Installing $(PROGRAMS) from conda-forge into $(CACHE)/programs." && \
+		micromamba create --yes --quiet --prefix $(CACHE)/programs --override-channels --channel conda-forge $(PROGRAMS) && \
+		echo "$(PROGRAMS)" >$(CACHE)/programs/versions; \
+	else for name in $(PROGRAM_NAMES); do command -v $$name >/dev/null || { \
+		echo "$$name is not on PATH, and neither is micromamba, which would install it." >&2; \
+		echo "Install micromamba (one file: see its project's installation page) and run this again," >&2; \
+		echo "or put these on PATH yourself: $(PROGRAMS)." >&2; exit 1; }; done; \
+	fi
 
 sandbox:
 	@go run ./sandbox/cmd/sandbox $(ARGS)

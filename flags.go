@@ -86,7 +86,7 @@ func (o *options) check() error {
 	case len(validation.IsDNS1123Label(o.engine.Namespace)) > 0:
 		return fmt.Errorf("--namespace: %q cannot be the name of a namespace", o.engine.Namespace)
 	case o.engine.DataDir == "":
-		return errors.New("--data-dir is needed, as there is no home folder to put the data in")
+		return errors.New("--data-dir is needed, as there is no home directory to put the data in")
 	case o.listen == "":
 		return errors.New("--listen needs an address, such as :8080")
 	case !basePathForm.MatchString(o.basePath):
