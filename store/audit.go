@@ -53,6 +53,7 @@ func (s *Store) Audit(ctx context.Context, f AuditFilter) ([]AuditEntry, error) 
 
 	var entries []AuditEntry
 	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		entries = nil
 		return eachRow(ctx, tx, query, where.args, func(row *sql.Rows) (bool, error) {
 			var e AuditEntry
 			var micros int64

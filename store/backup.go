@@ -62,12 +62,8 @@ func Restore(ctx context.Context, dir string, backup io.Reader) error {
 }
 
 func checkBackup(ctx context.Context, db *sql.DB) error {
-	var verdict string
-	if err := db.QueryRowContext(ctx, `PRAGMA quick_check(1)`).Scan(&verdict); err != nil {
+	if err := quickCheck(ctx, db); err != nil {
 		return err
-	}
-	if verdict != "ok" {
-		return fmt.Errorf("it is damaged: %s", verdict)
 	}
 	if _, err := db.ExecContext(ctx, `SELECT 1 FROM goose_db_version, operations LIMIT 1`); err != nil {
 		return fmt.Errorf("it is not Headway's history: %w", err)
@@ -88,24 +84,18 @@ func withScratch(dir string, use func(*os.File) error) error {
 	return use(scratch)
 }
 
-func takeRestored(dir string) error {
-	restored, path := filepath.Join(dir, restoredName), filepath.Join(dir, fileName)
-	if _, err := os.Stat(restored); errors.Is(err, fs.ErrNotExist) {
+// takeOver puts the file called name, if there is one, in the history's place.
+// The history is renamed with its log files, which must not meet another database of that name.
+func takeOver(dir, name, why string) error {
+	next, path := filepath.Join(dir, name), filepath.Join(dir, fileName)
+	if _, err := os.Stat(next); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if _, err := setAside(path, "replaced"); err != nil {
-		return err
-	}
-	return os.Rename(restored, path)
-}
-
-// setAside renames a database with its log files, which must not meet another database of that name.
-func setAside(path, why string) (string, error) {
 	aside := fmt.Sprintf("%s-%s-%s.db", strings.TrimSuffix(path, ".db"), why, time.Now().UTC().Format("20060102T150405.000"))
 	for _, suffix := range []string{"-shm", "-wal", ""} {
 		if err := os.Rename(path+suffix, aside+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", err
+			return err
 		}
 	}
-	return aside, nil
+	return os.Rename(next, path)
 }

@@ -18,16 +18,31 @@ const (
 	expiryBatch = 50
 )
 
-// Run expires old entries each hour until ctx ends. The rest of the store works without it.
+// Run expires old entries each hour, looks for damage each day, and finds out when a write that
+// failed would work again, until ctx ends. The rest of the store works without it.
 func (s *Store) Run(ctx context.Context) error {
+	var checked, expired time.Time
 	for {
-		if err := s.expire(ctx, time.Now()); err != nil && ctx.Err() == nil {
-			slog.WarnContext(ctx, "old history could not be removed", "error", err)
+		if s.Status().Error != "" {
+			_ = s.exec(ctx, `PRAGMA user_version = 0`) // It writes one page, and Status has the outcome.
+		}
+		if time.Since(checked) > 24*time.Hour {
+			checked = time.Now()
+			if err := s.checkFile(ctx); err != nil && ctx.Err() == nil {
+				slog.WarnContext(ctx, "the history could not be checked", "error", err)
+			}
+		}
+		if time.Since(expired) > time.Hour {
+			expired = time.Now()
+			s.findDamaged()
+			if err := s.expire(ctx, expired); err != nil && ctx.Err() == nil {
+				slog.WarnContext(ctx, "old history could not be removed", "error", err)
+			}
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(time.Hour):
+		case <-time.After(repairPause):
 		}
 	}
 }
@@ -58,6 +73,7 @@ func (s *Store) expiredOperations(ctx context.Context, now time.Time) ([]int64, 
 	args := []any{mostPerApp, fewestPerApp, now.Add(-operationAge).UnixMicro()}
 	var expired []int64
 	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		expired = nil
 		return eachRow(ctx, tx, query, args, func(row *sql.Rows) (bool, error) {
 			var number int64
 			err := row.Scan(&number)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -42,6 +41,7 @@ func (s *Store) Operation(ctx context.Context, id string) (*model.Operation, err
 func (s *Store) Unfinished(ctx context.Context, app string) (ids []string, err error) {
 	const query = `SELECT id FROM operations WHERE app = ? AND phase IN (?, ?)`
 	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		ids = nil
 		return eachRow(ctx, tx, query, []any{app, string(api.Running), string(api.Terminating)}, func(row *sql.Rows) (bool, error) {
 			ids = append(ids, "")
 			return true, row.Scan(&ids[len(ids)-1])
@@ -53,6 +53,7 @@ func (s *Store) Unfinished(ctx context.Context, app string) (ids []string, err e
 func (s *Store) oneOperation(ctx context.Context, id string) (*model.Operation, error) {
 	var op *model.Operation
 	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		op = nil
 		var data []byte
 		switch err := tx.QueryRowContext(ctx, `SELECT data FROM operations WHERE id = ?`, id).Scan(&data); {
 		case errors.Is(err, sql.ErrNoRows):
@@ -60,7 +61,7 @@ func (s *Store) oneOperation(ctx context.Context, id string) (*model.Operation, 
 		case err != nil:
 			return err
 		}
-		if err := json.Unmarshal(data, &op); err != nil {
+		if err := decode(data, &op); err != nil {
 			return err
 		}
 		return loadSteps(ctx, tx, op)
@@ -83,9 +84,9 @@ func loadSteps(ctx context.Context, tx *sql.Tx, op *model.Operation) error {
 			return false, err
 		}
 		if attempt >= len(op.Attempts) {
-			return false, fmt.Errorf("operation %s has steps of an attempt that it lacks", op.ID)
+			return false, fmt.Errorf("%w: operation %s has steps of an attempt that it lacks", errDamaged, op.ID)
 		}
-		err := json.Unmarshal(data, &step)
+		err := decode(data, &step)
 		op.Attempts[attempt].Steps = append(op.Attempts[attempt].Steps, step)
 		return true, err
 	})
@@ -103,6 +104,7 @@ func (s *Store) Operations(ctx context.Context, f Filter) ([]*model.Operation, e
 
 	var ops []*model.Operation
 	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		ops = nil
 		return eachRow(ctx, tx, query, where.args, func(row *sql.Rows) (bool, error) {
 			var project, app string
 			var data sql.RawBytes
@@ -111,7 +113,7 @@ func (s *Store) Operations(ctx context.Context, f Filter) ([]*model.Operation, e
 			}
 			op := new(model.Operation)
 			ops = append(ops, op)
-			return len(ops) < cmp.Or(f.Limit, defaultLimit), json.Unmarshal(data, op)
+			return len(ops) < cmp.Or(f.Limit, defaultLimit), decode(data, op)
 		})
 	})
 	if err != nil {

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"headway/syncer/model"
 )
 
 // The limit on file size stands for a disk with no room. It holds for a whole process, so the test runs in one of its own.
-func TestDiskThatIsFullAtTheStartMends(t *testing.T) {
+func TestDiskThatIsFullAtTheStartRecovers(t *testing.T) {
 	t.Parallel()
 	const inChild = "HEADWAY_TEST_NO_ROOM"
 	if os.Getenv(inChild) == "" {
@@ -29,6 +30,7 @@ func TestDiskThatIsFullAtTheStartMends(t *testing.T) {
 	used := t.TempDir()
 	before := openIn(t, used)
 	check(t, before.SaveOperation(t.Context(), operation("old", "shop", epoch)))
+	check(t, before.Revoke(t.Context(), "signed-out", time.Now().Add(time.Hour)))
 	check(t, before.Close())
 
 	for dir, want := range map[string]string{t.TempDir(): "new", used: "new old"} {
@@ -37,9 +39,12 @@ func TestDiskThatIsFullAtTheStartMends(t *testing.T) {
 		if err := s.SaveOperation(t.Context(), op); model.CodeOf(err) != model.Unavailable {
 			t.Errorf("a save with no room gives %v", err)
 		}
+		if s.Status().Error == "" || s.Revoked("signed-out") != (dir == used) {
+			t.Errorf("with no room, the status is %+v, and the revocation holds: %t", s.Status(), s.Revoked("signed-out"))
+		}
 		check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &room))
 		check(t, s.SaveOperation(t.Context(), op))
-		if got := ids(t, s, Filter{}); got != want {
+		if got := ids(t, s, Filter{}); got != want || s.Status().Error != "" {
 			t.Errorf("the history is %q, want %q", got, want)
 		}
 	}

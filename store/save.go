@@ -9,6 +9,7 @@ import (
 	"hash/fnv"
 	"slices"
 
+	"headway/syncer/api"
 	"headway/syncer/model"
 )
 
@@ -40,14 +41,15 @@ func encode(op *model.Operation) (*encoded, error) {
 			if err != nil {
 				return nil, err
 			}
+			data = api.RedactJSON(data)
 			sum := fnv.New64a()
 			_, _ = sum.Write(data)
 			e.steps[i] = append(e.steps[i], data)
 			e.checksums[i] = append(e.checksums[i], sum.Sum64())
 		}
 	}
-	var err error
-	e.head, err = json.Marshal(head)
+	data, err := json.Marshal(head)
+	e.head = api.RedactJSON(data)
 	return e, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"maps"
 	"time"
 )
 
@@ -26,6 +27,13 @@ func (s *Store) Revoked(session string) bool {
 	return revoked
 }
 
+// Revocations returns each revoked session, with the time at which it would have ended.
+func (s *Store) Revocations() map[string]time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.revoked)
+}
+
 func (s *Store) markRevoked(session string, expires time.Time) (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,8 +42,8 @@ func (s *Store) markRevoked(session string, expires time.Time) (first bool) {
 	return !known
 }
 
-func (s *Store) loadRevoked(ctx context.Context) error {
-	return transact(ctx, s.reader, func(ctx context.Context, tx *sql.Tx) error {
+func (s *Store) loadRevoked(ctx context.Context, db *sql.DB) error {
+	return transact(ctx, db, func(ctx context.Context, tx *sql.Tx) error {
 		return eachRow(ctx, tx, `SELECT id, expires_at FROM revoked_sessions`, nil, func(row *sql.Rows) (bool, error) {
 			var session string
 			var micros int64
@@ -46,4 +54,12 @@ func (s *Store) loadRevoked(ctx context.Context) error {
 			return true, nil
 		})
 	})
+}
+
+// loadRevokedReadOnly is for a disk so full that SQLite cannot make the files that even a reader needs.
+func (s *Store) loadRevokedReadOnly(ctx context.Context, path string) {
+	if db, err := connect(path, "mode=ro&immutable=1", 1); err == nil {
+		_ = s.loadRevoked(ctx, db) // A new file has none, and Status reports any other fault.
+		_ = db.Close()
+	}
 }

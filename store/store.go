@@ -7,21 +7,21 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
-	"github.com/pressly/goose/v3"
+	"golang.org/x/sync/semaphore"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -34,84 +34,100 @@ const (
 	callTimeout = 15 * time.Second
 )
 
-//go:embed migrations/*.sql
-var migrations embed.FS
-
 // Store is the history. It is safe for concurrent use.
 type Store struct {
-	lock           *os.File
-	writer, reader *sql.DB
-	// migrated is false only while a disk that was full at the start still is.
-	migrated atomic.Bool
+	dir string
+	// lock is nil if the disk had no room for it.
+	lock *os.File
+	// users is shared by all that use db, and held whole to replace or close it.
+	users  *semaphore.Weighted
+	db     *connections
+	closed bool
 	// turn is held by the one caller that commits the queue.
 	turn chan struct{}
 
 	mu      sync.Mutex
 	queue   []*change
 	revoked map[string]time.Time
+	status  model.Part
 }
 
-// Open claims the data folder dir for this process, and opens the history in it, creating or upgrading that as needed.
-// Losing the history must not stop deploys, so a damaged file is set aside, and a
+// connections are those to one file. They are made on first use.
+type connections struct {
+	path           string
+	writer, reader *sql.DB
+	// prepared is false only while a disk that was full at the start still is.
+	prepared  atomic.Bool
+	preparing sync.Mutex
+
+	repairFailure  error
+	repairFailedAt time.Time
+}
+
+// Open locks the data directory dir for this process, and opens the history in it, creating or upgrading that as needed.
+// Losing the history must not stop deploys, so a damaged file is repaired, and a
 // full disk fails the calls that follow rather than this one.
 func Open(ctx context.Context, dir string) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("create the data folder: %w", err)
+	if err := os.MkdirAll(dir, 0o700); err != nil && !isDiskFault(err) {
+		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
 	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("write to the data folder: %w", err)
+	if _, absent := os.Stat(dir); err != nil && absent == nil && !isDiskFault(err) {
+		return nil, fmt.Errorf("write to the data directory: %w", err)
 	}
-	if taken(lock) {
-		return nil, errors.Join(fmt.Errorf("another Headway is using the data folder %s: stop it, or give this one its own --data-dir", dir), lock.Close())
+	if lock != nil && taken(lock) {
+		return nil, errors.Join(fmt.Errorf("another Headway is using the data directory %s: stop it, or give this one its own --data-dir", dir), lock.Close())
 	}
-	s, err := openSound(ctx, dir)
-	if err != nil {
-		return nil, errors.Join(err, lock.Close())
+	s := &Store{
+		dir: dir, lock: lock, users: semaphore.NewWeighted(everyCaller), turn: make(chan struct{}, 1),
+		revoked: map[string]time.Time{}, status: model.Part{Name: "History"},
 	}
-	s.lock = lock
+	if err := s.open(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 
-func openSound(ctx context.Context, dir string) (*Store, error) {
-	if err := takeRestored(dir); err != nil {
-		return nil, fmt.Errorf("put the restored history in place: %w", err)
+func (s *Store) open(ctx context.Context) (err error) {
+	if err := errors.Join(takeOver(s.dir, salvagedName, "damaged"), takeOver(s.dir, restoredName, "replaced")); err != nil && !isDiskFault(err) {
+		return fmt.Errorf("put the restored history in place: %w", err)
 	}
-	path := filepath.Join(dir, fileName)
-	s, err := open(ctx, path)
-	if code := sqliteCode(err); code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB {
-		aside, moveErr := setAside(path, "damaged")
-		if moveErr != nil {
-			return nil, errors.Join(err, moveErr)
-		}
-		slog.ErrorContext(ctx, "the history is damaged, so a new one begins", "error", err, "kept", aside)
-		return open(ctx, path)
+	s.findDamaged()
+	path := filepath.Join(s.dir, fileName)
+	if s.db, err = newConnections(path); err != nil {
+		return err
 	}
-	return s, err
+	switch err = s.use(ctx, func(db *connections) error { return s.prepare(ctx, db) }); {
+	case err == nil:
+	case isDiskFault(err) || isDamage(err):
+		s.noteWrite(fmt.Errorf("open the history: %w", err))
+		s.loadRevokedReadOnly(ctx, path)
+	default:
+		return fmt.Errorf("open %s: %w", path, err)
+	}
+	return nil
 }
 
-func open(ctx context.Context, path string) (*Store, error) {
-	// SQLite would let anyone read a file that it creates. Its log files take this one's mode.
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := os.WriteFile(path, nil, 0o600); err != nil {
-			return nil, fmt.Errorf("create the history: %w", err)
-		}
-	}
-	writer, err := connect(path, "_txlock=immediate&_pragma=synchronous(normal)&_pragma=foreign_keys(on)&_pragma=journal_size_limit(16777216)", 1)
+// isDiskFault reports whether err may pass once the disk has room again.
+func isDiskFault(err error) bool {
+	code := sqliteCode(err)
+	return code == sqlite3.SQLITE_FULL || code == sqlite3.SQLITE_IOERR || code == sqlite3.SQLITE_CANTOPEN ||
+		errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+func newConnections(path string) (*connections, error) {
+	writer, err := connect(path, "mode=rw&_txlock=immediate&_pragma=synchronous(normal)&_pragma=foreign_keys(on)&_pragma=journal_size_limit(16777216)", 1)
 	if err != nil {
 		return nil, err
 	}
-	reader, err := connect(path, "_pragma=query_only(on)", readers)
+	reader, err := connect(path, "mode=rw&_pragma=query_only(on)", readers)
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
-	s := &Store{writer: writer, reader: reader, turn: make(chan struct{}, 1), revoked: map[string]time.Time{}}
-	err = s.prepare(ctx)
-	if code := sqliteCode(err); err != nil && code != sqlite3.SQLITE_FULL && code != sqlite3.SQLITE_IOERR {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), reader.Close(), writer.Close())
-	}
-	return s, nil
+	return &connections{path: path, writer: writer, reader: reader}, nil
 }
+
+func (db *connections) close() error { return errors.Join(db.reader.Close(), db.writer.Close()) }
 
 func connect(path, options string, connections int) (*sql.DB, error) {
 	path, err := filepath.Abs(path)
@@ -128,59 +144,66 @@ func connect(path, options string, connections int) (*sql.DB, error) {
 	return db, nil
 }
 
-// prepare brings the file up to date, unless that is done. The caller has the turn, or is Open.
-func (s *Store) prepare(ctx context.Context) error {
-	if s.migrated.Load() {
+// prepare creates the file or brings it up to date, unless that is done.
+func (s *Store) prepare(ctx context.Context, db *connections) error {
+	if db.prepared.Load() {
 		return nil
 	}
-	if err := migrate(ctx, s.writer); err != nil {
+	db.preparing.Lock()
+	defer db.preparing.Unlock()
+	if db.prepared.Load() {
+		return nil
+	}
+	// SQLite would let anyone read a file that it creates. Its log files take this one's mode.
+	if _, err := os.Stat(db.path); errors.Is(err, fs.ErrNotExist) {
+		if err := cmp.Or(os.MkdirAll(s.dir, 0o700), os.WriteFile(db.path, nil, 0o600)); err != nil {
+			return fmt.Errorf("create the history: %w", err)
+		}
+	}
+	// An upgrade of a large file takes longer than a call may.
+	ctx = context.WithoutCancel(ctx)
+	if err := migrate(ctx, db.writer); err != nil {
+		// The migrator takes a table of versions that it cannot read for one that is missing.
+		if damage := quickCheck(ctx, db.reader); sqliteCode(err) != 0 && isDamage(damage) {
+			return damage
+		}
 		return err
 	}
 	// This is kept in the file, so it waits until the file is known not to be a newer release's.
-	if _, err := s.writer.ExecContext(ctx, `PRAGMA journal_mode = wal`); err != nil {
+	if _, err := db.writer.ExecContext(ctx, `PRAGMA journal_mode = wal`); err != nil {
 		return err
 	}
-	if err := s.loadRevoked(ctx); err != nil {
+	if err := s.loadRevoked(ctx, db.reader); err != nil {
 		return err
 	}
-	s.migrated.Store(true)
+	db.prepared.Store(true)
 	return nil
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
+// Close ends all use of the file, and frees the directory.
+func (s *Store) Close() (err error) {
+	_ = s.users.Acquire(context.Background(), everyCaller) // It fails only when its context ends.
+	defer s.users.Release(everyCaller)
+	if s.closed = true; s.db != nil {
+		err = s.db.close()
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
 	}
-	found, known, err := provider.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if found > known {
-		return fmt.Errorf("a newer release of Headway wrote this history (format %d, and this release reads up to %d): "+
-			"run that release, or restore a backup from before the upgrade", found, known)
-	}
-	_, err = provider.Up(ctx)
 	return err
 }
 
-// Close ends all use of the file, and frees the folder.
-func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close(), s.lock.Close()) }
-
-// read runs query on one snapshot of the history.
+// read runs query on one snapshot of the history. It runs it again if the file had to be repaired.
 func (s *Store) read(ctx context.Context, query func(context.Context, *sql.Tx) error) error {
-	if !s.migrated.Load() {
-		if err := s.write(ctx, func(context.Context, *sql.Tx) error { return nil }); err != nil {
-			return err
-		}
-	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := transact(ctx, s.reader, query); err != nil {
+	err := s.use(ctx, func(db *connections) error {
+		if err := s.prepare(ctx, db); err != nil {
+			return err
+		}
+		return transact(ctx, db.reader, query)
+	})
+	if err != nil {
 		return model.Errorf(model.Unavailable, "read the history: %w", err)
 	}
 	return nil

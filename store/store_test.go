@@ -84,7 +84,7 @@ func TestOnlyChangedStepsAreWritten(t *testing.T) {
 	t.Parallel()
 	s := openIn(t, t.TempDir())
 	changes := func() (n int) {
-		check(t, s.writer.QueryRowContext(t.Context(), `SELECT total_changes()`).Scan(&n))
+		check(t, s.db.writer.QueryRowContext(t.Context(), `SELECT total_changes()`).Scan(&n))
 		return n
 	}
 	op := operation("op", "shop", epoch, slices.Repeat([]string{"pending"}, 50)...)
@@ -215,7 +215,7 @@ func TestFullDiskIsAnErrorAndMends(t *testing.T) {
 	s, ctx := openIn(t, t.TempDir()), t.Context()
 	check(t, s.SaveOperation(ctx, operation("op", "shop", epoch, "small")))
 	// At its page limit SQLite fails just as it does when the disk is full.
-	_, err := s.writer.ExecContext(ctx, `PRAGMA max_page_count = 1`)
+	_, err := s.db.writer.ExecContext(ctx, `PRAGMA max_page_count = 1`)
 	check(t, err)
 	large := operation("op", "shop", epoch, strings.Repeat("x", 50_000))
 	var writers sync.WaitGroup
@@ -232,7 +232,7 @@ func TestFullDiskIsAnErrorAndMends(t *testing.T) {
 		t.Error("a failed save left a trace")
 	}
 
-	_, err = s.writer.ExecContext(ctx, `PRAGMA max_page_count = 1000000`)
+	_, err = s.db.writer.ExecContext(ctx, `PRAGMA max_page_count = 1000000`)
 	check(t, err)
 	check(t, s.SaveOperation(ctx, large))
 	op, err = s.Operation(ctx, "op")
@@ -258,7 +258,7 @@ func TestOldEntriesExpire(t *testing.T) {
 
 	for table, want := range map[string]int{"operations": fewestPerApp + mostPerApp, "steps": fewestPerApp, "audit": 1, "revoked_sessions": 1} {
 		var got int
-		if check(t, s.reader.QueryRowContext(ctx, `SELECT count(*) FROM `+table).Scan(&got)); got != want {
+		if check(t, s.db.reader.QueryRowContext(ctx, `SELECT count(*) FROM `+table).Scan(&got)); got != want {
 			t.Errorf("%s has %d rows, want %d", table, got, want)
 		}
 	}

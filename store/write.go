@@ -57,17 +57,21 @@ func (s *Store) commitQueue(ctx context.Context) {
 }
 
 func (s *Store) commit(ctx context.Context, batch []*change) error {
-	if err := s.prepare(ctx); err != nil {
-		return err
-	}
-	return transact(ctx, s.writer, func(ctx context.Context, tx *sql.Tx) error {
-		for _, change := range batch {
-			if err := change.apply(ctx, tx); err != nil {
-				return err
-			}
+	err := s.use(ctx, func(db *connections) error {
+		if err := s.prepare(ctx, db); err != nil {
+			return err
 		}
-		return nil
+		return transact(ctx, db.writer, func(ctx context.Context, tx *sql.Tx) error {
+			for _, change := range batch {
+				if err := change.apply(ctx, tx); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 	})
+	s.noteWrite(err)
+	return err
 }
 
 // exec writes one statement.

@@ -57,8 +57,8 @@ func Write(ctx context.Context, w io.Writer, system *model.System, apps []*model
 		name  string
 		write func(io.Writer) error
 	}{
-		{"system.json", func(w io.Writer) error { return indented(w).Encode(system) }},
-		{"apps.json", func(w io.Writer) error { return indented(w).Encode(bundledApps(apps)) }},
+		{"system.json", func(w io.Writer) error { return writeJSON(w, system) }},
+		{"apps.json", func(w io.Writer) error { return writeJSON(w, bundledApps(apps)) }},
 		{"goroutines.txt", profile("goroutine", 1)},
 		{"overdue-stacks.txt", func(w io.Writer) error { _, err := w.Write(overdueStacks); return err }},
 		{"heap.pprof", profile("heap", 0)},
@@ -75,10 +75,12 @@ func Write(ctx context.Context, w io.Writer, system *model.System, apps []*model
 	return archive.Close()
 }
 
-func indented(w io.Writer) *json.Encoder {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder
+func writeJSON[T any](w io.Writer, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		_, err = w.Write(append(api.RedactJSON(data), '\n'))
+	}
+	return err
 }
 
 // profileCPU leaves the file empty while another bundle is being made, as a process has one profiler.

@@ -15,12 +15,12 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 		ID: ID(app, state), App: appID, Project: app.Spec.ProjectName(), Kind: kindOf(&state.Operation),
 		Actor: state.Operation.InitiatedBy.Username, Automated: state.Operation.InitiatedBy.Automated,
 		DryRun: state.Operation.Sync != nil && state.Operation.Sync.DryRun,
-		Phase:  state.Phase, Message: state.Message, StartedAt: state.StartedAt.Time,
+		Phase:  state.Phase, Message: api.RedactText(state.Message), StartedAt: state.StartedAt.Time,
 		Terminated: outcome == terminated || outcome == superseded,
 	}
 	attempt := model.Attempt{StartedAt: op.StartedAt}
 	if state.FinishedAt != nil {
-		attempt.FinishedAt, attempt.Message = state.FinishedAt.Time, state.Message
+		attempt.FinishedAt, attempt.Message = state.FinishedAt.Time, op.Message
 	}
 	if state.Phase.Ended() {
 		op.FinishedAt = attempt.FinishedAt
@@ -42,7 +42,7 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 func withoutValues(sources []api.Source) []api.Source {
 	var bare []api.Source
 	for _, s := range sources {
-		bare = append(bare, api.Source{RepoURL: s.RepoURL, Path: s.Path, TargetRevision: s.TargetRevision, Chart: s.Chart, Ref: s.Ref, Name: s.Name})
+		bare = append(bare, api.Source{RepoURL: api.Redact(s.RepoURL), Path: s.Path, TargetRevision: s.TargetRevision, Chart: s.Chart, Ref: s.Ref, Name: s.Name})
 	}
 	return bare
 }

@@ -1,5 +1,5 @@
 // Package recorder stores each state of an operation, and only then has it shown. A store that
-// cannot write is a shown fault: operations go on, and are stored when it mends.
+// cannot write is a shown fault: operations go on, and are stored once it can.
 package recorder
 
 import (
@@ -19,6 +19,8 @@ type History interface {
 	Operation(ctx context.Context, id string) (*model.Operation, error)
 	// Unfinished returns the IDs of an app's operations that have not ended.
 	Unfinished(ctx context.Context, app string) ([]string, error)
+	// Status says whether the last write failed, and whether a damaged file was set aside.
+	Status() model.Part
 }
 
 const (
@@ -147,7 +149,11 @@ func (r *Recorder) Run(ctx context.Context) {
 
 // Status describes the store for the System page.
 func (r *Recorder) Status() model.Part {
+	part := r.history.Status()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return model.Part{Name: "History", Contact: r.contact}
+	if part.Error == "" {
+		part.Contact = r.contact
+	}
+	return part
 }

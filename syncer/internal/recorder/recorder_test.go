@@ -31,6 +31,8 @@ func (h *flakyHistory) SaveOperation(_ context.Context, op *model.Operation) err
 	return nil
 }
 
+func (*flakyHistory) Status() model.Part { return model.Part{} }
+
 func (h *flakyHistory) set(full bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
