@@ -18,12 +18,13 @@ import (
 
 	"headway/store"
 	"headway/syncer"
+	"headway/syncer/api"
 	"headway/web"
 )
 
 // serve wires the parts together, and runs them until ctx ends or one fails.
 func serve(ctx context.Context, o *options) (err error) {
-	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))
+	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel, ReplaceAttr: redactAttr}))
 	slog.SetDefault(log)
 	klog.SetSlogLogger(log.With("logger", "client-go"))
 
@@ -62,10 +63,22 @@ func serve(ctx context.Context, o *options) (err error) {
 		group.Go(func() error { return web.Serve(ctx, ports.metrics, mux, nil, log) })
 	}
 	group.Go(func() error { return history.Run(ctx) })
+	group.Go(func() error { return server.Run(ctx) })
 	group.Go(func() error { return engine.Run(ctx) })
 	group.Go(func() error { return explainProbes(ctx, engine, log) })
 	defer log.Info("stopped")
 	return group.Wait()
+}
+
+// redactAttr keeps the credentials of a URL out of the log, whichever library quoted it.
+func redactAttr(_ []string, attr slog.Attr) slog.Attr {
+	switch value := attr.Value.Any().(type) {
+	case string:
+		attr.Value = slog.StringValue(api.RedactText(value))
+	case error:
+		attr.Value = slog.StringValue(api.RedactText(fmt.Sprint(value)))
+	}
+	return attr
 }
 
 func loadKubeconfig(path string) (*rest.Config, error) {

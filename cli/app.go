@@ -8,12 +8,14 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"headway/syncer/api"
+	"headway/syncer/model"
 	"headway/web/rest"
 )
 
@@ -23,10 +25,10 @@ func appCommand(c *client) *cobra.Command {
 	cmd := group("app", "Manage apps",
 		listCommand(c), getCommand(c), whyCommand(c), diffCommand(c), manifestsCommand(c), historyCommand(c), logsCommand(c),
 		createCommand(c), setCommand(c), syncCommand(c), rollbackCommand(c), waitCommand(c), deleteCommand(c), deleteResourceCommand(c),
-		plainCommand(c, "terminate-op", "Terminate the running operation", http.MethodDelete, "/operation", "The operation of %s is being terminated."),
+		terminateCommand(c),
 		plainCommand(c, "confirm-deletion", "Let a prune or a deletion that waits for a person go on", http.MethodPost, "/confirm-deletion", "The deletions of %s are confirmed."),
 		plainCommand(c, "pause", "Hold auto-sync", http.MethodPost, "/pause", "Auto-sync of %s is paused."),
-		plainCommand(c, "resume", "Lift a pause of auto-sync, or the hold after a rollback", http.MethodPost, "/resume", "Auto-sync of %s is resumed."),
+		plainCommand(c, "resume", "Lift a pause of auto-sync, or the hold after a rollback or a takeover", http.MethodPost, "/resume", "Auto-sync of %s is resumed."),
 	)
 	return withAppNamespace(cmd)
 }
@@ -73,6 +75,16 @@ func (c *client) states(ctx context.Context, query url.Values) ([]rest.State, er
 	return list.Items, err
 }
 
+// operations returns an app's last operations, newest first.
+func (c *client) operations(ctx context.Context, name appName) ([]*model.Operation, error) {
+	state, err := call[rest.State](ctx, c, name.get("/state", nil))
+	if err != nil {
+		return nil, err
+	}
+	list, err := call[rest.List[*model.Operation]](ctx, c, request{method: http.MethodGet, path: "/api/v1/operations", query: url.Values{"app": {state.App}}})
+	return list.Items, err
+}
+
 // oneApp makes a command whose first argument is an app.
 func oneApp(c *client, use, short string, run func(cmd *cobra.Command, name appName) error) *cobra.Command {
 	return &cobra.Command{
@@ -102,9 +114,11 @@ func manyApps(c *client, use, short string, run func(cmd *cobra.Command, names [
 					args = append(args, state.App)
 				}
 			}
-			names := make([]appName, len(args))
-			for i, arg := range args {
-				names[i] = parseName(cmd, arg)
+			var names []appName
+			for _, arg := range args {
+				if name := parseName(cmd, arg); !slices.Contains(names, name) {
+					names = append(names, name)
+				}
 			}
 			return run(cmd, names)
 		},

@@ -85,6 +85,8 @@ func TestWaitEndsWhenItsGoalIsReachedOrLost(t *testing.T) {
 	}
 	blocked := state(api.Progressing, api.Succeeded)
 	blocked.Trouble = &model.Wait{Cause: &model.Cause{Summary: "image not found", Blocker: true}}
+	stale, edited := state(api.Healthy, api.Succeeded), state(api.Healthy, api.Succeeded)
+	stale.Conditions, edited.Comparing = []api.Condition{{Type: api.ComparisonError, Message: "connection refused"}}, true
 	all := goal{synced: true, healthy: true, idle: true}
 	for name, tt := range map[string]struct {
 		goal   goal
@@ -92,15 +94,18 @@ func TestWaitEndsWhenItsGoalIsReachedOrLost(t *testing.T) {
 		states []rest.State
 		want   string
 	}{
-		"healthy, but still running":       {all, 0, []rest.State{state(api.Healthy, api.Running)}, "waits"},
-		"done":                             {all, 0, []rest.State{state(api.Healthy, api.Running), state(api.Healthy, api.Succeeded)}, "ends"},
-		"either health will do":            {goal{healthy: true, suspended: true}, 0, []rest.State{state(api.Suspended, api.Succeeded)}, "ends"},
-		"an old failure":                   {all, 0, []rest.State{state(api.Degraded, api.Failed)}, "waits"},
-		"a failure while waiting":          {all, 0, []rest.State{state(api.Missing, api.Running), state(api.Missing, api.Failed)}, "the hook failed"},
-		"degraded while waiting":           {all, 0, []rest.State{state(api.Progressing, api.Succeeded), state(api.Degraded, api.Succeeded)}, "Degraded"},
-		"a blocker that may yet be mended": {all, time.Minute, []rest.State{blocked}, "waits"},
-		"a blocker that was not":           {all, 2 * blockerPatience, []rest.State{blocked}, "image not found"},
-		"deleted":                          {all, 0, []rest.State{{Gone: true}}, "was deleted"},
+		"healthy, but still running":          {all, 0, []rest.State{state(api.Healthy, api.Running)}, "waits"},
+		"done":                                {all, 0, []rest.State{state(api.Healthy, api.Running), state(api.Healthy, api.Succeeded)}, "ends"},
+		"either health will do":               {goal{healthy: true, suspended: true}, 0, []rest.State{state(api.Suspended, api.Succeeded)}, "ends"},
+		"an old failure":                      {all, 0, []rest.State{state(api.Degraded, api.Failed)}, "waits"},
+		"a failure while waiting":             {all, 0, []rest.State{state(api.Missing, api.Running), state(api.Missing, api.Failed)}, "the hook failed"},
+		"degraded while waiting":              {all, 0, []rest.State{state(api.Progressing, api.Succeeded), state(api.Degraded, api.Succeeded)}, "Degraded"},
+		"a blocker that may yet be fixed":     {all, time.Minute, []rest.State{blocked}, "waits"},
+		"a blocker that was not":              {all, 2 * blockerPatience, []rest.State{blocked}, "image not found"},
+		"a verdict from before git went down": {all, 0, []rest.State{stale}, "waits"},
+		"a verdict on another spec":           {goal{healthy: true}, 0, []rest.State{edited}, "waits"},
+		"no operation, whatever git says":     {goal{idle: true}, 0, []rest.State{stale}, "ends"},
+		"deleted":                             {all, 0, []rest.State{{Gone: true}}, "was deleted"},
 	} {
 		w, got := &watch{goal: tt.goal, began: time.Now().Add(-tt.waited)}, "waits"
 		for _, s := range tt.states {

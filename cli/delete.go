@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -10,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"headway/syncer/model"
+	"headway/web/rest"
 )
 
 // forceFlags are common to the deletion of an app and of one object.
@@ -20,6 +23,9 @@ func (f *forceFlags) add(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.removeFinalizers, "remove-finalizers", false, "with --force, also remove the finalizers that block")
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 }
+
+// asks reports whether a person must confirm. Like argocd, it asks no script about a plain deletion.
+func (f *forceFlags) asks(person *prompt) bool { return !f.yes && (person.terminal != nil || f.force) }
 
 func (f *forceFlags) query() (url.Values, error) {
 	if f.removeFinalizers && !f.force {
@@ -42,15 +48,19 @@ func deleteCommand(c *client) *cobra.Command {
 		}
 		query.Set("cascade", strconv.FormatBool(cascade))
 		query.Set("propagationPolicy", propagation)
-		person := newPrompt(cmd)
+		person, projects := newPrompt(cmd), map[appName]string{}
 		for _, name := range names {
-			// Like argocd, it asks no script about a plain deletion.
-			if !force.yes && (person.terminal != nil || force.force) {
-				if err := review(cmd, c, name.get("/preview/delete", query), person, name.name); err != nil {
-					return err
-				}
+			// Once the app is gone, only its project tells that from a missing permission.
+			if state, err := call[rest.State](cmd.Context(), c, name.get("/state", nil)); err == nil {
+				projects[name] = state.Project
 			}
-			if err := c.do(cmd.Context(), name.request(http.MethodDelete, "", query, nil)); err != nil {
+			d := deletion{client: c, name: name, query: query}
+			if force.asks(person) {
+				err = d.confirmAndSend(cmd, person, name.name)
+			} else {
+				err = d.send(cmd.Context(), "")
+			}
+			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 			fmt.Fprintf(f.out(), "The deletion of %s has begun.\n", name)
@@ -60,7 +70,7 @@ func deleteCommand(c *client) *cobra.Command {
 		}
 		ctx, cancel := f.context()
 		defer cancel()
-		return f.each(names, func(name appName) error { return f.awaitDeletion(ctx, name) })
+		return eachApp(names, func(name appName) error { return f.awaitDeletion(ctx, name, projects[name]) })
 	})
 	f.addTimeout(cmd)
 	force.add(cmd)
@@ -70,20 +80,54 @@ func deleteCommand(c *client) *cobra.Command {
 	return cmd
 }
 
-// review shows a plan, and asks for a word to confirm it.
-func review(cmd *cobra.Command, c *client, plan request, person *prompt, word string) error {
-	preview, err := call[*model.Preview](cmd.Context(), c, plan)
-	if err != nil {
-		return err
+// deletion is the request to delete an app, or with the suffix "/resource" one of its objects.
+type deletion struct {
+	client *client
+	name   appName
+	suffix string
+	query  url.Values
+}
+
+func (d deletion) preview(ctx context.Context) (*model.Preview, error) {
+	return call[*model.Preview](ctx, d.client, d.name.get("/preview/delete", d.query))
+}
+
+// send takes the digest of the preview that was confirmed, if there was one.
+func (d deletion) send(ctx context.Context, digest string) error {
+	query := maps.Clone(d.query)
+	query.Set("digest", digest)
+	return d.client.do(ctx, d.name.request(http.MethodDelete, d.suffix, query, nil))
+}
+
+// confirmAndSend shows the plan and asks for a word, and does both again if the plan has changed by then.
+func (d deletion) confirmAndSend(cmd *cobra.Command, person *prompt, word string) error {
+	ctx := cmd.Context()
+	preview, err := d.preview(ctx)
+	for err == nil {
+		if err := printPreview(cmd.ErrOrStderr(), preview); err != nil {
+			return err
+		}
+		if err := person.confirm(word); err != nil {
+			return err
+		}
+		shown := preview.Digest
+		refused := d.send(ctx, shown)
+		if statusOf(refused) != http.StatusBadRequest {
+			return refused
+		}
+		if preview, err = d.preview(ctx); err != nil || preview.Digest == shown {
+			return refused
+		}
+		fmt.Fprintln(cmd.ErrOrStderr(), "The plan has changed since it was shown, so nothing was deleted. It is now:")
 	}
-	if err := printPreview(cmd.ErrOrStderr(), preview); err != nil {
-		return err
-	}
-	return person.confirm(word)
+	return err
 }
 
 func deleteResourceCommand(c *client) *cobra.Command {
-	var force forceFlags
+	var (
+		force       forceFlags
+		confirmLoss bool
+	)
 	cmd := oneApp(c, "delete-resource APP GROUP:KIND:NAMESPACE/NAME", "Delete one object of an app, such as a hook that hangs", func(cmd *cobra.Command, name appName) error {
 		query, err := force.query()
 		if err != nil {
@@ -97,22 +141,29 @@ func deleteResourceCommand(c *client) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if person := newPrompt(cmd); !force.yes && (person.terminal != nil || force.force) {
-			if err := person.confirm(ref.Name); err != nil {
-				return err
-			}
-		}
 		query.Set("group", ref.Group)
 		query.Set("kind", ref.Kind)
 		query.Set("namespace", ref.Namespace)
 		query.Set("resourceName", ref.Name)
-		if err := c.do(cmd.Context(), name.request(http.MethodDelete, "/resource", query, nil)); err != nil {
+		query.Set("confirmLoss", strconv.FormatBool(confirmLoss))
+		d := deletion{client: c, name: name, suffix: "/resource", query: query}
+		// If there is no preview, the deletion itself says why.
+		if preview, err := d.preview(cmd.Context()); err == nil && preview.Loss != "" && !confirmLoss {
+			return exitError{exitServer, fmt.Errorf("%s was not deleted, as Headway itself needs it. %s\nTo accept that, pass --confirm-loss", ref, preview.Loss)}
+		}
+		if person := newPrompt(cmd); force.asks(person) {
+			err = d.confirmAndSend(cmd, person, ref.Name)
+		} else {
+			err = d.send(cmd.Context(), "")
+		}
+		if err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "The deletion of %s has begun.\n", ref)
 		return nil
 	})
 	cmd.Args = arguments(2, 2)
+	cmd.Flags().BoolVar(&confirmLoss, "confirm-loss", false, "delete even an object that Headway itself needs; --yes does not imply it")
 	force.add(cmd)
 	return cmd
 }

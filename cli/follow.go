@@ -72,18 +72,31 @@ func (f *follower) out() io.Writer {
 	return f.cmd.OutOrStdout()
 }
 
-// each runs wait for every app, whatever became of the others, and then prints it if -o asks.
-func (f *follower) each(names []appName, wait func(appName) error) error {
+// eachApp runs do for every app, whatever became of the others.
+func eachApp(names []appName, do func(appName) error) error {
 	var failures []error
 	for _, name := range names {
-		failures = append(failures, wait(name))
-		if f.output.structured() {
-			if app, err := f.client.app(f.cmd.Context(), name); err == nil {
-				failures = append(failures, f.output.print(f.cmd.OutOrStdout(), app))
-			}
-		}
+		failures = append(failures, do(name))
 	}
 	return errors.Join(failures...)
+}
+
+// each is eachApp, and prints each app after its wait if -o asks.
+func (f *follower) each(names []appName, wait func(appName) error) error {
+	return eachApp(names, func(name appName) error {
+		failure := wait(name)
+		if !f.output.structured() {
+			return failure
+		}
+		app, err := f.client.app(f.cmd.Context(), name)
+		if err == nil {
+			err = f.output.print(f.cmd.OutOrStdout(), app)
+		}
+		if failure != nil {
+			return failure
+		}
+		return err
+	})
 }
 
 // update is a state, or why there is none.
@@ -179,5 +192,5 @@ func failure(name appName, op *model.Operation) error {
 	if op.Phase == api.Succeeded {
 		return nil
 	}
-	return exitError{exitFailed, errors.New(strings.TrimSpace(explain(name, &model.Wait{Reason: name.String() + ": " + outcome(op), Cause: op.Cause})))}
+	return exitError{exitFailed, errors.New(strings.TrimSpace(explain(name, &model.Wait{Reason: name.String() + ": " + outcome(op), Cause: op.Cause}, op)))}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -29,7 +28,7 @@ func diffCommand(c *client) *cobra.Command {
 		exitCode        bool
 	)
 	cmd := oneApp(c, "diff APP", "Show what a sync would change; exit with 1 if anything", func(cmd *cobra.Command, name appName) error {
-		against := rest.SyncRequest{Revision: revision, Prune: true, DryRun: true}
+		against := rest.SyncRequest{Revision: revision, Prune: true, DryRun: true, AllDiffs: true}
 		if cmd.Flags().Changed("local") {
 			manifests, err := renderLocal(cmd.Context(), c, name, local)
 			if err != nil {
@@ -37,7 +36,7 @@ func diffCommand(c *client) *cobra.Command {
 			}
 			against.Manifests = []string{manifests}
 		}
-		diffs, err := fetchDiffs(cmd.Context(), c, name, against, refresh())
+		diffs, err := fetchDiffs(cmd, c, name, against, refresh())
 		if err != nil {
 			return err
 		}
@@ -52,6 +51,7 @@ func diffCommand(c *client) *cobra.Command {
 		return err
 	})
 	output, refresh = formatFlag(cmd), refreshFlags(cmd)
+	cmd.Flag("refresh").Usage = "compare with the repository first, as diff always does"
 	cmd.Flags().StringVar(&revision, "revision", "", "compare with this revision in place of the app's target")
 	cmd.Flags().StringVar(&local, "local", "", "compare with your copy of the app's folder")
 	cmd.MarkFlagsMutuallyExclusive("revision", "local")
@@ -59,21 +59,33 @@ func diffCommand(c *client) *cobra.Command {
 	return cmd
 }
 
-func fetchDiffs(ctx context.Context, c *client, name appName, against rest.SyncRequest, query url.Values) ([]model.Diff, error) {
+func fetchDiffs(cmd *cobra.Command, c *client, name appName, against rest.SyncRequest, query url.Values) ([]model.Diff, error) {
+	ctx := cmd.Context()
 	if against.Revision != "" || against.Manifests != nil {
 		preview, err := call[model.Preview](ctx, c, name.request(http.MethodPost, "/preview/sync", nil, against))
+		for _, warning := range preview.Warnings {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Note:", oneLine(warning))
+		}
 		return slices.DeleteFunc(preview.Diffs, func(d model.Diff) bool { return d.Status == api.Synced }), err
 	}
-	state, err := call[rest.State](ctx, c, name.get("/state", query))
+	// The last comparison may be from before an edit or a push.
+	query.Set("refresh", cmp.Or(query.Get("refresh"), "normal"))
+	list, err := call[rest.List[model.Diff]](ctx, c, name.get("/diff", query))
 	if err != nil {
 		return nil, err
 	}
+	state, err := call[rest.State](ctx, c, name.get("/state", nil))
 	// No differences found must not pass for no differences.
-	if state.Sync != api.Synced && state.Sync != api.OutOfSync {
-		return nil, exitError{exitServer, fmt.Errorf("%s has not been compared. %s", name, note(state))}
+	switch failure := state.ComparisonFailure(); {
+	case err != nil:
+		return nil, err
+	case failure != "" || state.Sync != api.Synced && state.Sync != api.OutOfSync:
+		return nil, exitError{exitServer, fmt.Errorf("%s has not been compared. %s", name, cmp.Or(failure, note(state)))}
+	case state.Sync == api.OutOfSync && len(list.Items) == 0:
+		app := model.Ref{Group: api.GroupVersion.Group, Kind: api.ApplicationKind.Kind, Name: state.App}
+		return []model.Diff{{Ref: app, Status: api.OutOfSync, Note: "It is OutOfSync in a way that has no diff. See: headway app get " + name.String()}}, nil
 	}
-	list, err := call[rest.List[model.Diff]](ctx, c, name.get("/diff", nil))
-	return list.Items, err
+	return list.Items, nil
 }
 
 func printDiffs(w io.Writer, diffs []model.Diff) {
@@ -104,7 +116,9 @@ func manifestsCommand(c *client) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "---\n%s", text)
+			if _, err := fmt.Fprintf(cmd.OutOrStdout(), "---\n%s", text); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
@@ -126,15 +140,11 @@ func historyCommand(c *client) *cobra.Command {
 			}
 			return nil
 		}
-		state, err := call[rest.State](ctx, c, name.get("/state", nil))
+		ops, err := c.operations(ctx, name)
 		if err != nil {
 			return err
 		}
-		ops, err := call[rest.List[*model.Operation]](ctx, c, request{method: http.MethodGet, path: "/api/v1/operations", query: url.Values{"app": {state.App}}})
-		if err != nil {
-			return err
-		}
-		rows := mergeHistory(ops.Items, app.Status.History)
+		rows := mergeHistory(ops, app.Status.History)
 		if output.structured() {
 			return output.print(out, rows)
 		}
@@ -214,7 +224,7 @@ func logsCommand(c *client) *cobra.Command {
 			}
 			return !line.Last
 		})
-		if cmd.Context().Err() != nil {
+		if cmd.Context().Err() != nil && query.Get("follow") == "true" {
 			return nil // Ctrl-C is how a followed log ends.
 		}
 		return err

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"headway/syncer/api"
+	"headway/syncer/model"
 	"headway/web/rest"
 )
 
@@ -28,7 +30,10 @@ func rollbackCommand(c *client) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return f.each([]appName{name}, func(appName) error { return f.awaitOperation(ctx, name, id) })
+		return f.each([]appName{name}, func(appName) error {
+			_, err := f.awaitOperation(ctx, name, id)
+			return err
+		})
 	})
 	cmd.Args = arguments(1, 2)
 	f.addFlags(cmd)
@@ -48,14 +53,32 @@ func rollbackTarget(ctx context.Context, c *client, name appName, args []string)
 	if err != nil {
 		return 0, err
 	}
+	failed, err := lastSyncFailed(ctx, c, name, app)
+	if err != nil {
+		return 0, err
+	}
 	// A sync that failed has no entry, so after one the newest entry is what came before.
 	history, back := app.Status.History, 2
-	if state := app.Status.OperationState; state != nil && (state.Phase == api.Failed || state.Phase == api.Error) &&
-		state.Operation.Sync != nil && !state.Operation.Sync.DryRun {
+	if failed {
 		back = 1
 	}
 	if len(history) < back {
 		return 0, errors.New("the app has no earlier successful sync to go back to")
 	}
 	return history[len(history)-back].ID, nil
+}
+
+// lastSyncFailed looks past dry runs, which deploy nothing.
+func lastSyncFailed(ctx context.Context, c *client, name appName, app *api.Application) (bool, error) {
+	failed := func(phase api.OperationPhase) bool { return phase == api.Failed || phase == api.Error }
+	state := app.Status.OperationState
+	if state == nil || state.Operation.Sync == nil {
+		return false, nil
+	}
+	if !state.Operation.Sync.DryRun {
+		return failed(state.Phase), nil
+	}
+	ops, err := c.operations(ctx, name)
+	at := slices.IndexFunc(ops, func(op *model.Operation) bool { return !op.DryRun && !op.Kind.Deletes() })
+	return at >= 0 && failed(ops[at].Phase), err
 }

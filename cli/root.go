@@ -13,6 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"headway/syncer/api"
 )
 
 // The exit codes. Any other error exits with exitFailed.
@@ -73,7 +75,7 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 		return 0
 	}
 	if text := strings.TrimSpace(err.Error()); text != "" {
-		fmt.Fprintln(root.ErrOrStderr(), "headway:", inert(text))
+		fmt.Fprintln(root.ErrOrStderr(), "headway:", inert(api.RedactText(text)))
 	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code

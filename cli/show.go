@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -74,13 +75,17 @@ func getCommand(c *client) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		out := cmd.OutOrStdout()
-		if output.structured() {
-			return output.print(out, app)
-		}
 		state, err := call[rest.State](cmd.Context(), c, name.get("/state", nil))
 		if err != nil {
 			return err
+		}
+		var stale error
+		if len(refresh()) > 0 && !state.StaleSince.IsZero() {
+			stale = exitError{exitServer, fmt.Errorf("%s could not be refreshed, so its status is an earlier one: %s", name, state.ComparisonFailure())}
+		}
+		out := cmd.OutOrStdout()
+		if output.structured() {
+			return errors.Join(output.print(out, app), stale)
 		}
 		if err := printApp(out, app, state, c.address); err != nil {
 			return err
@@ -92,9 +97,9 @@ func getCommand(c *client) *cobra.Command {
 			}
 		}
 		if state.Trouble != nil {
-			fmt.Fprint(out, "\n"+explain(name, state.Trouble))
+			fmt.Fprint(out, "\n"+explain(name, state.Trouble, state.Operation))
 		}
-		return nil
+		return stale
 	})
 	output, refresh = formatFlag(cmd), refreshFlags(cmd)
 	cmd.Flags().BoolVar(&showOperation, "show-operation", false, "also show the steps of the running or last operation")
@@ -109,7 +114,7 @@ func printApp(w io.Writer, app *api.Application, state rest.State, address strin
 	t.field("Namespace", spec.Destination.Namespace)
 	t.field("URL", address+"/apps/"+state.App)
 	for _, source := range spec.AllSources() {
-		t.field("Source", source.RepoURL+" "+cmp.Or(source.Chart, source.Path)+" at "+cmp.Or(source.TargetRevision, "HEAD"))
+		t.field("Source", api.Redact(source.RepoURL)+" "+cmp.Or(source.Chart, source.Path)+" at "+cmp.Or(source.TargetRevision, "HEAD"))
 	}
 	t.field("Sync Policy", describePolicy(spec.AutoSync()))
 	t.field("Auto-sync held", state.AutoSyncHold)
@@ -180,6 +185,9 @@ func stepDetail(step model.Step) string {
 func printPreview(w io.Writer, preview *model.Preview) error {
 	if err := printSteps(w, preview.Steps); err != nil {
 		return err
+	}
+	if preview.Loss != "" {
+		fmt.Fprintln(w, "Loss:", oneLine(preview.Loss))
 	}
 	for _, warning := range preview.Warnings {
 		fmt.Fprintln(w, "Note:", oneLine(warning))

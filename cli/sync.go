@@ -16,13 +16,13 @@ import (
 
 // syncFlags are those of `app sync` that do not go into the request as they are.
 type syncFlags struct {
-	request              rest.SyncRequest
-	positions            []int64
-	resources, recreate  []string
-	strategy             string
-	force, replace, fire bool
-	retry                api.Retry
-	backoff              api.Backoff
+	request                         rest.SyncRequest
+	positions                       []int64
+	resources, recreate, regenerate []string
+	strategy                        string
+	force, replace, fire            bool
+	retry                           api.Retry
+	backoff                         api.Backoff
 }
 
 func syncCommand(c *client) *cobra.Command {
@@ -47,10 +47,11 @@ func syncCommand(c *client) *cobra.Command {
 				fmt.Fprintf(f.out(), "The sync of %s has begun.\n", name)
 				return nil
 			}
-			if err := f.awaitOperation(ctx, name, ids[name]); err != nil || s.request.DryRun || len(s.resources) > 0 {
+			op, err := f.awaitOperation(ctx, name, ids[name])
+			if err != nil || s.request.DryRun || len(s.resources) > 0 {
 				return err
 			}
-			return leftOver(cmd.Context(), c, name)
+			return leftOver(cmd.Context(), c, name, op)
 		})
 	})
 	f.addFlags(cmd)
@@ -65,6 +66,7 @@ func syncCommand(c *client) *cobra.Command {
 	flags.BoolVar(&s.force, "force", false, "delete and create an object whose update is refused")
 	flags.BoolVar(&s.replace, "replace", false, "replace objects in place of applying them")
 	flags.StringArrayVar(&s.recreate, "recreate", nil, "delete and create this object, as GROUP:KIND:NAMESPACE/NAME")
+	flags.StringArrayVar(&s.regenerate, "regenerate", nil, "replace the values that a chart generated for this object, such as its passwords; the old ones are lost")
 	flags.BoolVar(&s.request.Anyway, "anyway", false, "check each object at its wave, not beforehand, and do not wait for other apps")
 	flags.Int64Var(&s.retry.Limit, "retry-limit", 0, "how often to try again after a passing failure (default the app's policy)")
 	flags.StringVar(&s.backoff.Duration, "retry-backoff-duration", "", "pause before the first retry, such as 5s")
@@ -102,7 +104,7 @@ func (s *syncFlags) complete() error {
 
 func (s *syncFlags) begin(ctx context.Context, c *client, name appName) (operation string, err error) {
 	body := s.request
-	if s.replace || len(s.recreate) > 0 {
+	if s.replace || len(s.recreate)+len(s.regenerate) > 0 {
 		app, err := c.app(ctx, name)
 		if err != nil {
 			return "", err
@@ -111,15 +113,26 @@ func (s *syncFlags) begin(ctx context.Context, c *client, name appName) (operati
 		if s.replace {
 			body.SyncOptions = &rest.SyncOptions{Items: append(app.Spec.Policy().SyncOptions, "Replace=true")}
 		}
-		for _, text := range s.recreate {
-			ref, err := resolveResource(app, text)
-			if err != nil {
-				return "", fmt.Errorf("--recreate: %w", err)
-			}
-			body.Recreate = append(body.Recreate, ref)
+		if body.Recreate, err = resolveResources(app, s.recreate); err != nil {
+			return "", fmt.Errorf("--recreate: %w", err)
+		}
+		if body.Regenerate, err = resolveResources(app, s.regenerate); err != nil {
+			return "", fmt.Errorf("--regenerate: %w", err)
 		}
 	}
 	return c.begin(ctx, name.request(http.MethodPost, "/sync", nil, body))
+}
+
+func resolveResources(app *api.Application, texts []string) ([]model.Ref, error) {
+	var refs []model.Ref
+	for _, text := range texts {
+		ref, err := resolveResource(app, text)
+		if err != nil {
+			return nil, err
+		}
+		refs = append(refs, ref)
+	}
+	return refs, nil
 }
 
 // begin sends a request that starts an operation, and returns that one's ID.
@@ -137,10 +150,10 @@ func (c *client) begin(ctx context.Context, r request) (string, error) {
 }
 
 // awaitOperation follows one operation to its end, even if another has begun since.
-func (f *follower) awaitOperation(ctx context.Context, name appName, id string) error {
+func (f *follower) awaitOperation(ctx context.Context, name appName, id string) (op *model.Operation, err error) {
 	known := time.Now()
-	return f.follow(ctx, name, func(state rest.State, display *progress) (bool, error) {
-		op := state.Operation
+	err = f.follow(ctx, name, func(state rest.State, display *progress) (bool, error) {
+		op = state.Operation
 		if op == nil || op.ID != id {
 			op, _ = call[*model.Operation](ctx, f.client, request{method: http.MethodGet, path: "/api/v1/operations/" + url.PathEscape(id)}) // It may not have begun.
 		}
@@ -159,25 +172,24 @@ func (f *follower) awaitOperation(ctx context.Context, name appName, id string) 
 		}
 		return true, failure(name, op)
 	})
+	return op, err
 }
 
-// leftOver fails if the last sync passed over objects that keep the app OutOfSync until they are pruned.
-func leftOver(ctx context.Context, c *client, name appName) error {
-	app, err := c.app(ctx, name)
-	if err != nil {
-		return err
-	}
-	state, count := app.Status.OperationState, 0
-	if state == nil || state.SyncResult == nil || app.Status.Sync.Status == api.Synced {
-		return nil
-	}
-	for _, result := range state.SyncResult.Resources {
-		if result.Status == api.ResultPruneSkipped {
+// leftOver fails if a sync passed over objects that keep the app OutOfSync until they are pruned.
+// It goes by that sync's own steps, as another may have begun since.
+func leftOver(ctx context.Context, c *client, name appName, op *model.Operation) error {
+	count := 0
+	for _, step := range op.Steps() {
+		if step.Action == model.ActionKeep {
 			count++
 		}
 	}
-	if count > 0 {
-		return exitError{exitFailed, fmt.Errorf("%s: %d resources require pruning; --prune deletes those that are not protected", name, count)}
+	if count == 0 {
+		return nil
 	}
-	return nil
+	app, err := c.app(ctx, name)
+	if err != nil || app.Status.Sync.Status == api.Synced {
+		return err
+	}
+	return exitError{exitFailed, fmt.Errorf("%s: %d resources require pruning; --prune deletes those that are not protected", name, count)}
 }

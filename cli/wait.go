@@ -24,7 +24,14 @@ type goal struct {
 	healthy, suspended, degraded bool
 }
 
+// needsVerdict reports whether the goal rests on a comparison with git.
+func (g goal) needsVerdict() bool { return g.synced || g.healthy || g.suspended || g.degraded }
+
 func (g goal) reached(state rest.State) bool {
+	// While git is down an app keeps its last verdict, which says nothing of the commit that was just pushed.
+	if g.needsVerdict() && (state.Comparing || state.ComparisonFailure() != "") {
+		return false
+	}
 	anyHealth := !g.healthy && !g.suspended && !g.degraded
 	return (!g.synced || state.Sync == api.Synced) &&
 		(!g.idle || !state.Requested && !state.Operation.Running()) &&
@@ -32,7 +39,10 @@ func (g goal) reached(state rest.State) bool {
 }
 
 func waitCommand(c *client) *cobra.Command {
-	var g goal
+	var (
+		g       goal
+		project string
+	)
 	f := &follower{client: c}
 	cmd := manyApps(c, "wait", "Wait until apps are synced, healthy and idle, or say why they are not", func(_ *cobra.Command, names []appName) error {
 		if g == (goal{}) {
@@ -40,12 +50,21 @@ func waitCommand(c *client) *cobra.Command {
 		}
 		ctx, cancel := f.context()
 		defer cancel()
-		return f.each(names, func(name appName) error {
-			if g.deleted {
-				return f.awaitDeletion(ctx, name)
-			}
-			return f.awaitGoal(ctx, name, g)
-		})
+		// The first call of a client must not be made twice at once.
+		if err := c.connect(); err != nil {
+			return err
+		}
+		if g.deleted {
+			return eachApp(names, func(name appName) error { return f.awaitDeletion(ctx, name, project) })
+		}
+		// All are refreshed at once, so that a long wait for one leaves none of the others without a verdict.
+		refreshed := make(map[appName]chan error, len(names))
+		for _, name := range names {
+			done := make(chan error, 1)
+			refreshed[name] = done
+			go func() { done <- refresh(ctx, c, name) }()
+		}
+		return f.each(names, func(name appName) error { return f.awaitGoal(ctx, name, g, <-refreshed[name]) })
 	})
 	f.addFlags(cmd)
 	flags := cmd.Flags()
@@ -55,13 +74,62 @@ func waitCommand(c *client) *cobra.Command {
 	flags.BoolVar(&g.suspended, "suspended", false, "wait until it is Suspended")
 	flags.BoolVar(&g.degraded, "degraded", false, "wait until it is Degraded")
 	flags.BoolVar(&g.deleted, "delete", false, "wait until it is gone")
+	flags.StringVar(&project, "project", "", "with --delete, the app's project; it is needed unless you may see every project")
 	return cmd
 }
 
-func (f *follower) awaitGoal(ctx context.Context, name appName, g goal) error {
-	// Without a fresh comparison, the verdict from before a push or an edit would end the wait.
-	if err := f.client.do(ctx, name.get("/state", url.Values{"refresh": {"normal"}})); err != nil && ctx.Err() == nil && statusOf(err) < http.StatusInternalServerError {
-		return err
+// refresh returns nil once the app has been compared with what its repositories hold now.
+func refresh(ctx context.Context, c *client, name appName) error {
+	state, err := call[rest.State](ctx, c, name.get("/state", url.Values{"refresh": {"normal"}}))
+	if failure := state.ComparisonFailure(); err == nil && failure != "" {
+		return exitError{exitServer, errors.New(failure)}
+	}
+	return err
+}
+
+// refreshUntilCompared tries again after a refresh that failed, until the timeout, or with none for as long as a wait outlasts an outage.
+// Without a fresh comparison, the verdict from before a push or an edit would end the wait.
+func (f *follower) refreshUntilCompared(ctx context.Context, name appName, failure error) error {
+	display, began := newProgress(f.out(), name), time.Now()
+	for pause := time.Second; failure != nil; pause = min(2*pause, 10*time.Second) {
+		if !passing(failure) {
+			return failure
+		}
+		why := context.Cause(ctx)
+		if why == nil && f.timeout == 0 && time.Since(began) > outage {
+			why = errors.New("gave up after two minutes")
+		}
+		if why != nil {
+			return f.gaveUpComparing(why, name, failure)
+		}
+		display.say("refresh", yellow, oneLine("Trying again: "+failure.Error()))
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+			if err := refresh(ctx, f.client, name); err == nil || ctx.Err() == nil {
+				failure = err
+			}
+		}
+	}
+	return nil
+}
+
+func (f *follower) gaveUpComparing(why error, name appName, failure error) error {
+	ctx, cancel := context.WithTimeout(f.cmd.Context(), 10*time.Second)
+	defer cancel()
+	state, err := call[*rest.State](ctx, f.client, name.get("/state", nil))
+	if err != nil {
+		return exitError{exitServer, fmt.Errorf("%w: %w", why, failure)}
+	}
+	return gaveUp(fmt.Errorf("%w, before %s could be compared with its repositories. What was last known", why, name), name, state)
+}
+
+// awaitGoal takes the outcome of the first refresh.
+func (f *follower) awaitGoal(ctx context.Context, name appName, g goal, refreshed error) error {
+	if g.needsVerdict() || !passing(refreshed) {
+		if err := f.refreshUntilCompared(ctx, name, refreshed); err != nil {
+			return err
+		}
 	}
 	w := &watch{name: name, goal: g, began: time.Now()}
 	return f.follow(ctx, name, func(state rest.State, display *progress) (bool, error) {
@@ -111,18 +179,31 @@ func (w *watch) judge(state rest.State) (bool, error) {
 	return false, nil
 }
 
-func (f *follower) awaitDeletion(ctx context.Context, name appName) error {
+// awaitDeletion succeeds only if the app is known to be gone. project may be empty.
+func (f *follower) awaitDeletion(ctx context.Context, name appName, project string) error {
 	err := f.follow(ctx, name, func(state rest.State, display *progress) (bool, error) {
 		var deletion *model.Operation
 		if state.Operation.Running() && state.Operation.Kind.Deletes() {
 			deletion = state.Operation
 		}
+		if project == "" {
+			project = state.Project
+		}
 		display.show(state, deletion)
 		return state.Gone, nil
 	})
 	// An app that does not exist gets the answer of one that is forbidden.
-	refused, _ := errors.AsType[*refusal](err)
-	if denied := refused != nil && refused.own && refused.status == http.StatusForbidden; err != nil && !denied {
+	if statusOf(err) == http.StatusForbidden {
+		answer, unknown := call[rest.Existence](f.cmd.Context(), f.client, name.get("/exists", url.Values{"project": {project}}))
+		switch {
+		case unknown != nil && project == "":
+			return fmt.Errorf("cannot tell whether %s is gone: %w; name its project with --project", name, unknown)
+		case unknown != nil:
+			return fmt.Errorf("cannot tell whether %s is gone: %w", name, unknown)
+		case answer.Exists:
+			return exitError{exitServer, fmt.Errorf("there is an app named %s again", name)}
+		}
+	} else if err != nil {
 		return err
 	}
 	fmt.Fprintf(f.out(), "%s is gone.\n", name)

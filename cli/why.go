@@ -50,9 +50,11 @@ func printWhy(w io.Writer, name appName, state rest.State) {
 	}
 	switch wait := waitOf(state); {
 	case wait != nil:
-		fmt.Fprint(w, "\n"+explain(name, wait))
+		fmt.Fprint(w, "\n"+explain(name, wait, state.Operation))
 	case state.Operation.Running():
 		fmt.Fprintf(w, "A %s has been running for %s, and waits for nothing.\n", state.Operation.Kind, span(time.Since(state.Operation.StartedAt)))
+	case state.Comparing:
+		fmt.Fprintln(w, "It is being compared with git.")
 	case state.Sync == api.OutOfSync && state.ReadOnly == "" && state.AutoSyncHold == "":
 		fmt.Fprintf(w, "Nothing is stuck. See the changes with: headway app diff %s\n", name)
 	default:
@@ -61,7 +63,8 @@ func printWhy(w io.Writer, name appName, state rest.State) {
 }
 
 // explain writes a wait out: the chain of causes, since when, what happens next, the proof and the ways out.
-func explain(name appName, wait *model.Wait) string {
+// op is the operation that a terminate is for, and may be nil.
+func explain(name appName, wait *model.Wait, op *model.Operation) string {
 	var text strings.Builder
 	fmt.Fprintln(&text, wait.Reason)
 	if wait.Cause != nil {
@@ -77,7 +80,7 @@ func explain(name appName, wait *model.Wait) string {
 	}
 	if wait.Cause != nil {
 		writeEvidence(&text, wait.Cause.Evidence)
-		writeRemedies(&text, name, wait.Cause.Remedies)
+		writeRemedies(&text, name, wait.Cause.Remedies, op)
 	}
 	return inert(text.String())
 }
@@ -102,13 +105,16 @@ func writeEvidence(w io.Writer, evidence []model.Evidence) {
 	}
 }
 
-func writeRemedies(w io.Writer, name appName, remedies []model.Remedy) {
+func writeRemedies(w io.Writer, name appName, remedies []model.Remedy, op *model.Operation) {
 	if len(remedies) > 0 {
 		fmt.Fprintln(w, "\nWhat can be done:")
 	}
 	for _, remedy := range remedies {
 		fmt.Fprintln(w, "  - "+remedy.Text)
 		if verb, flags := commandFor(remedy); verb != "" {
+			if remedy.Action == model.RemedyTerminate && op != nil {
+				flags = "--operation " + shellWord(op.ID)
+			}
 			fmt.Fprintln(w, "      "+strings.TrimSpace(fmt.Sprintf("headway app %s %s %s", verb, name, flags)))
 		}
 	}

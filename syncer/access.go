@@ -36,7 +36,30 @@ func (e *Engine) UpdateAccessSecret(ctx context.Context, change func(data map[st
 		defer e.changed.Notify()
 		return e.accessFile.Update(e.settings.Snapshot().Access, change)
 	}
-	return e.saveSecret(ctx, settings.SecretName, nil, change)
+	// A new Secret with only this change would take the place of the values that still hold.
+	if err := e.settings.Snapshot().MissingSecret; err != nil {
+		return model.Errorf(model.Unavailable, "%w", err)
+	}
+	return e.saveSecret(ctx, e.gate.Own, settings.SecretName, nil, change)
+}
+
+// UpdateRevoked edits the Secret that lists the revoked sessions. It needs no Lease, as people sign out
+// on a standby too, and an edit only adds to what others wrote. It fails with model.Refused while Headway only observes.
+func (e *Engine) UpdateRevoked(ctx context.Context, change func(data map[string][]byte) error) error {
+	if err := e.gate.Observing(); err != nil {
+		return model.Errorf(model.Refused, "%w", err)
+	}
+	save := func() error {
+		return e.saveSecret(ctx, e.gate.Observing, model.RevokedSecret, map[string]string{settings.LabelPartOf: "argocd"}, change)
+	}
+	err := save()
+	if apierrors.IsAlreadyExists(err) {
+		err = save()
+	}
+	if err != nil {
+		return model.Errorf(model.Unavailable, "%w", err)
+	}
+	return nil
 }
 
 // UpdateProject edits a project.
@@ -51,7 +74,7 @@ func (e *Engine) UpdateProject(ctx context.Context, name string, change func(*ap
 }
 
 // saveSecret edits a Secret of the control namespace, and creates it with these labels if it is absent.
-func (e *Engine) saveSecret(ctx context.Context, name string, labels map[string]string, change func(map[string][]byte) error) error {
+func (e *Engine) saveSecret(ctx context.Context, gate control.Gate, name string, labels map[string]string, change func(map[string][]byte) error) error {
 	key := control.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: name}
 	edit := func(secret *corev1.Secret) error {
 		if secret.Data == nil {
@@ -59,14 +82,14 @@ func (e *Engine) saveSecret(ctx context.Context, name string, labels map[string]
 		}
 		return change(secret.Data)
 	}
-	saved, err := control.Update(ctx, e.control, e.gate.Own, key, edit)
+	saved, err := control.Update(ctx, e.control, gate, key, edit)
 	if apierrors.IsNotFound(err) {
 		secret := &corev1.Secret{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: name, Labels: labels},
 		}
 		if err = edit(secret); err == nil {
-			saved, err = e.control.Create(ctx, e.gate.Own, control.Secrets, secret)
+			saved, err = e.control.Create(ctx, gate, control.Secrets, secret)
 		}
 	}
 	if err != nil {
@@ -99,7 +122,7 @@ func (e *Engine) saveFirstPassword(ctx context.Context, password []byte, observi
 		return os.WriteFile(path, password, 0o600)
 	}
 	e.log.Info("made the first password for admin", "secret", e.config.Namespace+"/"+initialPasswordSecret)
-	return e.saveSecret(ctx, initialPasswordSecret, nil, func(data map[string][]byte) error {
+	return e.saveSecret(ctx, e.gate.Own, initialPasswordSecret, nil, func(data map[string][]byte) error {
 		data["password"] = password
 		return nil
 	})

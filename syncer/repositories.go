@@ -46,7 +46,7 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 		fields["enableOCI"] = "true"
 	}
 	sum := sha256.Sum256([]byte(repo.Project + " " + repositoryKey(repo.URL)))
-	return e.saveSecret(ctx, fmt.Sprintf("repo-%x", sum[:6]), map[string]string{settings.LabelSecretType: "repository"}, func(data map[string][]byte) error {
+	return e.saveSecret(ctx, e.gate.Own, fmt.Sprintf("repo-%x", sum[:6]), map[string]string{settings.LabelSecretType: "repository"}, func(data map[string][]byte) error {
 		for key, value := range fields {
 			if value != "" {
 				data[key] = []byte(value)

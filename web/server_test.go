@@ -49,7 +49,7 @@ func (e *settingsOnly) edit(change func(*model.Access) error) error {
 	defer e.mu.Unlock()
 	next := model.Access{
 		Config: maps.Clone(e.access.Config), RBAC: maps.Clone(e.access.RBAC), Secret: maps.Clone(e.access.Secret),
-		Projects: []*api.AppProject{e.access.Projects[0].DeepCopy()},
+		Projects: []*api.AppProject{e.access.Projects[0].DeepCopy()}, Referable: e.access.Referable,
 	}
 	err := change(&next)
 	if err == nil {
@@ -60,6 +60,15 @@ func (e *settingsOnly) edit(change func(*model.Access) error) error {
 
 func (e *settingsOnly) UpdateAccessSecret(_ context.Context, change func(map[string][]byte) error) error {
 	return e.edit(func(a *model.Access) error { return change(a.Secret) })
+}
+
+func (e *settingsOnly) UpdateRevoked(_ context.Context, change func(map[string][]byte) error) error {
+	return e.edit(func(a *model.Access) error {
+		data := map[string][]byte{}
+		maps.Copy(data, a.Referable[model.RevokedSecret])
+		a.Referable = map[string]map[string][]byte{model.RevokedSecret: data}
+		return change(data)
+	})
 }
 
 func (e *settingsOnly) UpdateProject(_ context.Context, _ string, change func(*api.AppProject) error) error {

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"net/url"
@@ -28,10 +29,13 @@ func (s sessions) Begin(w http.ResponseWriter, r *http.Request, name, password s
 	return session.Token, nil
 }
 
-func (s sessions) End(w http.ResponseWriter, r *http.Request) {
+func (s sessions) End(w http.ResponseWriter, r *http.Request) error {
 	s.server.setCookie(w, r, sessionCookie, "", -time.Second)
-	auth.From(r.Context()).SignOut(r.Context())
+	return auth.From(r.Context()).SignOut(r.Context())
 }
+
+// Run shares the revoked sessions with the other processes, until ctx ends.
+func (s *Server) Run(ctx context.Context) error { return s.authority.Run(ctx) }
 
 func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, name, value string, life time.Duration) {
 	http.SetCookie(w, &http.Cookie{
@@ -79,7 +83,10 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) signOut(w http.ResponseWriter, r *http.Request) {
-	sessions{s}.End(w, r)
+	if err := (sessions{s}).End(w, r); err != nil {
+		s.refusePage(w, r, err)
+		return
+	}
 	http.Redirect(w, r, cmp.Or(auth.From(r.Context()).ProviderSignOut(s.externalURL(r)), s.signInPage("", "")), http.StatusSeeOther)
 }
 

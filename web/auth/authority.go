@@ -2,9 +2,9 @@ package auth
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +20,7 @@ type Engine interface {
 	Access() *model.Access
 	App(id string) (*model.App, bool)
 	UpdateAccessSecret(ctx context.Context, change func(data map[string][]byte) error) error
+	UpdateRevoked(ctx context.Context, change func(data map[string][]byte) error) error
 	UpdateProject(ctx context.Context, name string, change func(*api.AppProject) error) error
 }
 
@@ -54,6 +55,10 @@ func (a *Authority) settings() (*settings, error) {
 	}
 	if old := a.parsed; old == nil || old.source != access {
 		a.parsed = parseSettings(access)
+		a.parsed.listed = parseRevocations(access.Referable[model.RevokedSecret][revokedKey])
+		if a.parsed.revoked = maps.Clone(a.parsed.listed); old != nil {
+			maps.Copy(a.parsed.revoked, old.revoked.without(a.parsed.listed))
+		}
 		for _, problem := range a.parsed.problems {
 			if old == nil || !slices.Contains(old.problems, problem) {
 				a.log.Warn("an access setting is wrong", "problem", problem)
@@ -98,27 +103,13 @@ func (a *Authority) URLs() []string {
 	return s.urls
 }
 
-// SignOut revokes the caller's session. An API token is not one, and stays good.
-func (id *Identity) SignOut(ctx context.Context) {
-	if id.session == "" {
-		return
-	}
-	err := id.authority.store.Revoke(context.WithoutCancel(ctx), id.session, id.expires)
-	if errors.Is(err, store.ErrRevoked) {
-		return
-	} else if err != nil {
-		err = fmt.Errorf("the session is revoked only until a restart: %w", err)
-	}
-	id.Audit(ctx, "sign-out", "", "", err)
-}
-
 // audit also logs the entry, so that it is not lost while the store cannot write.
 func (a *Authority) audit(ctx context.Context, e store.AuditEntry, outcome error) {
 	e.Time = time.Now()
 	if outcome != nil {
 		e.Error = outcome.Error()
 	}
-	e.Actor, e.App, e.Detail, e.Error = cut(e.Actor, 256), cut(e.App, 320), cut(e.Detail, 2000), cut(e.Error, 2000)
+	e.Actor, e.App, e.Detail, e.Error = cut(e.Actor, 256), cut(e.App, 320), cut(api.RedactText(e.Detail), 2000), cut(api.RedactText(e.Error), 2000)
 	a.log.InfoContext(ctx, "audit", "actor", e.Actor, "address", e.Address, "action", e.Action, "app", e.App, "detail", e.Detail, "error", e.Error)
 	if err := a.store.AddAudit(context.WithoutCancel(ctx), e); err != nil {
 		a.log.ErrorContext(ctx, "the audit entry is only in this log", "error", err)

@@ -22,8 +22,12 @@ func (id *Identity) Cause(app *model.App, cause *model.Cause) *model.Cause {
 // Wait returns a wait that is no app's own, such as a set's, with only the evidence that the caller may see of the apps in its chain.
 func (id *Identity) Wait(wait *model.Wait) *model.Wait { return censor{id: id, logs: true}.wait(wait) }
 
-// view returns app, or a copy with only the evidence that the caller may see.
+// view returns app, or a copy with only the evidence that the caller may see, and no credentials.
 func (id *Identity) view(app *model.App) *model.App {
+	if masked := maskedApp(app.Object); masked != app.Object {
+		seen := *app
+		seen.Object, app = masked, &seen
+	}
 	if app.Trouble == nil && app.Operation == nil {
 		return app
 	}

@@ -135,6 +135,29 @@ func (id *Identity) App(p Permission, appID string) (*model.App, error) {
 	return nil, ErrDenied
 }
 
+// AppExists says whether there is an app with this ID, in project if that is set.
+// It fails with ErrDenied if there may be one that the caller cannot see.
+func (id *Identity) AppExists(project, appID string) (bool, error) {
+	if id.settings == nil {
+		return false, ErrDenied
+	}
+	app, exists := id.authority.engine.App(appID)
+	if project != "" {
+		if !id.Sees(project, appID) {
+			return false, ErrDenied
+		}
+		return exists && app.Object.Spec.ProjectName() == project, nil
+	}
+	if exists && id.CanApp(Get, app) {
+		return true, nil
+	}
+	hides := func(p *api.AppProject) bool { return !id.Sees(p.Name, appID) }
+	if exists || !id.Sees(api.DefaultProject, appID) || slices.ContainsFunc(id.settings.source.Projects, hides) {
+		return false, ErrDenied
+	}
+	return false, nil
+}
+
 // Lacks returns an ErrDenied that names the permission.
 func Lacks(p Permission) error {
 	return model.Errorf(model.Refused, "%w: this needs the permission %q", ErrDenied, p)
@@ -171,7 +194,11 @@ func (id *Identity) Projects() []*api.AppProject {
 	if id.settings == nil {
 		return nil
 	}
-	return keep(id.settings.source.Projects, func(p *api.AppProject) bool { return id.Can(GetProject, p.Name) })
+	projects := keep(id.settings.source.Projects, func(p *api.AppProject) bool { return id.Can(GetProject, p.Name) })
+	for i, project := range projects {
+		projects[i] = Redacted(project)
+	}
+	return projects
 }
 
 // System returns as much of all as the caller may see, with the state of the access settings added.

@@ -28,7 +28,9 @@ const (
 
 // settings is a model.Access, parsed. It never changes.
 type settings struct {
-	source *model.Access
+	// listed are the revoked sessions that the cluster has now, and revoked also those that it had before.
+	listed, revoked revocations
+	source          *model.Access
 	// key signs Headway's own tokens.
 	key         []byte
 	accounts    map[string]*Account

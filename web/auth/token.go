@@ -89,7 +89,7 @@ func (a *Authority) verify(ctx context.Context, id *Identity) error {
 		return jwt.ErrTokenMalformed
 	}
 	id.session = sessionOf(id.token)
-	if a.store.Revoked(id.session) {
+	if _, shared := id.settings.revoked[id.session]; shared || a.store.Revoked(id.session) {
 		return store.ErrRevoked
 	}
 	if unverified.Issuer != IssuerLocal && unverified.Issuer != issuerSSO {

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
@@ -71,9 +72,30 @@ func (e *Engine) mayPropose(ctx context.Context, app *api.Application) error {
 	return auth.Lacks(auth.Create)
 }
 
+// proposed checks that the caller could save app, and returns it with the credentials that they were not shown.
+func (e *Engine) proposed(ctx context.Context, app *api.Application) (*api.Application, error) {
+	if err := e.mayPropose(ctx, app); err != nil {
+		return nil, err
+	}
+	var stored *api.Application
+	if old, exists := e.App(app.ID(e.Namespace())); exists && auth.From(ctx).CanApp(auth.Update, old) {
+		stored = old.Object
+	}
+	whole := app.DeepCopy()
+	return whole, unmask(whole, stored)
+}
+
+func unmask(app, stored *api.Application) error {
+	if err := app.Unmask(stored); err != nil {
+		return model.Errorf(model.Invalid, "%w", err)
+	}
+	return nil
+}
+
 // ValidateApp needs the right to create the app, or to update it if it exists.
 func (e *Engine) ValidateApp(ctx context.Context, app *api.Application) error {
-	if err := e.mayPropose(ctx, app); err != nil {
+	app, err := e.proposed(ctx, app)
+	if err != nil {
 		return err
 	}
 	return e.inner.ValidateApp(ctx, app)
@@ -81,7 +103,8 @@ func (e *Engine) ValidateApp(ctx context.Context, app *api.Application) error {
 
 // TryRender needs the right to create the app, or to update it if it exists.
 func (e *Engine) TryRender(ctx context.Context, app *api.Application) error {
-	if err := e.mayPropose(ctx, app); err != nil {
+	app, err := e.proposed(ctx, app)
+	if err != nil {
 		return err
 	}
 	return e.inner.TryRender(ctx, app)
@@ -89,23 +112,27 @@ func (e *Engine) TryRender(ctx context.Context, app *api.Application) error {
 
 // PreviewApp needs the right to create the app, or to update it if it exists.
 func (e *Engine) PreviewApp(ctx context.Context, app *api.Application) (*model.Preview, error) {
-	if err := e.mayPropose(ctx, app); err != nil {
+	app, err := e.proposed(ctx, app)
+	if err != nil {
 		return nil, err
 	}
-	return e.inner.PreviewApp(ctx, app)
+	return redactedPreview(e.inner.PreviewApp(ctx, app))
 }
 
 // CreateApp needs the right to create an app of that name in that project.
 func (e *Engine) CreateApp(ctx context.Context, app *api.Application) (*api.Application, error) {
 	var created *api.Application
 	err := change{action: "create", app: app.ID(e.Namespace()), detail: "in project " + app.Spec.ProjectName()}.run(ctx, func(string) error {
-		err := e.mayCreate(ctx, app)
+		err := cmp.Or(e.mayCreate(ctx, app), unmask(app, nil))
 		if err == nil {
 			created, err = e.inner.CreateApp(ctx, app)
 		}
 		return err
 	})
-	return created, err
+	if err != nil {
+		return nil, err
+	}
+	return created.Masked(), nil
 }
 
 // UpdateApp needs the right to update the app, and for a move the right to create it in the other project.
@@ -122,8 +149,11 @@ func (e *Engine) UpdateApp(ctx context.Context, id string, edit func(*api.Applic
 			if !caller.CanIn(auth.Update, app.Spec.ProjectName(), id) {
 				return auth.ErrDenied
 			}
-			edited := app.DeepCopy()
+			edited := app.Masked().DeepCopy()
 			if err := edit(edited); err != nil {
+				return err
+			}
+			if err := unmask(edited, app); err != nil {
 				return err
 			}
 			edited.Name, edited.Namespace = app.Name, app.Namespace
@@ -136,7 +166,10 @@ func (e *Engine) UpdateApp(ctx context.Context, id string, edit func(*api.Applic
 		})
 	}
 	caller.Audit(ctx, "update", id, detail, err)
-	return updated, err
+	if err != nil {
+		return nil, err
+	}
+	return updated.Masked(), nil
 }
 
 // describeEdit names the fields that changed. Their values may be secret, as Helm's often are.

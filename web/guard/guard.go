@@ -86,6 +86,17 @@ type Engine struct {
 // New guards an engine.
 func New(inner Unguarded) *Engine { return &Engine{Snapshots: inner, inner: inner} }
 
+// AppExists needs the right to see the app, or to see one of that name wherever it could be.
+func (e *Engine) AppExists(ctx context.Context, project, id string) (bool, error) {
+	// Asked first, as an app that is missing from a list that is not whole may still exist.
+	unlisted := e.Ready()
+	exists, err := auth.From(ctx).AppExists(project, id)
+	if !exists && unlisted != nil {
+		return false, model.Errorf(model.Unavailable, "Headway has not yet listed the apps")
+	}
+	return exists, err
+}
+
 // need checks that the caller has every one of the permissions on an app.
 func need(ctx context.Context, id string, permissions ...auth.Permission) error {
 	for _, p := range permissions {

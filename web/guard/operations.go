@@ -84,12 +84,15 @@ func describeSync(req model.SyncRequest) string {
 	for _, ref := range req.Recreate {
 		text = append(text, "recreate "+ref.String())
 	}
+	for _, ref := range req.Regenerate {
+		text = append(text, "regenerate "+ref.String())
+	}
 	return text.String()
 }
 
 // Terminate needs the right to sync.
 func (e *Engine) Terminate(ctx context.Context, id string, req model.TerminateRequest) error {
-	return change{action: "terminate", app: id, needs: needs(auth.Sync)}.run(ctx, func(actor string) error {
+	return change{action: "terminate", app: id, detail: req.Operation, needs: needs(auth.Sync)}.run(ctx, func(actor string) error {
 		req.Actor = actor
 		return e.inner.Terminate(ctx, id, req)
 	})
@@ -101,6 +104,7 @@ func (e *Engine) Delete(ctx context.Context, id string, req model.DeleteRequest)
 	text.addIf(!req.Resource.IsZero(), req.Resource.String())
 	text.addIf(req.KeepResources, "keep the resources")
 	text.addIf(req.RemoveFinalizers, "remove finalizers")
+	text.addIf(req.ConfirmLoss, "loss confirmed")
 	c := change{action: "delete", app: id, detail: text.String(), needs: needs(auth.Delete)}
 	if !req.Resource.IsZero() {
 		c.needs = needs(auth.DeleteResource(req.Resource))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 
 	"headway/syncer/model"
 	"headway/web/auth"
@@ -17,12 +18,16 @@ func (e *Engine) Refresh(ctx context.Context, id string, hard bool) error {
 	return e.inner.Refresh(ctx, id, hard)
 }
 
-// Diffs needs the right to see the app.
+// Diffs needs the right to see the app. Right after an edit it waits for the comparison with the new spec.
 func (e *Engine) Diffs(ctx context.Context, id string) ([]model.Diff, error) {
-	if err := need(ctx, id, auth.Get); err != nil {
+	app, err := auth.From(ctx).App(auth.Get, id)
+	if err == nil && !app.Object.ComparedToSpec() {
+		err = e.inner.Refresh(ctx, id, false)
+	}
+	if err != nil {
 		return nil, err
 	}
-	return e.inner.Diffs(ctx, id)
+	return redactedDiffs(e.inner.Diffs(ctx, id))
 }
 
 // Resource needs the right to see the app.
@@ -38,6 +43,10 @@ func (e *Engine) Resource(ctx context.Context, id string, ref model.Ref) (*model
 	}
 	seen := *detail
 	seen.Cause = caller.Cause(app, detail.Cause)
+	seen.Live, seen.Desired = redactedManifest(detail.Live), redactedManifest(detail.Desired)
+	if detail.Diff != nil {
+		seen.Diff = new(redactedDiff(*detail.Diff))
+	}
 	return &seen, nil
 }
 
@@ -54,7 +63,12 @@ func (e *Engine) Manifests(ctx context.Context, id string, revisions []string) (
 	if err := need(ctx, id, auth.Get); err != nil {
 		return nil, nil, err
 	}
-	return e.inner.Manifests(ctx, id, revisions)
+	objects, resolved, err := e.inner.Manifests(ctx, id, revisions)
+	objects = slices.Clone(objects)
+	for i, object := range objects {
+		objects[i] = redactedManifest(object)
+	}
+	return objects, resolved, err
 }
 
 // Between needs the right to see the app, and both operations as that app's.
@@ -67,7 +81,7 @@ func (e *Engine) Between(ctx context.Context, id string, before, after *model.Op
 			return nil, auth.ErrDenied
 		}
 	}
-	return e.inner.Between(ctx, id, before, after)
+	return redactedDiffs(e.inner.Between(ctx, id, before, after))
 }
 
 // PreviewSync needs the right to see the app, and to override it if the caller brings manifests or sources.
@@ -80,7 +94,7 @@ func (e *Engine) PreviewSync(ctx context.Context, id string, req model.SyncReque
 		return nil, err
 	}
 	req.Actor = auth.From(ctx).Actor()
-	return e.inner.PreviewSync(ctx, id, req)
+	return redactedPreview(e.inner.PreviewSync(ctx, id, req))
 }
 
 // PreviewDelete needs the right to see the app.
@@ -97,7 +111,7 @@ func (e *Engine) PreviewAdopt(ctx context.Context, id string) (*model.Preview, e
 	if err := need(ctx, id, auth.Get); err != nil {
 		return nil, err
 	}
-	return e.inner.PreviewAdopt(ctx, id)
+	return redactedPreview(e.inner.PreviewAdopt(ctx, id))
 }
 
 // Logs needs the rights to see the app and its logs, for as long as the log is read.

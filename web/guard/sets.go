@@ -22,8 +22,8 @@ func (e *Engine) Sets(ctx context.Context) []*model.Set {
 	caller := auth.From(ctx)
 	var seen []*model.Set
 	for _, set := range e.inner.Sets() {
-		if caller.CanIn(auth.GetSet, set.Project(), set.Object.Name) {
-			seen = append(seen, censored(caller, set))
+		if caller.CanIn(auth.GetSet, set.Project(), set.ID) {
+			seen = append(seen, e.visible(caller, set))
 		}
 	}
 	return seen
@@ -31,27 +31,24 @@ func (e *Engine) Sets(ctx context.Context) []*model.Set {
 
 // Set fails with auth.ErrDenied, also when there is no such set.
 func (e *Engine) Set(ctx context.Context, name string) (*model.Set, error) {
-	caller := auth.From(ctx)
-	set, ok := e.inner.Set(name)
-	if !ok || !caller.CanIn(auth.GetSet, set.Project(), name) {
-		return nil, auth.ErrDenied
+	set, err := e.wholeSet(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	return censored(caller, set), nil
+	return e.visible(auth.From(ctx), set), nil
 }
 
-// censored drops the evidence that the caller may not see of the set's apps.
-func censored(caller *auth.Identity, set *model.Set) *model.Set {
-	seen := *set
-	seen.Waits = make([]*model.Wait, len(set.Waits))
-	for i, wait := range set.Waits {
-		seen.Waits[i] = caller.Wait(wait)
+func (e *Engine) wholeSet(ctx context.Context, name string) (*model.Set, error) {
+	set, ok := e.inner.Set(name)
+	if !ok || !auth.From(ctx).CanIn(auth.GetSet, set.Project(), name) {
+		return nil, auth.ErrDenied
 	}
-	return &seen
+	return set, nil
 }
 
 // RefreshSet needs only the right to see the set, as the refresh of an app does.
 func (e *Engine) RefreshSet(ctx context.Context, name string) error {
-	if _, err := e.Set(ctx, name); err != nil {
+	if _, err := e.wholeSet(ctx, name); err != nil {
 		return err
 	}
 	return e.inner.RefreshSet(name)
@@ -60,7 +57,7 @@ func (e *Engine) RefreshSet(ctx context.Context, name string) error {
 // MayConfirmSetDeletion checks for the rights to update the set and to delete each app that it holds.
 func (*Engine) MayConfirmSetDeletion(ctx context.Context, set *model.Set) error {
 	caller := auth.From(ctx)
-	if !caller.CanIn(auth.UpdateSet, set.Project(), set.Object.Name) {
+	if !caller.CanIn(auth.UpdateSet, set.Project(), set.ID) {
 		return auth.Lacks(auth.UpdateSet)
 	}
 	if slices.ContainsFunc(set.Held(), func(app model.SetApp) bool { return !caller.CanIn(auth.Delete, app.Project, app.Name) }) {
@@ -72,7 +69,7 @@ func (*Engine) MayConfirmSetDeletion(ctx context.Context, set *model.Set) error 
 // ConfirmSetDeletion releases the held deletion with this code.
 func (e *Engine) ConfirmSetDeletion(ctx context.Context, name, code string) error {
 	return change{action: "confirm-set-deletion", detail: fmt.Sprintf("set %s: %s", name, code)}.run(ctx, func(string) error {
-		set, err := e.Set(ctx, name)
+		set, err := e.wholeSet(ctx, name)
 		if err != nil {
 			return err
 		}

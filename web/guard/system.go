@@ -3,19 +3,15 @@ package guard
 import (
 	"context"
 	"io"
-	"regexp"
 	"slices"
 
+	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
 )
 
-// userInfo matches the credentials in a URL, also in one that does not parse.
-var userInfo = regexp.MustCompile(`//.*@`)
-
 func changeRepository(ctx context.Context, action string, p auth.Permission, url, project string, work func() error) error {
-	object := auth.Scoped(project, url)
-	return change{action: action, detail: userInfo.ReplaceAllString(object, "//")}.run(ctx, func(string) error {
+	return change{action: action, detail: auth.Scoped(project, api.Redact(url))}.run(ctx, func(string) error {
 		if !auth.From(ctx).CanScoped(p, project, url) {
 			return auth.Lacks(p)
 		}

@@ -196,7 +196,7 @@ func (v *visit) compareNow(ctx context.Context, id string) error {
 		return err
 	}
 	for _, condition := range app.Object.Status.Conditions {
-		if condition.Type == api.ComparisonError {
+		if condition.Type == api.ComparisonError || condition.Type == api.InvalidSpecError {
 			return model.Errorf(model.Unavailable, "the comparison failed: %s", condition.Message)
 		}
 	}

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
-	"golang.org/x/sync/errgroup"
-
-	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
@@ -28,63 +26,106 @@ func (v *visit) reviewBulkSync() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	ask := views.Confirmation{Text: "Each is synced to its latest revision, with its own options. Nothing is pruned."}
-	for _, id := range ids {
+	ask, err := v.bulkPreview(ids)
+	return outcome{dialog: views.Confirm(ask)}, err
+}
+
+// bulkPreview sums up the plan of each app. The form carries the digest of each.
+func (v *visit) bulkPreview(ids []string) (views.Confirmation, error) {
+	ask := views.Confirmation{Text: "Each is synced as shown here, with its own options. Nothing is pruned."}
+	refusals, plans := make([]string, len(ids)), make([]*model.Preview, len(ids))
+	for i, id := range ids {
 		app, err := v.who.App(auth.Get, id)
 		if err != nil {
-			return outcome{}, err
+			return ask, err
 		}
-		if why := v.whyNoSync(auth.Sync, app); why != "" {
-			ask.Items = append(ask.Items, id+" is left out. "+why)
+		refusals[i] = v.whyNoSync(auth.Sync, app)
+	}
+	errs := v.forEach(ids, func(ctx context.Context, i int) (err error) {
+		if refusals[i] == "" {
+			plans[i], err = v.engine.PreviewSync(ctx, ids[i], model.SyncRequest{})
+		}
+		return err
+	})
+	included := 0
+	for i, id := range ids {
+		if errs[i] != nil {
+			refusals[i] = sentence(errs[i].Error())
+		}
+		if refusals[i] != "" {
+			ask.Items = append(ask.Items, id+" is left out. "+refusals[i])
 			continue
 		}
-		ask.Items = append(ask.Items, id+": "+outlook(app))
-		ask.Hidden = append(ask.Hidden, views.Option{Label: "app", Value: id})
+		included++
+		ask.Items = append(ask.Items, id+": "+outlook(plans[i]))
+		ask.Hidden = append(ask.Hidden, views.Option{Label: "app", Value: id}, views.Option{Label: "digest-" + id, Value: plans[i].Digest})
 	}
-	ask.Dialog = views.Dialog{Title: "Sync " + views.Count(len(ask.Hidden), "app"), Submit: "Sync", Post: "/bulk/sync", Blocked: len(ask.Hidden) == 0}
-	return outcome{dialog: views.Confirm(ask)}, nil
+	ask.Dialog = views.Dialog{Title: "Sync " + views.Count(included, "app"), Submit: "Sync", Post: "/bulk/sync", Blocked: included == 0}
+	return ask, nil
 }
 
 // outlook says in a few words what a sync that does not prune has to do.
-func outlook(app *model.App) string {
-	changes := count(app.Object.Status.Resources, func(r api.ResourceStatus) bool { return r.Status == api.OutOfSync && !r.RequiresPruning })
-	switch {
-	case !app.StaleSince.IsZero() || app.Object.Status.Sync.Status == api.SyncUnknown:
-		return "cannot be compared now"
-	case changes == 0:
-		return "nothing to change, though any hooks run"
-	}
-	return views.Count(changes, "object") + " to change"
-}
-
-func (v *visit) bulkSync() (outcome, error) {
-	return v.eachTicked("Syncing", func(ctx context.Context, id string) error {
-		_, err := v.engine.Sync(ctx, id, model.SyncRequest{})
-		return err
+func outlook(plan *model.Preview) string {
+	hooks := count(plan.Steps, func(step model.Step) bool { return step.Action == model.ActionHook })
+	idle := count(plan.Steps, func(step model.Step) bool {
+		return step.Action == model.ActionUnchanged || step.Action == model.ActionKeep
 	})
+	text := "nothing to change"
+	if changes := len(plan.Steps) - hooks - idle; changes > 0 {
+		text = views.Count(changes, "object") + " to change"
+	}
+	text += views.When(hooks > 0, ", "+views.Count(hooks, "hook")+" to run")
+	return strings.Join(append([]string{text + "."}, plan.Warnings...), " ")
 }
 
-func (v *visit) bulkRefresh() (outcome, error) {
-	return v.eachTicked("Compared", v.compareNow)
-}
-
-// eachTicked carries on past an app that fails, and then names each that did.
-func (v *visit) eachTicked(verb string, do func(ctx context.Context, id string) error) (outcome, error) {
+// bulkSync asks again about the apps whose plans have changed.
+func (v *visit) bulkSync() (outcome, error) {
 	ids, err := v.ticked()
 	if err != nil {
 		return outcome{}, err
 	}
+	errs := v.forEach(ids, func(ctx context.Context, i int) error {
+		_, err := v.engine.Sync(ctx, ids[i], model.SyncRequest{Digest: v.form.Get("digest-" + ids[i])})
+		return err
+	})
+	var changed []string
+	for i, err := range errs {
+		if model.CodeOf(err) == model.Conflict {
+			changed = append(changed, ids[i])
+		}
+	}
+	result, failure := report("Syncing", ids, errs)
+	if len(changed) == 0 {
+		return result, failure
+	}
+	again, err := v.bulkPreview(changed)
+	again.Failure = sentence(failure.Error())
+	return outcome{dialog: views.Confirm(again)}, err
+}
+
+func (v *visit) bulkRefresh() (outcome, error) {
+	ids, err := v.ticked()
+	if err != nil {
+		return outcome{}, err
+	}
+	return report("Compared", ids, v.forEach(ids, func(ctx context.Context, i int) error { return v.compareNow(ctx, ids[i]) }))
+}
+
+// forEach works on the apps side by side, and carries on past one that fails.
+func (v *visit) forEach(ids []string, do func(ctx context.Context, i int) error) []error {
 	ctx, cancel := context.WithTimeout(v.ctx, refreshTimeout)
 	defer cancel()
 	errs := make([]error, len(ids))
-	var group errgroup.Group
-	for i, id := range ids {
-		group.Go(func() error {
-			errs[i] = do(ctx, id)
-			return errs[i]
-		})
+	var group sync.WaitGroup
+	for i := range ids {
+		group.Go(func() { errs[i] = do(ctx, i) })
 	}
-	first := group.Wait()
+	group.Wait()
+	return errs
+}
+
+// report names each app that failed.
+func report(verb string, ids []string, errs []error) (outcome, error) {
 	var failures []string
 	for i, err := range errs {
 		if err != nil {
@@ -92,8 +133,8 @@ func (v *visit) eachTicked(verb string, do func(ctx context.Context, id string) 
 		}
 	}
 	said := verb + " " + views.Count(len(ids)-len(failures), "app")
-	if first != nil {
-		return outcome{}, model.Errorf(model.CodeOf(first), "%s, but not these:\n%s", said, strings.Join(failures, "\n"))
+	if first := slices.IndexFunc(errs, func(err error) bool { return err != nil }); first >= 0 {
+		return outcome{}, model.Errorf(model.CodeOf(errs[first]), "%s, but not these:\n%s", said, strings.Join(failures, "\n"))
 	}
 	return outcome{said: said + "."}, nil
 }

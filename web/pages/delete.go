@@ -3,6 +3,7 @@ package pages
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/a-h/templ"
 
@@ -43,6 +44,10 @@ func (v *visit) askDelete() (templ.Component, error) {
 	if err != nil {
 		return nil, err
 	}
+	return views.Delete(v.deletePreview(req, mode, name)), nil
+}
+
+func (v *visit) deletePreview(req model.DeleteRequest, mode deleteMode, name string) views.DeletePreview {
 	path, verb := v.appPath("/delete", "node", v.form.Get("node")), cmp.Or(views.When(mode.forces(), "Force delete"), "Delete")
 	ask := views.DeletePreview{
 		Dialog: views.Dialog{
@@ -54,10 +59,11 @@ func (v *visit) askDelete() (templ.Component, error) {
 	preview, err := v.engine.PreviewDelete(v.ctx, v.app.ID, req)
 	if err != nil {
 		ask.Failure, ask.Blocked = sentence(err.Error()), true
-		return views.Delete(ask), nil
+		return ask
 	}
-	ask.Warnings, ask.Lists = preview.Warnings, sortDeletion(preview.Steps)
-	return views.Delete(ask), nil
+	ask.Digest, ask.Warnings, ask.Lists = preview.Digest, preview.Warnings, sortDeletion(preview.Steps)
+	ask.Loss = sentence(preview.Loss)
+	return ask
 }
 
 // deleteModes offers force only where it was asked for, which is from a remedy.
@@ -104,14 +110,20 @@ func sortDeletion(steps []model.Step) []views.StepList {
 }
 
 func (v *visit) delete() (outcome, error) {
-	req, _, name, err := v.deleteRequest()
+	req, mode, name, err := v.deleteRequest()
 	if err != nil {
 		return outcome{}, err
 	}
 	if v.form.Get("confirm") != name {
 		return outcome{}, model.Errorf(model.Invalid, "nothing was deleted: type %s to confirm", name)
 	}
-	if err := v.engine.Delete(v.ctx, v.app.ID, req); err != nil {
+	confirmed := req
+	confirmed.Digest, confirmed.ConfirmLoss = v.form.Get("digest"), v.flag("confirm-loss")
+	if err := v.engine.Delete(v.ctx, v.app.ID, confirmed); model.CodeOf(err) == model.Conflict {
+		again := v.deletePreview(req, mode, name)
+		again.Failure = sentence(err.Error())
+		return outcome{dialog: views.Delete(again)}, nil
+	} else if err != nil {
 		return outcome{}, err
 	}
 	if !req.Resource.IsZero() {
@@ -124,7 +136,10 @@ func (v *visit) delete() (outcome, error) {
 	return outcome{said: "Deleting " + name + "."}, nil
 }
 
-func (v *visit) askConfirm() (templ.Component, error) {
+func (v *visit) askConfirm() (templ.Component, error) { return views.Confirm(v.confirmation()), nil }
+
+// confirmation lists what the running operation has yet to delete, with a digest of that operation and that list.
+func (v *visit) confirmation() views.Confirmation {
 	ask := views.Confirmation{
 		Dialog: views.Dialog{Title: "Confirm the deletion", Submit: "Delete them", Destroys: true, Post: v.appPath("/confirm")},
 		Text:   "The operation on " + v.app.ID + " waits for a person to agree before it deletes anything more.",
@@ -135,10 +150,15 @@ func (v *visit) askConfirm() (templ.Component, error) {
 				ask.Items = append(ask.Items, step.Ref.String())
 			}
 		}
+		ask.Hidden = []views.Option{{Label: "digest", Value: views.Key(op.ID + " " + strings.Join(ask.Items, " "))}}
 	}
-	return views.Confirm(ask), nil
+	return ask
 }
 
 func (v *visit) confirm() (outcome, error) {
+	if now, shown := v.confirmation(), v.form.Get("digest"); shown != "" && len(now.Hidden) > 0 && now.Hidden[0].Value != shown {
+		now.Failure = "What waits to be deleted has changed since it was shown, so nothing was confirmed."
+		return outcome{dialog: views.Confirm(now)}, nil
+	}
 	return outcome{said: "Confirmed. The operation goes on."}, v.engine.ConfirmDeletion(v.ctx, v.app.ID)
 }

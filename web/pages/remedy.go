@@ -185,7 +185,7 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 // lastGood is the latest entry of the history that is not the revision in trouble.
 func lastGood(app *model.App) (int64, bool) {
 	history, troubled := app.Object.Status.History, app.Revisions
-	if op := app.Operation; op != nil && len(op.Revisions) > 0 {
+	if op := app.Operation; op != nil && !op.DryRun && len(op.Revisions) > 0 {
 		troubled = op.Revisions
 		if op.Phase != api.Succeeded && len(history) > 0 {
 			return history[len(history)-1].ID, true

@@ -11,6 +11,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
@@ -134,7 +135,7 @@ func (p *Pages) redirect(path string) http.HandlerFunc {
 
 // Refuse answers with an error: beside the form that was sent, as a toast for a button, or as a whole page.
 func (p *Pages) Refuse(w http.ResponseWriter, r *http.Request, err error) {
-	v, status, text := p.visit(r), auth.Status(err), sentence(err.Error())
+	v, status, text := p.visit(r), auth.Status(err), sentence(api.RedactText(err.Error()))
 	if status == http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
 		p.log.Warn("a dashboard request failed", "path", r.URL.Path, "error", err)
 	}

@@ -50,7 +50,7 @@ func (v *visit) setPage() (views.Page, error) {
 	if err != nil {
 		return views.Page{}, err
 	}
-	name, search := set.Object.Name, strings.TrimSpace(v.form.Get("q"))
+	name, search := set.ID, strings.TrimSpace(v.form.Get("q"))
 	page := views.SetPage{
 		Set: set, Search: search, Idle: sentence(set.ReadOnly),
 		Refresh: views.Action{ID: "refresh", Label: "Refresh", Icon: "refresh", Post: views.SetPath(name) + "/refresh"},
@@ -95,7 +95,7 @@ func (v *visit) setNotes() []views.Note {
 func (v *visit) confirmSetButton(set *model.Set) views.Action {
 	button := views.Action{
 		ID: "confirm-deletion", Label: "Delete " + views.Count(len(set.Held()), "app"), Icon: "trash", Style: views.Danger,
-		Dialog: views.SetPath(set.Object.Name) + "/confirm", Denied: sentence(set.ReadOnly),
+		Dialog: views.SetPath(set.ID) + "/confirm", Denied: sentence(set.ReadOnly),
 	}
 	if err := v.engine.MayConfirmSetDeletion(v.ctx, set); err != nil {
 		button.Denied = sentence(err.Error())
@@ -119,7 +119,7 @@ func (v *visit) askConfirmSet() (templ.Component, error) {
 	for _, app := range set.Held() {
 		names = append(names, app.Name)
 	}
-	name, apps := set.Object.Name, views.Count(len(names), "app")
+	name, apps := set.ID, views.Count(len(names), "app")
 	text := "The set no longer generates these apps. Each is deleted together with its resources."
 	if set.Object.Spec.SyncPolicy.PreserveResourcesOnDeletion && len(set.Object.Spec.Template.Metadata.Finalizers) == 0 {
 		text = "The set no longer generates these apps. They are deleted, and their resources stay."

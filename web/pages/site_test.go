@@ -67,6 +67,7 @@ func (s *snapshots) App(id string) (*model.App, bool) {
 func (s *snapshots) UpdateAccessSecret(context.Context, func(map[string][]byte) error) error {
 	return nil
 }
+func (s *snapshots) UpdateRevoked(context.Context, func(map[string][]byte) error) error { return nil }
 func (s *snapshots) UpdateProject(context.Context, string, func(*api.AppProject) error) error {
 	return nil
 }

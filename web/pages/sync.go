@@ -5,12 +5,14 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/a-h/templ"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/views"
+	"headway/web/auth"
 )
 
 // maxPicks is how many of an app's objects a selective sync offers, those that are out of sync first.
@@ -59,6 +61,9 @@ func (v *visit) syncRequest() (model.SyncRequest, error) {
 	}
 	for _, ref := range only {
 		req.Sync.Resources = append(req.Sync.Resources, api.SyncResource{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
+	}
+	if req.Regenerate, err = v.refs("regenerate"); err != nil {
+		return req, err
 	}
 	req.Recreate, err = v.refs("recreate")
 	return req, err
@@ -113,8 +118,16 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 	for _, ref := range slices.Compact(recreatable) {
 		preview.Common = append(preview.Common, views.Choice{
 			Name: "recreate", Value: ref.Key(), Label: "Recreate " + ref.Short(), Checked: slices.Contains(req.Recreate, ref),
-			Hint: "Delete it, and create it anew." + views.When(ref.Is("apps", "StatefulSet"), " Its pods keep running."),
+			Hint: "Delete it, and create it anew." + views.When(ref.Is("apps", "StatefulSet"), " Its PVCs stay."),
 		})
+	}
+	for _, ref := range req.Regenerate {
+		preview.Common = append(preview.Common, views.Choice{Name: "regenerate", Value: ref.Key(), Label: "Regenerate " + ref.Short(), Checked: true})
+		preview.Dangers = append(preview.Dangers, "The generated values of "+ref.Short()+", such as passwords and keys, are replaced, and the old ones are lost. "+
+			"A database or another program that has stored an old one goes on expecting it, until you change it there too.")
+	}
+	if len(req.Regenerate) > 0 && !req.Sync.DryRun {
+		preview.Submit, preview.Destroys = "Regenerate and "+strings.ToLower(preview.Submit), true
 	}
 	if rejected || req.Anyway {
 		preview.Common = append(preview.Common, anyway)
@@ -199,5 +212,16 @@ func (v *visit) stopFor(req model.SyncRequest) error {
 	if _, err := v.who.App(v.who.Rollback(), v.app.ID); err != nil {
 		return err
 	}
-	return v.engine.Terminate(v.ctx, v.app.ID, model.TerminateRequest{Operation: v.form.Get("stop")})
+	err := v.engine.Terminate(v.ctx, v.app.ID, model.TerminateRequest{Operation: v.form.Get("stop")})
+	if model.CodeOf(err) == model.Conflict {
+		return nil // It has ended by itself. If another has begun, the rollback is refused and shown again.
+	}
+	return err
+}
+
+// regenerateButtons offer to make anew the values that a chart generated for an object, if it has any.
+func (v *visit) regenerateButtons(ref model.Ref, detail *model.Detail) []views.Action {
+	return views.When(len(detail.Generated) > 0, []views.Action{{
+		ID: "regenerate", Label: "Regenerate values", Icon: "refresh", Dialog: v.appPath("/sync", "regenerate", ref.Key()), Denied: v.whyNoSync(auth.Sync, v.app),
+	}})
 }

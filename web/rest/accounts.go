@@ -60,7 +60,9 @@ func (a *API) signIn(w http.ResponseWriter, r *http.Request, _ none) error {
 }
 
 func (a *API) signOut(w http.ResponseWriter, r *http.Request, _ none) error {
-	a.sessions.End(w, r)
+	if err := a.sessions.End(w, r); err != nil {
+		return err
+	}
 	return writeJSON(w, Token{})
 }
 

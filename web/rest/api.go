@@ -33,7 +33,7 @@ const (
 // Sessions begins and ends sessions, with their cookie.
 type Sessions interface {
 	Begin(w http.ResponseWriter, r *http.Request, name, password string) (token string, err error)
-	End(w http.ResponseWriter, r *http.Request)
+	End(w http.ResponseWriter, r *http.Request) error
 }
 
 // Config is all that an API is given.
@@ -152,7 +152,8 @@ func failureOf(err error) (int, Failure) {
 	if model.CodeOf(err) == model.Conflict {
 		code = 9
 	}
-	return status, Failure{Error: err.Error(), Code: code, Message: err.Error()}
+	message := api.RedactText(err.Error())
+	return status, Failure{Error: message, Code: code, Message: message}
 }
 
 // Refuse answers with an error.

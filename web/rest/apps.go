@@ -22,6 +22,7 @@ func (a *API) appEndpoints() []endpoint {
 		{http.MethodGet, "/api/v1/stream/applications", "Follow those apps as they change.", auth.Filtered(), streamed(a.watchApps)},
 		{http.MethodPost, appsPath, "Create an app. The same app again succeeds; a different one needs upsert.", auth.Filtered(), typedBody(a.createApp)},
 		{http.MethodGet, appPath, "Read an app. With refresh=normal or hard, compare it first.", auth.OnApp(auth.Get), typed(a.getApp)},
+		{http.MethodGet, appPath + "/exists", "Say whether an app exists, if the caller would see it in project, or with none in every project.", auth.Filtered(), typed(a.appExists)},
 		{http.MethodPut, appPath, "Replace an app's spec, labels, annotations and finalizers.", auth.OnApp(auth.Update), typedBody(a.putApp)},
 		{http.MethodPut, appPath + "/spec", "Replace an app's spec.", auth.OnApp(auth.Update), typedBody(a.putSpec)},
 		{http.MethodPatch, appPath, "Change an app by a JSON patch or a merge patch.", auth.OnApp(auth.Update), typedBody(a.patchApp)},
@@ -52,7 +53,7 @@ func (a *API) matching(caller *auth.Identity, q appQuery) ([]*model.App, error) 
 		object := app.Object
 		if (q.Name == "" || q.Name == object.Name) && (q.Namespace == "" || q.Namespace == object.Namespace) &&
 			(len(projects) == 0 || slices.Contains(projects, object.Spec.ProjectName())) && selector.Matches(labels.Set(object.Labels)) &&
-			(q.Repo == "" || slices.ContainsFunc(object.Spec.AllSources(), func(s api.Source) bool { return s.RepoURL == q.Repo })) {
+			(q.Repo == "" || slices.ContainsFunc(object.Spec.AllSources(), func(s api.Source) bool { return api.Redact(s.RepoURL) == api.Redact(q.Repo) })) {
 			apps = append(apps, app)
 		}
 	}
@@ -140,6 +141,24 @@ func (a *API) getApp(ctx context.Context, q refreshQuery) (*api.Application, err
 	return app.Object, nil
 }
 
+type existsQuery struct {
+	Name      string `path:"name"`
+	Namespace string `query:"appNamespace"`
+	Project   string `query:"project"`
+}
+
+// Existence is an answer that is certain. Other routes answer the same for an app that is missing and for one that is hidden.
+type Existence struct {
+	Exists bool `json:"exists"`
+}
+
+func (a *API) appExists(ctx context.Context, q existsQuery) (Existence, error) {
+	var app api.Application
+	app.Name, app.Namespace = q.Name, q.Namespace
+	exists, err := a.engine.AppExists(ctx, q.Project, app.ID(a.engine.Namespace()))
+	return Existence{exists}, err
+}
+
 type saveQuery struct {
 	Validate *bool `query:"validate"`
 }
@@ -175,12 +194,17 @@ func (a *API) createApp(ctx context.Context, q createQuery, app api.Application)
 		}
 		return a.engine.CreateApp(ctx, &app)
 	}
-	merged := old.Object.DeepCopy()
-	merge(merged, &app)
+	unchanged := func(object *api.Application) bool {
+		merged := object.DeepCopy()
+		merge(merged, &app)
+		return sameJSON(merged, object)
+	}
+	// The same app may come with its credentials, or as it was shown.
+	stored, exists := a.engine.App(id)
 	switch {
 	case old.Deleting():
 		return nil, model.Errorf(model.Conflict, "application %s is being deleted; create it again once it is gone", app.Name)
-	case sameJSON(merged, old.Object):
+	case unchanged(old.Object), exists && unchanged(stored.Object):
 		return old.Object, nil
 	case !q.Upsert:
 		return nil, model.Errorf(model.Invalid, "existing application spec is different, use upsert flag to force update")

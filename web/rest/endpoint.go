@@ -158,6 +158,8 @@ func set(field reflect.Value, texts []string) (expected string) {
 	switch target := field.Addr().Interface().(type) {
 	case *string:
 		*target = texts[0]
+	case **string:
+		*target = &texts[0]
 	case *[]string:
 		*target = texts
 	case *bool:

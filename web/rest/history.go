@@ -34,6 +34,8 @@ type State struct {
 	Project string         `json:"project"`
 	Sync    api.SyncCode   `json:"sync"`
 	Health  api.HealthCode `json:"health"`
+	// Comparing marks an app that this process has yet to compare with its present spec.
+	Comparing bool `json:"comparing,omitempty"`
 	// Revisions are what each source's target resolved to.
 	Revisions []model.Revision `json:"revisions,omitempty"`
 	// Requested marks an operation that was asked for and has not ended. It may not have begun.
@@ -51,11 +53,28 @@ type State struct {
 
 func stateOf(app *model.App) State {
 	status := &app.Object.Status
-	return State{
+	state := State{
 		App: app.ID, Project: app.Object.Spec.ProjectName(), Sync: status.Sync.Status, Health: status.Health.Status,
 		Revisions: app.Revisions, Requested: app.Object.Operation != nil, Operation: app.Operation, Trouble: app.Trouble,
 		Conditions: status.Conditions, AutoSyncHold: app.AutoSyncHold, ReadOnly: app.ReadOnly, StaleSince: app.StaleSince, Deleting: app.Deleting(),
 	}
+	if !app.Object.ComparedToSpec() {
+		state.Sync, state.Comparing = api.SyncUnknown, true
+	}
+	if app.ComparedAt.IsZero() && state.ComparisonFailure() == "" {
+		state.Comparing = true
+	}
+	return state
+}
+
+// ComparisonFailure says why the last comparison failed, if it did. Sync and Health may then be those of an earlier commit.
+func (s State) ComparisonFailure() string {
+	for _, condition := range s.Conditions {
+		if condition.Type == api.ComparisonError || condition.Type == api.InvalidSpecError {
+			return condition.Message
+		}
+	}
+	return ""
 }
 
 func (a *API) getState(ctx context.Context, q refreshQuery) (State, error) {

@@ -19,21 +19,21 @@ func (a *API) operationEndpoints() []endpoint {
 	return []endpoint{
 		{http.MethodPost, appPath + "/sync", "Begin a sync, and answer at once.", sync, starting[SyncRequest](a)},
 		{http.MethodPost, appPath + "/rollback", "Begin a rollback to an entry of status.history. It needs the right to sync.", get, starting[RollbackRequest](a)},
-		{http.MethodDelete, appPath + "/operation", "Terminate the running operation.", sync, onApp(a.terminate)},
+		{http.MethodDelete, appPath + "/operation", "Terminate the running operation. With operation, only if it has that ID.", sync, typed(a.terminate)},
 		{http.MethodDelete, appPath, "Begin to delete an app, or change how it is being deleted. force needs force-delete too.", auth.OnApp(auth.Delete), typed(a.deleteApp)},
 		{http.MethodPost, appPath + "/confirm-deletion", "Let a prune or a deletion that waits for a person go on. It needs the right to sync, or to delete.", get, onApp(a.engine.ConfirmDeletion)},
 		{http.MethodPost, appPath + "/pause", "Hold auto-sync.", sync, onApp(a.pausing(true))},
-		{http.MethodPost, appPath + "/resume", "Lift a pause of auto-sync, or the hold after a rollback.", sync, onApp(a.pausing(false))},
+		{http.MethodPost, appPath + "/resume", "Lift a pause of auto-sync, or the hold after a rollback or a takeover.", sync, onApp(a.pausing(false))},
 		{http.MethodPost, appPath + "/adopt", "Take an app over from Argo CD.", update, onApp(a.engine.Adopt)},
 		{http.MethodPost, appPath + "/release", "Hand an adopted app back to Argo CD.", update, onApp(a.engine.Release)},
 		{http.MethodPost, appPath + "/preview/sync", "Show the plan of a sync, with diffs. Nothing changes.", get, previewing[SyncRequest](a)},
 		{http.MethodPost, appPath + "/preview/rollback", "Show the plan of a rollback. Nothing changes.", get, previewing[RollbackRequest](a)},
-		{http.MethodGet, appPath + "/preview/delete", "Show the plan of a deletion.", get, typed(a.previewDelete)},
+		{http.MethodGet, appPath + "/preview/delete", "Show the plan of a deletion: of the app, or with kind and resourceName of one object.", get, typed(a.previewDelete)},
 		{http.MethodGet, appPath + "/preview/adopt", "Show what adopting an app would do.", get, typed(a.previewAdopt)},
 	}
 }
 
-// SyncRequest is Argo CD's, with Headway's own last three fields.
+// SyncRequest is Argo CD's, with Headway's own fields at the end.
 type SyncRequest struct {
 	Revision string `json:"revision,omitempty"`
 	// Revisions are for the sources at SourcePositions, which count from 1.
@@ -50,7 +50,11 @@ type SyncRequest struct {
 
 	Anyway   bool        `json:"anyway,omitempty"`
 	Recreate []model.Ref `json:"recreate,omitempty"`
-	Digest   string      `json:"digest,omitempty"`
+	// Regenerate lists objects whose generated values, such as a chart's random password, are made anew.
+	Regenerate []model.Ref `json:"regenerate,omitempty"`
+	Digest     string      `json:"digest,omitempty"`
+	// AllDiffs lifts a preview's limit on the number of diffs.
+	AllDiffs bool `json:"allDiffs,omitempty"`
 }
 
 // SyncOptions replace the app's own.
@@ -74,7 +78,8 @@ type syncBody interface {
 func (b SyncRequest) request(spec *api.ApplicationSpec) (model.SyncRequest, error) {
 	req := model.SyncRequest{
 		Sync:  api.SyncOperation{Prune: b.Prune, DryRun: b.DryRun, SyncStrategy: b.Strategy, Resources: b.Resources, Manifests: b.Manifests},
-		Retry: b.RetryStrategy, Info: b.Infos, Anyway: b.Anyway, Recreate: b.Recreate, Digest: b.Digest,
+		Retry: b.RetryStrategy, Info: b.Infos, Anyway: b.Anyway, Recreate: b.Recreate, Regenerate: b.Regenerate,
+		Digest: b.Digest, AllDiffs: b.AllDiffs,
 	}
 	if b.SyncOptions != nil {
 		req.Sync.SyncOptions = append(api.SyncOptions{}, b.SyncOptions.Items...)
@@ -133,7 +138,7 @@ func starting[B syncBody](a *API) handler {
 		if err != nil {
 			return err
 		}
-		if now, ok := a.engine.App(app.ID); ok {
+		if now, err := auth.From(r.Context()).App(auth.Get, app.ID); err == nil {
 			app = now
 		}
 		w.Header().Set(OperationHeader, operation)
@@ -154,8 +159,19 @@ func previewing[B syncBody](a *API) handler {
 	})
 }
 
-func (a *API) terminate(ctx context.Context, id string) error {
-	return a.engine.Terminate(ctx, id, model.TerminateRequest{})
+type terminateQuery struct {
+	Operation *string `query:"operation"`
+}
+
+func (a *API) terminate(ctx context.Context, q terminateQuery) (none, error) {
+	var req model.TerminateRequest
+	if q.Operation != nil {
+		// A variable that is not set must not come to mean whichever runs.
+		if req.Operation = *q.Operation; req.Operation == "" {
+			return none{}, model.Errorf(model.Invalid, "operation is empty: give an ID, or leave it out")
+		}
+	}
+	return none{}, a.engine.Terminate(ctx, auth.AppOf(ctx).ID, req)
 }
 
 func (a *API) pausing(paused bool) func(context.Context, string) error {
@@ -169,13 +185,16 @@ func (a *API) previewAdopt(ctx context.Context, _ none) (*model.Preview, error) 
 type forceQuery struct {
 	Force            bool `query:"force"`
 	RemoveFinalizers bool `query:"removeFinalizers"`
+	// Digest and ConfirmLoss answer a preview.
+	Digest      string `query:"digest"`
+	ConfirmLoss bool   `query:"confirmLoss"`
 }
 
 func (q forceQuery) request() (model.DeleteRequest, error) {
 	if q.RemoveFinalizers && !q.Force {
 		return model.DeleteRequest{}, model.Errorf(model.Invalid, "removeFinalizers needs force=true")
 	}
-	return model.DeleteRequest{Force: q.Force, RemoveFinalizers: q.RemoveFinalizers}, nil
+	return model.DeleteRequest{Force: q.Force, RemoveFinalizers: q.RemoveFinalizers, Digest: q.Digest, ConfirmLoss: q.ConfirmLoss}, nil
 }
 
 type deleteQuery struct {
@@ -205,8 +224,16 @@ func (a *API) deleteApp(ctx context.Context, q deleteQuery) (none, error) {
 	return none{}, a.engine.Delete(ctx, auth.AppOf(ctx).ID, req)
 }
 
-func (a *API) previewDelete(ctx context.Context, q deleteQuery) (*model.Preview, error) {
+type previewDeleteQuery struct {
+	deleteQuery
+	resourceQuery
+}
+
+func (a *API) previewDelete(ctx context.Context, q previewDeleteQuery) (*model.Preview, error) {
 	req, err := q.request()
+	if err == nil && q.resourceQuery != (resourceQuery{}) {
+		req.Resource, err = q.ref()
+	}
 	if err != nil {
 		return nil, err
 	}

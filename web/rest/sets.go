@@ -21,8 +21,9 @@ func (a *API) setEndpoints() []endpoint {
 }
 
 type setFilter struct {
-	Projects []string `query:"projects"`
-	Selector string   `query:"selector"`
+	Projects  []string `query:"projects"`
+	Selector  string   `query:"selector"`
+	Namespace string   `query:"appsetNamespace"`
 }
 
 func (a *API) listSets(ctx context.Context, filter setFilter) (List[*api.ApplicationSet], error) {
@@ -30,9 +31,13 @@ func (a *API) listSets(ctx context.Context, filter setFilter) (List[*api.Applica
 	if err != nil {
 		return List[*api.ApplicationSet]{}, model.Errorf(model.Invalid, "the selector cannot be read: %w", err)
 	}
+	if a.engine.Ready() != nil && len(a.engine.Sets(ctx)) == 0 {
+		return List[*api.ApplicationSet]{}, model.Errorf(model.Unavailable, "Headway has not yet listed the ApplicationSets")
+	}
 	var sets []*api.ApplicationSet
 	for _, set := range a.engine.Sets(ctx) {
-		if selector.Matches(labels.Set(set.Object.Labels)) && (len(filter.Projects) == 0 || slices.Contains(filter.Projects, set.Project())) {
+		if selector.Matches(labels.Set(set.Object.Labels)) && (len(filter.Projects) == 0 || slices.Contains(filter.Projects, set.Project())) &&
+			(filter.Namespace == "" || filter.Namespace == set.Object.Namespace) {
 			sets = append(sets, set.Object)
 		}
 	}
@@ -40,11 +45,16 @@ func (a *API) listSets(ctx context.Context, filter setFilter) (List[*api.Applica
 }
 
 type setPath struct {
-	Name string `path:"set"`
+	Name      string `path:"set"`
+	Namespace string `query:"appsetNamespace"`
 }
 
 func (a *API) getSet(ctx context.Context, p setPath) (*api.ApplicationSet, error) {
-	set, err := a.engine.Set(ctx, p.Name)
+	id := p.Name
+	if p.Namespace != "" && p.Namespace != a.engine.Namespace() {
+		id = p.Namespace + "_" + p.Name
+	}
+	set, err := a.engine.Set(ctx, id)
 	if err != nil {
 		return nil, err
 	}
