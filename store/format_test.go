@@ -120,7 +120,8 @@ func TestSampleHoldsEveryFieldAndWord(t *testing.T) {
 			}
 		}
 	}
-	visit(reflect.ValueOf(sampleOperations(t, openIn(t, build(t, "")))))
+	const addedSince = `UPDATE operations SET data = json_set(data, '$.superseded', json('true')) WHERE id = 'op-1';`
+	visit(reflect.ValueOf(sampleOperations(t, openIn(t, build(t, addedSince)))))
 	for name, isFilled := range filled {
 		if !isFilled {
 			t.Errorf("%s has no JSON name, or is in no sample", name)

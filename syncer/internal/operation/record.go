@@ -16,7 +16,7 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 		Actor: state.Operation.InitiatedBy.Username, Automated: state.Operation.InitiatedBy.Automated,
 		DryRun: state.Operation.Sync != nil && state.Operation.Sync.DryRun,
 		Phase:  state.Phase, Message: api.RedactText(state.Message), StartedAt: state.StartedAt.Time,
-		Terminated: outcome == terminated || outcome == superseded,
+		Terminated: outcome == terminated || outcome == superseded, Superseded: outcome == superseded,
 	}
 	attempt := model.Attempt{StartedAt: op.StartedAt}
 	if state.FinishedAt != nil {
