@@ -17,12 +17,11 @@ var keys = []struct {
 	{"{timeout.reconciliation,timeout.reconciliation.jitter,installationID,globalProjects,cluster.inClusterEnabled}", read},
 	{"application.{resourceTrackingMethod,instanceLabelKey,sync.impersonation.*,sync.requireOverridePrivilegeForRevisionSync}", read},
 	{"resource.{customizations,compareoptions,exclusions,inclusions,sensitive.mask.annotations}", read},
-	{"resource.customizations.{health,useOpenLibs,ignoreDifferences}.*", read},
+	{"resource.customizations.{health,actions,useOpenLibs,ignoreDifferences}.*", read},
 	{"{kustomize.buildOptions,helm.valuesFileSchemes,webhook.maxPayloadSizeMB}", read},
 	{"{url,additionalUrls,admin.enabled,accounts.*,oidc.config,users.anonymous.enabled,users.session.duration}", read},
 	{"{server.rbac.rollback.enforce.enable,ui.bannercontent}", read},
 	{"resource.{customizations.ignoreResourceUpdates.*,customizations.knownTypeFields.*,ignoreResourceUpdatesEnabled,respectRBAC}", notNeeded},
-	{"resource.customizations.actions.*", customActions},
 	{"{helm,kustomize,jsonnet}.enable", read}, // Unsupported reports them, for each app, when they are false.
 	{"kustomize.{path,version,buildOptions}.*", toolVersion},
 	{"dex.*", dex},
@@ -49,11 +48,8 @@ func OfSettings(s *settings.Snapshot) []Finding {
 }
 
 func featureOf(key, value string) Feature {
-	switch {
-	case key == "kustomize.buildOptions" && strings.Contains(value, "--enable-alpha-plugins"):
+	if key == "kustomize.buildOptions" && strings.Contains(value, "--enable-alpha-plugins") {
 		return kustomizePlugins
-	case key == "resource.customizations" && strings.Contains(value, "action.lua"):
-		return customActions
 	}
 	for _, known := range keys {
 		if pattern.Match(known.glob, key) {

@@ -30,9 +30,8 @@ var (
 	unknownOption = Feature{"An unknown sync option", Missing, "Neither Headway nor Argo CD knows this sync option, so it has no effect. Case matters."}
 	clientSide    = Feature{"Client-side apply", Differs,
 		"Headway always applies server-side. It takes over the fields of Argo CD and kubectl at its first apply, so a field that is dropped from git goes."}
-	standardHealth = Feature{"Argo CD's other bundled health scripts", Differs,
-		"Headway has no rule of its own for these kinds and reads their standard conditions. A wave does not wait for one that has none. A script in `argocd-cm` overrides this."}
-	customActions = Feature{"Resource actions in Lua", Missing, "Custom actions are not run. Restart, scale, pause, resume, suspend and create-job are built in."}
+	standardHealth = Feature{"The health scripts that Argo CD 3.6 adds", Differs,
+		"Headway reads the standard conditions of AWS Controllers for Kubernetes, Pulumi's Stack and Airlock's policies. A script in `argocd-cm` overrides this."}
 
 	otherGenerators = Feature{"The generators `scmProvider` and `clusterDecisionResource`", Blocks,
 		"This generator is not supported. Use list, clusters, git, matrix, merge, pullRequest or plugin."}
@@ -98,9 +97,11 @@ func Table() []Area {
 		}},
 		{"Health", []Feature{
 			{"Kubernetes' own kinds, and health scripts in `argocd-cm`", Works, ""},
-			{"The operators listed in [Health](health.md)", Works, "By Headway's own rules."},
+			{"Argo CD's bundled health scripts", Works, "Those of version 3.5.13."},
+			{"An autoscaler without metrics", Differs, "It is Progressing for 5 minutes before it is Degraded."},
 			{"Kinds with no rule", Differs, "Their standard conditions count towards the app's health, but hold no wave."},
-			standardHealth, customActions,
+			standardHealth,
+			{"Resource actions, bundled and in `argocd-cm`", Differs, "A disabled action is refused by the API too. An app has no actions on its own Application."},
 		}},
 		{"ApplicationSets", []Feature{
 			{"The generators list, clusters, git, matrix, merge, pullRequest and plugin", Works, ""},
