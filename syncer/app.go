@@ -214,11 +214,10 @@ func (a *app) loop(ctx context.Context) {
 func (a *app) step(ctx context.Context) {
 	held := a.held.Load()
 	obj := held.Application
-	refusal := a.refusal(obj)
+	refusal := a.noteWriter(a.refusal(obj))
 	if refusal != nil {
 		a.writing.failures, a.writing.err, a.writing.retryAt = 0, nil, time.Time{} // No write is owed any more.
 	}
-	a.noteWriter(refusal)
 	a.compareIfDue(ctx, held)
 	a.checkOrder(obj)
 	a.operate(ctx, obj, refusal)
@@ -233,15 +232,22 @@ func (a *app) step(ctx context.Context) {
 
 // noteWriter has the repositories read again when this process becomes the app's writer. Whoever wrote
 // before, a Headway or Argo CD, may have deployed a commit that this process has not heard of.
-func (a *app) noteWriter(refusal error) {
-	since := a.engine.gate.Lease.HeldSince()
-	if a.refused {
+// It returns the refusal that this step goes by.
+func (a *app) noteWriter(refusal error) error {
+	since, before := a.engine.gate.Lease.HeldSince(), *a.writableSince.Load()
+	switch {
+	case a.refused:
 		since = time.Now()
+	case refusal == nil && since.After(before) && a.operating.busy():
+		// The Lease lapsed between two steps, as when the process was paused. What was running is no longer ours.
+		refusal = model.Errorf(model.Refused, "the Lease was not renewed in time")
+		a.nudge()
 	}
-	if a.refused = refusal != nil; !a.refused && since.After(*a.writableSince.Load()) {
+	if a.refused = refusal != nil; !a.refused && since.After(before) {
 		a.writableSince.Store(&since)
 		a.readAfter(since)
 	}
+	return refusal
 }
 
 // refusal says why this process may not act on the app now.

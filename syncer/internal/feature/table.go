@@ -92,7 +92,7 @@ func Table() []Area {
 			{"Comparison", Differs, "By server-side dry run, so defaults and quantities never show as drift."},
 			{"A manifest that the API server rejects", Differs, "The sync fails at once, with nothing changed, no hook run and no retry."},
 			{"Waiting", Differs, "A sync fails after 1 hour, or after 10 minutes on a known blocker. `headway/timeout` changes this."},
-			{"Rollback under auto-sync", Differs, "Allowed. It holds auto-sync until the next commit, or until a person resumes."},
+			{"Rollback under auto-sync", Differs, "Allowed. It holds auto-sync until the app's manifests change, or until a person resumes."},
 			ownInstall, unknownOption, unknownField,
 		}},
 		{"Health", []Feature{
