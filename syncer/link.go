@@ -14,6 +14,7 @@ import (
 	"headway/syncer/internal/operation"
 	"headway/syncer/internal/project"
 	"headway/syncer/internal/render"
+	"headway/syncer/internal/render/keep"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/wake"
 	"headway/syncer/model"
@@ -140,6 +141,9 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 	return a.renders.Render(ctx, render.Request{
 		App: obj, ID: a.id, Settings: p.settings, Sources: sources, Revisions: target.Revisions,
 		KubeVersion: version, APIVersions: apis, Refresh: target.Refresh || hard, Hard: hard,
+		Exact:   target.Operation != "" || len(target.Revisions) > 0,
+		Helm3:   mayComeFromArgoCD(obj),
+		Cluster: liveObjects{place: p, app: a.id, namespace: obj.Spec.Destination.Namespace}, Operation: operationOf(obj, target),
 		Permit: func(url string) error {
 			if err := p.rules.Source(url); err != nil {
 				return invalidSpec{err}
@@ -147,6 +151,20 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 			return nil
 		},
 	})
+}
+
+func operationOf(obj *api.Application, target operation.Target) keep.Operation {
+	op := keep.Operation{ID: target.Operation, Regenerate: target.Regenerate}
+	if state := obj.Status.OperationState; state != nil && op.ID != "" && operation.RequestID(&state.Operation) == op.ID {
+		op.Started = state.StartedAt.Time
+	}
+	return op
+}
+
+// mayComeFromArgoCD is true for an app that something else has compared, until Headway has synced it.
+func mayComeFromArgoCD(obj *api.Application) bool {
+	state := obj.Status.OperationState
+	return state != nil && (operation.RequestID(&state.Operation) == "" || state.Operation.Sync != nil && state.Operation.Sync.DryRun)
 }
 
 // input is what to compare. With no render, it finds what the app owns.

@@ -41,7 +41,7 @@ type inputs struct {
 }
 
 func (c *call) inputsOf(position int) *inputs {
-	return &inputs{call: c, position: position, trees: []*source.Tree{c.trees[position]}}
+	return &inputs{call: c, position: position, trees: []*source.Tree{c.own[position]}}
 }
 
 // look answers a query, but leaves out the content of files. Its error ends the render.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"headway/syncer/api"
@@ -17,13 +16,10 @@ import (
 	"headway/syncer/internal/source"
 )
 
-const (
-	// keptPerSource allows for an operation on one commit while the app is compared with the next.
-	keptPerSource = 2
-	mostCommits   = 16
-)
+// keptPerSource allows for an operation on one commit while the app is compared with the next.
+const keptPerSource = 2
 
-// Error is a fault in what a source holds, or in its options. Only a change to one of them mends it.
+// Error is a fault in what a source holds, or in its options. Only a change to one of them fixes it.
 type Error struct {
 	// Type is empty if the render ended before that was known.
 	Type api.SourceType
@@ -43,10 +39,8 @@ type part struct {
 	expires time.Time
 	key     string
 
-	// scope is the state of the app's manifest-generate-paths, and commits are those that the part has stood for.
-	// The session's lock guards both.
-	scope   string
-	commits []string
+	// resolved is what the part was last deployed as, if it needs the cluster. The session's lock guards it.
+	resolved *resolved
 }
 
 func (c *call) job(position int) worker.Job {
@@ -55,50 +49,52 @@ func (c *call) job(position int) worker.Job {
 	return worker.Job{
 		Source: s, AppName: c.App.Name, AppID: c.appID(), Namespace: c.App.Spec.Destination.Namespace,
 		KustomizeBuildOptions: c.Settings.KustomizeBuildOptions, ValueSchemes: c.Settings.HelmValueSchemes,
+		HelmOff: c.Settings.HelmOff, KustomizeOff: c.Settings.KustomizeOff, JsonnetOff: c.Settings.JsonnetOff, Helm3: c.Helm3,
 		MemoryBytes: o.MemoryBytes, ManifestBytes: o.ManifestBytes, UnpackedBytes: c.renderer.hub.Limits().UnpackedBytes,
 	}
 }
 
+// part returns a source's render, which may have failed.
 func (c *call) part(ctx context.Context, position int) (*part, error) {
 	job := c.job(position)
-	scope, err := c.scope(ctx, position)
-	if err != nil {
-		return nil, err
-	}
-	p, err := c.kept(ctx, position, job, scope)
+	p, err := c.kept(ctx, position, job)
 	if p == nil && err == nil {
-		select {
-		case c.turn <- struct{}{}:
-			defer func() { <-c.turn }()
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := c.takeTurn(ctx); err != nil {
+			return nil, err
 		}
-		if p, err = c.kept(ctx, position, job, scope); p == nil && err == nil {
+		defer func() { <-c.turn }()
+		if p, err = c.kept(ctx, position, job); p == nil && err == nil {
 			p, err = c.build(ctx, position, job)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	c.keep(p, scope, c.trees[position].Revision.ID)
-	return p, p.err
+	c.keep(p)
+	return p, nil
+}
+
+func (c *call) takeTurn(ctx context.Context) error {
+	select {
+	case c.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // kept returns a part whose inputs are all as they were, if there is one.
-func (c *call) kept(ctx context.Context, position int, job worker.Job, scope string) (*part, error) {
+func (c *call) kept(ctx context.Context, position int, job worker.Job) (*part, error) {
 	if c.Hard {
 		return nil, nil
 	}
 	c.mu.Lock()
 	parts := slices.DeleteFunc(slices.Clone(c.parts), func(p *part) bool {
-		return !p.expires.IsZero() && time.Now().After(p.expires) || !reflect.DeepEqual(&p.job, &job)
+		return !p.expires.IsZero() && time.Now().After(p.expires) || !sameJob(p.job, job)
 	})
-	// Only the latest may stand for a commit outside the scope, and for a pinned one only if it already has.
-	inScope := len(parts) > 0 && scope != "" && parts[0].scope == scope && parts[0].err == nil &&
-		(!c.pinned(position) || slices.Contains(parts[0].commits, c.trees[position].Revision.ID))
 	c.mu.Unlock()
-	for i, p := range parts {
-		holds, err := c.inputsOf(position).unchanged(ctx, p.inputs, i == 0 && inScope)
+	for _, p := range parts {
+		holds, err := c.inputsOf(position).unchanged(ctx, p.inputs)
 		if err != nil {
 			return nil, err
 		}
@@ -110,15 +106,16 @@ func (c *call) kept(ctx context.Context, position int, job worker.Job, scope str
 	return nil, nil
 }
 
+// sameJob takes a job that has also asked about Helm 3 for one that does not.
+func sameJob(done, wanted worker.Job) bool {
+	done.Helm3 = done.Helm3 && wanted.Helm3
+	return reflect.DeepEqual(&done, &wanted)
+}
+
 // unchanged asks again, in order, so it reaches an input only if the render itself would.
-// With trustOwn, the source's own files and revision count as unchanged.
-func (in *inputs) unchanged(ctx context.Context, asked []input, trustOwn bool) (bool, error) {
+func (in *inputs) unchanged(ctx context.Context, asked []input) (bool, error) {
 	for _, before := range asked {
-		q := before.query
-		if trustOwn && (q.Op <= worker.Read && q.Tree == 0 || q.Op == worker.Variable && strings.HasPrefix(q.Path, "ARGOCD_APP_REVISION")) {
-			continue
-		}
-		seen, _, _, err := in.look(ctx, q)
+		seen, _, _, err := in.look(ctx, before.query)
 		if err != nil || seen != before.seen {
 			return false, err
 		}
@@ -126,12 +123,9 @@ func (in *inputs) unchanged(ctx context.Context, asked []input, trustOwn bool) (
 	return true, nil
 }
 
-func (c *call) keep(p *part, scope, commit string) {
+func (c *call) keep(p *part) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p.scope = scope; scope != "" && !slices.Contains(p.commits, commit) {
-		p.commits = append(p.commits[max(0, len(p.commits)-mostCommits+1):], commit)
-	}
 	others := slices.DeleteFunc(c.parts, func(other *part) bool { return other == p || other.key == p.key })
 	c.parts = slices.Insert(others, 0, p)
 	// A preview of one source must not push out the parts of an app that has several.

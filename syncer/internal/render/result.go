@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 
 	"headway/syncer/api"
@@ -22,7 +23,7 @@ type Result struct {
 	Revisions  []model.Revision
 	Types      []api.SourceType
 	Conditions []api.Condition
-	// Digest is that of the manifests.
+	// Digest is that of the manifests, with stand-ins for all that is generated or looked up.
 	Digest string
 	// Inputs is the key of all that the render read. It is equal when a commit did not touch the app.
 	Inputs string
@@ -33,15 +34,16 @@ type Result struct {
 	// Varies marks manifests with random values, whose Digest changes with each new render.
 	Varies bool
 
-	parts []*part
+	parts    []*part
+	resolved []*resolved
 }
 
-func (c *call) result(parts []*part) *Result {
+func (c *call) result(parts []*part, resolved []*resolved) *Result {
 	c.mu.Lock()
 	last := c.last
 	c.mu.Unlock()
-	if last == nil || !slices.Equal(last.parts, parts) {
-		last = join(parts, c.App.Spec.Destination.Namespace)
+	if last == nil || !slices.Equal(last.parts, parts) || !slices.Equal(last.resolved, resolved) {
+		last = join(parts, resolved, c.App.Spec.Destination.Namespace)
 		c.mu.Lock()
 		c.last = last
 		c.mu.Unlock()
@@ -57,26 +59,39 @@ func (c *call) result(parts []*part) *Result {
 }
 
 // join puts parts end to end. A source that only lends its files has none.
-func join(parts []*part, namespace string) *Result {
-	result := &Result{parts: parts}
+func join(parts []*part, resolved []*resolved, namespace string) *Result {
+	result := &Result{parts: parts, resolved: resolved, Generated: map[model.Ref][]string{}}
+	// plain is the same with no cluster and no chance in it.
+	var plain Result
 	var keys []string
-	for _, p := range parts {
+	var installed string
+	for i, p := range parts {
 		if p == nil {
 			result.Types = append(result.Types, api.SourceDirectory)
 			continue
 		}
-		keys = append(keys, p.key)
-		result.Types, result.Varies = append(result.Types, p.output.Type), result.Varies || p.output.Varies
-		result.Manifests = append(result.Manifests, p.output.Manifests...)
-		for _, warning := range p.output.Warnings {
+		output := p.output
+		if r := resolved[i]; r != nil {
+			output, installed = r.Output, installed+r.Installed
+			maps.Copy(result.Generated, r.Generated)
+		}
+		keys, plain.Manifests = append(keys, p.key), append(plain.Manifests, p.output.Manifests...)
+		result.Types, result.Helm3 = append(result.Types, output.Type), append(result.Helm3, p.output.Helm3...)
+		result.Manifests = append(result.Manifests, output.Manifests...)
+		for _, warning := range output.Warnings {
 			result.Conditions = append(result.Conditions, api.Condition{Type: api.ManifestWarning, Message: warning})
 		}
 	}
 	result.dropRepeats(namespace)
+	// Stand-ins can give two objects one name, and both must count.
+	if !slices.ContainsFunc(parts, func(p *part) bool { return p != nil && len(p.output.Draws) > 0 }) {
+		plain.dropRepeats(namespace)
+	}
 	sum := sha256.New()
-	for _, m := range result.Manifests {
+	for _, m := range plain.Manifests {
 		sum.Write(m.JSON)
 	}
+	sum.Write([]byte(installed))
 	result.Digest, result.Inputs = hex.EncodeToString(sum.Sum(nil)), digestOf(keys...)
 	result.Manifests, result.Conditions, result.Types = slices.Clip(result.Manifests), slices.Clip(result.Conditions), slices.Clip(result.Types)
 	return result
@@ -121,5 +136,5 @@ func Local(documents []string) (*Result, error) {
 			all.Manifests, room = append(all.Manifests, m), room-int64(len(m.JSON))
 		}
 	}
-	return join([]*part{{output: all, key: digestOf(documents...)}}, ""), nil
+	return join([]*part{{output: all, key: digestOf(documents...)}}, []*resolved{nil}, ""), nil
 }

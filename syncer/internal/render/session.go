@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/render/keep"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
@@ -30,6 +31,13 @@ type Request struct {
 	Permit func(url string) error
 	// Refresh asks the repositories now. Hard also renders anew.
 	Refresh, Hard bool
+	// Exact renders the revisions themselves, even if manifest-generate-paths says that they change nothing.
+	Exact bool
+	// Helm3 asks for Result.Helm3, at the cost of one more render of a chart that has null defaults.
+	Helm3 bool
+	// Cluster has the live values of what charts generate and look up. With none, they are new, and lookup finds nothing.
+	Cluster   keep.Cluster
+	Operation keep.Operation
 	// Checkout may give files on disk that stand in for a git repository.
 	Checkout func(url string) *source.Tree
 }
@@ -57,12 +65,16 @@ type Session struct {
 	watcher  *source.Watcher
 	notify   func()
 	// turn is held while a source is rendered, so that two callers who want the same thing get one result, even from a random chart.
-	turn chan struct{}
+	// It guards memory.
+	turn   chan struct{}
+	memory keep.Memory
 
 	mu      sync.Mutex
 	parts   []*part // the one used last is first
 	last    *Result
 	wasSlow bool
+	// standsFor has, for a commit that was deployed, a later one that a hard refresh has put in its place, or "" if it is gone.
+	standsFor map[string]string
 }
 
 // Open returns a Session. notify, which must not block, is called when a new Render may give another result, and may be after Close.
@@ -78,8 +90,8 @@ type call struct {
 	*Session
 	*Request
 	pass *source.Pass
-	// trees has one for each source.
-	trees []*source.Tree
+	// trees has one for each source, at its revision. own has the one that it is rendered from.
+	trees, own []*source.Tree
 }
 
 // Render returns the app's manifests. If nothing that it read has changed, it does no I/O.
@@ -128,16 +140,28 @@ func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error)
 		return nil, err
 	}
 	parts := make([]*part, len(req.Sources))
+	c.own = slices.Clone(c.trees)
 	for i, src := range req.Sources {
 		if src.Ref != "" && src.Path == "" && src.Chart == "" {
 			continue
 		}
 		var err error
-		if parts[i], err = c.part(ctx, i); err != nil {
+		if c.own[i], err = c.treeToRender(ctx, i); err == nil {
+			parts[i], err = c.part(ctx, i)
+		}
+		// A chart that fails without the cluster may need what it looks up.
+		if err == nil && !parts[i].needsCluster() {
+			err = parts[i].err
+		}
+		if err != nil {
 			return nil, c.inSource(i, err)
 		}
 	}
-	return c.result(parts), nil
+	resolved, err := c.resolveAll(ctx, parts)
+	if err != nil {
+		return nil, err
+	}
+	return c.result(parts, resolved), nil
 }
 
 func specOf(s api.Source) source.Spec {

@@ -29,6 +29,7 @@ type build struct {
 	dir     string
 	trees   map[int]*tree
 	secrets secrets
+	funcs   *chartFuncs
 
 	output Output
 	// room is how many more bytes of manifests the job may make.
@@ -42,10 +43,26 @@ func newBuild(job Job, ask func(Query) Answer) *build {
 }
 
 func (b *build) run() *Output {
-	if err := b.renderSafely(); err != nil {
-		return &Output{Type: b.output.Type, Err: b.scrub(err.Error())}
+	source := b.Source
+	b.funcs = &chartFuncs{Script: b.Script}
+	for {
+		err := b.renderSafely()
+		switch f := b.funcs; {
+		case err == nil:
+			b.output.Trace = f.trace
+			return &b.output
+		case f.lostCA != nil:
+			// A new CA takes its place, and so all that it has signed is made anew.
+			f.Known[*f.lostCA] = Known{}
+		case f.Mode == Flat && !f.spare && len(f.trace.Draws) > 1:
+			f.spare = true
+		default:
+			b.secrets.addScript(b.Script)
+			return &Output{Type: b.output.Type, Err: b.scrub(err.Error()), Trace: Trace{Lookups: f.trace.Lookups}}
+		}
+		b.Source, b.output, b.room = source, Output{}, b.ManifestBytes
+		b.funcs.trace, b.funcs.lostCA = Trace{}, nil
 	}
-	return &b.output
 }
 
 func (b *build) renderSafely() (err error) {

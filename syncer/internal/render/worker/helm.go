@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"text/template"
@@ -75,25 +74,12 @@ func (b *build) capabilities(version string, apiVersions []string) (string, []st
 	return cmp.Or(version, cluster.Text), apiVersions
 }
 
-// template renders a chart, and warns if it would not render the same again.
 func (b *build) template(r release) ([]object, error) {
 	ch, err := b.loadChart(r)
 	if err != nil {
 		return nil, err
 	}
-	objects, err := b.execute(r, ch, nil)
-	if err != nil || !mayVary(ch) {
-		return objects, err
-	}
-	// Rendering changes the chart, so the second run needs its own.
-	if ch, err = b.loadChart(r); err != nil {
-		return nil, err
-	}
-	r.skipSchema = true
-	if again, err := b.execute(r, ch, template.FuncMap{"now": later}); err == nil {
-		b.warnOfDifferences(objects, again)
-	}
-	return objects, nil
+	return b.execute(r, ch, b.funcs.funcMap())
 }
 
 func (b *build) execute(r release, ch *chart.Chart, funcs template.FuncMap) ([]object, error) {
@@ -118,11 +104,10 @@ func (b *build) execute(r release, ch *chart.Chart, funcs template.FuncMap) ([]o
 			return nil, err
 		}
 	}
-	// Only lookup uses the context, and it has no cluster here. A render is ended by ending the process.
+	// Only Helm's own lookup uses the context. A render is ended by ending the process.
 	rendered, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(context.Background(), ch, top)
 	if err != nil {
-		b.secrets.addValues(map[string]any(all), failsInSecret(ch, err))
-		return nil, r.explain(ch, err)
+		return nil, b.explain(r, ch, all, err)
 	}
 	objects, err := b.collect(r, ch, rendered)
 	if err != nil {
@@ -156,22 +141,6 @@ func (r release) capabilitiesFor(ch *chart.Chart) (*common.Capabilities, error) 
 func (r release) label(file string) string {
 	_, rest, _ := strings.Cut(file, "/")
 	return r.files.label(path.Join(r.dir, rest))
-}
-
-func (r release) explain(ch *chart.Chart, err error) error {
-	files := regexp.MustCompile(`(^|[\s("])(` + regexp.QuoteMeta(ch.Name()) + `/(?:templates|charts)/[^\s:")]+)`)
-	text := files.ReplaceAllStringFunc(err.Error(), func(match string) string {
-		parts := files.FindStringSubmatch(match)
-		return parts[1] + r.label(parts[2])
-	})
-	return errors.New(text)
-}
-
-// failsInSecret says whether a template that the error names makes a Secret, in which case any value may be secret.
-func failsInSecret(ch *chart.Chart, err error) bool {
-	return slices.ContainsFunc(ch.Templates, func(file *common.File) bool {
-		return strings.Contains(err.Error(), path.Join(ch.ChartFullPath(), file.Name)) && secretKind.Match(file.Data)
-	}) || slices.ContainsFunc(ch.Dependencies(), func(sub *chart.Chart) bool { return failsInSecret(sub, err) })
 }
 
 func (b *build) collect(r release, ch *chart.Chart, rendered map[string]string) ([]object, error) {

@@ -7,6 +7,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/go-jsonnet"
@@ -16,7 +17,11 @@ import (
 	"headway/syncer/internal/source"
 )
 
-var jsonnetPlace = regexp.MustCompile(`(?m)^\t(\S+):\(?(\d+):\d+`)
+var (
+	jsonnetPlace = regexp.MustCompile(`(?m)^\t(\S+):\(?(\d+):\d+`)
+	// jsonnetRaise matches a line whose error has a message of the program's own making.
+	jsonnetRaise = regexp.MustCompile(`\A.*\b(error|assert|assertEqual|parseInt|parseJson)\b`)
+)
 
 func (b *build) jsonnet(file string) error {
 	options := orEmpty(b.Source.Directory).Jsonnet
@@ -30,7 +35,7 @@ func (b *build) jsonnet(file string) error {
 	b.setVariables(options.TLAs, vm.TLAVar, vm.TLACode)
 	text, err := vm.EvaluateFile(file)
 	if err != nil {
-		return jsonnetError(file, err)
+		return b.jsonnetError(file, err)
 	}
 	if int64(len(text)) > b.ManifestBytes {
 		return document.In(file, b.errTooLarge())
@@ -57,15 +62,35 @@ func (b *build) setVariables(variables []api.JsonnetVar, asText, asCode func(nam
 }
 
 // jsonnetError keeps the message and its place. The lines after them quote the source.
-func jsonnetError(file string, err error) error {
+func (b *build) jsonnetError(file string, err error) error {
 	message, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "RUNTIME ERROR: "), "\n")
 	if place := jsonnetPlace.FindStringSubmatch(err.Error()); place != nil {
 		file = place[1] + ":" + place[2]
+		if code := b.statementAt(place[1], place[2]); strings.HasPrefix(err.Error(), "RUNTIME ERROR: ") && jsonnetRaise.MatchString(code) {
+			message = vocabularyOf(code + " Assertion Object assertion failed").only(message)
+		}
 	}
 	if strings.HasPrefix(message, file+":") {
 		return errors.New(message)
 	}
 	return fmt.Errorf("%s: %s", file, message)
+}
+
+// statementAt returns the code from a line up to the next that ends with a comma or a semicolon.
+func (b *build) statementAt(file, line string) string {
+	text, _ := b.own.text(file) // Code that is in no file, such as a variable's, has no text.
+	number, _ := strconv.Atoi(line)
+	var code strings.Builder
+	for line := range strings.Lines(string(text)) {
+		if number--; number > 0 {
+			continue
+		}
+		code.WriteString(line)
+		if line = strings.TrimSpace(line); strings.HasSuffix(line, ",") || strings.HasSuffix(line, ";") {
+			break
+		}
+	}
+	return code.String()
 }
 
 // importer resolves imports within the source's tree.

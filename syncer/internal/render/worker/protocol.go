@@ -14,7 +14,7 @@ import (
 // Argument is the only argument of a render process.
 const Argument = "--render-worker"
 
-// Job is one source to render. Equal jobs whose queries get equal answers have equal outputs, unless a chart is random.
+// Job is one source to render. Equal jobs whose queries get equal answers have equal outputs, unless the Script is Real.
 type Job struct {
 	// Source has no TargetRevision. Its files are tree 0.
 	Source api.Source
@@ -24,6 +24,12 @@ type Job struct {
 
 	KustomizeBuildOptions string
 	ValueSchemes          []string
+
+	HelmOff, KustomizeOff, JsonnetOff bool
+
+	// Helm3 asks how Helm 3 would have rendered the charts differently.
+	Helm3  bool   `json:"-"`
+	Script Script `json:"-"`
 
 	MemoryBytes, ManifestBytes, UnpackedBytes int64
 }
@@ -76,9 +82,9 @@ type Output struct {
 	Type      api.SourceType
 	Manifests []*manifest.Manifest
 	Warnings  []string
-	// Varies means that a second render gave other manifests.
-	Varies bool
-	Err    string
+	Helm3     []string
+	Err       string
+	Trace
 }
 
 // Message is what a render process sends: queries, and then an output.

@@ -119,3 +119,29 @@ func mask(message, secret string) string {
 	}
 	return regexp.MustCompile(`(^|[^\w./-])`+regexp.QuoteMeta(secret)+`($|[^\w/-])`).ReplaceAllString(message, "$1***$2")
 }
+
+// vocabulary is the words of a template's or a program's own text.
+type vocabulary map[string]bool
+
+var (
+	word     = regexp.MustCompile(`[\pL\pN]+`)
+	nonSpace = regexp.MustCompile(`[^\s"'` + "`]+")
+)
+
+func vocabularyOf(code string) vocabulary {
+	v := vocabulary{}
+	for _, found := range word.FindAllString(code, -1) {
+		v[found] = true
+	}
+	return v
+}
+
+// only masks what the code has not said itself, and so has taken from a value, however it changed that first.
+func (v vocabulary) only(message string) string {
+	return nonSpace.ReplaceAllStringFunc(message, func(chunk string) string {
+		if slices.ContainsFunc(word.FindAllString(chunk, -1), func(found string) bool { return !v[found] }) {
+			return "***"
+		}
+		return chunk
+	})
+}

@@ -1,0 +1,82 @@
+package syncer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/render/keep"
+	"headway/syncer/model"
+)
+
+// liveObjects shows a render the objects that the app's project lets it have.
+type liveObjects struct {
+	*place
+	app, namespace string
+}
+
+func (l liveObjects) Place(ref model.Ref) (model.Ref, bool) {
+	if namespaced, known := l.view.Namespaced(ref.GroupKind()); known && !namespaced {
+		ref.Namespace = ""
+	} else {
+		ref.Namespace = cmp.Or(ref.Namespace, l.namespace)
+	}
+	return ref, l.rules.Object(ref) == nil && l.view.Reaches(ref) && !l.settings.Excluded(l.view.Server(), ref.GroupKind())
+}
+
+func (l liveObjects) Stamps(ctx context.Context, refs []model.Ref) ([]string, error) {
+	if err := l.view.Watch(ctx, refs); err != nil {
+		return nil, err
+	}
+	stamps := make([]string, len(refs))
+	for i, ref := range refs {
+		if unreadable, _ := l.view.Trouble(ref); unreadable != nil {
+			continue
+		}
+		stamps[i] = "absent"
+		if ref.Name == "" {
+			stamps[i] = fmt.Sprint(l.trackedIn(ref))
+		} else if entry := l.view.Lookup(ref); entry != nil {
+			stamps[i] = fmt.Sprint(entry.UID, entry.Hash, entry.App, entry.Deleting, entry.Health.Status)
+		}
+	}
+	return stamps, nil
+}
+
+func (l liveObjects) Get(ctx context.Context, ref model.Ref, version string) (*keep.Live, error) {
+	obj, err := l.view.GetAt(ctx, ref, version)
+	if err == nil && obj == nil && l.view.Lookup(ref) != nil {
+		obj, err = l.view.Get(ctx, ref) // The chart's version may not be served.
+	}
+	if obj == nil {
+		return nil, err
+	}
+	live := &keep.Live{Unstructured: obj, Owner: keep.OtherApp}
+	switch l.view.Describe(obj).App {
+	case l.app:
+		live.Owner = keep.ThisApp
+	case "":
+		live.Owner = keep.NoApp
+	}
+	obj.SetManagedFields(nil)
+	return live, nil
+}
+
+func (l liveObjects) Tracked(scope model.Ref) ([]model.Ref, error) {
+	unreadable, _ := l.view.Trouble(scope)
+	return l.trackedIn(scope), unreadable
+}
+
+func (l liveObjects) trackedIn(scope model.Ref) []model.Ref {
+	entries := slices.DeleteFunc(l.view.Tracked(), func(entry *cluster.Entry) bool {
+		return entry.Ref.GroupKind() != scope.GroupKind() || entry.Ref.Namespace != scope.Namespace
+	})
+	slices.SortStableFunc(entries, func(a, b *cluster.Entry) int { return b.Created.Compare(a.Created) })
+	refs := make([]model.Ref, len(entries))
+	for i, entry := range entries {
+		refs[i] = entry.Ref
+	}
+	return refs
+}
