@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -119,23 +120,37 @@ func TestGeneratePathsDecideWhichCommitsCount(t *testing.T) {
 	first := repo.Commit(fleet(2))
 	a := newApp(t, shared, from(repo.URL, "apps/1"))
 	a.App.Annotations, a.Refresh = map[string]string{api.AnnotationGeneratePaths: ".; /shared/*.txt"}, true
-	inputs := a.want("a=x, base=x").Inputs
+	deployed := func(commit string) {
+		a.App.Status.History = append(a.App.Status.History, api.HistoryEntry{Revision: commit, Source: &a.Sources[0]})
+	}
+	restart := func() {
+		a.session = shared.Open(func() {})
+		t.Cleanup(a.session.Close)
+	}
+	digest := a.want("a=x, base=x").Digest
+	deployed(first)
 
 	outside := repo.Commit(files{"base/base.yaml": configMap("base", "second"), "shared/a.md": ""})
-	if result := a.want("a=x, base=x"); result.Inputs != inputs || result.Revisions[0].ID != outside {
-		t.Errorf("a commit outside the paths gave %+v", result)
+	for range 2 {
+		if result := a.want("a=x, base=x"); result.Digest != digest || result.Revisions[0].ID != outside {
+			t.Errorf("a commit outside the paths gave %+v", result)
+		}
+		restart()
 	}
-	a.Revisions = []string{outside}
-	a.want("a=x, base=x")
-	a.Revisions = nil
-	repo.Commit(files{"shared/a.txt": ""})
+	a.Exact = true
 	a.want("a=x, base=second")
+	a.Exact = false
+	inside := repo.Commit(files{"shared/a.txt": ""})
+	a.want("a=x, base=second")
+	deployed(inside)
 	repo.Commit(files{"base/base.yaml": configMap("base", "third")})
 	a.want("a=x, base=second")
 	a.Hard = true
 	a.want("a=x, base=third")
-	a.Hard, a.Revisions = false, []string{first}
-	a.want("a=x, base=x")
+	a.Hard = false
+	a.want("a=x, base=third")
+	deployed(strings.Repeat("0a", 20))
+	a.want("a=x, base=third")
 }
 
 func TestSourcesOfOneBranchShareACommit(t *testing.T) {

@@ -100,6 +100,9 @@ func TestNoErrorShowsASecretValue(t *testing.T) {
 		"Helm, output":      helm("*{{ .Values.word }}", files{}),
 		"Helm, schema":      helm("x", files{"values.schema.json": `{"properties": {"word": {"pattern": "^a$", "format": "uuid"}}}`}),
 		"Helm, parameter":   {app: chart("x", nil), options: "helm: {parameters: [{name: 'a[x]', value: " + marker + "}]}"},
+		"Helm, plain key":   {app: chart(`{{ fail (printf "bad %s" (b64enc .Values.url)) }}`, nil), options: "helm: {valuesObject: {url: " + marker + "}}"},
+		"Helm, changed":     {app: chart(`{{ fail (lower .Values.url) }}`, nil), options: "helm: {valuesObject: {url: " + strings.ToUpper(marker) + "}}"},
+		"Jsonnet, error":    {app: files{"a.jsonnet": "local word = importstr 'word.txt';\nerror 'bad ' + word", "word.txt": marker}},
 		"Helm, other value": {app: chart("{{ fail .Values.db.password }}", nil), options: "helm: {valuesObject: {db: {password: " + marker + "}}}"},
 	} {
 		text := r.start(t).wantError().Error()

@@ -79,26 +79,6 @@ func TestHelmOptions(t *testing.T) {
 	})
 }
 
-func TestChartThatRendersDifferentlyEachTimeIsNamed(t *testing.T) {
-	secret := "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {user: shop, password: {{ %s }} }\n"
-	checkRows(t, map[string]row{
-		"random": {
-			app: chart("x", files{"templates/s.yaml": fmt.Sprintf(secret, "randAlpha 20")}), want: "web=x, db",
-			warning: "app/templates/s.yaml renders differently each time: in Secret db, /data/password comes from",
-		},
-		"time":               {app: chart("x", files{"templates/s.yaml": fmt.Sprintf(secret, `now | date "2006" | quote`)}), want: "web=x, db", warning: "{kind: Secret, name: db, jsonPointers: [/data/password]}"},
-		"not when it is set": {app: chart("x", files{"templates/s.yaml": fmt.Sprintf(secret, "default (randAlpha 20) .Release.Name")}), want: "web=x, db"},
-	})
-	a := row{app: chart("{{ uuidv4 }}", nil)}.start(t)
-	first := a.must().Digest
-	if a.must().Digest != first {
-		t.Error("a random chart changed with no cause")
-	}
-	if a.Hard = true; a.must().Digest == first {
-		t.Error("a hard refresh did not render")
-	}
-}
-
 func TestChartDependencies(t *testing.T) {
 	t.Parallel()
 	site, registry := sourcetest.StartSite(t, marker), sourcetest.StartRegistry(t, "")

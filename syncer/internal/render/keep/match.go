@@ -192,6 +192,9 @@ func (p *pattern) candidates(text string, i int) []candidate {
 			hasShape = hasShape && (hasKey || enclosed) // Any text has that shape.
 		}
 		score := before + after
+		if line := text[strings.LastIndexByte(text[:at.start], '\n')+1 : at.start]; strings.TrimSpace(line) == strings.TrimSpace(key) {
+			score += 2 * longestContext // So password is not taken for admin_password.
+		}
 		switch {
 		case strings.Contains(literals, value) && strings.Count(text, value) <= strings.Count(literals, value):
 			continue // It is still there, as a person's own text.

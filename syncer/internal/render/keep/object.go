@@ -51,7 +51,8 @@ func partners(a, b []*manifest.Manifest) []int {
 			continue
 		}
 		if at := slices.IndexFunc(left, func(j int) bool { return b[j].Ref.GroupKind() == m.Ref.GroupKind() && b[j].Origin == m.Origin }); at >= 0 {
-			found[i], left = left[at], slices.Delete(left, at, at+1)
+			found[i] = left[at]
+			left = slices.Delete(left, at, at+1)
 		}
 	}
 	return found

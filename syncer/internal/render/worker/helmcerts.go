@@ -146,7 +146,7 @@ func (f *chartFuncs) stillFits(r certificateRequest, known Known) bool {
 	if cert == nil || !madeByHelm(cert) {
 		return true // Someone has put it there on purpose.
 	}
-	if r.days > 0 && time.Now().After(renewAt(cert)) {
+	if time.Now().After(renewAt(cert)) && r.days > 0 {
 		return false
 	}
 	if r.signer != nil {
