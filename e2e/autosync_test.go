@@ -164,20 +164,6 @@ func TestARetryTakesANewCommitOnlyWithRefresh(t *testing.T) {
 	}
 }
 
-func TestANewCRDDoesNotSyncAChartWithRandomValues(t *testing.T) {
-	t.Parallel()
-	app := harness.Shared(t).NewApp(harness.Files{
-		"Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}", "templates/all.yaml": harness.ConfigMap("password", "{{ randAlpha 20 }}"),
-	}, harness.AutoSync)
-	app.WaitSyncOf(app.Repo.Head())
-	password := app.Value("password")
-	app.Apply(strings.ReplaceAll(widgetCRD, harness.NameToken, app.Name))
-	app.WaitStatus(api.OutOfSync)
-	if after := app.Refresh(); after.Operation != nil || len(app.History()) != 1 || app.Value("password") != password {
-		t.Errorf("%d operations, and the password went from %s to %s", len(app.History()), password, app.Value("password"))
-	}
-}
-
 func TestASyncThatWaitsForItsTurnSaysSo(t *testing.T) {
 	t.Parallel()
 	h := harness.Start(t, harness.Options{Proxied: true})

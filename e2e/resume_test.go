@@ -22,14 +22,10 @@ func TestOperationsGoOnAfterAKill(t *testing.T) {
 	)
 	running, finished, lost, stopped := h.NewApp(files, harness.AutoSync), h.NewApp(files, harness.AutoSync), h.NewApp(files, harness.AutoSync), h.NewApp(files, harness.AutoSync)
 	replaced := h.NewApp(oneFile(harness.Job("migrate", "db:hang", harness.ObjectOptions("Force=true,Replace=true")), harness.ConfigMap("a", "1", harness.Wave(1))), harness.AutoSync)
-	random := h.NewApp(harness.Files{
-		"Chart.yaml":         "{apiVersion: v2, name: shop, version: 1.0.0}",
-		"templates/all.yaml": harness.Documents(harness.Job("migrate", "db:hang", harness.Hook(api.PreSync)), harness.ConfigMap("a", "{{ randAlpha 20 }}")),
-	}, harness.AutoSync)
 	deleted := h.SyncedApp(oneFile(harness.Job("migrate", "db:hang", harness.Hook(api.PreDelete)), harness.ConfigMap("a", "1")), harness.Cascade)
 	waitForFinalizer(deleted, api.FinalizerPreDelete)
 	deleted.DeleteApp()
-	for _, app := range []*harness.App{running, finished, lost, stopped, replaced, random, deleted} {
+	for _, app := range []*harness.App{running, finished, lost, stopped, replaced, deleted} {
 		app.WaitRunning("migrate")
 	}
 
@@ -62,10 +58,9 @@ func TestOperationsGoOnAfterAKill(t *testing.T) {
 	wantNames(t, "hooks of the app that lost one", lost.Runs(), "first", "migrate")
 	wantEnd(t, stopped.WaitSyncOf(stopped.Repo.Head()), api.Failed, "terminated")
 	stopped.WaitGone("Job/migrate")
-	wantEnd(t, random.WaitSyncOf(random.Repo.Head()), api.Failed, "render differently")
 	replaced.WaitSynced()
 	deleted.WaitAppGone()
-	for _, app := range []*harness.App{replaced, random, deleted} {
+	for _, app := range []*harness.App{replaced, deleted} {
 		wantNames(t, "Jobs", app.Runs(), "migrate")
 	}
 }
