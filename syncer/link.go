@@ -141,7 +141,7 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 	return a.renders.Render(ctx, render.Request{
 		App: obj, ID: a.id, Settings: p.settings, Sources: sources, Revisions: target.Revisions,
 		KubeVersion: version, APIVersions: apis, Refresh: target.Refresh || hard, Hard: hard,
-		Exact:   target.Operation != "" || len(target.Revisions) > 0,
+		Exact:   target.Whole || target.Operation == "" && len(target.Revisions) > 0,
 		Helm3:   mayComeFromArgoCD(obj),
 		Cluster: liveObjects{place: p, app: a.id, namespace: obj.Spec.Destination.Namespace}, Operation: operationOf(obj, target),
 		Permit: func(url string) error {

@@ -58,6 +58,9 @@ func standInsOf(flat, distinct []worker.Draw) standIns {
 		}
 		for j, value := range distinct[i].Values {
 			h := hole{pair: pair{flat[i].Values[j], value}, draw: &drawValue{i, j}, shape: distinct[i].Shape}
+			if distinct[i].Unrepeatable {
+				h.draw = nil
+			}
 			if s.byPair[h.pair] = h; len(value) >= shortestStandIn && len(s.long) < mostSought {
 				s.long = append(s.long, h)
 			}

@@ -249,15 +249,17 @@ func (f *chartFuncs) decryptAES(password, encrypted string) (string, error) {
 
 // now has stand-ins that differ in every part of a date, so that any format shows it.
 func (f *chartFuncs) now() time.Time {
-	f.trace.Draws = append(f.trace.Draws, Draw{Func: "now"})
+	now := time.Now()
 	switch f.Mode {
 	case Flat:
-		return time.Date(2012, time.October, 13, 11, 15, 16, 123456789, time.Local)
+		now = time.Date(2012, time.October, 13, 11, 15, 16, 123456789, time.Local)
 	case Distinct:
-		return time.Date(2123+len(f.trace.Draws)%64*2, time.November, 24, 22, 38, 49, 987654321, time.Local)
-	default:
-		return time.Now().Round(0) // It prints as the stand-ins do, with no reading of the monotonic clock.
+		now = time.Date(2123+len(f.trace.Draws)%64*2, time.November, 24, 22, 38, 49, 987654321, time.Local)
+	case Real:
 	}
+	const printed = `[-0-9]+ [:.0-9]+ [-+]\d{4} [-+\w]+(?: m=[-+][.0-9]+)?`
+	f.trace.Draws = append(f.trace.Draws, Draw{Func: "now", Values: []string{now.String()}, Shape: printed, Unrepeatable: true})
+	return now
 }
 
 func (f *chartFuncs) ago(date any) string {

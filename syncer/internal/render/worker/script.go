@@ -40,8 +40,8 @@ type Draw struct {
 	Values []string
 	// Shape is a regular expression for real values.
 	Shape string
-	// Kept means that the Known result was used.
-	Kept bool
+	// Kept means that the Known result was used, and Unrepeatable that none can be.
+	Kept, Unrepeatable bool
 }
 
 // Lookup is one call of lookup. An empty Name asks for a list.
