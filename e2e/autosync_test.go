@@ -134,7 +134,7 @@ func TestAutoSyncOutlastsAClusterFaultThatUsedUpItsRetries(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
 	proxy, _, remote := remoteCluster(t, h)
-	fault := proxy.Fail(func(r faultproxy.Request) bool { return r.Verb == "patch" && !r.DryRun }, http.StatusInternalServerError)
+	fault := proxy.Fail(func(r faultproxy.Request) bool { return (r.Verb == "create" || r.Verb == "patch") && !r.DryRun }, http.StatusInternalServerError)
 	app := h.NewApp(oneFile(harness.ConfigMap("a", "1")), remote, harness.AutoSync, withRetry(1, "0"))
 	wantEnd(t, app.WaitSyncOf(app.Repo.Head()), api.Error, "ConfigMap", "2 attempts")
 	fault.End()
@@ -188,7 +188,7 @@ func TestASyncThatWaitsForItsTurnSaysSo(t *testing.T) {
 		}))
 	}
 	awaitAll(h, "line-", "be held", blaming("window"))
-	h.Proxy.Delay(faultproxy.Verb("patch").And(faultproxy.Resource("configmaps")), 150*time.Millisecond)
+	h.Proxy.Delay(faultproxy.Verb("create", "patch").And(faultproxy.Resource("configmaps")), 150*time.Millisecond)
 	h.Kube.Patch("AppProject/default", "spec: {syncWindows: null}")
 	awaitShown(h, admin, "/api/v1/states", `"autoSyncHold":"Waiting for its turn`)
 }
