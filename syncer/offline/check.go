@@ -8,6 +8,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/feature"
+	"headway/syncer/internal/project"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
@@ -116,7 +117,7 @@ func (s *subject) judgeApp(snapshot *settings.Snapshot, namespace string, comple
 }
 
 func (s *subject) judgeSet(snapshot *settings.Snapshot, namespace string) {
-	if s.Origin == "" && s.Namespace != namespace { // In a checkout, a tool may set another namespace yet.
+	if s.Origin == "" && s.Namespace != namespace && !project.MatchNamespace(snapshot.Params.SetNamespaces, s.Namespace) { // In a checkout, a tool may set another namespace yet.
 		s.add(feature.OutsideControlNamespace(s.set))
 	}
 	s.add(feature.OfSet(s.set)...)

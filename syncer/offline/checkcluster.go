@@ -73,8 +73,10 @@ func (r *clusterReader) readSettings(ctx context.Context) error {
 	if err := r.list(ctx, api.GroupVersion.WithResource("appprojects"), r.namespace, metav1.ListOptions{}); err != nil {
 		return err
 	}
-	if err := r.list(ctx, core.WithResource("configmaps"), r.namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + settings.ConfigName}); err != nil {
-		return err
+	for _, name := range []string{settings.ConfigName, settings.ParamsName} {
+		if err := r.list(ctx, core.WithResource("configmaps"), r.namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + name}); err != nil {
+			return err
+		}
 	}
 	if len(r.inv.projects)+len(r.inv.config) == 0 {
 		r.inv.note("Namespace %s has no project and no %s. If Argo CD runs in another, pass --namespace.", r.namespace, settings.ConfigName)
@@ -114,7 +116,7 @@ func (r *clusterReader) learnFromStatus(s *subject) {
 		return
 	}
 	if s.Namespace != r.namespace {
-		r.inv.note("Headway runs the apps of namespace %s only if --application-namespaces names it.", s.Namespace)
+		r.inv.note("Headway runs the apps of namespace %s only if --application-namespaces, or application.namespaces in argocd-cmd-params-cm, names it.", s.Namespace)
 	}
 	s.Unrendered = "it was read from the cluster; check a checkout to render it"
 	for _, resource := range s.app.Status.Resources {

@@ -134,6 +134,7 @@ func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expa
 		}
 		return c.local.tree(), nil
 	}
-	expansion = new(appset.Expander).Expand(ctx, appset.World{Clusters: c.inv.snapshot().Clusters, Open: open}, set)
+	snapshot := c.inv.snapshot()
+	expansion = new(appset.Expander).Expand(ctx, appset.World{Clusters: snapshot.Clusters, Params: snapshot.Params.Sets, Open: open}, set)
 	return expansion, remote
 }

@@ -19,6 +19,7 @@ import (
 
 // inventory is all that a check has found.
 type inventory struct {
+	params   []*corev1.ConfigMap
 	subjects []*subject
 	projects []*api.AppProject
 	secrets  []*corev1.Secret
@@ -52,6 +53,8 @@ func (inv *inventory) take(m *manifest.Manifest, origin string) {
 		var cm corev1.ConfigMap
 		err = json.Unmarshal(m.JSON, &cm)
 		maps.Copy(inv.config, cm.Data)
+	case m.Ref.Is("", "ConfigMap") && m.Ref.Name == settings.ParamsName:
+		inv.params, err = appendDecoded(inv.params, m)
 	}
 	if err != nil { // The decoder's own words could quote a credential.
 		inv.note("%s %s is not valid, and was left out.", m.Ref, origin)
@@ -124,6 +127,6 @@ func (s *subject) isPatch() bool {
 func (inv *inventory) snapshot() *settings.Snapshot {
 	return settings.Parse(settings.Input{
 		Secrets: inv.secrets, Projects: inv.projects,
-		ConfigMaps: []*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: settings.ConfigName}, Data: inv.config}},
+		ConfigMaps: append([]*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: settings.ConfigName}, Data: inv.config}}, inv.params...),
 	})
 }

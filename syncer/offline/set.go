@@ -90,7 +90,7 @@ func (f *setFile) expand(ctx context.Context, w *workspace, set *api.Application
 	pass := watcher.Begin(source.Access{Project: appset.Project(set), Settings: snapshot, Checkout: w.standIn(appset.Repositories(set.Spec.Generators))})
 	defer pass.End(true)
 	return new(appset.Expander).Expand(ctx, appset.World{
-		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Open: pass.Open,
+		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Params: snapshot.Params.Sets, Open: pass.Open,
 		Secret: finder("Secret", f.Secrets), ConfigMap: finder("ConfigMap", f.ConfigMaps),
 	}, set)
 }
