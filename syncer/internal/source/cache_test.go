@@ -95,6 +95,20 @@ func TestCacheIsCompactedWithoutTheHost(t *testing.T) {
 	}
 }
 
+func TestReplacedTokenLeavesNoSecondCache(t *testing.T) {
+	t.Parallel()
+	repo, dir := newGit(t), t.TempDir()
+	u, commit := newUser(t, startHub(t, Options{Dir: dir})), repo.Commit(files{"f": "1"})
+	for _, token := range []string{"first", "second", "third"} {
+		u.access.Settings = snapshot(sourcetest.Secret("repository", "url", repo.URL, "password", token))
+		u.want(Spec{URL: repo.URL}, "f", commit, "1")
+	}
+	sandboxtest.Eventually(t, "one cache to be left", func() bool {
+		found, _ := os.ReadDir(filepath.Join(dir, storesDir))
+		return len(found) == 1
+	})
+}
+
 func TestLongChainsAndLargeFilesAreReadBack(t *testing.T) {
 	t.Parallel()
 	for size, versions := range map[int]int{1000: 2*longestChain + 5, largestInMemory + 1: 3} {

@@ -17,14 +17,16 @@ import (
 )
 
 func readText(text string, piece int) (releases, error) {
-	return readIndex(io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))), piece)
+	return readIndex(io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))), piece, Limits{Files: 1000})
 }
 
 const sampleIndex = `apiVersion: v1
+mirrors:
+- &mirror [db.tgz]
 entries:
   db:
   - version: 9.0.0
-    urls: &mirror [db.tgz]
+    urls: *mirror
   "web":
   # The newest comes first.
   - annotations:
@@ -74,8 +76,9 @@ func TestWhatIsNoIndexIsNamed(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
 		"": "not a chart index", "<html>entries: {</html>": "not a chart index", `{"message": "no"}`: "not a chart index",
-		sampleIndex[:strings.Index(sampleIndex, "# 1")]:       "not valid YAML",
-		"entries: [" + strings.Repeat("a", largestIndexPiece): "cannot be read in pieces",
+		"entries:\n  web:\n" + strings.Repeat("  - version: 1.0.0\n", 1001): "--max-files",
+		sampleIndex[:strings.Index(sampleIndex, "# 1")]:                     "not valid YAML",
+		"entries: [" + strings.Repeat("a", largestIndexPiece):               "cannot be read in pieces",
 	} {
 		if _, err := readText(text, 1); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
@@ -83,12 +86,12 @@ func TestWhatIsNoIndexIsNamed(t *testing.T) {
 	}
 }
 
-// Each piece is small here, so an index that could not be cut would be over the limit.
+// This index is over the limit unless it is cut, and its first list is not one of releases.
 func TestIndexIsReadInPieces(t *testing.T) {
 	t.Parallel()
 	entry := "  - version: 1.0.%d\n    description: " + strings.Repeat("a", 1<<16) + "\n"
 	var text strings.Builder
-	text.WriteString("entries:\n  web:\n")
+	text.WriteString("mirrors:\n- a\nentries:\n  web:\n")
 	count := largestIndexPiece>>16 + 1
 	for i := range count {
 		fmt.Fprintf(&text, entry, i)

@@ -55,7 +55,7 @@ func (r *chartRepo) list(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	defer next.data.close()
-	found, err := readIndex(next.reader(), indexPiece)
+	found, err := readIndex(next.reader(), indexPiece, r.scratch.limits)
 	if err != nil {
 		return false, fmt.Errorf("index.yaml: %w", err)
 	}

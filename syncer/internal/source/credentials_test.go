@@ -241,6 +241,7 @@ func TestSubmoduleBorrowsCredentialsOnItsParentsOriginOnly(t *testing.T) {
 	commit := shop.Apply(gitserver.Change{Submodules: modules{
 		"lib":    {URL: "../lib.git", Commit: lib},
 		"public": {URL: host.URL + "/public.git", Commit: open.Repo(t, "public").Commit(files{"f": "public"})},
+		"named":  {URL: strings.Replace(host.URL, "://", "://ada@", 1) + "/other/inner.git", Commit: inner},
 		"far":    {URL: far.URL, Commit: far.Commit(files{"f": "far"})},
 	}})
 
@@ -250,6 +251,7 @@ func TestSubmoduleBorrowsCredentialsOnItsParentsOriginOnly(t *testing.T) {
 	for _, dir := range []string{"lib", "lib/inner", "public"} {
 		u.want(spec, dir+"/f", commit, path.Base(dir))
 	}
+	u.want(spec, "named/f", commit, "inner")
 	_ = u.wantError(spec, "far/f", "authentication is required")
 	// An app that names the submodule's repository itself gets nothing from the loan.
 	_ = u.wantError(Spec{URL: host.URL + "/team/lib.git", Revision: lib}, "f", "authentication is required")

@@ -23,12 +23,14 @@ func isFullHash(revision string) bool {
 
 // gitRepo keeps no refs on disk, only objects, so no push can leave it in a state that a fetch trips over.
 type gitRepo struct {
+	hub      *Hub
 	remote   *remote
-	limits   Limits
 	client   *gitClient
 	prefixes refPrefixes
 	refs     atomic.Pointer[refs]
 	cache    *gitCache
+	// doubtedAt is when the same repository, under another URL or credential, was last seen to differ from refs.
+	doubtedAt atomic.Pointer[time.Time]
 }
 
 func newGitRepo(at *remote, hub *Hub) *gitRepo {
@@ -36,11 +38,11 @@ func newGitRepo(at *remote, hub *Hub) *gitRepo {
 	if at.url.Scheme == "ssh" {
 		client.wire = &gitSSH{remote: at}
 	}
-	return &gitRepo{remote: at, limits: hub.limits, client: client, cache: newGitCache(hub.disk, filepath.Join(hub.disk.dir, storesDir, at.storeKey))}
+	return &gitRepo{hub: hub, remote: at, client: client, cache: newGitCache(hub.disk, filepath.Join(hub.disk.dir, storesDir, at.storeKey))}
 }
 
 func (g *gitRepo) check(ctx context.Context) error {
-	_, err := g.list(ctx)
+	_, err := g.client.list(ctx, g.prefixes.all())
 	return err
 }
 
@@ -52,8 +54,21 @@ func (g *gitRepo) list(ctx context.Context) (bool, error) {
 	if last := g.refs.Load(); last != nil && maps.Equal(last.byName, next.byName) {
 		return false, nil
 	}
+	g.doubtOthers(next)
 	g.refs.Store(next)
 	return true, nil
+}
+
+// doubtOthers has those who reach this repository in another way list it again, if they disagree with what was just listed.
+// Else they would go on serving a commit that is older than one that has been served here.
+func (g *gitRepo) doubtOthers(listed *refs) {
+	name := pushName(g.remote.config.URL)
+	for _, r := range g.hub.all() {
+		if other, ok := r.driver.(*gitRepo); ok && other != g && r.pushName == name && listed.disagrees(other.refs.Load()) {
+			other.doubtedAt.Store(new(time.Now()))
+			r.poke()
+		}
+	}
 }
 
 func (g *gitRepo) open(ctx context.Context, c call, spec Spec) (*Tree, error) {
@@ -62,6 +77,9 @@ func (g *gitRepo) open(ctx context.Context, c call, spec Spec) (*Tree, error) {
 	}
 	if asked := g.prefixes.add(prefixesOf(spec)); asked.After(c.since) {
 		c.since = asked
+	}
+	if doubted := g.doubtedAt.Load(); doubted != nil && doubted.After(c.since) {
+		c.since = *doubted
 	}
 	if err := c.follow(ctx); err != nil {
 		return nil, err
@@ -105,7 +123,7 @@ func (g *gitRepo) loadTip(ctx context.Context, r *repo, want ref) (*Tree, error)
 	if tree, err := g.stored(id); tree != nil || err != nil {
 		return tree, err
 	}
-	tree, err := g.fetchCommit(ctx, r, r.fetch, want)
+	tree, err := g.fetchCommit(ctx, r, want, byName)
 	if tree != nil || isFinal(err) {
 		return tree, err
 	}
@@ -130,7 +148,7 @@ func (g *gitRepo) loadHash(ctx context.Context, c call, prefix string) (*Tree, e
 		want = ref{plumbing.NewHash(prefix), plumbing.NewHash(prefix)}
 	}
 	if want != (ref{}) {
-		if tree, err := g.fetchCommit(ctx, c.repo, c.repo.fetchAside, want); tree != nil || isFinal(err) {
+		if tree, err := g.fetchCommit(ctx, c.repo, want, byHash); tree != nil || isFinal(err) {
 			return tree, err
 		}
 	}
@@ -163,12 +181,18 @@ func (g *gitRepo) errAmbiguous(prefix string) error {
 	return fmt.Errorf("more than one commit of %s begins with %s; give more digits", g.remote.name, prefix)
 }
 
-// fetchFunc is repo.fetch or one of its kin.
-type fetchFunc func(ctx context.Context, work func(context.Context) error) error
+// naming is how a user named a commit. A failure to fetch a branch or a tag is the repository's; that for a hash is the user's alone.
+type naming bool
+
+const byName, byHash naming = true, false
 
 // fetchCommit fetches one commit with no history. It returns nil if the host sent something else.
-func (g *gitRepo) fetchCommit(ctx context.Context, r *repo, fetch fetchFunc, want ref) (*Tree, error) {
-	endTurn, err := g.cache.takeTurn(ctx)
+func (g *gitRepo) fetchCommit(ctx context.Context, r *repo, want ref, named naming) (*Tree, error) {
+	fetch, spareTurn := r.fetch, g.cache.spareForTips
+	if named == byHash {
+		fetch, spareTurn = r.fetchAside, g.cache.spareForHashes
+	}
+	endTurn, err := g.cache.takeTurn(ctx, spareTurn)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +202,7 @@ func (g *gitRepo) fetchCommit(ctx context.Context, r *repo, fetch fetchFunc, wan
 		return tree, err
 	}
 	err = fetch(ctx, func(ctx context.Context) error {
-		add := func(pack io.Reader) error { return s.addPack(pack, g.limits, want.commit) }
+		add := func(pack io.Reader) error { return s.addPack(pack, g.hub.limits, want.commit) }
 		s = g.cache.current()
 		req := fetchRequest{wants: []plumbing.Hash{want.tip}, haves: s.recent(), shallow: true}
 		err := g.client.fetch(ctx, req, add)

@@ -13,16 +13,17 @@ type gitCache struct {
 	disk *disk
 	path string
 	// Fetches take turns, so that each brings only what the last one did not.
-	// One that has waited too long takes the spare turn, so that a slow commit holds up no other.
-	turn, spareTurn chan struct{}
-	history         history
+	// One that has waited too long takes a spare turn. Commits that are named by a hash have their own,
+	// so that no number of slow ones holds up a branch.
+	turn, spareForTips, spareForHashes chan struct{}
+	history                            history
 
 	mu    sync.Mutex
 	store *store
 }
 
 func newGitCache(d *disk, path string) *gitCache {
-	return &gitCache{disk: d, path: path, turn: make(chan struct{}, 1), spareTurn: make(chan struct{}, 1)}
+	return &gitCache{disk: d, path: path, turn: make(chan struct{}, 1), spareForTips: make(chan struct{}, 1), spareForHashes: make(chan struct{}, 1)}
 }
 
 // current returns the store, which is a new one if the last was retired.
@@ -35,7 +36,7 @@ func (c *gitCache) current() *store {
 	return c.store
 }
 
-func (c *gitCache) takeTurn(ctx context.Context) (end func(), err error) {
+func (c *gitCache) takeTurn(ctx context.Context, spareTurn chan struct{}) (end func(), err error) {
 	var spare chan struct{}
 	for waited := time.After(patience); ; {
 		select {
@@ -44,7 +45,7 @@ func (c *gitCache) takeTurn(ctx context.Context) (end func(), err error) {
 		case spare <- struct{}{}:
 			return func() { <-spare }, nil
 		case <-waited:
-			spare = c.spareTurn
+			spare = spareTurn
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

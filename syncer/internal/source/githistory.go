@@ -12,10 +12,12 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 )
 
+const listAllEvery = 10 * time.Minute
+
 // history is what is known of a repository beyond its tips. Only those who need the history wait for its lock.
 type history struct {
-	// searched has the hashes that were looked for among all refs.
-	searched sync.Map
+	// allListedAt is when a hash was last looked for among all refs, in vain.
+	allListedAt sync.Map
 
 	mu sync.Mutex
 	// commits are all that commitTips lead to.
@@ -32,9 +34,10 @@ type history struct {
 // Whatever goes wrong fails only those who asked for it.
 func (g *gitRepo) search(ctx context.Context, r *repo, prefix string) (*Tree, error) {
 	h := &g.cache.history
-	// The first search also looks at the heads of pull requests. A mistyped hash must not list them at every retry.
+	// The hash may be the head of a pull request, but one that is mistyped must not list them all at every retry.
 	var within []string
-	if _, again := h.searched.Load(prefix); again {
+	last, _ := h.allListedAt.Load(prefix)
+	if at, _ := last.(time.Time); time.Since(at) < listAllEvery {
 		within = []string{branchRefs, tagRefs}
 	}
 	var listed *refs
@@ -46,11 +49,13 @@ func (g *gitRepo) search(ctx context.Context, r *repo, prefix string) (*Tree, er
 		return nil, err
 	}
 	if tip := listed.tipWith(prefix); tip != (ref{}) {
-		if tree, err := g.fetchCommit(ctx, r, r.fetchAside, tip); tree != nil || err != nil {
+		if tree, err := g.fetchCommit(ctx, r, tip, byHash); tree != nil || err != nil {
 			return tree, err
 		}
 	}
-	h.searched.Store(prefix, true)
+	if within == nil {
+		h.allListedAt.Store(prefix, time.Now())
+	}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -77,7 +82,7 @@ func (g *gitRepo) searchCommits(ctx context.Context, r *repo, prefix string, tip
 		b := newBatch(g.cache.disk)
 		defer b.data.close()
 		err := g.fetchHistory(ctx, r, fetchRequest{wants: tips, haves: h.commitTips, commitsOnly: true}, func(pack io.Reader) error {
-			return newStore(g.cache.disk.newSpool()).unpack(pack, g.limits, b)
+			return newStore(g.cache.disk.newSpool()).unpack(pack, g.hub.limits, b)
 		})
 		if err != nil {
 			return nil, err
@@ -98,7 +103,7 @@ func (g *gitRepo) searchCommits(ctx context.Context, r *repo, prefix string, tip
 	case has(i + 1):
 		return nil, notFoundError{g.errAmbiguous(prefix)}
 	}
-	return g.fetchCommit(ctx, r, r.fetchAside, ref{h.commits[i], h.commits[i]})
+	return g.fetchCommit(ctx, r, ref{h.commits[i], h.commits[i]}, byHash)
 }
 
 func (g *gitRepo) searchWholeHistory(ctx context.Context, r *repo, prefix string, tips []plumbing.Hash) (*Tree, error) {
@@ -108,7 +113,7 @@ func (g *gitRepo) searchWholeHistory(ctx context.Context, r *repo, prefix string
 	}
 	if len(tips) > 0 && !slices.Equal(tips, h.wholeTips) {
 		err := g.fetchHistory(ctx, r, fetchRequest{wants: tips, haves: h.wholeTips}, func(pack io.Reader) error {
-			return s.addPack(pack, g.limits, plumbing.ZeroHash)
+			return s.addPack(pack, g.hub.limits, plumbing.ZeroHash)
 		})
 		if err != nil {
 			return nil, err

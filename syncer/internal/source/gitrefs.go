@@ -62,6 +62,19 @@ func (r *refs) lookUp(revision, tagPrefix string) ref {
 	return ref{}
 }
 
+// disagrees says whether a name that both have leads to different commits. other may be nil.
+func (r *refs) disagrees(other *refs) bool {
+	if other == nil {
+		return false
+	}
+	for name, found := range r.byName {
+		if theirs, ok := other.byName[name]; ok && theirs != found {
+			return true
+		}
+	}
+	return false
+}
+
 // tipWith returns a ref whose commit begins with prefix, or none.
 func (r *refs) tipWith(prefix string) ref {
 	for _, found := range r.byName {

@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -152,6 +153,26 @@ func (h *Hub) shareCache(r *repo) {
 // Disk says whether the cache's directory takes writes. While it does not, downloads are kept in memory.
 func (h *Hub) Disk() model.Contact { return h.disk.status() }
 
+// dropReplacedCache removes the cache of a dropped repository that is now read with other credentials.
+// A token that is replaced every hour would else leave a copy each time.
+func (h *Hub) dropReplacedCache(dropped *repo) {
+	git, isGit := dropped.driver.(*gitRepo)
+	if !isGit {
+		return
+	}
+	replaced := false
+	for _, r := range h.repos {
+		if other, ok := r.driver.(*gitRepo); ok && other.cache == git.cache {
+			return
+		} else if ok && other.remote.url.String() == git.remote.url.String() {
+			replaced = replaced || other.refs.Load() != nil
+		}
+	}
+	if replaced {
+		_ = os.Remove(git.cache.path)
+	}
+}
+
 // Limits returns the limits in force.
 func (h *Hub) Limits() Limits { return h.limits }
 
@@ -163,6 +184,7 @@ func (h *Hub) dropUnused(now time.Time) {
 		if r.unused(now) {
 			delete(h.repos, key)
 			r.remote.close()
+			h.dropReplacedCache(r)
 			continue
 		}
 		used[r.host] = true

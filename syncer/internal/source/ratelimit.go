@@ -43,6 +43,10 @@ func RateLimit(resp *http.Response, now time.Time) (until time.Time, limited boo
 	if !named && remaining == "0" {
 		wait, named = waitIn(cmp.Or(resp.Header.Get("X-RateLimit-Reset"), resp.Header.Get("RateLimit-Reset")), hostNow)
 	}
+	if code == http.StatusServiceUnavailable {
+		// A maintenance page guesses, and is often gone long before.
+		wait = min(wait, longestRateLimitWait)
+	}
 	if named {
 		return now.Add(min(max(wait, time.Second), longestNamedWait)), true
 	}

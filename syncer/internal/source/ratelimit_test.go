@@ -37,6 +37,7 @@ func TestAnswersThatAskForAWait(t *testing.T) {
 		{403, nil, `{"message": "You have exceeded a secondary rate limit"}`, unnamed},
 		{403, []string{"X-RateLimit-Remaining", "59", "X-RateLimit-Reset", fmt.Sprint(now.Unix() + 600)}, "Bad credentials", none},
 		{503, []string{"Retry-After", "120"}, "", 2 * time.Minute},
+		{503, []string{"Retry-After", "3600"}, "", longestRateLimitWait},
 		{503, nil, "", none},
 		{200, []string{"X-RateLimit-Remaining", "0"}, "", none},
 	} {

@@ -70,6 +70,47 @@ func TestBranchIsNotBehindACommitThatWasFetchedByItsHash(t *testing.T) {
 	u.want(spec, "f", second, "2")
 }
 
+func TestNoSpellingOfAURLIsBehindAnother(t *testing.T) {
+	t.Parallel()
+	repo, hub := newGit(t), startHub(t, Options{})
+	u, other := newUser(t, hub), newUser(t, hub)
+	spec, short := Spec{URL: repo.URL}, Spec{URL: strings.TrimSuffix(repo.URL, ".git")}
+	first := repo.Commit(files{"f": "1"})
+	u.want(spec, "f", first, "1")
+	other.want(short, "f", first, "1")
+	second := repo.Commit(files{"f": "2"})
+	u.access.Refresh = true
+	u.want(spec, "f", second, "2")
+	other.want(short, "f", second, "2")
+}
+
+func TestConcurrentRefreshesShareLists(t *testing.T) {
+	t.Parallel()
+	repo, hub := newGit(t), startHub(t, Options{})
+	repo.Commit(files{"f": "1"})
+	users := map[Spec]*user{}
+	for i := range 10 {
+		spec := Spec{URL: repo.URL, Revision: fmt.Sprint("branch-", i)}
+		repo.Branch(spec.Revision)
+		users[spec] = newUser(t, hub)
+		users[spec].want(spec, "f", repo.Head(), "1")
+	}
+	before, passes := repo.Requests().Lists, map[Spec]*Pass{}
+	for spec, u := range users {
+		u.access.Refresh = true
+		passes[spec] = u.Begin(u.access)
+	}
+	for spec, pass := range passes {
+		if _, err := pass.Open(t.Context(), spec); err != nil {
+			t.Error(err)
+		}
+		pass.End(true)
+	}
+	if got := repo.Requests().Lists - before; got != 1 {
+		t.Errorf("ten refreshes that began together took %d lists", got)
+	}
+}
+
 func TestPushBringsACommitThatWasNotFound(t *testing.T) {
 	t.Parallel()
 	r := &repo{downloads: map[string]*download{

@@ -27,7 +27,7 @@ type remote struct {
 	isChart    bool
 	layerTypes []string
 	knownHosts []byte
-	// borrowed says that the credentials are those of a submodule's parent.
+	// borrowed says that the credentials are those of the parent of a submodule or a remote base.
 	borrowed bool
 	// credentials is a digest of them.
 	credentials string
@@ -52,7 +52,8 @@ func locate(spec Spec, s *settings.Snapshot, project string) (*remote, error) {
 	if err != nil {
 		return nil, fmt.Errorf("repository %s: %w", api.Redact(spec.URL), err)
 	}
-	if spec.parent == "" || at.config.Auth() != "" {
+	// A user's name alone, as in the URLs that Azure DevOps and Bitbucket show, is no credential.
+	if spec.parent == "" || config.Auth() != "" || at.config.Password != "" {
 		return at, nil
 	}
 	parent, err := locate(Spec{URL: spec.parent}, s, project)

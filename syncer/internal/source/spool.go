@@ -80,18 +80,18 @@ func (s *spool) flush() (err error) {
 	if s.file == nil && len(s.tail) > 0 {
 		s.file, err = s.disk.create(s.path)
 	}
-	if err == nil && len(s.tail) > 0 {
-		_, err = s.file.WriteAt(s.tail, s.written)
+	left := s.tail
+	for err == nil && len(left) > 0 {
+		chunk := left[:min(len(left), spoolChunk)]
+		if _, err = s.file.WriteAt(chunk, s.written); err == nil {
+			s.written, left = s.written+int64(len(chunk)), left[len(chunk):]
+		}
 	}
 	if err != nil {
-		s.held, s.flushAt = true, len(s.tail)+spoolChunk
-		if s.file != nil {
-			// A part of the tail is of no use, and would take the last room from the history.
-			_ = s.file.Truncate(s.written)
-		}
-		return s.disk.hold(s, len(s.tail), err)
+		s.tail, s.held, s.flushAt = left, true, len(left)+spoolChunk
+		return s.disk.hold(s, len(left), err)
 	}
-	s.written, s.tail, s.flushAt = s.written+int64(len(s.tail)), s.tail[:0], spoolChunk
+	s.tail, s.flushAt = s.tail[:0], spoolChunk
 	s.release()
 	return nil
 }

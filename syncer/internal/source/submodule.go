@@ -10,6 +10,14 @@ import (
 	"github.com/go-git/go-git/v5/config"
 )
 
+// Lend lets a git repository that t refers to use the credentials of t, if it has none and is on the same origin.
+func (t *Tree) Lend(spec Spec) Spec {
+	if spec.Protocol == Git {
+		spec.parent = t.credentialsOf
+	}
+	return spec
+}
+
 // submodule opens the commit that the tree pins at dir, under the same rules as the tree itself.
 func (t *Tree) submodule(ctx context.Context, dir, commit string) (*Tree, error) {
 	if inner := t.submodules[dir]; inner != nil {
@@ -19,7 +27,7 @@ func (t *Tree) submodule(ctx context.Context, dir, commit string) (*Tree, error)
 	if err != nil {
 		return nil, err
 	}
-	inner, err := t.pass.Open(ctx, Spec{URL: url, Revision: hex.EncodeToString([]byte(commit)), parent: t.credentialsOf})
+	inner, err := t.pass.Open(ctx, t.Lend(Spec{URL: url, Revision: hex.EncodeToString([]byte(commit))}))
 	if err != nil {
 		return nil, err
 	}

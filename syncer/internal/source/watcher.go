@@ -44,7 +44,7 @@ type Spec struct {
 	// PassCredentials lets credentials go to a chart on another host than its index.
 	PassCredentials bool
 
-	// parent is set for a submodule, which may borrow the credentials of that URL.
+	// parent is set for a submodule or a remote base, which may borrow the credentials of that URL.
 	parent string
 }
 
