@@ -3,104 +3,112 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"net/http"
-	"net/url"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"headway/syncer/internal/fields"
 	"headway/syncer/internal/manifest"
 )
 
-// Apply makes the live object match m by server-side apply, which is one request in the common case.
-// It first takes over the fields of Argo CD and kubectl, and mends the clashes that forcing cannot.
-// A dry run cannot take over, so its Object has the fields that this would remove taken out by hand.
+// Apply leaves the object as kubectl apply of m would, by a three-way merge unless the options ask for server-side apply.
 func (v verbs) Apply(ctx context.Context, m *manifest.Manifest, options Options) (*Result, error) {
 	return v.run(ctx, m, options, (*write).apply)
 }
 
 func (w *write) apply(ctx context.Context) (*Result, error) {
-	before := w.view.Lookup(w.ref)
-	if w.real && before != nil && (!before.settled || w.options.MigrateFrom != "") {
-		if err := w.takeOver(ctx, nil); err != nil {
+	w.live = w.options.Live
+	// An object that the cache lacks is nearly always new, so the API server is asked only if creating it fails.
+	assumedAbsent := w.live == nil && w.view.Lookup(w.ref) == nil
+	if w.live == nil && !assumedAbsent {
+		if _, err := w.get(ctx); err != nil {
 			return nil, err
 		}
 	}
-	obj, err := w.applyFitted(ctx)
+	for tries := 0; ; tries++ {
+		attempt := *w
+		result, err := attempt.applyToLive(ctx)
+		if err == nil {
+			return result, nil
+		}
+		sort := SortOf(w.reject(err))
+		raced := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (tries == 0 && w.live != nil && apierrors.IsNotFound(err))
+		mayExist := tries == 0 && assumedAbsent && sort != "" && !sort.Passes() && sort != MissingNamespace && sort != MissingKind
+		if (!raced && !mayExist) || tries == maxConflicts {
+			return nil, err
+		}
+		if live, getErr := w.get(ctx); getErr != nil && raced {
+			return nil, getErr
+		} else if live == nil && !raced {
+			return nil, err
+		}
+	}
+}
+
+// applyToLive applies to w.live, which is nil if the object does not exist.
+func (w *write) applyToLive(ctx context.Context) (*Result, error) {
+	w.keepReplicas(ctx, false)
+	record, fits := newRecord(w.declared, w.live)
+	var obj *unstructured.Unstructured
+	var err error
 	switch {
-	case err != nil:
-		obj, err = w.mend(ctx, err)
-	case !slices.ContainsFunc(fields.Owners(obj.Object), w.options.predecessors(obj)):
-	case w.real: // The cache did not know of them.
-		if err = w.takeOver(ctx, obj); err == nil {
-			obj, err = w.applyFitted(ctx)
+	case w.changesRole():
+		obj, err = w.recreateBinding(ctx)
+	case w.options.ServerSide || !fits:
+		obj, err = w.applyServerSide(ctx)
+		if repeatsKey(err) && fits {
+			w.notes = append(w.notes, "Written without server-side apply, as a list repeats a key.")
+			obj, err = w.applyClientSide(ctx, record)
 		}
 	default:
-		fields.Remove(obj.Object, dropped(obj, w.desired(), w.options.predecessors(obj)))
+		obj, err = w.applyClientSide(ctx, record)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case w.live == nil || w.live.GetUID() != obj.GetUID():
+		return w.result(obj, Created), nil
+	case reflect.DeepEqual(contentOf(w.live), contentOf(obj)):
+		return w.result(obj, Unchanged), nil
 	}
-	result := w.result(obj, Configured)
-	if before == nil || before.UID != result.Live.UID {
-		result.Action = Created
-	} else if before.Hash == result.Live.Hash {
-		result.Action = Unchanged
-	}
-	return result, nil
+	return w.result(obj, Configured), nil
 }
 
-func (w *write) applyOnce(ctx context.Context, body []byte) (*unstructured.Unstructured, error) {
-	query := url.Values{"fieldManager": {applyManager}, "force": {"true"}}
-	return w.send(ctx, http.MethodPatch, string(types.ApplyYAMLPatchType), query, body)
-}
+var (
+	unknownField = regexp.MustCompile(`unknown field \\"(.+)\\""$`)
+	listItems    = regexp.MustCompile(`\[[^\]]*\]`)
+)
 
-// maxFits bounds how often a manifest is cut to fit, as an answer may name only some of its faults.
-const maxFits = 20
+// withoutItems makes paths comparable whether they pick list items by index or by key.
+func withoutItems(path string) string { return listItems.ReplaceAllString(path, "") }
 
-// applyFitted applies, and drops from the manifest what client-side apply would have passed over.
-func (w *write) applyFitted(ctx context.Context) (*unstructured.Unstructured, error) {
-	for fits := 0; ; fits++ {
-		obj, err := w.applyOnce(ctx, w.body)
-		if err == nil || fits == maxFits || !w.fit(err) {
-			return obj, err
+// unknownFields returns the fields that the last reply warned of. One that holds only nulls is no loss.
+func (w *write) unknownFields() []string {
+	var unknown []string
+	for _, warning := range w.warnings {
+		if match := unknownField.FindStringSubmatch(warning); match != nil {
+			unknown = append(unknown, match[1])
 		}
 	}
-}
-
-// fit drops the nulls that an answer objects to, and the unknown fields if validation is off.
-// Other nulls stay: among Helm values, for one, they have a meaning.
-func (w *write) fit(err error) bool {
-	status := statusOf(err)
-	var nulls, unknown []string
-	if status.Code == http.StatusUnprocessableEntity && status.Details != nil {
-		for _, cause := range status.Details.Causes {
-			nulls = append(nulls, withoutItems(cause.Field))
+	if len(unknown) == 0 {
+		return nil
+	}
+	var filled []string
+	fields.Walk(w.desired(), func(path fields.Path, value any) {
+		if _, isMap := value.(map[string]any); !isMap && !fields.Empty(value) {
+			filled = append(filled, withoutItems(path.String())+".")
 		}
-	}
-	if w.options.SkipValidation {
-		for _, match := range undeclared.FindAllStringSubmatch(status.Message, -1) {
-			unknown = append(unknown, withoutItems(match[1]))
-		}
-	}
-	if len(nulls)+len(unknown) == 0 {
-		return false
-	}
-	desired := w.desired()
-	unfit := fields.Select(desired, func(path fields.Path, value any) bool {
-		name := withoutItems(path.String())
-		return slices.Contains(unknown, name) || (value == nil && slices.Contains(nulls, name))
 	})
-	if len(unknown) > 0 {
-		w.notes = append(w.notes, "Left out "+strings.Join(unknown, ", ")+", which the schema does not have.")
-	}
-	fields.Remove(desired, unfit)
-	w.body = encode(desired)
-	return len(unfit) > 0
+	slices.Sort(unknown)
+	return slices.DeleteFunc(slices.Compact(unknown), func(name string) bool {
+		outer := withoutItems(name) + "."
+		return !slices.ContainsFunc(filled, func(path string) bool { return strings.HasPrefix(path, outer) })
+	})
 }
 
 func (w *write) desired() map[string]any { return decode(w.body) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ import (
 	"headway/syncer/model"
 )
 
-func TestApplyIsOneRequest(t *testing.T) {
+func TestApplyWritesOnlyWhatChanges(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})
 	for _, step := range []struct {
@@ -25,14 +26,15 @@ func TestApplyIsOneRequest(t *testing.T) {
 	}{{"1", Created}, {"1", Unchanged}, {"2", Configured}} {
 		r.Expect("the action", r.sync(ConfigMap("a", step.value)).Action, step.want)
 	}
-	r.Expect("the number of requests", len(r.proxy.Seen(faultproxy.Path("/configmaps/a"))), 3)
+	r.Expect("the number of writes", r.realWrites(), 2)
+	r.Expect("the number of reads, none of them for the new object", len(r.proxy.Seen(faultproxy.Verb("get").And(faultproxy.Path("/configmaps/a")))), 2)
 }
 
 func TestCallThatWasTurnedAwayIsSentAgain(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})
 	for _, code := range []int{http.StatusUnauthorized, http.StatusTooManyRequests} {
-		fault := r.proxy.FailNext(faultproxy.Verb("patch"), code, 2)
+		fault := r.proxy.FailNext(faultproxy.Verb("create", "patch"), code, 2)
 		r.sync(ConfigMap("a", fmt.Sprint(code)))
 		r.Expect("the calls turned away", fault.Hits(), 2)
 	}
@@ -78,15 +80,13 @@ func TestImmutableChangeNamesItsField(t *testing.T) {
 	r := start(t, setup{})
 	r.installWidgets()
 	const (
-		binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: %s}}"
-		frozen  = "{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: %s}}"
-		secret  = "{apiVersion: v1, kind: Secret, metadata: {name: s}, type: %s}"
+		frozen = "{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: %s}}"
+		secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, type: %s}"
 	)
 	for _, c := range []struct{ before, after, message string }{
 		{statefulSet("1Gi"), statefulSet("2Gi"), "spec.volumeClaimTemplates[0].spec.resources.requests.storage cannot change"},
 		{job("name: j", "job:1"), job("name: j", "job:2"), "spec.template.spec.containers[0].image cannot change"},
 		{Deployment("", ""), strings.ReplaceAll(Deployment("", ""), "app: web", "app: shop"), "spec.selector.matchLabels.app cannot change"},
-		{fmt.Sprintf(binding, "one"), fmt.Sprintf(binding, "two"), "roleRef.name cannot change"},
 		{fmt.Sprintf(frozen, "one"), fmt.Sprintf(frozen, "two"), "data.a cannot change"},
 		{fmt.Sprintf(secret, "one"), fmt.Sprintf(secret, "two"), "type cannot change"},
 		{service("ports: [{port: 80}]"), service("clusterIP: None, ports: [{port: 80}]"), "spec.clusterIP"},
@@ -125,10 +125,9 @@ func TestRejectionsAreToldApart(t *testing.T) {
 	}{
 		{service("ports: []"), Invalid, "spec.ports"},
 		{strings.Replace(Deployment("", ""), "replicas: 0", "replicas: -1", 1), Invalid, "spec.replicas"},
-		{Deployment("colour: red,", ""), Invalid, "spec.colour"},
 		{Deployment("paused: maybe,", ""), Invalid, "spec.paused"},
 		{Deployment("", "resources: {limits: {cpu: lots}},"), Invalid, "quantities"},
-		{ConfigMap("a/b", "1"), Invalid, "may not contain"},
+		{ConfigMap("a/b", "1"), Invalid, "metadata.name"},
 		{ConfigMap("a, namespace: NS-absent", "1"), MissingNamespace, "not found"},
 		{ConfigMap("b, namespace: "+ending.Namespace, "1"), Terminating, "being terminated"},
 		{widget(""), MissingKind, "CRD"},
@@ -187,7 +186,20 @@ func TestAdmissionAndRightsAreToldApart(t *testing.T) {
 	}
 }
 
-func TestClashesAreMended(t *testing.T) {
+// inBothModes runs a test with a three-way merge, and with server-side apply.
+func inBothModes(t *testing.T, test func(*rig)) {
+	t.Helper()
+	for name, serverSide := range map[string]bool{"client-side": false, "server-side": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := start(t, setup{})
+			r.options.ServerSide = serverSide
+			test(r)
+		})
+	}
+}
+
+func TestClashesAreRemoved(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ before, edit, after, ref, pointer, want string }{
 		"a defaulted rollingUpdate": {
@@ -199,49 +211,120 @@ func TestClashesAreMended(t *testing.T) {
 			ref: "StatefulSet/db", pointer: "/spec/updateStrategy", want: "map[type:OnDelete]",
 		},
 		"a port changed by hand": {
-			before: service("ports: [{name: http, port: 80}]"), edit: "spec: {ports: [{name: http, port: 81}]}", after: service("ports: [{name: http, port: 80}]"),
-			ref: "Service/web", pointer: "/spec/ports", want: "[map[name:http port:80 protocol:TCP targetPort:80]]",
+			before: service("ports: [{name: http, port: 80}]"), after: service("ports: [{name: http, port: 80}]"),
+			edit: "spec: {ports: [{name: http, port: 81}, {name: theirs, port: 90}]}",
+			ref:  "Service/web", pointer: "/spec/ports", want: "[map[name:http port:80 protocol:TCP targetPort:80] map[name:theirs port:90 protocol:TCP targetPort:90]]",
 		},
 		"a value turned into valueFrom": {
 			before: Deployment("", "env: [{name: A, value: a}],"), after: Deployment("", "env: [{name: A, value: a}],"),
-			edit: `spec: {template: {spec: {containers: [{name: web, image: "web:1", env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}}}`,
-			ref:  "Deployment/web", pointer: Container + "/env", want: "[map[name:A value:a]]",
+			edit: `spec: {template: {spec: {containers: [{name: web, image: "web:1", env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, {name: THEIRS}]}]}}}`,
+			ref:  "Deployment/web", pointer: Container + "/env", want: "[map[name:A value:a] map[name:THEIRS]]",
+		},
+		"a probe of another type": {
+			before: Deployment("", "readinessProbe: {httpGet: {port: 80}},"), after: Deployment("", "readinessProbe: {httpGet: {port: 80}},"),
+			edit: `spec: {template: {spec: {containers: [{name: web, image: "web:1", readinessProbe: {exec: {command: [ok]}}}]}}}`,
+			ref:  "Deployment/web", pointer: Container + "/readinessProbe/exec", want: "absent",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := start(t, setup{})
-			uid := r.sync(c.before).Live.UID
-			if c.edit != "" {
-				r.Patch(c.ref, c.edit)
-			}
-			writes := r.realWrites()
-			r.Expect("the preview", FieldOf(Must(r.preview.Apply(t.Context(), r.manifest(c.after), Options{}))(t).Object, c.pointer), c.want)
-			r.Expect("the writes of the preview", r.realWrites()-writes, 0)
-			r.Expect("the number of notes", len(r.sync(c.after).Notes), 1)
-			r.Expect(c.pointer, r.Field(c.ref, c.pointer), c.want)
-			r.Expect("the UID", r.UID(c.ref), uid)
-			r.Expect("the managers", r.managers(c.ref), "[headway/Apply]")
+			inBothModes(t, func(r *rig) {
+				uid := r.sync(c.before).Live.UID
+				if c.edit != "" {
+					r.Patch(c.ref, c.edit)
+				}
+				writes := r.realWrites()
+				r.Expect("the preview", FieldOf(r.previewed(c.after), c.pointer), c.want)
+				r.Expect("the writes of the preview", r.realWrites()-writes, 0)
+				r.sync(c.after)
+				r.Expect(c.pointer, r.Field(c.ref, c.pointer), c.want)
+				r.Expect("the UID", r.UID(c.ref), uid)
+			})
 		})
 	}
 }
 
 func TestManifestsThatOnlyClientSideApplyTakes(t *testing.T) {
 	t.Parallel()
+	inBothModes(t, func(r *rig) {
+		r.options.SkipValidation = true
+		r.sync(Deployment("colour: red,", "shade: {of: blue}, ports: [{containerPort: 80, door: front}],"))
+		r.Expect("the port", r.Field("Deployment/web", Container+"/ports/0/containerPort"), 80)
+
+		r.sync(Deployment("", "ports: [{name: http, containerPort: 80}, {name: metrics, containerPort: 80}],"))
+		r.Expect("the second name", r.Field("Deployment/web", Container+"/ports/1/name"), "metrics")
+		r.sync(Deployment("", "ports: [{name: http, containerPort: 80}],"))
+		r.Expect("the ports", r.Field("Deployment/web", Container+"/ports"), "[map[containerPort:80 name:http protocol:TCP]]")
+
+		r.installWidgets()
+		r.sync(widget("size: 1, weight: 2, values: {off-by-null: true}"))
+		r.Expect("the spec", FieldOf(r.sync(widget("size: null, values: {off-by-null: null}")).Object, "/spec"), "map[values:map[off-by-null:<nil>]]")
+	})
+}
+
+func TestOnePortForTwoProtocols(t *testing.T) {
+	t.Parallel()
+	inBothModes(t, func(r *rig) {
+		const tcp, udp = "{name: tcp, port: 53}", "{name: udp, port: 53, protocol: UDP}"
+		const liveTCP, liveUDP = "map[name:tcp port:53 protocol:TCP targetPort:53]", "map[name:udp port:53 protocol:UDP targetPort:53]"
+		for _, step := range [][2]string{{tcp, liveTCP}, {tcp + ", " + udp, liveTCP + " " + liveUDP}, {udp, liveUDP}} {
+			r.Expect("the ports", FieldOf(r.sync(service("ports: ["+step[0]+"]")).Object, "/spec/ports"), "["+step[1]+"]")
+		}
+	})
+}
+
+func TestANullRemovesAFieldOnce(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{})
-	unknown := r.manifest(Deployment("colour: red,", "shade: {of: blue}, ports: [{containerPort: 80, door: front}],"))
-	Must(r.writer.Apply(t.Context(), unknown, Options{SkipValidation: true}))(t)
-	r.Expect("the port", r.Field("Deployment/web", Container+"/ports/0/containerPort"), 80)
+	r.sync("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
+	for _, want := range []string{"absent", "map[filled:in]"} {
+		r.Patch("ConfigMap/a", "data: {filled: in}")
+		r.Expect("the data", FieldOf(r.sync("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: null}").Object, "/data"), want)
+	}
+}
 
-	twice := Deployment("", "ports: [{name: http, containerPort: 80}, {name: metrics, containerPort: 80}],")
-	r.sync(twice)
-	r.Expect("the second name", r.Field("Deployment/web", Container+"/ports/1/name"), "metrics")
-	r.sync(Deployment("", "ports: [{name: http, containerPort: 80}],"))
-	r.Expect("the ports", r.Field("Deployment/web", Container+"/ports"), "[map[containerPort:80 name:http protocol:TCP]]")
-
+func TestOthersFinalizersStay(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
 	r.installWidgets()
-	r.Expect("the spec", FieldOf(r.sync(widget("size: null, values: {off-by-null: null}")).Object, "/spec"), "map[values:map[off-by-null:<nil>]]")
-	Must(r.writer.Apply(t.Context(), r.manifest(widget("size: 1, weight: 2")), Options{SkipValidation: true}))(t)
+	for ref, text := range map[string]string{"Widget." + r.Namespace + ".test/w": widget("size: 1"), "Service/web": service("ports: [{port: 80}]")} {
+		declared := strings.Replace(text, "metadata: {", "metadata: {finalizers: [test/git], ", 1)
+		r.sync(declared)
+		r.Patch(ref, "metadata: {finalizers: [test/git, test/operator]}")
+		r.Expect("the action", r.sync(declared).Action, Unchanged)
+		r.Expect("the finalizers", r.sync(text).Object.GetFinalizers(), "[test/operator]")
+		r.Patch(ref, "metadata: {finalizers: null}")
+	}
+}
+
+func TestObjectsTooLargeForTheirRecord(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	var keys strings.Builder
+	for i := range 1100 {
+		fmt.Fprintf(&keys, "%s%d: v, ", strings.Repeat("k", 240), i)
+	}
+	for name, bulk := range map[string]string{"long": "big: " + strings.Repeat("x", 300<<10) + ", ", "many": keys.String()} {
+		const configMap = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {%s}}"
+		for _, data := range []string{"first: a", bulk + "second: b", bulk + "third: c", "fourth: d"} {
+			want := r.object(fmt.Sprintf(configMap, name, data)).Object["data"]
+			if got := r.sync(fmt.Sprintf(configMap, name, data)).Object.Object["data"]; !reflect.DeepEqual(got, want) {
+				t.Errorf("the data of %s is not that of its manifest, which ends in %s", name, data[len(data)-8:])
+			}
+		}
+	}
+}
+
+func TestTheRecordOfASecretHoldsNoValue(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{})
+	const marker = "bWFya2Vy"
+	record := r.sync("{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {a: " + marker + "}, data: {a: " + marker + "}}, Data: " + marker +
+		", data: {a: " + marker + ", b: " + marker + "}}").Object.GetAnnotations()[LastApplied]
+	if record == "" || strings.Contains(record, marker) {
+		t.Errorf("the record is %q", record)
+	}
+	r.Expect("the data", FieldOf(r.sync("{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: YQ==}}").Object, "/data"), "map[a:YQ==]")
 }
 
 func TestAFaultInsideAStrategyIsNotTakenForAClash(t *testing.T) {
@@ -282,7 +365,6 @@ func TestCreateAndReplaceLeaveFieldsRemovable(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{})
 	Must(r.writer.Create(t.Context(), r.manifest(Deployment("", "env: [{name: A}],")), Options{}))(t)
-	r.Expect("the managers", r.managers("Deployment/web"), "[headway/Apply]")
 	_, err := r.writer.Create(t.Context(), r.manifest(Deployment("", "")), Options{})
 	r.Expect("the sort", SortOf(err), Exists)
 	r.Patch("Deployment/web", "metadata: {labels: {by: hand}}")

@@ -40,6 +40,8 @@ type call struct {
 	app string
 	// gate lets the call change the cluster. It is asked at the last moment, after any wait for a place.
 	gate func() error
+	// warnings, if set, is given the Warning headers of the reply.
+	warnings *[]string
 }
 
 func (r call) url(base *url.URL) (string, error) {
@@ -96,6 +98,9 @@ func (c *Cluster) send(ctx context.Context, r call) (*http.Response, error) {
 	}
 	resp, err := client.Do(req)
 	c.count(r, resp)
+	if resp != nil && r.warnings != nil {
+		*r.warnings = resp.Header.Values("Warning")
+	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failure.Err // Without the URL, the same fault reads the same for every call.
 	}

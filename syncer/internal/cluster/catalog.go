@@ -21,6 +21,8 @@ type resource struct {
 	schema.GroupVersionKind
 	plural                string
 	namespaced, watchable bool
+	// verbs counts those of the verbs that Headway uses which the resource has.
+	verbs int
 }
 
 // catalog is what a cluster serves. It is never changed once published.
@@ -52,6 +54,7 @@ func newCatalog(version string, groups []discovery.APIGroupDiscovery) *catalog {
 						plural:           found.Resource,
 						namespaced:       found.Scope == discovery.ScopeNamespace,
 						watchable:        slices.Contains(found.Verbs, "watch"),
+						verbs:            countUsedVerbs(found.Verbs),
 					})
 				}
 			}
@@ -60,12 +63,22 @@ func newCatalog(version string, groups []discovery.APIGroupDiscovery) *catalog {
 	return c
 }
 
+func countUsedVerbs(verbs []string) (count int) {
+	for _, verb := range []string{"get", "list", "watch", "create", "patch", "delete"} {
+		if slices.Contains(verbs, verb) {
+			count++
+		}
+	}
+	return count
+}
+
+// add chooses by verbs among resources of one kind. OpenShift has templates, and processedtemplates that stores nothing.
 func (c *catalog) add(r resource) {
-	if _, ok := c.served[r.GroupVersionKind]; ok {
+	if known, ok := c.served[r.GroupVersionKind]; ok && known.verbs >= r.verbs {
 		return
 	}
 	c.served[r.GroupVersionKind] = r
-	if _, ok := c.preferred[r.GroupKind()]; !ok {
+	if known, ok := c.preferred[r.GroupKind()]; !ok || known.verbs < r.verbs {
 		c.preferred[r.GroupKind()] = r
 	}
 	c.apiVersions = append(c.apiVersions, r.GroupVersion().String(), r.GroupVersion().String()+"/"+r.Kind)

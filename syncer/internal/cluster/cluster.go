@@ -56,6 +56,7 @@ type Cluster struct {
 	probesBegun, probesEnded atomic.Uint64
 	// unusable is why no call is tried now.
 	unusable atomic.Pointer[model.Fault]
+	search   *search
 
 	mu      sync.RWMutex
 	contact model.Contact
@@ -85,6 +86,7 @@ func New(config Config) (*Cluster, error) {
 		watches:  map[scope]*kindWatch{},
 		follows:  map[*follower]struct{}{},
 		index:    newIndex(),
+		search:   newSearch(),
 	}, nil
 }
 
@@ -92,6 +94,7 @@ func New(config Config) (*Cluster, error) {
 func (c *Cluster) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { c.keepProbing(ctx) })
+	running.Go(func() { c.keepSearching(ctx) })
 	for ctx.Err() == nil {
 		c.startWatches(ctx, &running)
 		select {

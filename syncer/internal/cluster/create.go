@@ -1,14 +1,11 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"net/http"
-	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/internal/fields"
 	"headway/syncer/internal/manifest"
@@ -23,7 +20,7 @@ func (v verbs) Create(ctx context.Context, m *manifest.Manifest, options Options
 	return v.run(ctx, m, options, (*write).create)
 }
 
-// Replace overwrites the live object with m, or creates it. It never deletes.
+// Replace overwrites the live object with m, or creates it. It deletes only a binding whose role changes.
 func (v verbs) Replace(ctx context.Context, m *manifest.Manifest, options Options) (*Result, error) {
 	return v.run(ctx, m, options, (*write).replace)
 }
@@ -37,71 +34,49 @@ func (w *write) create(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	w.ref.Name = obj.GetName()
-	if manifest.AnnotationsOf(obj).IsHook() {
-		return w.result(obj, Created), nil // A hook is made anew, not changed, so who owns its fields does not matter.
-	}
-	return w.result(w.own(ctx, obj), Created), nil
+	return w.result(obj, Created), nil
 }
 
 func (w *write) replace(ctx context.Context) (*Result, error) {
 	for conflicts := 0; ; conflicts++ {
 		live, err := w.get(ctx)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if live == nil {
+		case live == nil:
 			return w.create(ctx)
+		case w.changesRole():
+			return w.applyToLive(ctx)
 		}
-		desired := unstructured.Unstructured{Object: w.desired()}
+		attempt := *w
+		attempt.keepReplicas(ctx, true)
+		desired := attempt.whole()
 		desired.SetResourceVersion(live.GetResourceVersion())
-		obj, err := w.send(ctx, http.MethodPut, jsonType, replaceQuery(), encode(desired.Object))
+		obj, err := attempt.send(ctx, http.MethodPut, jsonType, w.query(mergeManager), encode(desired.Object))
 		switch {
 		case err == nil:
-			return w.result(w.own(ctx, obj), Replaced), nil
-		case apierrors.IsInvalid(err) && SortOf(w.reject(err)) == Invalid:
-			return nil, w.whyNoUpdate(ctx, live, err, err)
+			return attempt.result(obj, Replaced), nil
 		case !apierrors.IsConflict(err) || conflicts == maxConflicts:
-			return nil, err
+			return nil, w.whyNoUpdate(ctx, live, err)
 		}
 	}
 }
 
 func (w *write) post(ctx context.Context) (*unstructured.Unstructured, error) {
-	return w.send(ctx, http.MethodPost, jsonType, replaceQuery(), w.body)
+	if !w.real && w.ref.Group == "project.openshift.io" {
+		return w.whole(), nil // OpenShift has been known to create a project in spite of dryRun.
+	}
+	return w.send(ctx, http.MethodPost, jsonType, w.query(mergeManager), encode(w.whole().Object))
 }
 
-// replaceQuery passes over unknown fields, as Argo CD's create and replace do.
-func replaceQuery() url.Values {
-	return url.Values{"fieldManager": {replaceManager}, "fieldValidation": {"Ignore"}}
-}
-
-// own puts an object that was written whole under server-side apply, so that later applies can remove its
-// fields. The write has happened either way, and the next apply takes over whatever is left here.
-func (w *write) own(ctx context.Context, obj *unstructured.Unstructured) *unstructured.Unstructured {
-	if w.real {
-		if owned, err := w.reapply(ctx, obj.GetUID()); err == nil {
-			return owned
-		}
+// whole is the manifest as a whole object, with its record, so that a later apply can remove its fields.
+func (w *write) whole() *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{Object: w.desired()}
+	if typed(obj.Object) != nil {
+		fields.DropNulls(obj.Object) // One among labels would become an empty label.
+	}
+	if record, fits := newRecord(w.declared, nil); fits {
+		setMetadata(obj, "annotations", LastApplied, record)
 	}
 	return obj
-}
-
-// reapply applies the manifest after a write of another sort, and removes the entry that this write left.
-// The UID keeps it from making the object again, should that have gone in the meantime.
-func (w *write) reapply(ctx context.Context, uid types.UID) (*unstructured.Unstructured, error) {
-	desired := unstructured.Unstructured{Object: w.desired()}
-	desired.SetUID(uid)
-	obj, err := w.applyOnce(ctx, encode(desired.Object))
-	if err != nil {
-		return nil, err
-	}
-	edited, err := w.editManagers(ctx, obj, applyManager, func(live *unstructured.Unstructured) []patchStep {
-		owners := fields.Owners(live.Object)
-		kept := entriesExcept(owners, func(o fields.Owner) bool { return o.Manager == replaceManager })
-		if len(kept) == len(owners) {
-			return nil
-		}
-		return []patchStep{setManagers(kept)}
-	})
-	return cmp.Or(edited, obj), err
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -35,8 +34,6 @@ type Entry struct {
 	Hash     [16]byte
 	Health   health.Result
 	Deleting bool
-	// settled is true when no earlier manager's fields are left to take over.
-	settled bool
 }
 
 // Describe cuts a live object down to an entry.
@@ -58,7 +55,6 @@ func describe(obj *unstructured.Unstructured, s *settings.Snapshot) *Entry {
 		Hash:            hashOf(obj, managers),
 		Health:          s.Health.Of(obj),
 		Deleting:        obj.GetDeletionTimestamp() != nil,
-		settled:         !slices.ContainsFunc(managers, Options{}.predecessors(obj)),
 	}
 	for _, owner := range obj.GetOwnerReferences() {
 		entry.Owners = append(entry.Owners, owner.UID)
@@ -66,29 +62,34 @@ func describe(obj *unstructured.Unstructured, s *settings.Snapshot) *Entry {
 	return entry
 }
 
-func hashOf(obj *unstructured.Unstructured, managers []fields.Owner) [16]byte {
+// contentOf returns the parts of obj that a manifest may declare. It shares memory with obj.
+func contentOf(obj *unstructured.Unstructured) map[string]any {
 	content := maps.Clone(obj.Object)
 	delete(content, "status")
 	if obj.GetKind() == "Application" {
 		delete(content, "operation")
 	}
-	annotations := maps.Clone(fields.Map(content, "metadata", "annotations"))
-	delete(annotations, "deployment.kubernetes.io/revision") // It comes with the status of each rollout.
 	metadata := fields.Map(content, "metadata")
-	kept := []any{metadata["labels"], metadata["finalizers"], metadata["ownerReferences"]}
-	if len(annotations) > 0 {
-		kept = append(kept, annotations)
-	}
-	// What an apply would remove depends on who owns it.
-	predecessor := Options{}.predecessors(obj)
-	for _, manager := range managers {
-		if ours(manager) || predecessor(manager) {
-			kept = append(kept, manager.Manager, manager.Raw["fieldsV1"])
-		}
+	kept := map[string]any{"labels": metadata["labels"], "finalizers": metadata["finalizers"], "ownerReferences": metadata["ownerReferences"]}
+	annotations := maps.Clone(fields.Map(metadata, "annotations"))
+	delete(annotations, "deployment.kubernetes.io/revision") // It comes with the status of each rollout.
+	if delete(annotations, LastApplied); len(annotations) > 0 {
+		kept["annotations"] = annotations
 	}
 	content["metadata"] = kept
+	return content
+}
+
+func hashOf(obj *unstructured.Unstructured, managers []fields.Owner) [16]byte {
+	// What an apply would remove depends on what was declared before.
+	parts := []any{contentOf(obj), metadataText(obj, "annotations", LastApplied)}
+	for _, manager := range managers {
+		if bySync(obj, manager) {
+			parts = append(parts, manager.Manager, manager.Raw["fieldsV1"])
+		}
+	}
 	sum := sha256.New()
-	_ = json.NewEncoder(sum).Encode(content) // What was decoded from JSON can be encoded.
+	_ = json.NewEncoder(sum).Encode(parts) // What was decoded from JSON can be encoded.
 	return [16]byte(sum.Sum(nil))
 }
 

@@ -52,7 +52,7 @@ func FuzzARejectionIsShortAndHidesASecretsValue(f *testing.F) {
 		for _, quoted := range []string{value, encoded, fmt.Sprintf("%q", value), string(encode(value))} {
 			message := before + quoted + after
 			status := metav1.Status{Code: code, Message: message, Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Field: "data", Message: message}}}}
-			err := reject(ref, &apierrors.StatusError{ErrStatus: status}, hider(ref, body, nil))
+			err := reject(ref, &apierrors.StatusError{ErrStatus: status}, hider(ref, nil, body))
 			shown := fmt.Sprint(err, statusOf(err).Message, statusOf(err).Details.Causes)
 			if strings.Contains(shown, mark) || strings.Contains(shown, encoded) {
 				t.Errorf("the value shows in %s", shown)

@@ -35,6 +35,7 @@ type rig struct {
 	view     *View
 	writer   *Writer
 	preview  *Previewer
+	options  Options
 	settings atomic.Pointer[settings.Snapshot]
 	notified atomic.Int64
 	log      logBuffer
@@ -105,7 +106,14 @@ func (r *rig) sync(text string) *Result {
 	r.Helper()
 	m := r.manifest(text)
 	r.watch(m.Ref)
-	return Must(r.writer.Apply(r.Context(), m, Options{}))(r.T)
+	return Must(r.writer.Apply(r.Context(), m, r.options))(r.T)
+}
+
+func (r *rig) previewed(text string) *unstructured.Unstructured {
+	r.Helper()
+	m := r.manifest(text)
+	r.watch(m.Ref)
+	return Must(r.preview.Apply(r.Context(), m, r.options))(r.T).Object
 }
 
 func (r *rig) watch(refs ...model.Ref) {

@@ -28,20 +28,26 @@ func IsSecret(ref model.Ref) bool {
 	return strings.EqualFold(ref.Kind, "Secret") && !strings.Contains(ref.Group, ".")
 }
 
-// hider returns a function that takes what a Secret holds out of a text. body is the Secret or a patch of it.
-func hider(ref model.Ref, body []byte, annotations []string) func(string) string {
+// hider returns a function that takes what a Secret holds out of a text. Each body is the Secret or a patch of it.
+func hider(ref model.Ref, annotations []string, bodies ...[]byte) func(string) string {
 	if !IsSecret(ref) {
 		return func(text string) string { return text }
 	}
 	return func(text string) string {
-		for _, value := range secretValues(body, annotations) {
+		var values []string
+		for _, body := range bodies {
+			values = append(values, secretValues(body, annotations)...)
+		}
+		slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+		text = dump.ReplaceAllString(text, "Invalid value: ")
+		for _, value := range values {
 			text = strings.ReplaceAll(text, value, hidden)
 		}
 		return echoes.ReplaceAllString(text, "${1}"+hidden)
 	}
 }
 
-// secretValues returns each value in every spelling that an answer may use, longest first.
+// secretValues returns each value in every spelling that an answer may use.
 func secretValues(body []byte, annotations []string) []string {
 	var secret any
 	_ = json.Unmarshal(body, &secret) // What is not JSON is refused unread.
@@ -63,7 +69,5 @@ func secretValues(body []byte, annotations []string) []string {
 			}
 		}
 	})
-	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < minHidden })
-	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	return values
+	return slices.DeleteFunc(values, func(value string) bool { return len(value) < minHidden })
 }

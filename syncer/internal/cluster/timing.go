@@ -18,6 +18,8 @@ type timing struct {
 	echo time.Duration
 	// relist is the period of the full list that finds events which were lost unnoticed.
 	relist time.Duration
+	// searchGap is the least pause between two searches of the kinds that are not watched.
+	searchGap time.Duration
 	// firstList is how long a view waits for a kind that is new to the cache.
 	firstList time.Duration
 	// steady is how long a watch must stay open to count as working.
@@ -36,6 +38,7 @@ var defaultTiming = timing{
 	overdue:    5 * time.Second,
 	echo:       10 * time.Second,
 	relist:     15 * time.Minute,
+	searchGap:  5 * time.Second,
 	firstList:  20 * time.Second,
 	steady:     3 * time.Second,
 	firstRetry: 200 * time.Millisecond,

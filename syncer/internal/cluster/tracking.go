@@ -86,5 +86,5 @@ func appOf(obj *unstructured.Unstructured, tracking settings.Tracking) string {
 }
 
 func wroteBySync(owner fields.Owner) bool {
-	return slices.Contains([]string{applyManager, replaceManager, argoManager, oldArgoManager}, owner.Manager)
+	return slices.Contains([]string{applyManager, mergeManager, replaceManager, argoManager, oldArgoManager}, owner.Manager)
 }

@@ -20,6 +20,8 @@ type View struct {
 	refs   map[model.Ref]time.Time
 	scopes map[scope]time.Time
 	closed bool
+	// namespace is the app's managedNamespaceMetadata, if it has any.
+	namespace *managedNamespace
 }
 
 // Open makes a view for an app. notify is called when something that the app tracks or has named changes,
@@ -39,6 +41,7 @@ func (v *View) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	v.closed = true
+	v.setNamespace(nil)
 	delete(c.views, v)
 	unlist(c.index.viewsOf, v.app, v)
 	v.release(time.Now().Add(time.Hour))

@@ -1,16 +1,19 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/fields"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/model"
 )
@@ -25,6 +28,16 @@ type Access struct {
 	Gate func(model.Ref) error
 	// Impersonate is the user that writes and dry runs are sent as, if any.
 	Impersonate string
+	// Hide, if set, takes secret values that the manifests may hold out of a text.
+	Hide func(string) string
+}
+
+// Hidden returns text as it may be shown.
+func (a Access) Hidden(text string) string {
+	if a.Hide == nil {
+		return text
+	}
+	return a.Hide(text)
 }
 
 // Writer changes the cluster. Its verbs fail with the gate's error, the context's, or a *Rejection.
@@ -39,22 +52,42 @@ func (v *View) Writer(a Access) *Writer { return &Writer{verbs{view: v, access: 
 // Previewer returns the Writer's verbs as dry runs.
 func (v *View) Previewer(a Access) *Previewer { return &Previewer{verbs{view: v, access: a}} }
 
-// Options are the sync options that bear on a write.
+// Options are what bears on a write, beside its manifest.
 type Options struct {
-	// SkipValidation drops the fields that the schema lacks.
+	Policy
+	// Declared, if set, is the manifest as git has it, where the one that is sent has the live values of ignored fields.
+	Declared *manifest.Manifest
+	// Live, if set, is the object as the caller has just read it.
+	Live *unstructured.Unstructured
+}
+
+// Policy is the part of Options that stays the same from one write of a manifest to the next.
+type Policy struct {
+	// ServerSide uses server-side apply in place of a three-way merge.
+	ServerSide bool
+	// SkipValidation drops the fields that the schema lacks, and says nothing of them.
 	SkipValidation bool
-	// SkipMigration leaves the fields of kubectl's client-side apply alone. MigrateFrom names another manager in its place.
+	// SkipMigration removes no field on account of a manifest that kubectl applied.
 	SkipMigration bool
-	MigrateFrom   string
+	// MigrateFrom names a manager whose fields count as ones that git declared.
+	MigrateFrom string
+	// Autoscaled means that the app declares an autoscaler for the object.
+	Autoscaled bool
+	// Webhooks sends a patch even if it is empty, so that mutating webhooks have their say.
+	Webhooks bool
 }
 
 // OptionsFor reads the options of a sync, and those of one object in it.
 func OptionsFor(app *api.Application, options api.SyncOptions, m *manifest.Manifest) Options {
-	return Options{
-		SkipValidation: options.Has("Validate=false") || m.Annotations.Options().Has("Validate=false"),
+	own := m.Annotations.Options()
+	has := func(option string) bool { return options.Has(option) || own.Has(option) }
+	return Options{Policy: Policy{
+		ServerSide:     has("ServerSideApply=true") && !own.Has("ServerSideApply=false") && !has("Replace=true"),
+		SkipValidation: has("Validate=false"),
 		SkipMigration:  options.Has("ClientSideApplyMigration=false"),
 		MigrateFrom:    app.Annotations[annotationMigrateFrom],
-	}
+		Webhooks:       manifest.Annotations(app.Annotations).HasCompareOption("IncludeMutationWebhook=true"),
+	}}
 }
 
 // Action is what a write did, or would do.
@@ -75,8 +108,12 @@ type Result struct {
 	// Live describes Object. An apply to an object that is being deleted succeeds, so look at Deleting.
 	Live   *Entry
 	Action Action
-	// Notes say what had to be mended for the write to pass.
+	// Notes say what had to be done for the write to pass.
 	Notes []string
+	// Unknown are the fields of the manifest that the API server left out, as its schema lacks them.
+	Unknown []string
+	// Touched are the fields that an apply meant to write or remove. Any other change is a webhook's or a default.
+	Touched []fields.Path
 }
 
 // verbs are what a Writer and a Previewer have in common.
@@ -92,9 +129,15 @@ type write struct {
 	ref      model.Ref
 	resource resource
 	options  Options
-	// body is the manifest as it is sent. Mending replaces it.
-	body  []byte
-	notes []string
+	// body is the manifest as it is sent, and declared the same as git has it.
+	body, declared []byte
+	// live is the object as it was last read. An answer may quote it.
+	live *unstructured.Unstructured
+
+	notes   []string
+	touched []fields.Path
+	// warnings came with the last reply.
+	warnings []string
 }
 
 func (v verbs) begin(ctx context.Context, ref model.Ref, version string) (*write, error) {
@@ -108,7 +151,7 @@ func (v verbs) begin(ctx context.Context, ref model.Ref, version string) (*write
 		return nil, &Rejection{Ref: ref, Sort: MissingKind, Message: message, Err: err}
 	}
 	if err != nil {
-		return nil, reject(ref, err, hider(ref, nil, nil))
+		return nil, reject(ref, err, hider(ref, nil))
 	}
 	if !found.namespaced {
 		ref.Namespace = "" // The scope of a kind that was new could only be guessed.
@@ -122,17 +165,28 @@ func (v verbs) run(ctx context.Context, m *manifest.Manifest, options Options, v
 	if err != nil {
 		return nil, err
 	}
-	w.options, w.body = options, m.JSON
+	w.options, w.body, w.declared = options, m.JSON, cmp.Or(options.Declared, m).JSON
 	result, err := verb(w, ctx)
 	return result, w.reject(err)
 }
 
 func (w *write) reject(err error) error {
-	return reject(w.ref, err, hider(w.ref, w.body, w.view.cluster.config.Settings().Compare.MaskAnnotations))
+	if err == nil {
+		return nil
+	}
+	secrets := [][]byte{w.body}
+	if w.live != nil && IsSecret(w.ref) {
+		secrets = append(secrets, encode(w.live.Object))
+	}
+	hide := hider(w.ref, w.view.cluster.config.Settings().Compare.MaskAnnotations, secrets...)
+	return reject(w.ref, err, func(text string) string { return w.access.Hidden(hide(text)) })
 }
 
 func (w *write) result(obj *unstructured.Unstructured, action Action) *Result {
-	result := &Result{Object: obj, Live: w.view.Describe(obj), Action: action, Notes: w.notes}
+	result := &Result{Object: obj, Live: w.view.Describe(obj), Action: action, Notes: w.notes, Unknown: w.unknownFields(), Touched: w.touched}
+	if len(result.Unknown) > 0 {
+		result.Notes = append(result.Notes, "Left out "+strings.Join(result.Unknown, ", ")+", which the schema does not have.")
+	}
 	if w.real {
 		w.view.cluster.saw(result.Live)
 	}
@@ -150,7 +204,7 @@ func (w *write) preview() *write {
 func (w *write) send(ctx context.Context, method, contentType string, query url.Values, body []byte) (*unstructured.Unstructured, error) {
 	r := call{
 		method: method, resource: w.resource, namespace: w.ref.Namespace, name: w.ref.Name, app: w.view.app,
-		query: url.Values{}, header: http.Header{"Content-Type": {contentType}}, body: body,
+		query: url.Values{}, header: http.Header{"Content-Type": {contentType}}, body: body, warnings: &w.warnings,
 	}
 	maps.Copy(r.query, query)
 	if method == http.MethodPost {
@@ -171,10 +225,21 @@ func (w *write) send(ctx context.Context, method, contentType string, query url.
 }
 
 func (w *write) patch(ctx context.Context, kind types.PatchType, manager string, body []byte) (*unstructured.Unstructured, error) {
-	return w.send(ctx, http.MethodPatch, string(kind), url.Values{"fieldManager": {manager}}, body)
+	return w.send(ctx, http.MethodPatch, string(kind), w.query(manager), body)
+}
+
+// query has the API server leave out the fields that its schema lacks, as Argo CD's writes do.
+func (w *write) query(manager string) url.Values {
+	query := url.Values{"fieldManager": {manager}, "fieldValidation": {"Warn"}}
+	if w.options.SkipValidation {
+		query.Set("fieldValidation", "Ignore")
+	}
+	return query
 }
 
 // get returns the live object at the manifest's version, or nil.
 func (w *write) get(ctx context.Context) (*unstructured.Unstructured, error) {
-	return w.view.GetAt(ctx, w.ref, w.resource.Version)
+	live, err := w.view.GetAt(ctx, w.ref, w.resource.Version)
+	w.live = live
+	return live, err
 }

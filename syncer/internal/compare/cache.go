@@ -31,6 +31,8 @@ type verdict struct {
 	Status  api.SyncCode
 	Checked bool
 	Drift   []model.FieldChange
+	// Unknown are the fields of the manifest that the API server leaves out.
+	Unknown []string
 
 	rejected, noDryRun, failed error
 	// retry is set when the verdict may change with no change to the object, and tries counts how often it has not.
@@ -167,7 +169,7 @@ func (c *Cache) keep(key digest, v verdict) {
 		return
 	}
 	entry := kept{time.Now().Unix(), synced}
-	if v.Status != api.Synced || !v.Checked {
+	if v.Status != api.Synced || !v.Checked || len(v.Unknown) > 0 {
 		entry.verdict = &v
 	}
 	c.mu.Lock()

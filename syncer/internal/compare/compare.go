@@ -7,6 +7,7 @@ package compare
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"headway/syncer/api"
@@ -25,12 +26,10 @@ type Input struct {
 	Manifests []*manifest.Manifest
 	// Unrendered means that no render stands behind Manifests, as when the app is being deleted.
 	Unrendered bool
-	// Inputs stands for all that the render read. Manifests that change while it does not are unstable.
-	Inputs   string
-	View     *cluster.View
-	Access   cluster.Access
-	Cache    *Cache
-	Settings *settings.Snapshot
+	View       *cluster.View
+	Access     cluster.Access
+	Cache      *Cache
+	Settings   *settings.Snapshot
 	// Watchdog is told of panics.
 	Watchdog *watchdog.Watchdog
 	// Permit is the project's verdict on an object. What it refuses is not even read.
@@ -54,15 +53,12 @@ type Result struct {
 	Recheck time.Time
 
 	prepared map[digest]*prepared
-	// inputs and terms are what the manifests were rendered from and prepared under.
-	inputs, terms string
-	unstable      map[model.Ref][]string
 }
 
 // Item is the verdict on one object.
 type Item struct {
 	Ref model.Ref
-	// Desired is the manifest as it is applied: in its namespace, mended and marked. It is nil for an extraneous object.
+	// Desired is the manifest as it is applied: in its namespace, normalized and with its tracking metadata. It is nil for an extraneous object.
 	Desired *manifest.Manifest
 	Live    *cluster.Entry
 	// Status is empty for a hook.
@@ -78,6 +74,8 @@ type Item struct {
 	// sum is the hash of Desired, and drift the fields that differ.
 	sum   digest
 	drift []model.FieldChange
+	// autoscaled means that another of the app's manifests scales this object.
+	autoscaled bool
 }
 
 // comparison is one call of Compare.
@@ -95,18 +93,22 @@ func Compare(ctx context.Context, in Input) (*Result, error) {
 	if err := in.View.Connected(ctx); err != nil {
 		return nil, err
 	}
-	c := &comparison{Input: in, rules: rulesOf(in), result: &Result{inputs: in.Inputs}, declared: map[model.Ref]bool{}}
+	c := &comparison{Input: in, rules: rulesOf(in), result: &Result{}, declared: map[model.Ref]bool{}}
 	c.prepareAll()
 	known := c.known()
 	if err := in.View.Watch(ctx, append(c.wanted(), known...)); err != nil {
 		return nil, err
 	}
+	found, err := c.search(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if err := c.judgeAll(ctx); err != nil {
 		return nil, err
 	}
-	c.addExtraneous(known)
+	c.addExtraneous(known, found)
 	c.noteFights()
-	c.noteUnstable()
+	c.noteNamespaceClashes()
 	c.result.Status, c.result.Health = c.status(), c.health()
 	c.result.Conditions = c.report.conditions()
 	return c.result, nil
@@ -151,6 +153,31 @@ func (c *comparison) known() []model.Ref {
 	return refs
 }
 
+// search has the view watch the app's objects of kinds that neither the manifests nor the status name, and returns those that are new to it.
+func (c *comparison) search(ctx context.Context) ([]model.Ref, error) {
+	tracked := c.View.Tracked()
+	// An app that has objects and no status was restored, or made anew. Its first verdict must not miss any.
+	restored := c.Previous == nil && len(c.App.Status.Resources) == 0 && len(tracked) > 0
+	switch {
+	case c.Fresh, restored:
+		c.View.SearchNow(ctx)
+	case c.Previous == nil, c.App.Annotations[api.AnnotationRefresh] != "":
+		c.View.SearchSoon()
+	}
+	found := slices.DeleteFunc(c.View.Found(), func(ref model.Ref) bool { return c.declared[ref] || !c.Covers(ref) || c.Forbids(ref) })
+	watched := slices.Clone(found)
+	for _, live := range tracked {
+		// While Headway only observes, no status will name it.
+		if c.ReadOnly && !c.declared[live.Ref] && len(live.Owners) == 0 {
+			watched = append(watched, live.Ref)
+		}
+	}
+	if len(watched) == 0 {
+		return nil, nil
+	}
+	return found, c.View.Watch(ctx, watched)
+}
+
 // readable records what is wrong with the cache for an object, and returns the error if it is of no use.
 func (c *comparison) readable(ref model.Ref) error {
 	unreadable, lagging := c.View.Trouble(ref)
@@ -171,9 +198,9 @@ func (c *comparison) unreadable(err error) {
 }
 
 // addExtraneous adds what carries the app's mark and is not in its manifests.
-func (c *comparison) addExtraneous(known []model.Ref) {
+func (c *comparison) addExtraneous(known, found []model.Ref) {
 	listed := map[model.Ref]bool{}
-	for _, ref := range known {
+	for _, ref := range slices.Concat(known, found) {
 		// It stays in the result, or the status would forget where to look for it.
 		if err := c.readable(ref); err != nil && !listed[ref] {
 			listed[ref] = true
@@ -181,7 +208,7 @@ func (c *comparison) addExtraneous(known []model.Ref) {
 		}
 	}
 	for _, live := range c.View.Tracked() {
-		if c.declared[live.Ref] || listed[live.Ref] || len(live.Owners) > 0 || c.excluded(live.Ref) || c.isManagedNamespace(live.Ref) {
+		if c.declared[live.Ref] || listed[live.Ref] || len(live.Owners) > 0 || c.excluded(live.Ref) || c.keepsNamespace(live.Ref, known) {
 			continue
 		}
 		item := Item{Ref: live.Ref, Live: live, Forbidden: c.permit(live.Ref), Hook: live.Annotations.IsHook()}

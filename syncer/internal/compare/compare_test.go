@@ -86,6 +86,7 @@ func TestNoDryRunToBeHad(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
 	r.synced(ConfigMap("a", "1"))
+	r.in.App.Spec.SyncPolicy.SyncOptions = api.SyncOptions{"ServerSideApply=true"} // A merge that changes nothing needs no dry run.
 	r.in.Access.Impersonate = "nobody"
 	result := r.compare()
 	r.Expect("the verdict", []any{result.Status, result.Items[0].Checked, result.Recheck.IsZero()}, "[Synced false false]")
@@ -169,7 +170,7 @@ func TestManifestsThatCannotTakePart(t *testing.T) {
 	r.expectCondition(result, api.InvalidSpecError, "generateName")
 	r.expectCondition(result, api.ComparisonError, "namespace default is not among")
 	r.Expect("the diff of what is forbidden", r.diff(1).Before+r.diff(1).After, "")
-	r.Expect("the requests for it", len(r.proxy.Seen(faultproxy.Resource("secrets", "services"))), 0)
+	r.Expect("the requests for it", len(r.proxy.Seen(faultproxy.Resource("services")))+len(r.proxy.Seen(faultproxy.Path("/secrets/s"))), 0)
 
 	r.in.App.Spec.Destination.Namespace = ""
 	result = r.declare(ConfigMap("a", "1"))
@@ -188,6 +189,7 @@ func TestTrackingMethods(t *testing.T) {
 			t.Parallel()
 			r := start(t, map[string]string{"application.resourceTrackingMethod": method, "application.instanceLabelKey": "team/app", "installationID": "east"})
 			r.synced(ConfigMap("a", "1"))
+			r.Patch("ConfigMap/a", "metadata: {annotations: {"+cluster.LastApplied+": null}}")
 			r.Expect("the marks", r.Field("ConfigMap/a", "/metadata/labels")+" "+r.Field("ConfigMap/a", "/metadata/annotations"), strings.ReplaceAll(want, "NS", r.Namespace))
 			r.Expect("what the app owns", verdicts(r.declare()), "a:OutOfSync,prune")
 			r.Expect("what it owns of another installation's", verdicts(r.edit("ConfigMap/a", "metadata: {annotations: {argocd.argoproj.io/installation-id: west}}")), "")

@@ -20,6 +20,12 @@ import (
 
 // Diff shows how a sync would change one item, from the API server's present answer.
 func Diff(ctx context.Context, in Input, item Item) (model.Diff, error) {
+	diff, err := diffOf(ctx, in, item)
+	diff.Before, diff.After, diff.Note = in.Access.Hidden(diff.Before), in.Access.Hidden(diff.After), in.Access.Hidden(diff.Note)
+	return diff, err
+}
+
+func diffOf(ctx context.Context, in Input, item Item) (model.Diff, error) {
 	diff := model.Diff{Ref: item.Ref, Status: item.Status, Prune: item.Prune}
 	if err := cmp.Or(item.Forbidden, item.Unreadable); err != nil {
 		diff.Note = err.Error()
@@ -35,7 +41,7 @@ func Diff(ctx context.Context, in Input, item Item) (model.Diff, error) {
 	e := &examination{}
 	if !item.Hook { // A hook is made anew.
 		var err error
-		if e, err = examine(ctx, in, rulesOf(in).of(item.Ref), item.Desired); err != nil {
+		if e, err = examine(ctx, in, rulesOf(in).of(item.Ref), item); err != nil {
 			return diff, err
 		}
 		diff.Status = e.status()
@@ -49,6 +55,8 @@ func Diff(ctx context.Context, in Input, item Item) (model.Diff, error) {
 		diff.Note = localNote(item.Ref, e.noDryRun)
 	} else if e.rejected != nil {
 		diff.Note = e.rejectedNote(item.Desired)
+	} else if e.onlyUnrecorded {
+		diff.Note = "The live object already has these values, but someone else set them. A sync records that git declares them, so that they go when git drops them."
 	}
 	diff.Before, diff.After = sides(item.Ref, e.before, e.after, in.Settings)
 	return diff, nil
@@ -71,6 +79,9 @@ func Between(before, after []*manifest.Manifest, s *settings.Snapshot) []model.D
 			ref, obj := m.Ref, m.Object()
 			ref.Name = cmp.Or(ref.Name, m.GenerateName)
 			normalize(obj)
+			if cluster.BuiltIn(ref.Group) {
+				fields.DropNulls(obj.Object)
+			}
 			pair := pairs[ref]
 			pair[side] = obj.Object
 			pairs[ref] = pair

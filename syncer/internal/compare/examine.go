@@ -2,9 +2,11 @@ package compare
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -25,18 +27,47 @@ type examination struct {
 	// before and after lack the fields that are ignored or set by the server.
 	before, after map[string]any
 	changes       []fields.Path
-	checked       bool
+	// onlyUnrecorded means that the changes are fields that git declares and no sync has recorded, and no value differs.
+	onlyUnrecorded bool
+	checked        bool
+	// unknown are the fields that the API server leaves out, and touched those that its dry run was meant to write.
+	unknown []string
+	touched []fields.Path
 	// rejected is why a sync would fail, and noDryRun why after had to be worked out locally.
 	rejected, noDryRun error
 }
 
 var errReadOnly = errors.New("no dry run is sent while Headway only observes")
 
-func (in Input) options(desired *manifest.Manifest) cluster.Options {
-	return cluster.OptionsFor(in.App, in.App.Spec.Policy().SyncOptions, desired)
+func (in Input) options(item Item) cluster.Options {
+	return item.Options(in.App, in.App.Spec.Policy().SyncOptions)
 }
 
-func examine(ctx context.Context, in Input, ignored ignoring, desired *manifest.Manifest) (*examination, error) {
+// Options returns how the item is written by a sync with these options.
+func (item Item) Options(app *api.Application, sync api.SyncOptions) cluster.Options {
+	options := cluster.OptionsFor(app, sync, item.Desired)
+	options.Autoscaled = item.autoscaled
+	return options
+}
+
+func examine(ctx context.Context, in Input, ignored ignoring, item Item) (*examination, error) {
+	if ignored.unreadable != nil {
+		return nil, ignored.unreadable
+	}
+	options := in.options(item)
+	e, err := examineWith(ctx, in, ignored, item.Desired, options)
+	if err != nil || len(e.changes) == 0 || e.noDryRun != nil || options.ServerSide || !cluster.AppliedServerSide(e.live) {
+		return e, err
+	}
+	// The two ways to apply differ in what they leave of others' edits. That alone is no reason to rewrite an object.
+	options.ServerSide = true
+	if asBefore, err := examineWith(ctx, in, ignored, item.Desired, options); err == nil && asBefore.status() == api.Synced && cmp.Or(asBefore.rejected, asBefore.noDryRun) == nil {
+		return asBefore, nil
+	}
+	return e, nil
+}
+
+func examineWith(ctx context.Context, in Input, ignored ignoring, desired *manifest.Manifest, options cluster.Options) (*examination, error) {
 	var e *examination
 	var predicted *unstructured.Unstructured
 	for races := 0; races == 0 || (races <= maxRaces && predicted.GetResourceVersion() != e.live.GetResourceVersion()); races++ {
@@ -47,41 +78,51 @@ func examine(ctx context.Context, in Input, ignored ignoring, desired *manifest.
 		if e = (&examination{live: live}); err != nil || live == nil {
 			return e, err
 		}
-		if predicted, err = e.predict(ctx, in, ignored, desired); err != nil {
+		options.Live = live
+		if predicted, err = e.predict(ctx, in, ignored, desired, options); err != nil {
 			return nil, err
 		}
 	}
-	declared := slices.Concat(in.options(desired).Declared(e.live), in.options(desired).Declared(predicted))
 	withStatus := in.comparesStatus(desired)
 	e.before, e.after = trimmed(e.live, withStatus), trimmed(predicted, withStatus)
 	// A webhook may add something new to every dry run, which no sync could settle.
-	if e.noDryRun == nil && e.rejected == nil && !in.includesWebhooks() &&
-		!slices.ContainsFunc(fields.Diff(e.before, e.after), func(change fields.Path) bool { return change.Touches(declared) }) {
+	if e.noDryRun == nil && e.rejected == nil && !options.Webhooks &&
+		!slices.ContainsFunc(fields.Diff(e.before, e.after), func(change fields.Path) bool { return change.Touches(e.touched) }) {
 		e.after = trimmed(e.live, withStatus)
 	}
 	if err := ignored.hide(ctx, e.before, e.after, e.live.Object); err != nil {
 		return nil, err
 	}
-	e.changes = fields.Diff(e.before, e.after)
+	ignored.respell(e.before)
+	ignored.respell(e.after)
+	if e.changes = fields.Diff(e.before, e.after); len(e.changes) == 0 && e.rejected == nil {
+		unrecorded := options.Unrecorded(e.live, desired.Object().Object)
+		e.changes = slices.DeleteFunc(unrecorded, func(path fields.Path) bool { return !fields.Has(e.before, e.live.Object, path) })
+		slices.SortFunc(e.changes, func(a, b fields.Path) int { return strings.Compare(a.Pointer(), b.Pointer()) })
+		e.onlyUnrecorded = len(e.changes) > 0
+	}
 	return e, nil
 }
 
-func (e *examination) predict(ctx context.Context, in Input, ignored ignoring, desired *manifest.Manifest) (*unstructured.Unstructured, error) {
+func (e *examination) predict(
+	ctx context.Context, in Input, ignored ignoring, desired *manifest.Manifest, options cluster.Options,
+) (*unstructured.Unstructured, error) {
 	// An ignored field must not get the dry run refused, as an immutable one would.
-	sent, err := ignored.respect(ctx, desired, e.live.Object)
+	sent, err := ignored.respect(ctx, desired, options)
 	if err != nil {
 		return nil, err
 	}
-	options := in.options(desired)
 	if in.ReadOnly {
 		e.noDryRun = errReadOnly
 		return options.Predict(e.live, sent.Object().Object), nil
 	}
+	options.Declared = desired
 	result, err := in.View.Previewer(in.Access).Apply(ctx, sent, options)
 	_, down := errors.AsType[*model.Fault](err)
 	switch sort := cluster.SortOf(err); {
 	case err == nil:
 		e.checked = bytes.Equal(sent.JSON, desired.JSON) || in.App.Spec.Policy().SyncOptions.Has("RespectIgnoreDifferences=true")
+		e.unknown, e.touched = result.Unknown, result.Touched
 		return result.Object, nil
 	case sort == "", down && in.View.Connected(ctx) != nil:
 		return nil, err
@@ -92,10 +133,6 @@ func (e *examination) predict(ctx context.Context, in Input, ignored ignoring, d
 		e.noDryRun = err
 	}
 	return options.Predict(e.live, sent.Object().Object), nil
-}
-
-func (in Input) includesWebhooks() bool {
-	return manifest.Annotations(in.App.Annotations).HasCompareOption("IncludeMutationWebhook=true")
 }
 
 // comparesStatus is true only where the settings ask for it and the manifest has one.

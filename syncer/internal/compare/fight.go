@@ -2,15 +2,12 @@ package compare
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
-	"headway/syncer/internal/fields"
-	"headway/syncer/internal/manifest"
 	"headway/syncer/model"
 )
 
@@ -89,43 +86,4 @@ func (g ignoring) covers(pointers []string, manager string) bool {
 func suggestion(ref model.Ref, pointers []string) string {
 	rule := api.IgnoreDifference{Group: ref.Group, Kind: ref.Kind, Name: ref.Name, JSONPointers: pointers}
 	return fmt.Sprintf("add %s to ignoreDifferences, with the sync option RespectIgnoreDifferences=true", encode(rule))
-}
-
-// noteUnstable names the fields that came out differently in two renders of the same input, as a chart's random values do.
-func (c *comparison) noteUnstable() {
-	if c.Inputs == "" || c.Previous == nil || c.Previous.inputs != c.Inputs {
-		return
-	}
-	c.result.unstable = maps.Clone(c.Previous.unstable)
-	for i, item := range c.result.Items {
-		if pointers := c.renderedOtherwise(i); len(pointers) > 0 {
-			if c.result.unstable == nil {
-				c.result.unstable = map[model.Ref][]string{}
-			}
-			c.result.unstable[item.Ref] = pointers
-		}
-		if pointers := c.result.unstable[item.Ref]; len(pointers) > 0 && !c.rules.of(item.Ref).covers(pointers, "") {
-			c.report.add(api.ComparisonWarning, fmt.Sprintf("%s renders differently each time, at %s. Give the chart a fixed value, or %s",
-				item.Ref, strings.Join(pointers, ", "), suggestion(item.Ref, pointers)))
-		}
-	}
-}
-
-func (c *comparison) renderedOtherwise(i int) []string {
-	if i >= len(c.Previous.Items) {
-		return nil
-	}
-	before, now := c.Previous.Items[i], c.result.Items[i]
-	if before.Ref != now.Ref || before.sum == now.sum || now.Hook || before.Desired == nil || now.Desired == nil || c.Previous.terms != c.result.terms {
-		return nil
-	}
-	return differingPointers(before.Desired, now.Desired)
-}
-
-func differingPointers(a, b *manifest.Manifest) []string {
-	var pointers []string
-	for _, path := range fields.Diff(a.Object().Object, b.Object().Object) {
-		pointers = append(pointers, path.Pointer())
-	}
-	return pointers[:min(len(pointers), maxDrift)]
 }

@@ -2,12 +2,14 @@ package compare
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/cluster"
 	. "headway/syncer/internal/cluster/clustertest"
 )
 
@@ -92,27 +94,15 @@ func TestFightIsNamedWithTheRuleThatEndsIt(t *testing.T) {
 	r.Expect("the result under that rule", []any{result.Status, result.Conditions}, "[Synced []]")
 }
 
-func TestUnstableRenderIsNamed(t *testing.T) {
-	t.Parallel()
-	r := start(t, nil)
-	r.in.Inputs = "first commit"
-	r.declare(ConfigMap("a", "random 1"))
-	r.declare(ConfigMap("a", "random 2"))
-	r.expectCondition(r.compare(), api.ComparisonWarning, "renders differently each time", `"jsonPointers":["/data/value"]`)
-	r.in.Inputs = "second commit"
-	r.Expect("the conditions after a commit", r.declare(ConfigMap("a", "fixed")).Conditions, "[]")
-}
-
 func TestClientSideApplyMigrationCanBeSwitchedOff(t *testing.T) {
 	t.Parallel()
 	r := start(t, nil)
 	obj := parse(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {value: '1', old: kept}}")[0].Object()
+	obj.SetAnnotations(map[string]string{cluster.LastApplied: string(encode(obj.Object))})
 	Must(r.Resource("ConfigMap").Create(t.Context(), obj, metav1.CreateOptions{FieldManager: "kubectl-client-side-apply"}))(t)
+	r.declare(ConfigMap("a", "2"))
+	r.Expect("whether a sync would remove kubectl's field", slices.Contains(paths(r.diff(0)), "/data/old"), true)
 	r.in.App.Spec.SyncPolicy.SyncOptions = api.SyncOptions{"ClientSideApplyMigration=false"}
 	r.synced(ConfigMap("a", "2"))
 	r.Expect("the data and status with the option", []any{r.Field("ConfigMap/a", "/data"), r.afresh(false).Status}, "[map[old:kept value:2] Synced]")
-	r.in.App.Spec.SyncPolicy.SyncOptions = nil
-	r.Expect("the status without it", r.compare().Status, api.OutOfSync)
-	r.sync()
-	r.Expect("the data without it", r.Field("ConfigMap/a", "/data"), "map[value:2]")
 }

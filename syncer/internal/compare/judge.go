@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -79,7 +80,7 @@ func (c *comparison) locate(item *Item) bool {
 
 // judge examines an object. An error that concerns it alone becomes its verdict.
 func (c *comparison) judge(ctx context.Context, item *Item, ignored ignoring, tries int) (verdict, error) {
-	e, err := examine(ctx, c.Input, ignored, item.Desired)
+	e, err := examine(ctx, c.Input, ignored, *item)
 	v := verdict{Status: api.SyncUnknown, failed: err}
 	switch {
 	case ctx.Err() != nil:
@@ -92,7 +93,7 @@ func (c *comparison) judge(ctx context.Context, item *Item, ignored ignoring, tr
 		item.Live = nil
 		return verdict{Status: api.OutOfSync}, nil
 	default:
-		v = verdict{Status: e.status(), Checked: e.checked, rejected: e.rejected, noDryRun: e.noDryRun, at: time.Now()}
+		v = verdict{Status: e.status(), Checked: e.checked, Unknown: e.unknown, rejected: e.rejected, noDryRun: e.noDryRun, at: time.Now()}
 		e.changes = e.changes[:min(len(e.changes), maxDrift)]
 		if len(e.changes) > 0 {
 			v.Drift = e.blame()
@@ -115,8 +116,8 @@ func (in Input) key(item Item, live *cluster.Entry, ignored ignoring) digest {
 		return digest{}
 	}
 	policy := in.App.Spec.Policy().SyncOptions
-	terms := fmt.Appendf(nil, "%v %v %v %v %q %q", in.ReadOnly, in.includesWebhooks(), policy.Has("RespectIgnoreDifferences=true"),
-		in.options(item.Desired), in.Access.Impersonate, ignored.rules)
+	terms := fmt.Appendf(nil, "%v %v %v %q %q %q %v", in.ReadOnly, policy.Has("RespectIgnoreDifferences=true"),
+		in.options(item).Policy, in.Access.Impersonate, ignored.rules, ignored.types, ignored.unreadable)
 	if in.comparesStatus(item.Desired) {
 		terms = append(terms, live.ResourceVersion...)
 	}
@@ -131,6 +132,10 @@ func (c *comparison) record(item *Item, v verdict) {
 	}
 	if !v.retry.IsZero() && (c.result.Recheck.IsZero() || v.retry.Before(c.result.Recheck)) {
 		c.result.Recheck = v.retry
+	}
+	if len(v.Unknown) > 0 {
+		c.report.add(api.ManifestWarning, fmt.Sprintf("%s: its schema has no field %s, so that is left out. Check the spelling and indentation",
+			item.Ref, strings.Join(v.Unknown, ", ")))
 	}
 	switch {
 	case item.Forbidden != nil && !item.Hook:
@@ -160,12 +165,14 @@ func localNote(ref model.Ref, why error) string {
 	return fmt.Sprintf("%s was compared without a dry run, so a default may show as a difference: %s", ref, reason)
 }
 
-// Applied records a real write of item, whose reply was live. The next comparison then needs no dry run.
-func Applied(in Input, item Item, live *cluster.Entry) {
-	if item.Hook || item.Desired == nil || live == nil {
+// Applied records a real write of item. The next comparison then needs no dry run.
+func Applied(in Input, item Item, written *cluster.Result) {
+	if item.Hook || item.Desired == nil || written.Live == nil {
 		return
 	}
 	in.ReadOnly = false
-	in.Cache.keep(in.key(item, live, rulesOf(in).of(item.Ref)), verdict{Status: api.Synced, Checked: true})
+	if ignored := rulesOf(in).of(item.Ref); ignored.unreadable == nil {
+		in.Cache.keep(in.key(item, written.Live, ignored), verdict{Status: api.Synced, Checked: true, Unknown: written.Unknown})
+	}
 	in.Cache.noteHeal(in.ID, item)
 }

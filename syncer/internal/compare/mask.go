@@ -27,6 +27,8 @@ func Mask(obj *unstructured.Unstructured, s *settings.Snapshot) json.RawMessage 
 	delete(fields.Map(content, "metadata"), "managedFields")
 	if cluster.IsSecret(manifest.RefOf(obj)) {
 		mask(content, nil, s)
+	} else {
+		delete(fields.Map(content, "metadata", "annotations"), cluster.LastApplied) // It would show again what a caller hides.
 	}
 	return encode(content)
 }

@@ -72,7 +72,7 @@ func TestNormalize(t *testing.T) {
 		},
 		"a repeated variable": {
 			"v1", "Pod", "spec: {containers: [{name: web, env: [{name: A, value: a}, {name: B}, {name: A, value: b}]}]}",
-			"spec: {containers: [{name: web, env: [{name: B}, {name: A, value: b}]}]}", "container web sets the variable A",
+			"spec: {containers: [{name: web, env: [{name: A, value: a}, {name: B}, {name: A, value: b}]}]}", "container web sets the variable A",
 		},
 		"nulls and status of an app": {"argoproj.io/v1alpha1", "Application", "spec: {values: {a: null}}, status: {a: b}", "spec: {values: {a: null}}", ""},
 	} {

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,8 +20,8 @@ var serverSet = []string{
 	"deletionTimestamp", "deletionGracePeriodSeconds", "selfLink",
 }
 
-// normalize makes a manifest that works under client-side apply mean the same under
-// server-side apply. It returns a warning for each change that its author should know of.
+// normalize takes out of a manifest what would do harm if it were applied as it is.
+// It returns a warning for each likely mistake that its author should know of.
 func normalize(obj *unstructured.Unstructured) []string {
 	kind := obj.GroupVersionKind().GroupKind()
 	dropServerSet(obj.Object)
@@ -29,11 +30,10 @@ func normalize(obj *unstructured.Unstructured) []string {
 	}
 	var warnings []string
 	if cluster.BuiltIn(kind.Group) {
-		dropNulls(obj.Object)
-		warnings = dropRepeats(obj.Object)
+		warnings = checkRepeats(obj.Object)
 	}
 	metadata := fields.Map(obj.Object, "metadata")
-	dropNulls(metadata)
+	fields.DropNulls(metadata)
 	for _, key := range []string{"labels", "annotations"} {
 		if fields.Empty(metadata[key]) {
 			delete(metadata, key)
@@ -61,21 +61,6 @@ func dropServerSet(obj map[string]any) {
 	delete(fields.Map(metadata, "annotations"), cluster.LastApplied)
 }
 
-func dropNulls(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, inner := range value {
-			if dropNulls(inner); inner == nil {
-				delete(value, key)
-			}
-		}
-	case []any:
-		for _, inner := range value {
-			dropNulls(inner)
-		}
-	}
-}
-
 // foldStringData moves stringData into data, from where a key that git drops can be removed again.
 // What is not text stays, for the API server to refuse.
 func foldStringData(secret map[string]any) {
@@ -89,6 +74,8 @@ func foldStringData(secret map[string]any) {
 	for key, value := range plain {
 		if text, ok := value.(string); ok {
 			data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+			delete(plain, key)
+		} else if value == nil {
 			delete(plain, key)
 		}
 	}
@@ -112,26 +99,33 @@ func dropBlankBundles(obj map[string]any) {
 	}))
 }
 
-// dropRepeats keeps the last of a container's variables of one name, which is the one that
-// it sees, and one of the ports or mounts that are listed twice alike. Apply refuses both.
-func dropRepeats(obj map[string]any) []string {
+// checkRepeats keeps one of the ports, volumes or mounts that are listed twice alike, which the API server
+// would refuse. It warns of a variable that is set again, unless the new value builds on the old.
+func checkRepeats(obj map[string]any) []string {
 	var warnings []string
 	var repeats []fields.Path
 	fields.Walk(obj, func(path fields.Path, value any) {
 		items, _ := value.([]any)
-		list := path[len(path)-1]
-		if list != "env" && list != "ports" && list != "volumeMounts" && list != "volumes" && list != "imagePullSecrets" {
-			return
-		}
-		for i, item := range items {
-			name, named := fields.Map(item)["name"].(string)
-			sameName := func(other any) bool { return fields.Map(other)["name"] == name }
-			if list == "env" && named && slices.ContainsFunc(items[i+1:], sameName) {
-				container := fields.Map(obj, path[:len(path)-1]...)["name"]
-				warnings = append(warnings, fmt.Sprintf("container %v sets the variable %s more than once. The last value counts", container, name))
-				repeats = append(repeats, path.With(i))
-			} else if slices.ContainsFunc(items[i+1:], func(other any) bool { return reflect.DeepEqual(item, other) }) {
-				repeats = append(repeats, path.With(i))
+		switch path[len(path)-1] {
+		case "ports", "volumeMounts", "volumes":
+			for i, item := range items {
+				if slices.ContainsFunc(items[i+1:], func(other any) bool { return reflect.DeepEqual(item, other) }) {
+					repeats = append(repeats, path.With(i))
+				}
+			}
+		case "env":
+			unused := map[string]bool{}
+			for _, item := range items {
+				name, _ := fields.Map(item)["name"].(string)
+				text, _ := fields.Map(item)["value"].(string)
+				for _, reference := range variableReference.FindAllStringSubmatch(text, -1) {
+					delete(unused, reference[1])
+				}
+				if unused[name] {
+					container := fields.Map(obj, path[:len(path)-1]...)["name"]
+					warnings = append(warnings, fmt.Sprintf("container %v sets the variable %s more than once. The last value counts", container, name))
+				}
+				unused[name] = true
 			}
 		}
 	})
@@ -139,3 +133,5 @@ func dropRepeats(obj map[string]any) []string {
 	slices.Sort(warnings)
 	return warnings
 }
+
+var variableReference = regexp.MustCompile(`\$\(([^()]+)\)`)

@@ -29,6 +29,8 @@ type prepared struct {
 	manifest *manifest.Manifest
 	sum      digest
 	warnings []string
+	// scales is the object that the manifest is an autoscaler of, if any. It has no group.
+	scales model.Ref
 }
 
 // prepareAll makes an item of each manifest that takes part in a sync.
@@ -36,8 +38,8 @@ func (c *comparison) prepareAll() {
 	c.result.prepared = make(map[digest]*prepared, len(c.Manifests))
 	c.result.Items = make([]Item, 0, len(c.Manifests))
 	terms := fmt.Appendf(nil, "%q %q %q", c.ID, c.App.Spec.Destination.Namespace, c.Settings.Tracking)
-	c.result.terms = string(terms)
 	scopes, position := scopes{in: c.Input}, map[model.Ref]int{}
+	scaled := map[model.Ref]bool{}
 	for _, m := range c.Manifests {
 		if c.excluded(m.Ref) {
 			c.report.add(api.ExcludedResourceWarning, m.Ref.String()+" is left out, as the settings exclude its kind")
@@ -53,6 +55,7 @@ func (c *comparison) prepareAll() {
 			c.invalid(err.Error())
 			continue
 		}
+		scaled[p.scales] = true
 		item := Item{Ref: ref, Desired: p.manifest, Hook: m.Annotations.IsHook(), Forbidden: c.permit(ref), sum: p.sum}
 		if i, repeated := position[ref]; repeated && ref.Name != "" {
 			c.report.add(api.RepeatedResourceWarning, ref.String()+" is in the manifests more than once. The last one counts")
@@ -61,6 +64,10 @@ func (c *comparison) prepareAll() {
 		}
 		position[ref] = len(c.result.Items)
 		c.result.Items = append(c.result.Items, item)
+	}
+	for i := range c.result.Items {
+		item := &c.result.Items[i]
+		item.autoscaled = scaled[model.Ref{Kind: item.Ref.Kind, Namespace: item.Ref.Namespace, Name: item.Ref.Name}]
 	}
 }
 
@@ -102,6 +109,9 @@ func (c *comparison) prepare(m *manifest.Manifest, ref model.Ref, key digest) (*
 		obj := m.Object()
 		obj.SetNamespace(ref.Namespace)
 		p = &prepared{warnings: normalize(obj)}
+		if target, ok := cluster.ScaleTarget(obj); ok {
+			p.scales = target
+		}
 		err := cluster.Mark(obj, c.Settings.Tracking, c.ID, c.App.Spec.Destination.Namespace)
 		if err != nil {
 			return nil, err

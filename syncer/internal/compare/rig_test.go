@@ -99,11 +99,13 @@ func (r *rig) sync() {
 		if item.Desired == nil {
 			continue
 		}
-		m := item.Desired
+		m, options := item.Desired, r.in.options(item)
 		if r.in.App.Spec.SyncPolicy.SyncOptions.Has("RespectIgnoreDifferences=true") {
-			m = Must(Respect(r.Context(), r.in, item))(r.T)
+			var err error
+			m, options, err = Respect(r.Context(), r.in, item, options)
+			Check(r.T, err)
 		}
-		Applied(r.in, item, Must(r.in.View.Writer(r.in.Access).Apply(r.Context(), m, r.in.options(m)))(r.T).Live)
+		Applied(r.in, item, Must(r.in.View.Writer(r.in.Access).Apply(r.Context(), m, options))(r.T))
 	}
 }
 

@@ -5,10 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
 	"headway/syncer/model"
 )
 
@@ -57,49 +54,6 @@ func (c *comparison) health() model.Health {
 		return model.Health{Status: api.Missing}
 	}
 	return worst
-}
-
-func managedMetadata(app *api.Application) *api.NamespaceMetadata {
-	if policy := app.Spec.Policy(); policy.SyncOptions.Has("CreateNamespace=true") && app.Spec.Destination.Namespace != "" {
-		return policy.ManagedNamespaceMetadata
-	}
-	return nil
-}
-
-func namespaceOf(app *api.Application) model.Ref {
-	return model.Ref{Kind: "Namespace", Name: app.Spec.Destination.Namespace}
-}
-
-// Namespace is the app's destination namespace with its managedNamespaceMetadata, or nil if it
-// has none. It has no mark, so it is never pruned or deleted.
-func Namespace(app *api.Application) *manifest.Manifest {
-	obj := &unstructured.Unstructured{}
-	obj.SetAPIVersion("v1")
-	obj.SetKind("Namespace")
-	obj.SetName(app.Spec.Destination.Namespace)
-	if metadata := app.Spec.Policy().ManagedNamespaceMetadata; metadata != nil {
-		obj.SetLabels(metadata.Labels)
-		obj.SetAnnotations(metadata.Annotations)
-	}
-	m, _ := manifest.New(obj, "") // It fails only for want of a name.
-	return m
-}
-
-func (c *comparison) isManagedNamespace(ref model.Ref) bool {
-	return managedMetadata(c.App) != nil && ref == namespaceOf(c.App)
-}
-
-// namespaceDiffers goes by the last sync and not by the live namespace, which several apps may share.
-func (c *comparison) namespaceDiffers() bool {
-	want := managedMetadata(c.App)
-	if want == nil || c.declared[namespaceOf(c.App)] {
-		return false
-	}
-	var synced api.NamespaceMetadata
-	if state := c.App.Status.OperationState; state != nil && state.SyncResult != nil && state.SyncResult.ManagedNamespaceMetadata != nil {
-		synced = *state.SyncResult.ManagedNamespaceMetadata
-	}
-	return !maps.Equal(want.Labels, synced.Labels) || !maps.Equal(want.Annotations, synced.Annotations)
 }
 
 // maxConditions is how many conditions of one type an app shows.

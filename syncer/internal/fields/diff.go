@@ -112,7 +112,7 @@ func Overlay(live, desired map[string]any, spare func(item Path) bool) map[strin
 
 func overlayMap(live, desired map[string]any, path Path, spare func(Path) bool) map[string]any {
 	for key, value := range desired {
-		if live[key] != nil || !omitted(value) {
+		if live[key] != nil || !Omitted(value) {
 			live[key] = overlay(live[key], value, path.With(key), spare)
 		}
 	}
@@ -157,8 +157,8 @@ func overlayList(live, desired []any, path Path, spare func(Path) bool) []any {
 	return merged
 }
 
-// omitted reports whether the API server may leave value out of its replies.
-func omitted(value any) bool { return Empty(value) || reflect.ValueOf(value).IsZero() }
+// Omitted reports whether Kubernetes' own types may leave value out when they are encoded.
+func Omitted(value any) bool { return Empty(value) || reflect.ValueOf(value).IsZero() }
 
 func holdsQuantity(path Path) bool {
 	last := len(path) - 1
@@ -181,6 +181,16 @@ func sameNumber(a, b any, path Path) bool {
 
 // vast matches an exponent that would be multiplied out, which takes minutes and gigabytes for 1e999999999.
 var vast = regexp.MustCompile(`[eE][-+]?\d{3}`)
+
+// HasVastNumber reports whether value is or holds a text that is not safe to parse as a quantity.
+func HasVastNumber(value any) bool {
+	return len(Select([]any{value}, func(_ Path, inner any) bool {
+		text, _ := inner.(string)
+		return wholeVast.MatchString(text)
+	})) > 0
+}
+
+var wholeVast = regexp.MustCompile(`^\s*[-+]?[\d.]*[eE][-+]?\d{3,}\s*$`)
 
 func quantity(value any) (resource.Quantity, bool) {
 	text := fmt.Sprint(value)
@@ -229,8 +239,16 @@ func copyField(target, source any, path Path) any {
 	return target
 }
 
-// Has reports whether target has the field that is at path in source. List items are paired as in Copy.
+// Has reports whether target has the field that is at path in source.
 func Has(target, source any, path Path) bool {
+	_, ok := Find(target, source, path)
+	return ok
+}
+
+// Find returns where target has the field that is at path in source. List items are paired as in Copy.
+// If target lacks the field, the path is the part of the way that it has.
+func Find(target, source any, path Path) (Path, bool) {
+	found := make(Path, 0, len(path))
 	for _, step := range path {
 		mine := step
 		if index, ok := step.(int); ok {
@@ -241,8 +259,38 @@ func Has(target, source any, path Path) bool {
 		source, _ = child(source, step)
 		var ok bool
 		if target, ok = child(target, mine); !ok {
-			return false
+			return found, false
+		}
+		found = append(found, mine)
+	}
+	return found, true
+}
+
+// Dropped returns the outermost fields of live that before has and after does not.
+func Dropped(live, before, after any) []Path { return dropped(live, before, after, nil, nil) }
+
+func dropped(live, before, after any, path Path, found []Path) []Path {
+	switch before := before.(type) {
+	case map[string]any:
+		for key, old := range before {
+			now, has := child(live, key)
+			if kept, _ := child(after, key); has && kept != nil {
+				found = dropped(now, old, kept, path.With(key), found)
+			} else if has && !Empty(old) {
+				found = append(found, path.With(key))
+			}
+		}
+	case []any:
+		liveItems, _ := live.([]any)
+		afterItems, _ := after.([]any)
+		inLive, inAfter := pair(before, liveItems), pair(before, afterItems)
+		for i, old := range before {
+			if at := inLive[i]; at >= 0 && inAfter[i] >= 0 {
+				found = dropped(liveItems[at], old, afterItems[inAfter[i]], path.With(at), found)
+			} else if at >= 0 {
+				found = append(found, path.With(at))
+			}
 		}
 	}
-	return true
+	return found
 }

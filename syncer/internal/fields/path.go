@@ -189,3 +189,19 @@ func Empty(value any) bool {
 	}
 	return value == nil
 }
+
+// DropNulls takes each field whose value is null out of obj.
+func DropNulls(obj any) {
+	switch obj := obj.(type) {
+	case map[string]any:
+		for key, value := range obj {
+			if DropNulls(value); value == nil {
+				delete(obj, key)
+			}
+		}
+	case []any:
+		for _, item := range obj {
+			DropNulls(item)
+		}
+	}
+}

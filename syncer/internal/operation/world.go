@@ -85,6 +85,7 @@ type sender interface {
 	Apply(context.Context, *manifest.Manifest, cluster.Options) (*cluster.Result, error)
 	Create(context.Context, *manifest.Manifest, cluster.Options) (*cluster.Result, error)
 	Replace(context.Context, *manifest.Manifest, cluster.Options) (*cluster.Result, error)
+	ApplyNamespace(context.Context, *manifest.Manifest, *api.NamespaceMetadata) (*cluster.Result, error)
 }
 
 func (w *realWorld) check(ctx context.Context, step *plan.Step, how verb) error {
@@ -95,17 +96,28 @@ func (w *realWorld) check(ctx context.Context, step *plan.Step, how verb) error 
 func (w *realWorld) write(ctx context.Context, step *plan.Step, how verb, stamp string) (*cluster.Result, error) {
 	result, err := w.send(ctx, w.view.Writer(w.access), step, how, stamp)
 	if item, compared := w.items[step.Desired]; err == nil && compared && !item.Hook {
-		compare.Applied(w.input, item, result.Live)
+		compare.Applied(w.input, item, result)
 	}
 	return result, err
 }
 
 func (w *realWorld) send(ctx context.Context, to sender, step *plan.Step, how verb, stamp string) (*cluster.Result, error) {
-	m, err := w.manifestFor(ctx, step, stamp)
+	app, m := w.env.App(), step.Desired
+	item, compared := w.items[m]
+	item.Desired = m
+	options := item.Options(app, w.options)
+	var err error
+	switch {
+	case isHook(step):
+		m, err = hookManifest(step, stamp)
+	case !compared && plan.IsNamespace(step.Ref): // That of CreateNamespace=true.
+		return to.ApplyNamespace(ctx, m, compare.SyncedNamespaceMetadata(app))
+	case compared && w.options.Has("RespectIgnoreDifferences=true"):
+		m, options, err = compare.Respect(ctx, w.input, item, options)
+	}
 	if err != nil {
 		return nil, err
 	}
-	options := cluster.OptionsFor(w.env.App(), w.options, m)
 	switch how {
 	case create:
 		return to.Create(ctx, m, options)
@@ -116,13 +128,8 @@ func (w *realWorld) send(ctx context.Context, to sender, step *plan.Step, how ve
 	}
 }
 
-func (w *realWorld) manifestFor(ctx context.Context, step *plan.Step, stamp string) (*manifest.Manifest, error) {
-	if !isHook(step) {
-		if item, compared := w.items[step.Desired]; compared && w.options.Has("RespectIgnoreDifferences=true") {
-			return compare.Respect(ctx, w.input, item)
-		}
-		return step.Desired, nil
-	}
+// hookManifest names a hook, and gives it the stamp if there is one.
+func hookManifest(step *plan.Step, stamp string) (*manifest.Manifest, error) {
 	obj := step.Desired.Object()
 	if obj.GetName() == "" {
 		cluster.Rename(obj, step.Ref.Name)
