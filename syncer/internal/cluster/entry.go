@@ -38,10 +38,11 @@ type Entry struct {
 
 // Describe cuts a live object down to an entry.
 func (v *View) Describe(obj *unstructured.Unstructured) *Entry {
-	return describe(obj, v.cluster.config.Settings())
+	s := v.cluster.config.Settings()
+	return describe(obj, s, s.Health.Of(obj))
 }
 
-func describe(obj *unstructured.Unstructured, s *settings.Snapshot) *Entry {
+func describe(obj *unstructured.Unstructured, s *settings.Snapshot, verdict health.Result) *Entry {
 	managers := fields.Owners(obj.Object)
 	entry := &Entry{
 		Ref:             manifest.RefOf(obj),
@@ -53,7 +54,7 @@ func describe(obj *unstructured.Unstructured, s *settings.Snapshot) *Entry {
 		App:             appOf(obj, s.Tracking),
 		Annotations:     manifest.AnnotationsOf(obj),
 		Hash:            hashOf(obj, managers),
-		Health:          s.Health.Of(obj),
+		Health:          verdict,
 		Deleting:        obj.GetDeletionTimestamp() != nil,
 	}
 	for _, owner := range obj.GetOwnerReferences() {

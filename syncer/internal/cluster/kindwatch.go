@@ -42,6 +42,7 @@ type kindWatch struct {
 	// thin holds the namespaces that have stubs with an owner.
 	thin map[string]bool
 	replies
+	rejudging rejudging
 
 	// listed is the resource that the cache is of. While it is zero, since says how long a list has been due.
 	listed      resource
@@ -110,13 +111,14 @@ func (w *kindWatch) put(obj *unstructured.Unstructured, s *settings.Snapshot) {
 	c.mu.RUnlock()
 	var entry *Entry
 	if whole || appOf(obj, s.Tracking) != "" {
-		entry = describe(obj, s)
+		entry = describe(obj, s, s.Health.Quickly(obj))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w.change(name, func() {
 		w.confirm(name, obj.GetUID(), obj.GetResourceVersion(), false)
 		if entry != nil {
+			w.rejudgeIfDue(entry, obj)
 			w.keep(entry)
 			return
 		}

@@ -129,6 +129,8 @@ type write struct {
 	ref      model.Ref
 	resource resource
 	options  Options
+	// subresource is empty for the object itself.
+	subresource string
 	// body is the manifest as it is sent, and declared the same as git has it.
 	body, declared []byte
 	// live is the object as it was last read. An answer may quote it.
@@ -203,7 +205,7 @@ func (w *write) preview() *write {
 // send is the one place where a request that may change the cluster is made.
 func (w *write) send(ctx context.Context, method, contentType string, query url.Values, body []byte) (*unstructured.Unstructured, error) {
 	r := call{
-		method: method, resource: w.resource, namespace: w.ref.Namespace, name: w.ref.Name, app: w.view.app,
+		method: method, resource: w.resource, namespace: w.ref.Namespace, name: w.ref.Name, sub: w.subresource, app: w.view.app,
 		query: url.Values{}, header: http.Header{"Content-Type": {contentType}}, body: body, warnings: &w.warnings,
 	}
 	maps.Copy(r.query, query)
