@@ -45,9 +45,9 @@ func TestForceRecreatesOnlyWhatCannotBeUpdated(t *testing.T) {
 	app.WaitSynced()
 }
 
-func TestValidateFalseDropsAnUnknownField(t *testing.T) {
+func TestServerSideApplyRejectsAnUnknownFieldUnlessValidateIsFalse(t *testing.T) {
 	t.Parallel()
-	app := harness.Shared(t).NewApp(oneFile(harness.ConfigMap("a", "1") + "colour: red\n"))
+	app := harness.Shared(t).NewApp(oneFile(harness.ConfigMap("a", "1") + "colour: red\n"), harness.SyncOptions("ServerSideApply=true"))
 	wantEnd(t, app.Sync(), api.Failed, "colour")
 	app.Update(harness.SyncOptions("Validate=false"))
 	app.MustSync()
