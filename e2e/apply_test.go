@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -212,8 +214,8 @@ func TestAPartialManifestChangesOnlyItsFields(t *testing.T) {
 	app.MustSync()
 	app.MustSync()
 	before.Spec.Replicas = new(int32(1))
-	if after, _ := liveWeb(app); after.Spec.String() != before.Spec.String() {
-		t.Errorf("the spec is\n%s\nwant\n%s", &after.Spec, &before.Spec)
+	if after, _ := liveWeb(app); !reflect.DeepEqual(after.Spec, before.Spec) {
+		t.Errorf("more than replicas changed:\n%s", cmp.Diff(before.Spec, after.Spec))
 	}
 	wantSyncedAnew(t, app)
 }
