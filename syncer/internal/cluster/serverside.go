@@ -33,7 +33,13 @@ func (w *write) applyServerSide(ctx context.Context) (*unstructured.Unstructured
 		if status := statusOf(err); status.Code == http.StatusNotFound && sortOf(w.ref, status) != MissingNamespace {
 			return w.post(ctx) // Some kinds, such as OpenShift's Project, cannot be created by a patch.
 		}
-		return obj, err
+		if err != nil || !slices.ContainsFunc(fields.Owners(obj.Object), func(o fields.Owner) bool { return bySync(obj, o) && !ours(o) }) {
+			return obj, err
+		}
+		// The object was not new after all, and has a past that the cache did not know of.
+		if live, err = w.get(ctx); live == nil {
+			return obj, err
+		}
 	}
 	past := w.options.historyOf(live)
 	dropped := past.dropped(desired)
