@@ -2,7 +2,6 @@ package syncer
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"time"
 
@@ -42,31 +41,20 @@ type check struct {
 	render renderMark
 }
 
-// renderMark tells a render that has changed from one that only has random values in it.
+// renderMark is what an app would deploy, and where. A chart's random values do not change it.
 type renderMark struct {
-	inputs, digest string
-	destination    api.Destination
+	digest      string
+	destination api.Destination
 }
 
 func markOf(found *assessment) renderMark {
 	if found == nil || found.rendered == nil {
 		return renderMark{}
 	}
-	mark := renderMark{found.rendered.Inputs, found.rendered.Digest, found.spec.Destination}
-	if found.rendered.Varies {
-		// Any new CRD in the cluster renders every chart again. That must not change a random password, so only an object that comes or goes counts.
-		kinds := sha256.New()
-		for _, m := range found.rendered.Manifests {
-			fmt.Fprintln(kinds, m.GroupVersionKind())
-		}
-		mark.digest = string(kinds.Sum(nil))
-	}
-	return mark
+	return renderMark{found.rendered.Digest, found.spec.Destination}
 }
 
-func (m renderMark) differsFrom(tried renderMark) bool {
-	return tried != renderMark{} && (m.destination != tried.destination || (m.inputs != tried.inputs && m.digest != tried.digest))
-}
+func (m renderMark) differsFrom(tried renderMark) bool { return tried != renderMark{} && m != tried }
 
 func (s *autoState) started(found *assessment) {
 	s.hold, s.refusal, s.checkAt, s.tried, s.begun = "", "", time.Time{}, markOf(found), markOf(found)

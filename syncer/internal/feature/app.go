@@ -28,11 +28,6 @@ func Unsupported(s *settings.Snapshot, app *api.Application) []Finding {
 			found = append(found, unknownOption.use("spec.syncPolicy.syncOptions %s", option))
 		}
 	}
-	for _, key := range toolSwitches {
-		if strings.TrimSpace(s.Access.Config[key]) == "false" {
-			found = append(found, toolSwitch.use("%s in %s", key, settings.ConfigName))
-		}
-	}
 	return found
 }
 
@@ -46,8 +41,6 @@ func Warnings(s *settings.Snapshot, app *api.Application) []api.Condition {
 	}
 	return conditions
 }
-
-var toolSwitches = []string{"helm.enable", "kustomize.enable", "jsonnet.enable"}
 
 func sourceField(app *api.Application, i int) string {
 	if app.Spec.MultiSource() {

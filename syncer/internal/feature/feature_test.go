@@ -107,7 +107,6 @@ func TestKeysOfTheSettings(t *testing.T) {
 		"dex.config": "connectors: []", "ga.trackingid": "x", "timeout.reconciliation": "soon", "jsonnet.enable": "false",
 	}}}})
 	expect(t, "settings", feature.OfSettings(s), "missing dex.config; missing ga.trackingid; missing timeout.reconciliation in argocd-cm")
-	expect(t, "app", feature.Unsupported(s, &api.Application{}), "missing jsonnet.enable in argocd-cm")
 }
 
 func TestTheSetControllerRefusesJustTheGeneratorsThatTheTableBlocks(t *testing.T) {

@@ -22,7 +22,7 @@ var keys = []struct {
 	{"{url,additionalUrls,admin.enabled,accounts.*,oidc.config,users.anonymous.enabled,users.session.duration}", read},
 	{"{server.rbac.rollback.enforce.enable,ui.bannercontent}", read},
 	{"resource.{customizations.ignoreResourceUpdates.*,customizations.knownTypeFields.*,ignoreResourceUpdatesEnabled,respectRBAC}", notNeeded},
-	{"{helm,kustomize,jsonnet}.enable", read}, // Unsupported reports them, for each app, when they are false.
+	{"{helm,kustomize,jsonnet}.enable", read},
 	{"kustomize.{path,version,buildOptions}.*", toolVersion},
 	{"dex.*", dex},
 	{"{exec.*,statusbadge.*,*.links,extension.*}", terminal},

@@ -12,8 +12,8 @@ var (
 	kustomizePlugins = Feature{"Kustomize plugins and functions", Differs,
 		"Kustomize plugins and functions, such as KSOPS, never run. An app whose kustomization names one is blocked; the others are not affected."}
 	toolVersion = Feature{"Choosing a version of Kustomize", Missing, "Headway has one Kustomize, built in, and renders with that."}
-	toolSwitch  = Feature{"Switching a tool off", Missing, "Helm, Kustomize and Jsonnet cannot be switched off, so their folders are always rendered."}
-	largeFiles  = Feature{"Git LFS", Differs, "Git LFS is not fetched. An app is blocked only if its render reads a file that is kept there."}
+
+	largeFiles = Feature{"Git LFS", Differs, "Git LFS is not fetched. An app is blocked only if its render reads a file that is kept there."}
 
 	otherSchemes  = Feature{"`git://` and `file://` URLs", Blocks, "Git is fetched over HTTP, HTTPS and SSH only. Use one of those."}
 	cloudIdentity = Feature{"Repository sign-in by Google or Azure identity", Blocks,
@@ -39,7 +39,8 @@ var (
 		"Pull requests are read from GitHub and GitLab only. For another host, use a plugin generator."}
 	pullsByApp = Feature{"`appSecretName` in a pull request generator", Blocks, "A pull request generator cannot sign in as a GitHub App. Use `tokenRef`."}
 
-	foreignSets = Feature{"Sets outside the control namespace", Blocks, "Headway reads ApplicationSets from its own namespace only. Move the set there."}
+	foreignSets = Feature{"Sets in a namespace that is not enabled", Blocks,
+		"Add the namespace to `applicationsetcontroller.namespaces` and `application.namespaces` in `argocd-cmd-params-cm`."}
 
 	indirectSources = Feature{"What `sourceRepos` covers", Differs,
 		"A project must also allow what a render reaches: submodules, remote bases, chart dependencies and URLs. Add the address to its `sourceRepos`."}
@@ -74,7 +75,8 @@ func Table() []Area {
 			{"Directory, Jsonnet, Kustomize and Helm, with every option of the source", Works, ""},
 			{"Several sources, `$ref` values, override files, build variables", Works, ""},
 			{"Push webhooks and `manifest-generate-paths`", Works, ""},
-			looseTemplate, largeFiles, kustomizePlugins, toolVersion, toolSwitch,
+			looseTemplate, largeFiles, kustomizePlugins, toolVersion,
+			{"Switching Helm, Kustomize or Jsonnet off", Works, ""},
 			{"Push webhooks of registries", Missing, "Charts and artifacts are polled."},
 			{"SHA-256 git repositories", Blocks, "Only repositories with SHA-1 object names can be fetched."},
 			otherSchemes, cloudIdentity, plugin, foundPlugin, hydrator,
@@ -93,6 +95,9 @@ func Table() []Area {
 			{"A manifest that the API server rejects", Differs, "The sync fails at once, with nothing changed, no hook run and no retry."},
 			{"Waiting", Differs, "A sync fails after 1 hour, or after 10 minutes on a known blocker. `headway/timeout` changes this."},
 			{"Rollback under auto-sync", Differs, "Allowed. It holds auto-sync until the app's manifests change, or until a person resumes."},
+			{"An object that moves to another app", Differs, "It is taken over in place. A prune waits while an app that may want the object cannot be compared."},
+			{"Hook delete policies", Differs, "Every attempt runs its hooks anew, and no policy deletes a volume or a Namespace that is in use."},
+			{"An object that was Degraded before the sync", Differs, "The sync waits for it, with a deadline. A CronJob's last run holds up nothing."},
 			ownInstall, unknownOption, unknownField,
 		}},
 		{"Health", []Feature{
@@ -106,7 +111,8 @@ func Table() []Area {
 		{"ApplicationSets", []Feature{
 			{"The generators list, clusters, git, matrix, merge, pullRequest and plugin", Works, ""},
 			{"Both template modes, `templatePatch`, policies, preserved fields, RollingSync", Works, ""},
-			{"Deleting most of a set's apps", Differs, "Held until a person confirms, when it is over half of them and at least 5."},
+			{"Deleting most of a set's apps", Differs, "Held until a person confirms, when it is all of them, is over half of them and at least 5, or follows the loss of a cluster Secret."},
+			{"Numbers in a set's parameters", Differs, "They render as their digits, never with an exponent."},
 			otherGenerators, otherHosts, pullsByApp, foreignSets,
 		}},
 		{"Projects and access", []Feature{
@@ -116,7 +122,9 @@ func Table() []Area {
 			{"The REST API", Differs, "The routes that scripts use, in Argo CD's shapes. `headway` takes the common flags of `argocd`."},
 			{"gRPC", Missing, "The `argocd` command speaks gRPC, and cannot talk to Headway."},
 			dex, notifications, terminal, otherKeys,
-			{"`argocd-cmd-params-cm`", Missing, "Not read. Use the flags of `headway serve`, such as `--application-namespaces`."},
+			{"`argocd-cmd-params-cm`", Differs, "The keys for namespaces, ApplicationSets and OCI layers are read, without a restart. " +
+				"RollingSync is on unless it is switched off. For the rest, use the flags of `headway serve`."},
+			{"Settings that vanish or break", Differs, "Their last good values hold. A deleted `default` project is not made again."},
 			signedCommits,
 		}},
 	}
