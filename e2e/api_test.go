@@ -60,7 +60,7 @@ func TestAPIHasArgoCDsShapes(t *testing.T) {
 	web := "?group=apps&version=v1&kind=Deployment&namespace=" + name + "&resourceName=web"
 	want(http.MethodGet, path+"/resource-tree", nil, 200, `"parentRefs":[{"group":"apps","kind":"ReplicaSet"`, `"health":{"status":"Healthy"`, `"images":["shop:1"]`)
 	want(http.MethodGet, path+"/resource"+web, nil, 200, `{"manifest":"{`)
-	want(http.MethodGet, path+"/resource/actions"+web, nil, 200, `{"name":"restart"}`)
+	want(http.MethodGet, path+"/resource/actions"+web, nil, 200, `{"name":"restart"`)
 	want(http.MethodGet, path+"/events?resourceName=web", nil, 200, `"involvedObject"`, "ScalingReplicaSet")
 	want(http.MethodGet, path+"/logs"+web, nil, 200, `{"result":{"content":"hello","podName":"web-`, `"last":true`)
 	if body := admin.Get(path + "/pods/" + app.List("Pod")[0].GetName() + "/logs?filter=!HELLO"); strings.Contains(body, "hello") || !strings.Contains(body, "world") {

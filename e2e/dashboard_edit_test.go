@@ -129,7 +129,7 @@ func TestBrowserInspectsAndActsOnWorkloads(t *testing.T) {
 	act("restart")
 	tab.See(".card", "1 old ReplicaSet")
 	tab.Click("#act-scale")
-	tab.Type("[name=replicas]", "10")
+	tab.Type(`[name="param.replicas"]`, "10")
 	submitDialog(tab)
 	tab.Click(".card", "10 Pods", "All healthy")
 	tab.Until("unfold the pods", `document.querySelectorAll('.card[title^="Pod"]').length === 10`)

@@ -60,7 +60,8 @@ func (e *Engine) Resource(ctx context.Context, id string, ref model.Ref) (*model
 	}
 	detail := &model.Detail{Node: p.node}
 	if live != nil {
-		detail.Live, detail.Containers, detail.Actions = compare.Mask(live, p.settings), workload.Containers(live), workload.Actions(live)
+		detail.Live, detail.Containers = p.app.renders.Hidden.JSON(compare.Mask(live, p.settings)), workload.Containers(live)
+		detail.Actions, detail.ActionsErr = p.settings.Actions.List(ctx, live)
 	}
 	switch {
 	case p.node.Deleting:
@@ -72,8 +73,9 @@ func (e *Engine) Resource(ctx context.Context, id string, ref model.Ref) (*model
 	if at := slices.IndexFunc(found.items(), func(item compare.Item) bool { return item.Ref == ref }); at >= 0 && found.rendered != nil {
 		item := found.items()[at]
 		if item.Desired != nil {
-			detail.Desired = compare.Mask(item.Desired.Object(), p.settings)
+			detail.Desired = p.app.renders.Hidden.JSON(compare.Mask(item.Desired.Object(), p.settings))
 		}
+		detail.Generated = found.rendered.Generated[ref]
 		if !item.Hook {
 			diff, err := compare.Diff(ctx, found.input, item)
 			if err != nil {
@@ -106,6 +108,9 @@ func (e *Engine) Events(ctx context.Context, id string, ref model.Ref) ([]model.
 			return nil, coded(err)
 		}
 		events = append(events, slices.DeleteFunc(more, func(event model.Event) bool { return ref.IsZero() && !ours[event.Ref] })...)
+	}
+	for i := range events {
+		events[i].Message = a.renders.Hidden.Text(events[i].Message)
 	}
 	slices.SortStableFunc(events, func(a, b model.Event) int {
 		switch {
@@ -147,11 +152,7 @@ func (e *Engine) Logs(ctx context.Context, id string, req model.LogRequest) (io.
 	return logs, coded(err)
 }
 
-func (e *Engine) renderAt(ctx context.Context, id string, target operation.Target) (*render.Result, error) {
-	a, err := e.findApp(id)
-	if err != nil {
-		return nil, err
-	}
+func (a *app) renderAt(ctx context.Context, target operation.Target) (*render.Result, error) {
 	obj := a.object()
 	p, err := a.connect(obj)
 	if err != nil {
@@ -163,13 +164,17 @@ func (e *Engine) renderAt(ctx context.Context, id string, target operation.Targe
 
 // Manifests returns what the app renders to at these revisions, or at its own, with Secret values masked.
 func (e *Engine) Manifests(ctx context.Context, id string, revisions []string) ([]json.RawMessage, []model.Revision, error) {
-	rendered, err := e.renderAt(ctx, id, operation.Target{Revisions: revisions})
+	a, err := e.findApp(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	rendered, err := a.renderAt(ctx, operation.Target{Revisions: revisions})
 	if err != nil {
 		return nil, nil, err
 	}
 	masked := make([]json.RawMessage, len(rendered.Manifests))
 	for i, m := range rendered.Manifests {
-		masked[i] = compare.Mask(m.Object(), e.settings.Snapshot())
+		masked[i] = a.renders.Hidden.JSON(compare.Mask(m.Object(), e.settings.Snapshot()))
 	}
 	return masked, rendered.Revisions, nil
 }
@@ -180,18 +185,26 @@ func (e *Engine) Between(ctx context.Context, id string, before, after *model.Op
 	if !ok || before.App != id || after.App != id {
 		return nil, model.Errorf(model.NotFound, "the app %s has no such operations", id)
 	}
+	a, err := e.findApp(id)
+	if err != nil {
+		return nil, err
+	}
 	var manifests [2][]*manifest.Manifest
 	for i, op := range []*model.Operation{before, after} {
 		if len(op.Revisions) == 0 {
 			return nil, model.Errorf(model.Invalid, "operation %s deployed no revision", op.ID)
 		}
-		rendered, err := e.renderAt(ctx, id, operation.Target{Sources: sourcesOf(op, shown.Object), Revisions: model.RevisionIDs(op.Revisions)})
+		rendered, err := a.renderAt(ctx, operation.Target{Sources: sourcesOf(op, shown.Object), Revisions: model.RevisionIDs(op.Revisions)})
 		if err != nil {
 			return nil, err
 		}
 		manifests[i] = rendered.Manifests
 	}
-	return compare.Between(manifests[0], manifests[1], e.settings.Snapshot()), nil
+	diffs := compare.Between(manifests[0], manifests[1], e.settings.Snapshot())
+	for i, diff := range diffs {
+		diffs[i].Before, diffs[i].After = a.renders.Hidden.Text(diff.Before), a.renders.Hidden.Text(diff.After)
+	}
+	return diffs, nil
 }
 
 // sourcesOf finds an operation's Helm values in the app's own history, as the store keeps none. Past that, today's stand in.
@@ -210,11 +223,12 @@ func sourcesOf(op *model.Operation, obj *api.Application) []api.Source {
 	return sources
 }
 
-// Act restarts, scales, suspends or runs a workload of the app.
+// Act runs a resource action on an object of the app.
 func (e *Engine) Act(ctx context.Context, id string, req model.ActionRequest) error {
 	p, err := e.findPart(id, req.Ref)
 	if err != nil {
 		return err
 	}
-	return coded(workload.Act(ctx, p.view, p.access, req))
+	target := workload.Target{View: p.view, Access: p.access, Actions: p.settings.Actions, Permit: p.rules.Object}
+	return coded(target.Act(ctx, req))
 }

@@ -5,22 +5,12 @@ type ActionRequest struct {
 	Actor  string
 	Ref    Ref
 	Action ResourceAction
-	// Replicas is for ActionScale.
-	Replicas int32
+	// Params are the values of the action's parameters, by name.
+	Params map[string]string
 }
 
-// ResourceAction is a change to a live workload, under Argo CD's name for it.
+// ResourceAction is the name of a change that a person may ask of a live object.
 type ResourceAction string
-
-// The resource actions.
-const (
-	ActionRestart   ResourceAction = "restart"
-	ActionScale     ResourceAction = "scale"
-	ActionPause     ResourceAction = "pause"
-	ActionSuspend   ResourceAction = "suspend"
-	ActionResume    ResourceAction = "resume"
-	ActionCreateJob ResourceAction = "create-job"
-)
 
 // OfferedAction is an action that an object has, in the shape of Argo CD's API and discovery scripts.
 type OfferedAction struct {

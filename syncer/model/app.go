@@ -115,7 +115,9 @@ type Detail struct {
 	Cause *Cause
 	// Containers are those of a pod or pod template, the default one first.
 	Containers []string
-	Actions    []ResourceAction
+	// Actions is empty, and ActionsErr set, if a discovery script has failed.
+	Actions    []OfferedAction
+	ActionsErr error
 	// Generated lists, as JSON pointers, the fields that a chart makes at random and that keep their live values.
 	Generated []string
 }

@@ -2,20 +2,32 @@ package guard
 
 import (
 	"context"
-	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
 
 	"headway/syncer/model"
 	"headway/web/auth"
 )
 
-// Act needs the right to run that action on that kind.
+// Act needs the permission to run that action on that kind.
 func (e *Engine) Act(ctx context.Context, id string, req model.ActionRequest) error {
-	c := change{action: "resource-action", app: id, detail: string(req.Action) + " " + req.Ref.String(), needs: needs(auth.RunAction(req.Ref, req.Action))}
-	if req.Action == model.ActionScale {
-		c.detail += fmt.Sprintf(" to %d", req.Replicas)
-	}
+	detail := string(req.Action) + " " + req.Ref.String() + describeParams(req.Params)
+	c := change{action: "resource-action", app: id, detail: detail, needs: needs(auth.RunAction(req.Ref, req.Action))}
 	return c.run(ctx, func(actor string) error {
 		req.Actor = actor
 		return e.inner.Act(ctx, id, req)
 	})
+}
+
+// describeParams gives no value but a number of replicas, since a custom action may ask for a password.
+func describeParams(params map[string]string) string {
+	if replicas, err := strconv.Atoi(params["replicas"]); err == nil && len(params) == 1 {
+		return " to " + strconv.Itoa(replicas)
+	}
+	if len(params) == 0 {
+		return ""
+	}
+	return " with " + strings.Join(slices.Sorted(maps.Keys(params)), ", ")
 }

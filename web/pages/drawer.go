@@ -82,13 +82,11 @@ func (v *visit) summaryPane(ref model.Ref, detail views.Loaded[*model.Detail]) t
 	}
 	summary.Remedies = v.remedies(v.app, detail.Value.Cause)
 	for _, action := range detail.Value.Actions {
-		summary.Actions = append(summary.Actions, views.Action{
-			ID: "act-" + string(action), Label: wordsFor(action).label, Denied: v.whyNoChange(auth.RunAction(ref, action), v.app),
-			Dialog: v.appPath("/act", "node", ref.Key(), "action", string(action)),
-		})
+		summary.Actions = append(summary.Actions, v.actionButton(ref, action))
 	}
 	if detail.Value.Live != nil {
 		_ = json.Unmarshal(detail.Value.Live, &summary.Live) // A field of another shape is left out, and the rest is read.
+		summary.Actions = append(summary.Actions, v.regenerateButtons(ref, detail.Value)...)
 		summary.Removals = []views.Action{
 			v.remedy(v.app, model.Remedy{Action: model.RemedyDeleteResource, Ref: ref}),
 			v.remedy(v.app, model.Remedy{Action: model.RemedyForceDelete, Ref: ref}),

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -106,27 +105,21 @@ func (a *API) deleteResource(ctx context.Context, q deleteResourceQuery) (none, 
 	return none{}, a.engine.Delete(ctx, auth.AppOf(ctx).ID, req)
 }
 
-type actionList struct {
-	Actions []namedAction `json:"actions"`
+// ActionList holds the actions of one object, disabled ones included.
+type ActionList struct {
+	Actions []model.OfferedAction `json:"actions"`
 }
 
-type namedAction struct {
-	Name model.ResourceAction `json:"name"`
-}
-
-func (a *API) listActions(ctx context.Context, q resourceQuery) (actionList, error) {
+func (a *API) listActions(ctx context.Context, q resourceQuery) (ActionList, error) {
 	detail, err := a.detail(ctx, q)
 	if err != nil {
-		return actionList{}, err
+		return ActionList{}, err
 	}
-	list := actionList{Actions: []namedAction{}}
-	for _, action := range detail.Actions {
-		list.Actions = append(list.Actions, namedAction{action})
-	}
-	return list, nil
+	return ActionList{Actions: append([]model.OfferedAction{}, detail.Actions...)}, detail.ActionsErr
 }
 
-type actionRequest struct {
+// ActionRequest runs an action on one object.
+type ActionRequest struct {
 	resourceQuery
 
 	Action     model.ResourceAction `json:"action"`
@@ -134,22 +127,17 @@ type actionRequest struct {
 }
 
 func (a *API) runNamedAction(ctx context.Context, q resourceQuery, action model.ResourceAction) (none, error) {
-	return a.runAction(ctx, none{}, actionRequest{resourceQuery: q, Action: action})
+	return a.runAction(ctx, none{}, ActionRequest{resourceQuery: q, Action: action})
 }
 
-func (a *API) runAction(ctx context.Context, _ none, body actionRequest) (none, error) {
+func (a *API) runAction(ctx context.Context, _ none, body ActionRequest) (none, error) {
 	ref, err := body.ref()
 	if err != nil {
 		return none{}, err
 	}
-	req := model.ActionRequest{Ref: ref, Action: body.Action}
-	if body.Action == model.ActionScale {
-		parameters := api.Operation{Info: body.Parameters}
-		replicas, err := strconv.ParseInt(parameters.InfoValue("replicas"), 10, 32)
-		if err != nil || replicas < 0 {
-			return none{}, model.Errorf(model.Invalid, "scale needs replicas, a number from 0, in resourceActionParameters")
-		}
-		req.Replicas = int32(replicas)
+	req := model.ActionRequest{Ref: ref, Action: body.Action, Params: map[string]string{}}
+	for _, parameter := range body.Parameters {
+		req.Params[parameter.Name] = parameter.Value
 	}
 	return none{}, a.engine.Act(ctx, auth.AppOf(ctx).ID, req)
 }

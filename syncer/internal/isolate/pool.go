@@ -59,11 +59,10 @@ func (p *pool) try(ctx context.Context, request []byte, slow bool) (answer, erro
 		return answer{}, err
 	}
 	var result answer
-	done := make(chan error, 1)
+	done := make(chan struct{})
 	go func() {
-		var err error
+		defer close(done)
 		result, err = proc.call(request)
-		done <- err
 	}()
 
 	// The process ends itself when its processor time is spent. This deadline is for one that cannot.
@@ -73,7 +72,7 @@ func (p *pool) try(ctx context.Context, request []byte, slow bool) (answer, erro
 	var reason error
 	for reason == nil {
 		select {
-		case err := <-done:
+		case <-done:
 			if err == nil {
 				p.put(proc)
 			}

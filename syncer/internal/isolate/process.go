@@ -20,8 +20,8 @@ const stallAllowance = 30 * time.Second
 // errDiedIdle is a process that ended between two calls, which is no fault of the second.
 var errDiedIdle = errors.New("the process had ended")
 
-// outOfMemory matches the last words of a Go program that was refused memory.
-var outOfMemory = regexp.MustCompile(`out of memory|cannot allocate memory|stack exceeds|failed to allocate`)
+// outOfMemory matches the last words of a Go program that was refused memory. The last is the race detector's way to say it.
+var outOfMemory = regexp.MustCompile(`out of memory|cannot allocate memory|stack exceeds|failed to allocate|address space collisions`)
 
 // Command returns a command that runs this binary with one argument, and none of its environment.
 func Command(argument string) (*exec.Cmd, error) {

@@ -33,7 +33,7 @@ const (
 // Script is one Lua program. It is safe for concurrent use.
 type Script struct {
 	source string
-	// compiled is nil for a user's script, which this process does not even parse.
+	// compiled is nil for a user's script, which only the child parses.
 	compiled func() (*lua.FunctionProto, error)
 	// checked is set once a user's script is known to compile.
 	checked   atomic.Bool
@@ -118,27 +118,25 @@ type outcome struct {
 	Took  time.Duration
 }
 
-// lastCompiled is the child's cache. Calls come in runs for one kind, and so for one script.
-var lastCompiled struct {
-	source string
-	code   *lua.FunctionProto
-}
+// hasRun is false in a child until its first run, which is slow for reasons that are not the script's.
+var hasRun bool
 
 func runInChild(c call) (outcome, error) {
+	s := New(c.Source)
+	if s.compiled == nil {
+		s.compiled = trusted(c.Source).compiled // Here it can harm nothing.
+	}
+	code, err := s.compiled()
+	if err != nil || c.Object == nil {
+		return outcome{}, err
+	}
 	began := isolate.CPUUsed()
-	if lastCompiled.code == nil || lastCompiled.source != c.Source {
-		code, err := compile(c.Source)
-		if err != nil {
-			return outcome{}, err
-		}
-		lastCompiled.source, lastCompiled.code = c.Source, code
+	value, err := execute(context.Background(), code, c.Object, c.Params)
+	result := outcome{Value: value}
+	if hasRun {
+		result.Took = isolate.CPUUsed() - began
 	}
-	if c.Object == nil {
-		return outcome{}, nil
-	}
-	value, err := execute(context.Background(), lastCompiled.code, c.Object, c.Params)
-	result := outcome{Value: value, Took: isolate.CPUUsed() - began}
-	if err != nil {
+	if hasRun = true; err != nil {
 		result.Error = err.Error()
 	}
 	return result, nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/action"
 	"headway/syncer/internal/health"
 )
 
@@ -17,17 +18,22 @@ const customizationsKey = "resource.customizations"
 type customization struct {
 	Health            string `json:"health.lua"`
 	IgnoreDifferences string `json:"ignoreDifferences"`
+	Actions           string `json:"actions"`
 }
 
 func (s *Snapshot) readCustomizations(cm configMap) {
 	targets := s.customizations(cm)
 	scripts := map[string]string{}
+	s.Actions = action.Catalog{}
 	for _, target := range slices.Sorted(maps.Keys(targets)) {
 		if script := targets[target].Health; strings.TrimSpace(script) != "" {
 			scripts[target] = script
 		}
 		if rule := targets[target].IgnoreDifferences; strings.TrimSpace(rule) != "" {
 			s.addIgnoreRule(target, rule)
+		}
+		if actions := targets[target].Actions; strings.TrimSpace(actions) != "" {
+			s.addActions(target, actions)
 		}
 	}
 	var problems []error
@@ -46,7 +52,7 @@ func (s *Snapshot) customizations(cm configMap) map[string]customization {
 	for _, key := range slices.Sorted(maps.Keys(cm.data)) {
 		rest, ok := strings.CutPrefix(key, customizationsKey+".")
 		what, name, _ := strings.Cut(rest, ".")
-		if !ok || (what != "health" && what != "ignoreDifferences") {
+		if !ok || !slices.Contains([]string{"health", "ignoreDifferences", "actions"}, what) {
 			continue
 		}
 		if name == "" || strings.Count(name, "_") > 1 {
@@ -58,14 +64,25 @@ func (s *Snapshot) customizations(cm configMap) map[string]customization {
 			target = "*/*"
 		}
 		entry := targets[target]
-		if what == "health" {
+		switch what {
+		case "health":
 			entry.Health = cm.data[key]
-		} else {
+		case "ignoreDifferences":
 			entry.IgnoreDifferences = cm.data[key]
+		case "actions":
+			entry.Actions = cm.data[key]
 		}
 		targets[target] = entry
 	}
 	return targets
+}
+
+func (s *Snapshot) addActions(target, text string) {
+	var actions action.Customization
+	if actions.Err = decodeYAML(text, &actions); actions.Err != nil {
+		s.problem(keyError(customizationsKey, fmt.Errorf("actions for %s: %w", target, actions.Err)))
+	}
+	s.Actions[target] = actions
 }
 
 func (s *Snapshot) addIgnoreRule(target, text string) {
