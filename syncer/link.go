@@ -161,10 +161,10 @@ func operationOf(obj *api.Application, target operation.Target) keep.Operation {
 	return op
 }
 
-// mayComeFromArgoCD is true for an app that something else has compared, until Headway has synced it.
+// mayComeFromArgoCD is true until Headway has synced the app.
 func mayComeFromArgoCD(obj *api.Application) bool {
 	state := obj.Status.OperationState
-	return state != nil && (operation.RequestID(&state.Operation) == "" || state.Operation.Sync != nil && state.Operation.Sync.DryRun)
+	return state == nil || operation.RequestID(&state.Operation) == "" || state.Operation.Sync != nil && state.Operation.Sync.DryRun
 }
 
 // input is what to compare. With no render, it finds what the app owns.

@@ -55,7 +55,9 @@ func (c *folderCheck) followApp(ctx context.Context, s *subject) {
 	case err != nil:
 		s.add(feature.Refused("render", err))
 	default:
-		s.add(feature.OfManifests(s.app, result.Manifests)...)
+		for _, difference := range result.Helm3 {
+			s.add(Finding{Support: feature.Differs, Where: "render", Message: difference})
+		}
 		for _, m := range result.Manifests {
 			s.objects = append(s.objects, m.Ref)
 			c.inv.take(m, "app "+s.Name)
@@ -87,7 +89,7 @@ func (c *folderCheck) render(ctx context.Context, app *api.Application) (result 
 	const buildOptions = "--enable-helm --load-restrictor LoadRestrictionsNone"
 	tree := c.local.tree()
 	result, err = c.local.render(ctx, render.Request{
-		App: app,
+		App: app, Helm3: true,
 		Checkout: func(url string) *source.Tree {
 			if url == standInURL || c.local.isCloneOf(url) {
 				return tree

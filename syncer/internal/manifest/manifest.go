@@ -14,7 +14,7 @@ import (
 	"headway/syncer/model"
 )
 
-// Manifest is a desired object. Ref.Name is empty when it has only a GenerateName.
+// Manifest is a desired object. Ref.Name is empty when each sync names it, after its GenerateName if it has one.
 type Manifest struct {
 	Ref          model.Ref
 	Version      string
@@ -26,13 +26,13 @@ type Manifest struct {
 	JSON []byte
 }
 
-// New encodes obj, which must have an apiVersion, a kind and a name or generateName.
+// New encodes obj, which must have an apiVersion, a kind and, unless it is a hook, a name or generateName.
 func New(obj *unstructured.Unstructured, origin string) (*Manifest, error) {
 	gvk := obj.GroupVersionKind()
 	if gvk.Version == "" || gvk.Kind == "" {
 		return nil, errors.New("an object has no valid apiVersion and kind")
 	}
-	if obj.GetName() == "" && obj.GetGenerateName() == "" {
+	if obj.GetName() == "" && obj.GetGenerateName() == "" && !AnnotationsOf(obj).IsHook() {
 		return nil, fmt.Errorf("the %s has no metadata.name", gvk.Kind)
 	}
 	data, err := json.Marshal(obj.Object)

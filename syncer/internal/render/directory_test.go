@@ -22,7 +22,7 @@ func TestDirectory(t *testing.T) {
 		"bad glob":                 {app: tree, options: "directory: {include: '[a'}", err: []string{"directory.include"}},
 		"passes over what is no manifest": {want: "a=x", app: files{
 			"a.yaml": configMap("a", "x"), "values.yaml": "kind: DaemonSet\nreplicas: 2\n", "list.yaml": "- 1\n", "broken.yaml": "a: [\n", "empty.yaml": "",
-			"package.json": `{"name": "x"}`, "skip.yaml": "# +argocd:skip-file-rendering\n" + configMap("{{ x }}", "x"), "dangling.yaml": "-> nowhere",
+			"package.json": `{"name": "x"}`, "skip.yaml": "# +argocd:skip-file-rendering\n" + configMap("{{ x }}", "x"), "._a.yaml": "\x00\x05\x16\x07", "grafana.yaml": "apiVersion: 1\ndatasources: []\n",
 		}},
 		"unpacks lists": {want: "json, json2", app: files{
 			"a.yaml": "apiVersion: v1\nkind: List\nitems:\n- " + jsonObject + "\n---\napiVersion: v1\nkind: List\nitems:\n",

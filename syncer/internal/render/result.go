@@ -106,12 +106,14 @@ func (r *Result) dropRepeats(namespace string) {
 	}
 	winners := make(map[model.Ref]*manifest.Manifest, len(r.Manifests))
 	for _, m := range r.Manifests {
-		winners[identity(m)] = m
+		if m.Ref.Name != "" || m.GenerateName == "" {
+			winners[identity(m)] = m
+		}
 	}
 	repeats := 0
 	r.Manifests = slices.DeleteFunc(r.Manifests, func(m *manifest.Manifest) bool {
 		winner := winners[identity(m)]
-		if m.Ref.Name == "" || winner == m {
+		if m.Ref.Name == "" && m.GenerateName != "" || winner == m {
 			return false
 		}
 		if repeats++; repeats <= mostRepeats {

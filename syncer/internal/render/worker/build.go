@@ -169,16 +169,24 @@ func (b *build) sourceType() (api.SourceType, error) {
 			named = append(named, kind)
 		}
 	}
+	isOff := func(tool api.SourceType) bool {
+		off := tool == api.SourceHelm && b.HelmOff || tool == api.SourceKustomize && b.KustomizeOff
+		if off {
+			b.warn("%s was read as plain manifests, as %s.enable in argocd-cm switches %s off.", b.own.label(b.dir), strings.ToLower(string(tool)), tool)
+		}
+		return off
+	}
 	switch slices.Sort(named); {
 	case len(named) > 1:
 		return "", fmt.Errorf("the source has options for both %s and %s; keep one of them", named[0], named[1])
+	case len(named) == 1 && isOff(named[0]):
 	case len(named) == 1:
 		return named[0], nil
-	case s.Chart != "" && !strings.HasPrefix(s.RepoURL, "oci://"):
+	case s.Chart != "" && !strings.HasPrefix(s.RepoURL, "oci://") && !isOff(api.SourceHelm):
 		return api.SourceHelm, nil
-	case b.kustomizationIn(b.own, b.dir) != "":
+	case b.kustomizationIn(b.own, b.dir) != "" && !isOff(api.SourceKustomize):
 		return api.SourceKustomize, nil
-	case b.own.is(source.File, path.Join(b.dir, "Chart.yaml")):
+	case b.own.is(source.File, path.Join(b.dir, "Chart.yaml")) && !isOff(api.SourceHelm):
 		return api.SourceHelm, nil
 	}
 	return api.SourceDirectory, nil
@@ -186,7 +194,7 @@ func (b *build) sourceType() (api.SourceType, error) {
 
 func (b *build) kustomizationIn(t *tree, dir string) string {
 	for _, name := range konfig.RecognizedKustomizationFileNames() {
-		if file := path.Join(dir, name); t.is(source.File, file) {
+		if file := path.Join(dir, name); t.is(source.File, file) || t.isDangling(file) {
 			return file
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -45,14 +44,15 @@ func (b *build) directory() error {
 
 func (b *build) manifestFile(file string) error {
 	text, err := b.own.text(file)
-	if errors.Is(err, fs.ErrNotExist) || bytes.Contains(text, []byte(skipMarker)) {
-		return nil
-	}
-	if err != nil {
+	if err != nil || bytes.Contains(text, []byte(skipMarker)) {
 		return err
 	}
 	switch path.Ext(file) {
 	case ".jsonnet":
+		if b.JsonnetOff {
+			b.warn("%s was passed over, as jsonnet.enable in argocd-cm switches Jsonnet off.", file)
+			return nil
+		}
 		return b.jsonnet(file)
 	case ".json":
 		return b.jsonFile(file, text)
@@ -76,7 +76,7 @@ func (b *build) jsonFile(file string, text []byte) error {
 	}
 	objects, err := objectsOfJSON(value, file)
 	if errors.Is(err, errNoObject) && !looksLikeManifest(text) {
-		return nil
+		return checkNoManifest(file, text, value)
 	}
 	if err != nil {
 		return err
@@ -91,11 +91,20 @@ func (b *build) yamlFile(file string, text []byte) error {
 	_, malformed := errors.AsType[*document.SyntaxError](err)
 	switch {
 	case (malformed || errors.Is(err, errNoObject)) && len(b.output.Manifests) == before && !looksLikeManifest(text):
-		return nil
+		return checkNoManifest(file, text, b.firstValue(text))
 	case errors.Is(err, errNoObject):
 		return fmt.Errorf("%w; if the file is no manifest, exclude it, or put %q in a comment", err, skipMarker)
 	}
 	return err
+}
+
+func (b *build) firstValue(text []byte) any {
+	for _, d := range document.Split(text) {
+		if value, err := b.parse(d); value != nil || err != nil {
+			return value
+		}
+	}
+	return nil
 }
 
 func (b *build) emitDocuments(file string, text []byte) error {

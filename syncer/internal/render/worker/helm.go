@@ -3,13 +3,10 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
-	"text/template"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
@@ -79,10 +76,6 @@ func (b *build) template(r release) ([]object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.execute(r, ch, b.funcs.funcMap())
-}
-
-func (b *build) execute(r release, ch *chart.Chart, funcs template.FuncMap) ([]object, error) {
 	chartFile := r.files.label(path.Join(r.dir, "Chart.yaml"))
 	capabilities, err := r.capabilitiesFor(ch)
 	if err != nil {
@@ -104,17 +97,24 @@ func (b *build) execute(r release, ch *chart.Chart, funcs template.FuncMap) ([]o
 			return nil, err
 		}
 	}
+	funcs := *b.funcs
+	funcs.trace = Trace{Draws: slices.Clone(funcs.trace.Draws)}
 	// Only Helm's own lookup uses the context. A render is ended by ending the process.
-	rendered, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(context.Background(), ch, top)
+	rendered, err := engine.Engine{CustomTemplateFuncs: b.funcs.funcMap()}.RenderWithContext(context.Background(), ch, top)
 	if err != nil {
 		return nil, b.explain(r, ch, all, err)
 	}
-	objects, err := b.collect(r, ch, rendered)
+	objects, err := b.collect(r, ch, rendered, false)
 	if err != nil {
 		return nil, err
 	}
 	if err := checkValuesDecrypted(all, objects); err != nil {
 		return nil, document.In(r.files.label(r.dir), err)
+	}
+	if b.Helm3 {
+		if top, err := commonutil.ToRenderValuesWithSchemaValidation(ch, values, options, capabilities, true); err == nil {
+			b.noteHelm3(r, ch, top, funcs, rendered, objects)
+		}
 	}
 	return objects, nil
 }
@@ -141,59 +141,4 @@ func (r release) capabilitiesFor(ch *chart.Chart) (*common.Capabilities, error) 
 func (r release) label(file string) string {
 	_, rest, _ := strings.Cut(file, "/")
 	return r.files.label(path.Join(r.dir, rest))
-}
-
-func (b *build) collect(r release, ch *chart.Chart, rendered map[string]string) ([]object, error) {
-	var all []object
-	for _, crd := range ch.CRDObjects() {
-		if r.skipCRDs {
-			break
-		}
-		objects, err := b.renderedObjects(r.label(crd.Filename), crd.File.Data)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, objects...)
-	}
-	for _, file := range slices.Sorted(maps.Keys(rendered)) {
-		if strings.HasSuffix(file, "NOTES.txt") {
-			continue
-		}
-		objects, err := b.renderedObjects(r.label(file), []byte(rendered[file]))
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, slices.DeleteFunc(objects, r.leavesOut)...)
-	}
-	return all, nil
-}
-
-func (b *build) renderedObjects(file string, text []byte) ([]object, error) {
-	var all []object
-	for _, d := range document.SplitAsHelm(text) {
-		value, err := b.parse(d)
-		if syntax, ok := errors.AsType[*document.SyntaxError](err); ok {
-			return nil, fmt.Errorf("%s: line %d of its output: %s", file, syntax.Line, syntax.Problem)
-		}
-		if err != nil {
-			return nil, document.In(file, err)
-		}
-		objects, err := objectsOf(value, file)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, objects...)
-	}
-	return all, nil
-}
-
-// leavesOut is true for the hooks that the options skip, and, as in Helm, for those of a type that it does not know.
-func (r release) leavesOut(obj object) bool {
-	metadata, _ := obj.Object["metadata"].(map[string]any)
-	annotations, _ := metadata["annotations"].(map[string]any)
-	hooks, isHook := annotations["helm.sh/hook"].(string)
-	return isHook && slices.ContainsFunc(strings.Split(strings.ToLower(hooks), ","), func(hook string) bool {
-		hook = strings.TrimSpace(hook)
-		return r.skipHooks || !slices.Contains(knownHooks, hook) || r.skipTests && slices.Contains(testHooks, hook)
-	})
 }

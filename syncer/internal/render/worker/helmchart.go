@@ -25,6 +25,8 @@ var (
 	// chartSettings are the YAML files that Helm itself parses, in a chart or in its subcharts.
 	chartSettings = regexp.MustCompile(`^(charts/[^/]+/)*(Chart\.(yaml|lock)|values\.yaml|requirements\.(yaml|lock))$`)
 	chartText     = regexp.MustCompile(`^(charts/[^/]+/)*(templates/|crds/|values\.schema\.json$)`)
+	// chartPart is the name of a directory or an archive that Helm reads.
+	chartPart = regexp.MustCompile(`^(charts/[^/]+/)*(templates|crds|charts|charts/[^/]+)$`)
 )
 
 // loadChart reads a chart, and fetches the dependencies that it does not hold, as "helm dependency build" would.
@@ -99,6 +101,9 @@ func (b *build) readChart(t *tree, dir string) (*chart.Chart, error) {
 	if err := folder.read("", nil); err != nil {
 		return nil, err
 	}
+	if err := folder.checkContents(); err != nil {
+		return nil, err
+	}
 	values, err := b.parseSettings(folder)
 	if err != nil {
 		return nil, err
@@ -137,11 +142,11 @@ func (b *build) parseSettings(folder *chartFolder) (values map[string]any, err e
 
 func ignoreRules(t *tree, dir string) (*ignore.Rules, error) {
 	file := path.Join(dir, ignore.HelmIgnore)
-	text, err := t.text(file)
+	data, err := t.readAnyway(file) // A rule may well be the path of a file.
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	rules, err := ignore.Parse(bytes.NewReader(text))
+	rules, err := ignore.Parse(bytes.NewReader(document.Text(data)))
 	if err != nil {
 		return nil, document.In(t.label(file), err)
 	}
@@ -188,13 +193,33 @@ func (c *chartFolder) follow(name string, links []string) error {
 }
 
 func (c *chartFolder) add(name string) error {
-	data, err := c.tree.read(path.Join(c.dir, name))
+	data, err := c.tree.readAnyway(path.Join(c.dir, name))
 	if chartSettings.MatchString(name) || chartText.MatchString(name) {
 		data = document.Text(data)
 	}
 	// Helm's own loader takes the mark off every file.
 	c.files = append(c.files, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(data, []byte("\ufeff"))})
 	return err
+}
+
+// checkContents refuses the files that the chart is made of, or that it names, if they only stand for their content.
+// Any other, such as a logo in Git LFS or the encrypted values of another app, does no harm.
+func (c *chartFolder) checkContents() error {
+	for _, file := range c.files {
+		err := c.tree.checkContent(path.Join(c.dir, file.Name), file.Data)
+		if err == nil || file.Name == ignore.HelmIgnore {
+			continue
+		}
+		names := []string{path.Base(file.Name), path.Base(path.Dir(file.Name)) + "/*", `"` + path.Base(file.Name) + "/"}
+		isNamed := slices.ContainsFunc(c.files, func(other *archive.BufferedFile) bool {
+			return (chartSettings.MatchString(other.Name) || chartText.MatchString(other.Name)) && path.Base(other.Name) != "Chart.yaml" &&
+				slices.ContainsFunc(names, func(name string) bool { return bytes.Contains(other.Data, []byte(name)) })
+		})
+		if chartSettings.MatchString(file.Name) || chartText.MatchString(file.Name) || chartPart.MatchString(file.Name) || isNamed && path.Ext(file.Name) != ".md" {
+			return err
+		}
+	}
+	return nil
 }
 
 // kindInfo answers the one question that Helm's ignore rules ask of a file.

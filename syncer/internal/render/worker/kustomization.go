@@ -137,15 +137,17 @@ func (k *kustomizeFS) locate(u *kustomization, entry *string) (string, error) {
 // noteGenerators marks the files that generators take as data, and those whose content is secret.
 func (k *kustomizeFS) noteGenerators(u *kustomization) {
 	fileOf := func(entry string) string { return path.Join(u.dir(), entry[strings.Index(entry, "=")+1:]) }
-	for _, generator := range u.ConfigMapGenerator {
+	note := func(generator types.GeneratorArgs) {
 		for _, entry := range generator.FileSources {
-			k.verbatim[mounted(u.file.tree, fileOf(entry))] = true
+			name := mounted(u.file.tree, fileOf(entry))
+			k.verbatim[name], k.literal[name] = true, bytes.Contains(u.text, []byte(annotationLiteral))
 		}
 	}
+	for _, generator := range u.ConfigMapGenerator {
+		note(generator.GeneratorArgs)
+	}
 	for _, generator := range u.SecretGenerator {
-		for _, entry := range generator.FileSources {
-			k.verbatim[mounted(u.file.tree, fileOf(entry))] = true
-		}
+		note(generator.GeneratorArgs)
 		for _, entry := range generator.EnvSources {
 			// A file that cannot be read is for Kustomize to report.
 			text, _ := u.file.tree.text(fileOf(entry))

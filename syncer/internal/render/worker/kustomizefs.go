@@ -27,8 +27,10 @@ type kustomizeFS struct {
 	// made are the files that exist only here, and verbatim those whose bytes are data rather than text to parse.
 	made     map[string][]byte
 	verbatim map[string]bool
-	parsed   []place
-	parents  []parent
+	// literal are the generators' files that may be ciphertext, since their kustomization says so.
+	literal map[string]bool
+	parsed  []place
+	parents []parent
 
 	customSchema bool
 	// failure is kept since Kustomize takes any error from reading a kustomization to mean that there is none.
@@ -36,7 +38,7 @@ type kustomizeFS struct {
 }
 
 func newKustomizeFS(b *build, options buildOptions) *kustomizeFS {
-	return &kustomizeFS{FileSystem: filesys.MakeFsInMemory(), b: b, options: options, made: map[string][]byte{}, verbatim: map[string]bool{}}
+	return &kustomizeFS{FileSystem: filesys.MakeFsInMemory(), b: b, options: options, made: map[string][]byte{}, verbatim: map[string]bool{}, literal: map[string]bool{}}
 }
 
 func mounted(t *tree, name string) string { return path.Join(mountPrefix+strconv.Itoa(t.id), name) }
@@ -100,7 +102,13 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := t.read(rest)
+	data, err := t.readAnyway(rest)
+	if err == nil && !k.literal[name] {
+		err = t.checkContent(rest, data)
+	}
+	if err != nil && k.failure == nil && (data != nil || t.isDangling(rest)) {
+		k.failure = err
+	}
 	if err != nil || k.verbatim[name] || !isKustomization(name) && !slices.Contains([]string{".yaml", ".yml", ".json", ".env"}, path.Ext(name)) {
 		return data, err
 	}

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
+	"sigs.k8s.io/kustomize/kyaml/yaml/merge2"
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/internal/document"
@@ -128,30 +130,42 @@ func (k *kustomizeFS) findChart(u *kustomization, entry helmChart) (*tree, strin
 
 // chartValues merges, lowest first: valuesFile, or else the chart's own; valuesInline; additionalValuesFiles.
 func (k *kustomizeFS) chartValues(u *kustomization, entry helmChart, r release) (map[string]any, error) {
-	values, err := k.valuesFile(u, entry.ValuesFile)
+	file, text, err := k.valuesFile(u, entry.ValuesFile)
 	if entry.ValuesFile == "" {
-		own, errOwn := r.files.text(path.Join(r.dir, "values.yaml"))
-		if errOwn != nil && !errors.Is(errOwn, fs.ErrNotExist) {
-			return nil, errOwn
+		file = place{r.files, path.Join(r.dir, "values.yaml")}
+		if text, err = r.files.text(file.path); errors.Is(err, fs.ErrNotExist) {
+			err = nil
 		}
-		values, err = k.b.parseMapping(r.files.label(path.Join(r.dir, "values.yaml")), own)
 	}
 	if err != nil {
 		return nil, err
 	}
-	switch inline := entry.ValuesInline; {
+	values, err := k.b.parseMapping(file.String(), text)
+	switch {
+	case err != nil:
+		return nil, err
 	case !slices.Contains([]string{"", "override", "merge", "replace"}, entry.ValuesMerge):
 		return nil, fmt.Errorf("valuesMerge is %q, not override, merge or replace", entry.ValuesMerge)
-	case len(inline) == 0:
+	case len(entry.ValuesInline) == 0:
 	case entry.ValuesMerge == "replace":
-		values = inline
-	case entry.ValuesMerge == "merge":
-		values = withoutNulls(mergeValues(inline, values))
+		values = entry.ValuesInline
 	default:
-		values = withoutNulls(mergeValues(values, inline))
+		if len(values) == 0 {
+			text = []byte("{}")
+		}
+		if text, err = mergeInline(text, entry.HelmChart); err != nil {
+			return nil, fmt.Errorf("valuesInline cannot be merged with %s: %s", file, withoutDumps(strings.SplitN(err.Error(), "\n", 2)[0]))
+		}
+		if values, err = k.b.parseMapping(file.String(), text); err != nil {
+			return nil, err
+		}
 	}
-	for _, file := range entry.AdditionalValuesFiles {
-		more, err := k.valuesFile(u, file)
+	for _, name := range entry.AdditionalValuesFiles {
+		file, text, err := k.valuesFile(u, name)
+		if err != nil {
+			return nil, err
+		}
+		more, err := k.b.parseMapping(file.String(), text)
 		if err != nil {
 			return nil, err
 		}
@@ -160,34 +174,39 @@ func (k *kustomizeFS) chartValues(u *kustomization, entry helmChart, r release) 
 	return withFloats(values), nil
 }
 
-// withoutNulls drops the keys whose value is null, as Kustomize's merge does before Helm sees them.
-func withoutNulls(values map[string]any) map[string]any {
-	kept := make(map[string]any, len(values))
-	for key, value := range values {
-		if inner, ok := value.(map[string]any); ok {
-			kept[key] = withoutNulls(inner)
-		} else if value != nil {
-			kept[key] = value
-		}
+// mergeInline is Kustomize's own merge, whose handling of nulls and of scalars such as yes differs from Helm's.
+func mergeInline(text []byte, entry types.HelmChart) ([]byte, error) {
+	lower, errFile := kyaml.Parse(string(text))
+	higher, errInline := kyaml.FromMap(entry.ValuesInline)
+	if err := errors.Join(errFile, errInline); err != nil {
+		return nil, err
 	}
-	return kept
+	if entry.ValuesMerge == "merge" {
+		lower, higher = higher, lower
+	}
+	merged, err := merge2.Merge(higher, lower.Copy(), kyaml.MergeOptions{})
+	if err != nil {
+		return nil, err
+	}
+	values, err := merged.Map()
+	if err != nil {
+		return nil, err
+	}
+	return yaml.Marshal(values)
 }
 
-func (k *kustomizeFS) valuesFile(u *kustomization, name string) (map[string]any, error) {
+func (k *kustomizeFS) valuesFile(u *kustomization, name string) (place, []byte, error) {
 	if name == "" {
-		return map[string]any{}, nil
+		return place{}, nil, nil
 	}
 	file := place{u.file.tree, path.Join(u.dir(), name)}
 	if strings.HasPrefix(name, "http://") || strings.HasPrefix(name, "https://") {
 		file = place{path: name}
 	} else if found, err := file.tree.stat(file.path); err == nil && !k.options.unrestricted && u.dir() != "." && !strings.HasPrefix(found.Path, u.dir()+"/") {
-		return nil, fmt.Errorf("%s is not in or below %s; move it, or add --load-restrictor LoadRestrictionsNone to kustomize.buildOptions", file, u.dir())
+		return file, nil, fmt.Errorf("%s is not in or below %s; move it, or add --load-restrictor LoadRestrictionsNone to kustomize.buildOptions", file, u.dir())
 	}
 	data, err := k.b.readPlace(file)
-	if err != nil {
-		return nil, err
-	}
-	return k.b.parseMapping(file.String(), document.Text(data))
+	return file, document.Text(data), err
 }
 
 // asResources marks objects as Kustomize marks those of a chart, which keeps their namespaces as Helm set them.

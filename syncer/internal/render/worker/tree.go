@@ -88,16 +88,29 @@ func (t *tree) list(dir string) ([]source.Entry, error) {
 	return found.Entries, err
 }
 
-// read gives an error that is fs.ErrNotExist for a missing file.
+// read gives an error that is fs.ErrNotExist for a missing file, and another for one that only stands for its content.
 func (t *tree) read(name string) ([]byte, error) {
+	data, err := t.readAnyway(name)
+	if err == nil {
+		err = t.checkContent(name, data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+func (t *tree) readAnyway(name string) ([]byte, error) {
 	found, err := t.query(Read, name)
 	switch {
 	case err != nil:
 		return nil, err
+	case found.Kind == source.Missing && t.isDangling(name):
+		return nil, fmt.Errorf("%s is a symbolic link that leads nowhere; commit its target, or remove it", t.label(name))
 	case found.Kind == source.Missing:
 		return nil, fmt.Errorf("%s: %w", t.label(name), fs.ErrNotExist)
 	case found.Kind != source.File:
-		return nil, fmt.Errorf("%s is a folder, not a file", t.label(name))
+		return nil, fmt.Errorf("%s is a directory, not a file", t.label(name))
 	}
 	return found.Data, nil
 }
