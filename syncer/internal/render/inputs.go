@@ -106,7 +106,7 @@ func (in *inputs) open(ctx context.Context, spec source.Spec) (int, error) {
 			return 0, fmt.Errorf("the chart %s is in the repository @%s, and no repository Secret has that name", spec.Chart, name)
 		}
 	}
-	tree, err := in.pass.Open(ctx, spec)
+	tree, err := in.pass.Open(ctx, in.trees[0].Lend(spec))
 	if err != nil {
 		return 0, err
 	}
