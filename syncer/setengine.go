@@ -36,6 +36,8 @@ func (s *setEngine) Lost(name string, uid types.UID)       { s.engine.apps.Forge
 func (s *setEngine) SawSet(obj *unstructured.Unstructured) { s.engine.sets.See(obj) }
 func (s *setEngine) Changed()                              { s.engine.changed.Notify() }
 
+func (s *setEngine) LeasedSince() time.Time { return s.engine.gate.Lease.HeldSince() }
+
 func (s *setEngine) Params() settings.SetParams { return s.engine.settings.Snapshot().Params.Sets }
 
 // id is that of the app with this name in the set's namespace.

@@ -1,6 +1,7 @@
 package appset
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,13 +11,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"headway/syncer/internal/settings"
+	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
@@ -125,6 +126,9 @@ func (s server) send(request *http.Request, reply any) (http.Header, error) {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
+	if until, limited := source.RateLimit(response, time.Now()); limited {
+		return nil, &rateLimitError{until: cmp.Or(until, time.Now().Add(time.Minute))}
+	}
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	switch {
 	case err != nil:
@@ -181,24 +185,7 @@ func refusal(response *http.Response, body []byte) error {
 		Message string `json:"message"`
 	}
 	_ = json.Unmarshal(body, &reply) // A proxy's error page has no message to show.
-	header := response.Header
-	limited := header.Get("Retry-After") != "" || header.Get("X-Ratelimit-Remaining") == "0" || strings.Contains(reply.Message, "rate limit")
-	if response.StatusCode == http.StatusTooManyRequests || (response.StatusCode == http.StatusForbidden && limited) {
-		return &rateLimitError{until: time.Now().Add(min(max(limitedFor(header), time.Second), time.Hour))}
-	}
 	return &statusError{code: response.StatusCode, message: reply.Message}
-}
-
-func limitedFor(header http.Header) time.Duration {
-	if count, err := strconv.ParseInt(header.Get("Retry-After"), 10, 64); err == nil {
-		return seconds(count)
-	}
-	for _, prefix := range []string{"X-Ratelimit-", "Ratelimit-"} {
-		if reset, err := strconv.ParseInt(header.Get(prefix+"Reset"), 10, 64); err == nil && header.Get(prefix+"Remaining") == "0" {
-			return time.Until(time.Unix(reset, 0))
-		}
-	}
-	return time.Minute
 }
 
 type secretRef struct {

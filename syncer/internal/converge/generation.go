@@ -48,11 +48,13 @@ type generated struct {
 // generate takes in a run that has ended, and starts one if that is due.
 func (l *Loop) generate(ctx context.Context, jobs *sync.WaitGroup, p *pass) {
 	g := &l.generation
-	if l.readOnly && p.readOnly == nil {
+	// The Lease can go and come back between two passes, as when the process is paused.
+	leasedSince := l.Engine.LeasedSince()
+	if p.readOnly == nil && (l.readOnly || !leasedSince.Equal(l.leasedSince)) {
 		g.term++
 		l.refresh.Store(true)
 	}
-	l.readOnly = p.readOnly != nil
+	l.readOnly, l.leasedSince = p.readOnly != nil, leasedSince
 	if ended := g.ended.Swap(nil); ended != nil {
 		g.take(ended)
 	}

@@ -42,6 +42,9 @@ type Engine interface {
 	Unready() error
 	// Gate says why the set and its apps may not be written now.
 	Gate() error
+	// LeasedSince is when this process last took the Lease.
+	LeasedSince() time.Time
+	// Params are the installation's settings for all sets.
 	Params() settings.SetParams
 	// World is what the generators read in one run. With refresh, repositories are asked anew.
 	World(set *api.ApplicationSet, refresh bool) (world appset.World, done func())
@@ -105,9 +108,10 @@ type Loop struct {
 
 	// Only Run touches these.
 	generation generation
-	// readOnly is whether the gate refused in the last pass.
-	readOnly bool
-	retry    time.Duration
+	// readOnly is whether the gate refused in the last pass, and leasedSince what the engine said then.
+	readOnly    bool
+	leasedSince time.Time
+	retry       time.Duration
 	// approved are the apps whose deletion a person has confirmed. Reverse order takes several passes.
 	approved map[types.UID]bool
 	// due is when each app was first seen to need the sync that it now needs.
@@ -118,7 +122,7 @@ type Loop struct {
 // New returns the Loop of a set. It starts nothing.
 func New(set *api.ApplicationSet, options Options) *Loop {
 	l := &Loop{
-		Options: options, wake: make(chan struct{}, 1),
+		Options: options, leasedSince: options.Engine.LeasedSince(), wake: make(chan struct{}, 1),
 		key: control.Key{Resource: control.Sets, Namespace: set.Namespace, Name: set.Name},
 	}
 	l.set.Store(set)

@@ -44,6 +44,17 @@ type pass struct {
 // errOutdated ends a pass that began with an old version of the set. The newer one has asked for the next.
 var errOutdated = errors.New("the set has changed")
 
+// gate is asked before each write. A plan from before the Lease was lost may be older than what another process has done since.
+func (p *pass) gate() error {
+	if err := p.Engine.Gate(); err != nil {
+		return err
+	}
+	if !p.Engine.LeasedSince().Equal(p.leasedSince) {
+		return errors.New("the Lease was lost meanwhile, so the generators run again first")
+	}
+	return nil
+}
+
 func (p *pass) run(ctx context.Context) error {
 	p.prepare(ctx)
 	if p.readOnly != nil {
@@ -196,7 +207,7 @@ func (p *pass) tidySet(ctx context.Context) error {
 }
 
 func (p *pass) updateSet(ctx context.Context, change func(*api.ApplicationSet)) error {
-	obj, err := control.Update(ctx, p.Control, p.Engine.Gate, p.key, func(set *api.ApplicationSet) error {
+	obj, err := control.Update(ctx, p.Control, p.gate, p.key, func(set *api.ApplicationSet) error {
 		if set.UID != p.set.UID {
 			return errOutdated
 		}
@@ -243,7 +254,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	obj, err := p.Control.Edit(ctx, p.Engine.Gate, p.key, patch, "status")
+	obj, err := p.Control.Edit(ctx, p.gate, p.key, patch, "status")
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil

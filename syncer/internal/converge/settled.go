@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"slices"
 	"time"
 
 	"headway/syncer/internal/appset"
@@ -61,14 +62,12 @@ func (p *pass) unsettled() string {
 		return "its generators have not run yet"
 	}
 	// A write counts once the next pass finds its result in the engine.
-	for _, it := range p.plan.with(model.SetSkip, model.SetCreate, model.SetUpdate) {
-		if p.dryRun {
-			break
-		}
-		if it.problem != nil {
-			return summary(fault{app: it.name, err: it.problem}.String(), 1)
-		}
-		return "it has yet to " + string(it.change) + " app " + it.name
+	pending := p.plan.with(model.SetSkip, model.SetCreate, model.SetUpdate)
+	if len(pending) == 0 || p.dryRun {
+		return ""
 	}
-	return ""
+	if at := slices.IndexFunc(pending, func(it *item) bool { return it.problem != nil }); at >= 0 {
+		return summary(fault{app: pending[at].name, err: pending[at].problem}.String(), 1)
+	}
+	return "it has yet to " + string(pending[0].change) + " app " + pending[0].name
 }

@@ -87,7 +87,7 @@ func (p *pass) ensure(ctx context.Context, it *item) error {
 func (p *pass) create(ctx context.Context, it *item) error {
 	app := it.wanted.Object.DeepCopy()
 	app.OwnerReferences = []metav1.OwnerReference{ownerReference(p.set)}
-	obj, err := p.Control.Create(ctx, p.Engine.Gate, control.Applications, app)
+	obj, err := p.Control.Create(ctx, p.gate, control.Applications, app)
 	if apierrors.IsAlreadyExists(err) {
 		return errRaced
 	}
@@ -104,7 +104,7 @@ func (p *pass) edit(ctx context.Context, live *api.Application, edits ...edit) e
 	if err != nil {
 		return err
 	}
-	obj, err := p.Control.Edit(ctx, p.Engine.Gate, p.appKey(live.Name), patch)
+	obj, err := p.Control.Edit(ctx, p.gate, p.appKey(live.Name), patch)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return errRaced
 	}
@@ -119,7 +119,7 @@ func (p *pass) delete(ctx context.Context, it *item) error {
 	if err != nil || live == nil || live.UID != it.live.Object.UID || !metav1.IsControlledBy(live, p.set) {
 		return err
 	}
-	if err := p.Control.Delete(ctx, p.Engine.Gate, p.appKey(it.name), live.UID); err != nil {
+	if err := p.Control.Delete(ctx, p.gate, p.appKey(it.name), live.UID); err != nil {
 		return err
 	}
 	p.Log.Info("app deleted", "app", it.name)

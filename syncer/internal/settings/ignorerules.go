@@ -93,6 +93,9 @@ func checkIgnoreRule(text string) error {
 		}
 	}
 	for _, expression := range rule.JQPathExpressions {
+		if len(expression) > 16<<10 { // The compiler recurses, and runs in Headway's own process here.
+			return fmt.Errorf("the jq expression %.40q… is longer than the limit of 16 KiB", expression)
+		}
 		query, err := gojq.Parse(expression)
 		if err == nil {
 			_, err = gojq.Compile(query)

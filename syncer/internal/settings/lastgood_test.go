@@ -60,7 +60,7 @@ func TestLastGoodValueHolds(t *testing.T) {
 		{cm, "resource.exclusions", "[{kinds: [Secret]}]", keys{"resource.exclusions": "[{kind: [Secret]}]"}},
 		{cm, "application.resourceTrackingMethod", "label", keys{"application.resourceTrackingMethod": "lable"}},
 		{cm, "application.sync.impersonation.enabled", "true", keys{"application.sync.impersonation.enabled": "ture"}},
-		{cm, "globalProjects", "[{projectName: default}]", keys{"globalProjects": "[{projectName: defualt}]"}},
+		{cm, "globalProjects", "[{projectName: default}]", keys{"globalProjects": "[{projectName: dflt}]"}},
 		{cm, "globalProjects", "[{projectName: default}]", keys{"globalProjects": "[{projectName: default, labelSelecter: {}}]"}},
 		{params, policy, "create-only", keys{policy: "create"}},
 		{params, "applicationsetcontroller.dryrun", "true", keys{"applicationsetcontroller.dryrun": "yes"}},
