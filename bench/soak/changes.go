@@ -13,7 +13,10 @@ import (
 	"headway/syncer/api"
 )
 
-const appsPerRepo = 10
+const (
+	appsPerRepo = 10
+	badYAML     = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: [config\n"
+)
 
 // app is what the campaign knows of one Application.
 type app struct {
@@ -77,14 +80,34 @@ func (c *campaign) createApps() {
 }
 
 func (c *campaign) create(a *app) {
-	application := c.Application(a.Name, c.gitHost.Via(a.repo.URL), harness.Path(a.Name), harness.SelfHeal, harness.Cascade)
+	c.createApp(a.Name, a.repo)
+	a.deleted = false
+}
+
+// createApp makes an app of the directory that has its name.
+func (c *campaign) createApp(name string, repo *gitserver.Repo) {
+	application := c.Application(name, c.gitHost.Via(repo.URL), harness.Path(name), harness.SelfHeal, harness.Cascade)
 	_, err := c.Kube.Resource("Application").Create(c.t.Context(), harness.Unstructured(c.t, application), metav1.CreateOptions{})
 	scope.Check(c.t, err)
-	a.deleted = false
 }
 
 // change does one random thing that a team might do.
 func (c *campaign) change() {
+	switch roll := c.random.IntN(100); {
+	case roll < 8:
+		c.move()
+	case roll < 9:
+		c.rename()
+	case roll < 12:
+		c.commitChart()
+	case roll < 14:
+		c.hardRefreshChart()
+	default:
+		c.changeApp()
+	}
+}
+
+func (c *campaign) changeApp() {
 	a, roll := pick(c, c.apps...), c.random.IntN(100)
 	breakage, drift := c.random.IntN(3), c.random.IntN(3)
 	switch {
@@ -95,10 +118,10 @@ func (c *campaign) change() {
 	case roll < 50:
 		c.commitBroken(a, breakage)
 	case roll < 65:
-		c.request("sync", a, http.MethodPost, "/sync", `{"prune": true}`)
+		c.request("sync", a.Name, http.MethodPost, "/sync", `{"prune": true}`)
 	case roll < 75:
 		a.stopped = true
-		c.request("terminate", a, http.MethodDelete, "/operation", nil)
+		c.request("terminate", a.Name, http.MethodDelete, "/operation", nil)
 	case roll < 95:
 		c.drift(a, drift)
 	default:
@@ -112,7 +135,7 @@ func (c *campaign) change() {
 func (c *campaign) commit(a *app) {
 	c.note("commit", a.Name)
 	a.version++
-	c.push(a, a.files(fmt.Sprintf("web:%d", a.version), "migrate:1"))
+	c.pushApp(a, a.files(fmt.Sprintf("web:%d", a.version), "migrate:1"))
 	a.broken, a.stopped = false, false
 }
 
@@ -122,25 +145,31 @@ func (c *campaign) commitBroken(a *app, how int) {
 	switch how {
 	case 0:
 		c.note("commit of a missing image", a.Name)
-		c.push(a, a.files("web:missing", "migrate:1"))
+		c.pushApp(a, a.files("web:missing", "migrate:1"))
 	case 1:
 		c.note("commit of a failing hook", a.Name)
-		c.push(a, a.files("web:1", "migrate:fail"))
+		c.pushApp(a, a.files("web:1", "migrate:fail"))
 	default:
 		c.note("commit of bad YAML", a.Name)
-		c.push(a, harness.Files{a.Name + "/all.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: [config\n"})
+		c.pushApp(a, harness.Files{a.Name + "/all.yaml": badYAML})
 	}
 }
 
-func (c *campaign) push(a *app, files harness.Files) {
-	a.repo.Commit(files)
-	_ = c.TryWebhook(c.gitHost.Via(a.repo.URL)) // Headway may be starting
+func (c *campaign) pushApp(a *app, files harness.Files) {
+	c.push(a.repo, gitserver.Change{Write: files})
+}
+
+// push tells only the writer, so the standby is behind until its next poll.
+func (c *campaign) push(repo *gitserver.Repo, change gitserver.Change) {
+	c.harm.committed(repo.Apply(change))
+	_ = c.writer().TryWebhook(c.gitHost.Via(repo.URL)) // Headway may be starting
 }
 
 // request calls the API in the background, as the answer may wait on a fault. A refusal is fine.
-func (c *campaign) request(kind string, a *app, method, path string, body any) {
-	c.note(kind, a.Name)
-	c.requests.Go(func() { _, _ = c.admin.Try(method, "/api/v1/applications/"+a.Name+path, body) })
+func (c *campaign) request(kind, app, method, path string, body any) {
+	c.note(kind, app)
+	admin := c.writer().admin
+	c.requests.Go(func() { _, _ = admin.Try(method, "/api/v1/applications/"+app+path, body) })
 }
 
 func (c *campaign) drift(a *app, how int) {
@@ -165,5 +194,6 @@ func (c *campaign) recreate(a *app) {
 		}
 	}
 	c.note("create", a.Name)
+	c.harm.remaking(a.Name)
 	c.create(a)
 }

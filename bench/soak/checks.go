@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"headway/sandbox"
 	"headway/sandbox/sandboxtest"
 	"headway/sandbox/scope"
+	"headway/syncer/api"
 )
 
 // converge waits until every app is Synced and Healthy, and its live objects are those of its last commit.
@@ -25,6 +27,13 @@ func (c *campaign) converge() {
 				behind = append(behind, a.Name+" "+why)
 			}
 		}
+		if why := c.whyMovesBehind(); why != "" {
+			behind = append(behind, "the ApplicationSet "+why)
+		}
+		if why := c.whyStatefulBehind(); why != "" {
+			behind = append(behind, why)
+		}
+		c.followLease()
 		return len(behind) == 0
 	}) {
 		for _, pod := range c.Kube.In("").List("Pod") {
@@ -33,8 +42,20 @@ func (c *campaign) converge() {
 					pod.GetNamespace(), pod.GetName(), *pod.GetDeletionGracePeriodSeconds(), pod.GetFinalizers()))
 			}
 		}
-		c.t.Fatalf("%s after the last fault:\n%s\n%s", convergence, strings.Join(behind, "\n"), c.admin.Get("/api/v1/system"))
+		c.t.Fatalf("%s after the last fault:\n%s\n%s", convergence, strings.Join(behind, "\n"), c.writer().admin.Get("/api/v1/system"))
 	}
+}
+
+func atRest(app *api.Application) bool {
+	return harness.Settled(app) && len(app.Status.Conditions) == 0
+}
+
+func describe(app *api.Application) string {
+	state := fmt.Sprintf("is %s and %s at %.7s, with %v", app.Status.Sync.Status, app.Status.Health.Status, app.Status.Sync.Revision, app.Status.Conditions)
+	if op := app.Status.OperationState; op != nil {
+		state += fmt.Sprintf("; its operation of %s is %s: %s", op.StartedAt.UTC().Format(time.TimeOnly), op.Phase, op.Message)
+	}
+	return state
 }
 
 func (c *campaign) whyBehind(a *app) string {
@@ -42,12 +63,9 @@ func (c *campaign) whyBehind(a *app) string {
 		c.recreate(a)
 	}
 	app := a.Application()
-	state := fmt.Sprintf("is %s and %s at %.7s, with %v", app.Status.Sync.Status, app.Status.Health.Status, app.Status.Sync.Revision, app.Status.Conditions)
-	if op := app.Status.OperationState; op != nil {
-		state += fmt.Sprintf("; its operation of %s is %s: %s", op.StartedAt.UTC().Format(time.TimeOnly), op.Phase, op.Message)
-	}
+	state := describe(app)
 	switch {
-	case a.deleted || !harness.Settled(app) || len(app.Status.Conditions) > 0:
+	case a.deleted || !atRest(app):
 		return state
 	case a.Value("config") != strconv.Itoa(a.version) || a.Exists("ConfigMap/extra") != a.hasExtra() || !a.Exists("Service/web"):
 		return fmt.Sprintf("lacks version %d of its objects, though it %s", a.version, state)
@@ -57,33 +75,44 @@ func (c *campaign) whyBehind(a *app) string {
 
 func (c *campaign) checkDeletes() {
 	owned := []string{"configmaps/config", "configmaps/extra", "services/web", "deployments/web", "jobs/migrate", "jobs/verify"}
-	unowned := c.Writes(0).Real().Deletes().Where(func(w sandbox.Write) bool { return !slices.Contains(owned, w.Resource+"/"+w.Name) })
-	if len(unowned) > 0 {
-		c.t.Errorf("Headway deleted what it does not own:\n%s", unowned)
+	isUnowned := func(w sandbox.Write) bool {
+		ofSet := w.Resource == "applications" && strings.HasPrefix(w.Name, movesName) || w.Resource == "configmaps" && strings.HasPrefix(w.Name, "anchor-")
+		return !ofSet && !slices.Contains(owned, w.Resource+"/"+w.Name)
+	}
+	for _, h := range c.both {
+		if unowned := h.Writes(0).Real().Deletes().Where(isUnowned); len(unowned) > 0 {
+			c.t.Errorf("Headway deleted what no app owns, or what git still declares:\n%s", unowned)
+		}
 	}
 }
 
+// checkHistory takes the two histories together, as each process has its own.
 func (c *campaign) checkHistory() {
-	for id, app := range c.witness.operations() {
-		if resp := c.admin.Do(http.MethodGet, "/api/v1/operations/"+id, nil); resp.Code != http.StatusOK {
-			c.t.Errorf("the operation %s of %s is not in the history: %d", id, app, resp.Code)
+	for _, h := range c.both {
+		var running struct{ Items []struct{ ID, App string } }
+		if !sandboxtest.Poll(c.t.Context(), time.Minute, func() bool {
+			resp, err := h.admin.Try(http.MethodGet, "/api/v1/operations?phase=Running", nil) // It may be starting.
+			return err == nil && resp.Code == http.StatusOK && json.Unmarshal([]byte(resp.Body), &running) == nil && len(running.Items) == 0
+		}) {
+			c.t.Errorf("every app is at rest, but a history cannot be read, or shows these as running: %v", running.Items)
 		}
 	}
-	var running struct{ Items []struct{ ID, App string } }
-	if !sandboxtest.Poll(c.t.Context(), time.Minute, func() bool {
-		c.admin.JSON(http.MethodGet, "/api/v1/operations?phase=Running", nil, &running)
-		return len(running.Items) == 0
-	}) {
-		c.t.Errorf("every app is at rest, but the history shows these as running: %v", running.Items)
+	for id, app := range c.witness.operations() {
+		has := func(h *process) bool {
+			return h.admin.Do(http.MethodGet, "/api/v1/operations/"+id, nil).Code == http.StatusOK
+		}
+		if !slices.ContainsFunc(c.both[:], has) {
+			c.t.Errorf("the operation %s of %s is in neither history", id, app)
+		}
 	}
 }
 
 type footprint struct{ goroutines, mib float64 }
 
 func (c *campaign) footprint() footprint {
-	sample, err := usage.Of(c.Process().PID())
+	sample, err := usage.Of(c.writer().Process().PID())
 	scope.Check(c.t, err)
-	return footprint{c.Metric("go_goroutines"), sample.MiB}
+	return footprint{c.writer().Metric("go_goroutines"), sample.MiB}
 }
 
 // checkFootprint allows for work that is still winding down, and for the garbage collector's slack.

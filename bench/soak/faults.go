@@ -28,26 +28,29 @@ type runningFault struct {
 var faults = []fault{
 	{"kill -9", true, func(c *campaign) func() { return c.kill(func() {}) }},
 	{"damaged cache", true, func(c *campaign) func() { return c.kill(c.damageCache) }},
+	{"failover after SIGTERM", true, func(c *campaign) func() { return c.failOver(true) }},
+	{"failover after kill -9", true, func(c *campaign) func() { return c.failOver(false) }},
+	{"settings removed", false, (*campaign).removeSettings},
 	{"full disk", false, (*campaign).fillDisk},
 	{"API server restart", false, func(c *campaign) func() {
 		scope.Check(c.t, c.Cluster.Restart(c.t.Context()))
 		return nil
 	}},
-	{"cluster cut", false, func(c *campaign) func() { return c.Proxy.Cut(faultproxy.All).End }},
-	{"cluster hung", false, func(c *campaign) func() { return c.Proxy.Hang(faultproxy.All).End }},
+	{"cluster cut", false, func(c *campaign) func() { return c.writer().Proxy.Cut(faultproxy.All).End }},
+	{"cluster hung", false, func(c *campaign) func() { return c.writer().Proxy.Hang(faultproxy.All).End }},
 	{"git cut", false, func(c *campaign) func() { return c.gitHost.Cut(faultproxy.All).End }},
 	{"git hung", false, func(c *campaign) func() { return c.gitHost.Hang(faultproxy.All).End }},
 	{"lost replies", false, func(c *campaign) func() {
-		return c.Proxy.LoseReply(faultproxy.Verb("create", "patch", "delete"), 10).End
+		return c.writer().Proxy.LoseReply(faultproxy.Verb("create", "patch", "delete"), 10).End
 	}},
 	{"errors", false, func(c *campaign) func() {
 		code := pick(c, http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable)
-		return c.Proxy.FailNext(faultproxy.All, code, 20).End
+		return c.writer().Proxy.FailNext(faultproxy.All, code, 20).End
 	}},
-	{"lost events", false, func(c *campaign) func() { return c.Proxy.DropEvents(faultproxy.Watches(), nil).End }},
-	{"late events", false, func(c *campaign) func() { return c.Proxy.DelayEvents(faultproxy.Watches(), 2*time.Second).End }},
+	{"lost events", false, func(c *campaign) func() { return c.writer().Proxy.DropEvents(faultproxy.Watches(), nil).End }},
+	{"late events", false, func(c *campaign) func() { return c.writer().Proxy.DelayEvents(faultproxy.Watches(), 2*time.Second).End }},
 	{"silent watches", false, func(c *campaign) func() {
-		c.Proxy.Silence(faultproxy.Watches())
+		c.writer().Proxy.Silence(faultproxy.Watches())
 		return nil
 	}},
 }
@@ -78,15 +81,15 @@ func (c *campaign) endFaults(step int) {
 }
 
 func (c *campaign) kill(meanwhile func()) func() {
-	c.Kill()
+	c.writer().Kill()
 	meanwhile()
-	c.Launch()
+	c.writer().Launch()
 	return nil
 }
 
 // damageCache empties, cuts short, garbles or removes about half the files of the cache.
 func (c *campaign) damageCache() {
-	err := filepath.WalkDir(filepath.Join(c.DataDir, "cache"), func(path string, entry fs.DirEntry, err error) error {
+	err := filepath.WalkDir(filepath.Join(c.writer().DataDir, "cache"), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -115,7 +118,7 @@ func (c *campaign) damageCache() {
 
 // fillDisk makes every write of Headway's to a file fail.
 func (c *campaign) fillDisk() func() {
-	process := c.Process()
+	process := c.writer().Process()
 	scope.Check(c.t, forbidFileWrites(process.PID(), true))
 	done := c.witness.excuse()
 	return func() {

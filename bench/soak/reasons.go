@@ -46,7 +46,7 @@ func (c *campaign) checkReasons() {
 		case <-time.After(silencePause):
 		}
 		var states struct{ Items []appState }
-		if resp, err := c.admin.Try(http.MethodGet, "/api/v1/states", nil); err == nil {
+		if resp, err := c.writer().admin.Try(http.MethodGet, "/api/v1/states", nil); err == nil {
 			_ = json.Unmarshal([]byte(resp.Body), &states) // while it restarts there are none
 		}
 		before := since

@@ -12,9 +12,7 @@ import (
 	"time"
 
 	"headway/e2e/harness"
-	"headway/sandbox"
 	"headway/sandbox/faultproxy"
-	"headway/sandbox/sandboxtest"
 	"headway/sandbox/scope"
 )
 
@@ -30,25 +28,30 @@ type Options struct {
 const (
 	// changePause is the time between two changes.
 	changePause = 250 * time.Millisecond
+	// leaseSteps is the number of changes between two looks at who writes.
+	leaseSteps = 4
 	// convergence is how long the apps have after the last fault. It covers the longest back-off.
 	convergence = 5 * time.Minute
-	// killShare is the part of the campaign in which Headway may be killed. The rest runs in one
-	// process, in which a leak can show.
+	// killShare is the part of the campaign in which Headway may be stopped. The rest runs in the same
+	// processes, in which a leak can show.
 	killShare = 0.6
 )
 
 type campaign struct {
+	// Headway gives the cluster and the git server. The processes are reached through pair.
 	*harness.Headway
+	*pair
 	Options
 	t      scope.T
 	random *rand.Rand
 	// damage is apart from random, as the number of files that it is asked about depends on timing.
-	damage  *rand.Rand
-	gitHost *faultproxy.Proxy
-	apps    []*app
-	witness *witness
-	admin   *harness.Client
-	start   time.Time
+	damage   *rand.Rand
+	gitHost  *faultproxy.Proxy
+	apps     []*app
+	witness  *witness
+	harm     *harmWatch
+	moves    *moves
+	stateful *stateful
 
 	deck     []fault
 	running  []runningFault
@@ -61,13 +64,10 @@ type campaign struct {
 func Run(t scope.T, options Options) {
 	c := &campaign{Options: options, t: t, random: rand.New(rand.NewPCG(options.Seed, 0)), counts: map[string]int{}}
 	c.damage = rand.New(rand.NewPCG(options.Seed, 1))
-	c.Headway = harness.Start(t, harness.Options{
-		Cluster: sandboxtest.Private(t, sandbox.Options{}), Proxied: true,
-		// A webhook can be lost here, so polling must find the commit.
-		Setup: harness.Settings(map[string]string{"timeout.reconciliation": "10s", "timeout.reconciliation.jitter": "2s"}),
-	})
-	c.gitHost, c.admin, c.start = faultproxy.Start(t, c.Git.URL, nil), c.Admin(), time.Now()
-	c.witness = watch(c.Headway, t)
+	c.pair = startPair(t, settings)
+	c.Headway = c.writer().Headway
+	c.gitHost = faultproxy.Start(t, c.Git.URL, nil)
+	c.witness, c.harm = watch(c.Headway, t), watchForHarm(c.Headway, t)
 	var checking sync.WaitGroup
 	checking.Go(c.checkReasons)
 	t.Cleanup(func() {
@@ -78,13 +78,15 @@ func Run(t scope.T, options Options) {
 	})
 
 	c.createApps()
+	c.createMoves()
+	c.createStateful()
 	c.converge()
 	before := c.footprint()
 	c.torment()
-	c.mend()
-	mended := time.Now()
+	c.repair()
+	repaired := time.Now()
 	c.converge()
-	t.Logf("Every app converged %s after the last fault.", time.Since(mended).Round(time.Second))
+	t.Logf("Every app converged %s after the last fault.", time.Since(repaired).Round(time.Second))
 
 	c.checkDeletes()
 	c.checkHistory()
@@ -105,14 +107,15 @@ func (c *campaign) torment() {
 			c.t.Fatalf("interrupted")
 		case <-time.After(changePause):
 		}
-		if c.Process().Ended() {
-			c.t.Fatalf("Headway exited: %v", c.Process().Wait())
+		c.checkRunning(c.t)
+		if step%leaseSteps == 0 {
+			c.followLease()
 		}
 	}
 }
 
-// mend ends the faults, and undoes what a person did on purpose to keep an app from syncing.
-func (c *campaign) mend() {
+// repair ends the faults, and undoes what a person did on purpose to keep an app from syncing.
+func (c *campaign) repair() {
 	for _, f := range c.running {
 		f.end()
 	}
@@ -121,6 +124,10 @@ func (c *campaign) mend() {
 		if a.broken || a.stopped {
 			c.commit(a)
 		}
+	}
+	if c.moves.typo != "" {
+		c.moves.typo = ""
+		c.commitMoves()
 	}
 }
 
