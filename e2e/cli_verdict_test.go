@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -73,4 +74,20 @@ func TestWaitForADeletionNeedsToKnowThatTheAppIsGone(t *testing.T) {
 	want(0, "member", "wait --delete --project vault")
 	want(20, "member", "wait --delete") // It could be in a project that they do not see.
 	want(20, "stranger", "wait --delete")
+}
+
+func TestDiffOfARevisionIsWhole(t *testing.T) {
+	t.Parallel()
+	const objects = 205
+	var manifests []string
+	for i := range objects {
+		manifests = append(manifests, harness.ConfigMap(fmt.Sprint("c", i), "1"))
+	}
+	h := harness.Shared(t)
+	app := h.NewApp(harness.Files{"all.yaml": harness.Documents(manifests...)})
+	app.WaitStatus(api.OutOfSync)
+	got := commandLine{t, h, app.Name}.want(1, `headway app diff $APP --revision main`)
+	if shown := strings.Count(got.Stdout, "===== ConfigMap"); shown != objects {
+		t.Errorf("the diff shows %d of %d objects", shown, objects)
+	}
 }

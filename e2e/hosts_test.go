@@ -221,17 +221,23 @@ func TestRefsOfPullRequestsAreNotDownloaded(t *testing.T) {
 	}
 }
 
-func TestPrivateSubmoduleGetsItsParentsCredentials(t *testing.T) {
+func TestPrivateSubmoduleAndRemoteBaseGetTheirParentsCredentials(t *testing.T) {
 	t.Parallel()
 	h, git := harness.Shared(t), gitserver.Start(t, gitserver.Options{Username: "ci", Password: "token"})
-	shop, pinned := git.Repo(t, "shop"), git.Repo(t, "lib").Commit(harness.Files{"a.yaml": harness.ConfigMap("a", "1")})
-	shop.Apply(gitserver.Change{Submodules: map[string]gitserver.Submodule{"lib": {URL: "../lib.git", Commit: pinned}}})
+	shop, lib := git.Repo(t, "shop"), git.Repo(t, "lib")
+	pinned := lib.Commit(harness.Files{"a.yaml": harness.ConfigMap("a", "1"), "kustomization.yaml": "resources: [a.yaml]"})
+	shop.Apply(gitserver.Change{
+		Write:      harness.Files{"overlay/kustomization.yaml": "resources: ['" + lib.URL + "?ref=main']"},
+		Submodules: map[string]gitserver.Submodule{"lib": {URL: "../lib.git", Commit: pinned}},
+	})
 	secret := sandboxtest.UniqueName(t)
 	h.Kube.Apply(hostSecret(secret, "url", shop.URL, "username", "ci", "password", "token"))
 	defer h.Kube.Delete("Secret/" + secret)
-	app := appFromSource(t, h, api.Source{RepoURL: shop.URL, Path: "lib"})
-	if app.WaitSynced(); app.Value("a") != "1" {
-		t.Errorf("the value is %q", app.Value("a"))
+	for _, dir := range []string{"lib", "overlay"} {
+		app := appFromSource(t, h, api.Source{RepoURL: shop.URL, Path: dir})
+		if app.WaitSynced(); app.Value("a") != "1" {
+			t.Errorf("the value from %s is %q", dir, app.Value("a"))
+		}
 	}
 }
 
