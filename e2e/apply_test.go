@@ -309,6 +309,12 @@ func TestAppsShareTheMetadataOfANamespace(t *testing.T) {
 	second.MustSync()
 	wantLabels("map[both:1 clash:first first:1 other:1]")
 	first.WaitFor("lose its warning", func(app *api.Application) bool { return len(app.Status.Conditions) == 0 })
+
+	// A sync through the API clears the last operation, which says what is to be taken off.
+	second.Update(func(app *api.Application) { app.Spec.SyncPolicy.ManagedNamespaceMetadata = nil })
+	second.Request("/sync", map[string]any{"dryRun": true})
+	second.Request("/sync", map[string]any{})
+	wantLabels("map[both:1 clash:first first:1]")
 }
 
 func TestANamespaceThatLeavesGitForCreateNamespaceIsKept(t *testing.T) {

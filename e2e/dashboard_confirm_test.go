@@ -37,7 +37,6 @@ func TestBrowserAndCommandLineConfirmALossByItself(t *testing.T) {
 	if app.UID("Secret/repo") != uid {
 		t.Fatal("the Secret was deleted")
 	}
-	shoot(tab, "loss")
 	tab.Click("[name=confirm-loss]")
 	submitDialog(tab)
 	app.WaitGone("Secret/repo")
@@ -71,7 +70,6 @@ func TestBrowserAndCommandLineRegenerateAPassword(t *testing.T) {
 	tab.Click(`.card[title$="/db"]`)
 	tab.Click("#regenerate")
 	tab.See("#dialog", "the old ones are lost", "Regenerate and sync")
-	shoot(tab, "regenerate")
 	submitDialog(tab)
 	h.Eventually("a new password", func() bool { return password() != second })
 	awaitShown(h, h.Admin(), "/api/v1/audit?action=sync&app="+app.Name, "regenerate Secret")

@@ -86,6 +86,20 @@ func TestDeletedDefaultProjectStaysDeleted(t *testing.T) {
 	}
 }
 
+func TestNoDefaultProjectIsMadeWhereAppsHaveRunWithout(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{Stopped: true})
+	app := h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, harness.AutoSync, func(app *api.Application) { app.Status.Sync.Status = api.OutOfSync })
+	h.Start()
+	app.WaitCondition(api.InvalidSpecError, "project default does not exist")
+	h.Admin()
+	restartElsewhere(t, h)
+	h.Admin()
+	if app.Refresh(); h.Kube.Exists("AppProject/default") || app.Exists("ConfigMap/a") {
+		t.Error("the project was made, or its app was synced")
+	}
+}
+
 func TestVanishedSecretsLiftNoLimitAndLoseNoPassword(t *testing.T) {
 	t.Parallel()
 	local := func(more string) string {

@@ -47,7 +47,7 @@ func TestForceRecreatesOnlyWhatCannotBeUpdated(t *testing.T) {
 
 func TestServerSideApplyRejectsAnUnknownFieldUnlessValidateIsFalse(t *testing.T) {
 	t.Parallel()
-	app := harness.Shared(t).NewApp(oneFile(harness.ConfigMap("a", "1") + "colour: red\n"), harness.SyncOptions("ServerSideApply=true"))
+	app := harness.Shared(t).NewApp(oneFile(harness.ConfigMap("a", "1")+"colour: red\n"), harness.SyncOptions("ServerSideApply=true"))
 	wantEnd(t, app.Sync(), api.Failed, "colour")
 	app.Update(harness.SyncOptions("Validate=false"))
 	app.MustSync()

@@ -31,14 +31,11 @@ func (e *Engine) childrenIn(server string, items []compare.Item) []child {
 	for _, item := range items {
 		ref := item.Ref
 		isApp := plan.IsApplication(ref) && e.runsAppsIn(ref.Namespace)
-		isSet := ref.GroupKind() == api.ApplicationSetKind.GroupKind() && ref.Namespace == e.config.Namespace
+		isSet := ref.GroupKind() == api.ApplicationSetKind.GroupKind() && e.runsIn(e.setNamespaces, ref.Namespace)
 		if (!isApp && !isSet) || item.Desired == nil || item.Hook || item.Forbidden != nil || !e.isControlCluster(server) {
 			continue
 		}
-		c := child{id: ref.Name, isSet: isSet}
-		if ref.Namespace != e.config.Namespace {
-			c.id = ref.Namespace + "_" + ref.Name
-		}
+		c := child{id: e.idPrefix(ref.Namespace) + ref.Name, isSet: isSet}
 		var err error
 		switch {
 		case item.Status == api.Synced:

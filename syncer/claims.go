@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -10,6 +11,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/control"
 	"headway/syncer/internal/ownership"
+	"headway/syncer/internal/plan"
 	"headway/syncer/model"
 )
 
@@ -56,7 +58,11 @@ func (e *Engine) serverOf(spec *api.ApplicationSpec) (string, bool) {
 
 // claimant returns another app that claims the object in this cluster, and is not itself being deleted.
 func (a *app) claimant(server string, ref model.Ref) *app {
-	for _, other := range a.engine.claims.Holders(ref) {
+	holders := a.engine.claims.Holders(ref)
+	if plan.IsNamespace(ref) {
+		holders = slices.Concat(holders, a.engine.claims.Holders(namespaceRef(ref.Name)))
+	}
+	for _, other := range holders {
 		obj := other.object()
 		if other.id == a.id || obj.DeletionTimestamp != nil {
 			continue

@@ -221,7 +221,7 @@ func (q *inquiry) checkSet(s *set) {
 	if !q.concerns(obj, s.Reach()) || slices.Contains(q.refs, model.Ref{Group: api.GroupVersion.Group, Kind: api.ApplicationSetKind.Kind, Namespace: obj.Namespace, Name: obj.Name}) {
 		return
 	}
-	who := "an app of ApplicationSet " + obj.Name
+	who := "an app of ApplicationSet " + s.State().ID
 	if settled, why := s.Settled(time.Time{}); !settled && s.failing() {
 		if obj.Spec.Template.Spec.ProjectName() != q.app.object().Spec.ProjectName() {
 			why = "it has an error"
@@ -242,7 +242,7 @@ func (s *set) failing() bool {
 
 // concerns reports whether a set may make an app that wants one of the objects.
 func (q *inquiry) concerns(set *api.ApplicationSet, reach appset.Reach) bool {
-	if setOf(q.app.object()) == set.Name {
+	if obj := q.app.object(); setOf(obj) == set.Name && obj.Namespace == set.Namespace {
 		return true
 	}
 	shares := slices.ContainsFunc(slices.Concat(reach.Repositories, appset.Repositories(set.Spec.Generators)), func(url string) bool {

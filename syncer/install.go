@@ -69,6 +69,10 @@ func (e *Engine) installOnce(ctx context.Context) error {
 	if first, err := e.settings.FirstInstall(ctx, e.control); err != nil || !first {
 		return err
 	}
+	// Argo CD and the first release of Headway have left no other sign.
+	if used, err := e.control.HasComparedApps(ctx, e.config.Namespace); err != nil || used {
+		return err
+	}
 	project, err := e.control.InstallDefaultProject(ctx, e.gate.Own, e.config.Namespace)
 	if err == nil {
 		e.settings.See(project)

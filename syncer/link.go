@@ -139,7 +139,7 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 		return nil, err
 	}
 	return a.renders.Render(ctx, render.Request{
-		App: obj, ID: a.id, Settings: p.settings, Sources: sources, Revisions: target.Revisions,
+		App: withoutDryRun(obj), ID: a.id, Settings: p.settings, Sources: sources, Revisions: target.Revisions,
 		KubeVersion: version, APIVersions: apis, Refresh: target.Refresh || hard, Hard: hard,
 		Exact:   target.Whole || target.Operation == "" && len(target.Revisions) > 0,
 		Helm3:   mayComeFromArgoCD(obj),
@@ -153,6 +153,13 @@ func (a *app) render(ctx context.Context, obj *api.Application, p *place, target
 	})
 }
 
+// withoutDryRun returns the app with the last operation that was no dry run.
+func withoutDryRun(obj *api.Application) *api.Application {
+	copied := *obj
+	copied.Status.OperationState = operation.LastReal(obj.Status.OperationState)
+	return &copied
+}
+
 func operationOf(obj *api.Application, target operation.Target) keep.Operation {
 	op := keep.Operation{ID: target.Operation, Regenerate: target.Regenerate}
 	if state := obj.Status.OperationState; state != nil && op.ID != "" && operation.RequestID(&state.Operation) == op.ID {
@@ -163,8 +170,8 @@ func operationOf(obj *api.Application, target operation.Target) keep.Operation {
 
 // mayComeFromArgoCD is true until Headway has synced the app.
 func mayComeFromArgoCD(obj *api.Application) bool {
-	state := obj.Status.OperationState
-	return state == nil || operation.RequestID(&state.Operation) == "" || state.Operation.Sync != nil && state.Operation.Sync.DryRun
+	state := operation.LastReal(obj.Status.OperationState)
+	return state == nil || operation.RequestID(&state.Operation) == ""
 }
 
 // input is what to compare. With no render, it finds what the app owns.

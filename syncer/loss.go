@@ -37,7 +37,7 @@ func (a *app) loss(ref model.Ref) string {
 	switch {
 	case plan.IsCRD(ref):
 		return crdLosses[ref.Name]
-	case ref == namespaceRef(e.config.Namespace):
+	case plan.IsNamespace(ref) && ref.Name == e.config.Namespace:
 		return "It is the control namespace: every app, project, setting, token and password is lost with it."
 	case ref.Namespace != e.config.Namespace:
 		return ""

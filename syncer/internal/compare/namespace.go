@@ -57,8 +57,8 @@ func (c *comparison) noteNamespaceClashes() {
 	}
 }
 
-// SyncedNamespaceMetadata is what the app's last sync put on its namespace, or nil.
-func SyncedNamespaceMetadata(app *api.Application) *api.NamespaceMetadata {
+// syncedMetadata is what the app's last sync put on its namespace, or nil.
+func syncedMetadata(app *api.Application) *api.NamespaceMetadata {
 	if state := app.Status.OperationState; state != nil && state.SyncResult != nil {
 		return state.SyncResult.ManagedNamespaceMetadata
 	}
@@ -71,6 +71,6 @@ func (c *comparison) namespaceDiffers() bool {
 	if want == nil || c.declared[namespaceOf(c.App)] {
 		return false
 	}
-	synced := cmp.Or(SyncedNamespaceMetadata(c.App), &api.NamespaceMetadata{})
+	synced := cmp.Or(syncedMetadata(c.App), &api.NamespaceMetadata{})
 	return !maps.Equal(want.Labels, synced.Labels) || !maps.Equal(want.Annotations, synced.Annotations)
 }

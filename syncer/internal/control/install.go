@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -41,6 +42,18 @@ func (c *Client) InstallDefaultProject(ctx context.Context, gate Gate, namespace
 		return nil, fmt.Errorf("create the default project: %w", err)
 	}
 	return project, nil
+}
+
+// HasComparedApps reports whether a controller has been at work in the namespace before, going by its first Applications.
+func (c *Client) HasComparedApps(ctx context.Context, namespace string) (bool, error) {
+	list, err := c.dynamic.Resource(Applications).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 100})
+	if err != nil {
+		return false, fmt.Errorf("list the Applications: %w", err)
+	}
+	return slices.ContainsFunc(list.Items, func(app unstructured.Unstructured) bool {
+		status, _, _ := unstructured.NestedString(app.Object, "status", "sync", "status")
+		return status == string(api.Synced) || status == string(api.OutOfSync)
+	}), nil
 }
 
 // installCRD goes by whether the kind is served, so that Headway needs no right to CRDs where they exist.

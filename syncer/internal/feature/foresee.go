@@ -1,10 +1,8 @@
 package feature
 
 import (
-	"bytes"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,7 +10,6 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/health"
-	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/project"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
@@ -30,9 +27,6 @@ func Foresee(s *settings.Snapshot, app *api.Application, controlNamespace string
 		if source.Kustomize != nil && source.Kustomize.Version != "" {
 			found = append(found, toolVersion.use("%s.kustomize.version", sourceField(app, i)))
 		}
-	}
-	if app.Spec.Policy().SyncOptions.Has("ServerSideApply=false") {
-		found = append(found, clientSide.use("spec.syncPolicy.syncOptions ServerSideApply=false"))
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Keys(app.Annotations)), func(key string) bool { return strings.HasPrefix(key, "notifications.argoproj.io/") }) {
 		found = append(found, notifications.use("annotations notifications.argoproj.io/"))
@@ -125,20 +119,4 @@ func OfKinds(rules *health.Rules, kinds []schema.GroupKind) []Finding {
 		return nil
 	}
 	return []Finding{standardHealth.use("health of %s", strings.Join(slices.Compact(names), ", "))}
-}
-
-// vaultPlaceholder is what argocd-vault-plugin replaces, in JSON, which escapes the angle brackets.
-var vaultPlaceholder = regexp.MustCompile(`\\u003cpath:[^#"]+#`)
-
-// OfManifests looks for signs of a plugin that Argo CD would pick by discovery.
-func OfManifests(app *api.Application, manifests []*manifest.Manifest) []Finding {
-	if slices.ContainsFunc(app.Spec.AllSources(), namesTool) {
-		return nil
-	}
-	for _, m := range manifests {
-		if bytes.Contains(m.JSON, []byte(`"avp.kubernetes.io/path":`)) || vaultPlaceholder.Match(m.JSON) {
-			return []Finding{foundPlugin.use("placeholders of argocd-vault-plugin in %s", m.Ref)}
-		}
-	}
-	return nil
 }

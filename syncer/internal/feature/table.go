@@ -27,9 +27,7 @@ var (
 	scopedCluster = Feature{"A cluster Secret that names a project", Differs,
 		"A cluster Secret that names a project lends its credentials to no other project."}
 
-	unknownOption = Feature{"An unknown sync option", Missing, "Neither Headway nor Argo CD knows this sync option, so it has no effect. Case matters."}
-	clientSide    = Feature{"Client-side apply", Differs,
-		"Headway always applies server-side. It takes over the fields of Argo CD and kubectl at its first apply, so a field that is dropped from git goes."}
+	unknownOption  = Feature{"An unknown sync option", Missing, "Neither Headway nor Argo CD knows this sync option, so it has no effect. Case matters."}
 	standardHealth = Feature{"The health scripts that Argo CD 3.6 adds", Differs,
 		"Headway reads the standard conditions of AWS Controllers for Kubernetes, Pulumi's Stack and Airlock's policies. A script in `argocd-cm` overrides this."}
 
@@ -51,8 +49,8 @@ var (
 	notifications = Feature{"Notifications", Missing,
 		"Headway sends no notifications. Argo CD's notifications controller reads only the Application, whose status Headway writes in the same format, so keep it running. That pairing is untested."}
 	terminal  = Feature{"The web terminal, status badges, deep links and UI extensions", Missing, "The dashboard has no terminal, status badges, deep links or extensions."}
-	notNeeded = Feature{"`ignoreResourceUpdates`, `knownTypeFields`, `resource.respectRBAC`", Works,
-		"Not needed: Headway watches only the kinds that apps use, compares by dry run, and lets a watch that it may not make fail alone."}
+	notNeeded = Feature{"`ignoreResourceUpdates`, `resource.respectRBAC`", Works,
+		"Not needed: Headway watches only the kinds that apps use, and lets a watch that it may not make fail alone."}
 	unknownField = Feature{"A field that Headway does not know", Missing, "Headway does not know this field, and neither does Argo CD 3.6. Check its spelling and indentation."}
 	ownInstall   = Feature{"The app that installs Argo CD", Differs,
 		"This app installs Argo CD. Adopt it last, and take Argo CD's controller out of git when you stop it. " +
@@ -75,6 +73,9 @@ func Table() []Area {
 			{"Directory, Jsonnet, Kustomize and Helm, with every option of the source", Works, ""},
 			{"Several sources, `$ref` values, override files, build variables", Works, ""},
 			{"Push webhooks and `manifest-generate-paths`", Works, ""},
+			{"A chart's random values, and `lookup`", Differs, "Generated values keep what the live objects have, and `lookup` finds the app's own objects."},
+			{"Ciphertext, placeholders and unreadable files", Differs, "They fail the render, so they replace no live value and cause no prune."},
+			{"A chart that Helm 3 renders differently", Differs, "Headway has Helm 4, as Argo CD has since 3.5. `check` and the hold at a takeover name the objects."},
 			looseTemplate, largeFiles, kustomizePlugins, toolVersion,
 			{"Switching Helm, Kustomize or Jsonnet off", Works, ""},
 			{"Push webhooks of registries", Missing, "Charts and artifacts are polled."},
@@ -89,8 +90,9 @@ func Table() []Area {
 		}},
 		{"Syncing", []Feature{
 			{"Hooks, Helm hooks, waves, sync options, retry, auto-sync, selfHeal, prune, finalizers", Works, ""},
-			{"`ignoreDifferences`, compare options, exclusions, the three tracking methods", Works, ""},
-			notNeeded, clientSide,
+			{"`ignoreDifferences`, `knownTypeFields`, compare options, exclusions, the three tracking methods", Works, ""},
+			{"Client-side apply by default, and `ServerSideApply=true`", Works, "The result is kubectl's, except [where that does harm](diffing.md#where-headway-does-better-than-kubectl)."},
+			notNeeded,
 			{"Comparison", Differs, "By server-side dry run, so defaults and quantities never show as drift."},
 			{"A manifest that the API server rejects", Differs, "The sync fails at once, with nothing changed, no hook run and no retry."},
 			{"Waiting", Differs, "A sync fails after 1 hour, or after 10 minutes on a known blocker. `headway/timeout` changes this."},

@@ -22,6 +22,7 @@ const (
 	infoRegenerate = infoPrefix + "regenerate"
 	infoAnyway     = infoPrefix + "anyway"
 	infoConfirmed  = infoPrefix + "confirmed"
+	infoNamespace  = infoPrefix + "namespace-metadata"
 	infoLastReal   = infoPrefix + "last-real"
 	infoProgress   = infoPrefix + "progress"
 )
@@ -58,7 +59,7 @@ func NewSync(app *api.Application, req model.SyncRequest, automated bool) (api.O
 		return api.Operation{}, model.Errorf(model.Invalid, "%w", err)
 	}
 	op.SetInfo(infoID, newID())
-	carryLastReal(&op, app.Status.OperationState)
+	carryOver(&op, app.Status.OperationState)
 	op.SetInfo(infoRecreate, joinRefs(req.Recreate))
 	op.SetInfo(infoRegenerate, joinRefs(req.Regenerate))
 	if req.Anyway {
@@ -95,7 +96,7 @@ func Begin(app *api.Application, op api.Operation, now time.Time) api.OperationS
 	}
 	op.SetInfo(infoProgress, "")
 	if last != nil {
-		carryLastReal(&op, last)
+		carryOver(&op, last)
 	}
 	return api.OperationState{Operation: op, Phase: api.Running, StartedAt: metav1.NewTime(now)}
 }
@@ -152,7 +153,7 @@ func validID(id string) bool {
 }
 
 // encode is for structs that always have a JSON form.
-func encode[T choice | progress | api.OperationState | api.ApplicationSpec | api.Destination](value T) string {
+func encode[T choice | progress | api.OperationState | api.ApplicationSpec | api.Destination | api.NamespaceMetadata](value T) string {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err)

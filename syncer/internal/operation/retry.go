@@ -94,7 +94,9 @@ func (r *run) scheduleRetry(ctx context.Context, end *ending, retry api.Retry) e
 				sync.Source, sync.Sources = nil, nil
 			}
 			sync.Revision, sync.Revisions = "", nil
-			r.state.SyncResult, p.Pinned = requested(app, sync), false
+			result := requested(app, sync)
+			result.ManagedNamespaceMetadata = namespaceMetadataOf(&r.state)
+			r.state.SyncResult, p.Pinned = result, false
 		}
 	})
 }

@@ -37,10 +37,9 @@ func runSync(ctx context.Context, env Env, b backend, state api.OperationState) 
 func newSyncRun(env Env, b backend, state api.OperationState) *run {
 	app := env.App()
 	if state.SyncResult == nil && state.Operation.Sync != nil {
-		state.SyncResult = requested(app, *state.Operation.Sync.DeepCopy())
-		if last := LastReal(&state); IsDryRun(&state.Operation) && last != nil && last.SyncResult != nil {
-			state.SyncResult.ManagedNamespaceMetadata = last.SyncResult.ManagedNamespaceMetadata
-		}
+		result := requested(app, *state.Operation.Sync.DeepCopy())
+		result.ManagedNamespaceMetadata = namespaceMetadataOf(&state)
+		state.SyncResult = result
 	}
 	r := newRun(env, b, state)
 	r.limited = true
@@ -74,9 +73,6 @@ func requested(app *api.Application, sync api.SyncOperation) *api.SyncResult {
 		result.Sources = spec.Sources
 	} else if len(result.AllSources()) == 0 {
 		result.Source = spec.Source
-	}
-	if last := app.Status.OperationState; last != nil && last.SyncResult != nil {
-		result.ManagedNamespaceMetadata = last.SyncResult.ManagedNamespaceMetadata.DeepCopy()
 	}
 	return result
 }
@@ -269,11 +265,8 @@ func namespaceToWrite(ctx context.Context, app *api.Application, w world) (*plan
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	live, err := w.read(ctx, m.Ref)
-	managed := app.Spec.Policy().ManagedNamespaceMetadata != nil
-	if last := app.Status.OperationState; last != nil && last.SyncResult != nil && last.SyncResult.ManagedNamespaceMetadata != nil {
-		// Metadata that the spec has dropped is taken off.
-		managed = true
-	}
+	// Metadata that the spec has dropped is taken off.
+	managed := app.Spec.Policy().ManagedNamespaceMetadata != nil || syncedNamespaceMetadata(app) != nil
 	switch {
 	case err != nil && passing(err):
 		return nil, err

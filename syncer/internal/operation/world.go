@@ -111,7 +111,7 @@ func (w *realWorld) send(ctx context.Context, to sender, step *plan.Step, how ve
 	case isHook(step):
 		m, err = hookManifest(step, stamp)
 	case !compared && plan.IsNamespace(step.Ref): // That of CreateNamespace=true.
-		return to.ApplyNamespace(ctx, m, compare.SyncedNamespaceMetadata(app))
+		return to.ApplyNamespace(ctx, m, syncedNamespaceMetadata(app))
 	case compared && w.options.Has("RespectIgnoreDifferences=true"):
 		m, options, err = compare.Respect(ctx, w.input, item, options)
 	}

@@ -28,6 +28,9 @@ var applyOrder = []string{
 }
 
 func applyRank(ref model.Ref) int {
+	if IsNamespace(ref) {
+		return 0
+	}
 	if rank := slices.Index(applyOrder, ref.Kind); rank >= 0 {
 		return rank
 	}
@@ -59,7 +62,7 @@ func removalTier(ref model.Ref) int {
 	switch {
 	case ref.Is(groupArgo, "AppProject"):
 		return tierProject
-	case isCustom(ref):
+	case isCustom(ref) && !IsNamespace(ref):
 		return tierCustom
 	case isExtension(ref):
 		return tierExtension
@@ -72,8 +75,10 @@ func removalTier(ref model.Ref) int {
 	}
 }
 
-// IsNamespace reports whether the object is a Namespace.
-func IsNamespace(ref model.Ref) bool { return ref.Is("", "Namespace") }
+// IsNamespace reports whether the object is a Namespace, or OpenShift's Project, which is created and deleted with the Namespace of its name.
+func IsNamespace(ref model.Ref) bool {
+	return ref.Is("", "Namespace") || ref.Is("project.openshift.io", "Project")
+}
 
 // IsCRD reports whether the object is a CustomResourceDefinition.
 func IsCRD(ref model.Ref) bool { return ref.Is("apiextensions.k8s.io", "CustomResourceDefinition") }

@@ -18,10 +18,10 @@ import (
 var groups = map[string]string{
 	"Deployment": "apps", "StatefulSet": "apps", "Job": "batch", "Role": groupRBAC, "Widget": "example.com",
 	"CustomResourceDefinition": "apiextensions.k8s.io", "ValidatingWebhookConfiguration": groupAdmission,
-	"Application": groupArgo, "AppProject": groupArgo,
+	"Application": groupArgo, "AppProject": groupArgo, "Project": "project.openshift.io",
 }
 
-var clusterScoped = []string{"Namespace", "CustomResourceDefinition", "PersistentVolume", "ValidatingWebhookConfiguration"}
+var clusterScoped = []string{"Namespace", "Project", "CustomResourceDefinition", "PersistentVolume", "ValidatingWebhookConfiguration"}
 
 // object reads "Kind name word...". A word is a state, such as "extra", or an annotation, such as "sync-wave:1".
 func object(text string) Object {
@@ -155,9 +155,12 @@ func TestSync(t *testing.T) {
 			options("Prune=confirm"), "Secret a extra sync-options:Prune=false; Secret b extra; Secret c extra shared; Secret d extra child; Secret e extra foreign; Namespace shop extra",
 			"Sync 0 unawaited: prune b?; keep a; keep c; keep shop",
 		},
-		"no prune unless asked":      {SyncInput{}, "Secret a extra", "keep a"},
-		"no prune on a partial read": {SyncInput{Partial: true, Sync: api.SyncOperation{Prune: true}}, "Secret a extra", "keep a"},
-		"a Namespace in use stays":   {options(), "Namespace shop extra; Secret a", "Sync 0 unawaited: create a; keep shop"},
+		"a Project comes as a Namespace does": {options(), "Secret a; Project shop sync-wave:1", "Sync 0 unawaited: create shop | create a"},
+		"a Project in use stays":              {options(), "Project shop extra; Secret a", "Sync 0 unawaited: create a; keep shop"},
+		"a Project goes last":                 {options(), "Project shop extra; Secret a extra", "Sync 0 unawaited: prune a | prune shop"},
+		"no prune unless asked":               {SyncInput{}, "Secret a extra", "keep a"},
+		"no prune on a partial read":          {SyncInput{Partial: true, Sync: api.SyncOperation{Prune: true}}, "Secret a extra", "keep a"},
+		"a Namespace in use stays":            {options(), "Namespace shop extra; Secret a", "Sync 0 unawaited: create a; keep shop"},
 	}
 	for name, test := range tests {
 		test.in.Objects = objects(test.objects)

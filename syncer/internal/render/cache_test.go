@@ -37,7 +37,7 @@ func TestCommitRendersOnlyTheAppsThatReadWhatItChanged(t *testing.T) {
 	inputs := map[*app]string{}
 	for i := range 6 {
 		apps = append(apps, newApp(t, r, from(repo.URL, fmt.Sprint("apps/", i))))
-		inputs[apps[i]] = apps[i].must().Inputs
+		inputs[apps[i]] = apps[i].must().parts[0].key
 	}
 	for _, step := range []struct {
 		change files
@@ -60,8 +60,8 @@ func TestCommitRendersOnlyTheAppsThatReadWhatItChanged(t *testing.T) {
 			if result.Revisions[0].ID != commit {
 				t.Errorf("app %d is at %s, want %s", i, result.Revisions[0].ID, commit)
 			}
-			if result.Inputs != inputs[a] {
-				changed, inputs[a] = append(changed, i), result.Inputs
+			if result.parts[0].key != inputs[a] {
+				changed, inputs[a] = append(changed, i), result.parts[0].key
 			}
 		}
 		if renders := r.Status().Renders - before; fmt.Sprint(changed) != fmt.Sprint(step.want) || renders != uint64(len(step.want)) {

@@ -25,14 +25,10 @@ type Result struct {
 	Conditions []api.Condition
 	// Digest is that of the manifests, with stand-ins for all that is generated or looked up.
 	Digest string
-	// Inputs is the key of all that the render read. It is equal when a commit did not touch the app.
-	Inputs string
 	// Generated has, as JSON pointers, the fields that a chart makes at random and that keep their live values.
 	Generated map[model.Ref][]string
 	// Helm3 has a sentence for each way in which Helm 3 would have rendered the charts differently.
 	Helm3 []string
-	// Varies marks manifests with random values, whose Digest changes with each new render.
-	Varies bool
 
 	parts    []*part
 	resolved []*resolved
@@ -63,7 +59,6 @@ func join(parts []*part, resolved []*resolved, namespace string) *Result {
 	result := &Result{parts: parts, resolved: resolved, Generated: map[model.Ref][]string{}}
 	// plain is the same with no cluster and no chance in it.
 	var plain Result
-	var keys []string
 	var installed string
 	for i, p := range parts {
 		if p == nil {
@@ -75,7 +70,7 @@ func join(parts []*part, resolved []*resolved, namespace string) *Result {
 			output, installed = r.Output, installed+r.Installed
 			maps.Copy(result.Generated, r.Generated)
 		}
-		keys, plain.Manifests = append(keys, p.key), append(plain.Manifests, p.output.Manifests...)
+		plain.Manifests = append(plain.Manifests, p.output.Manifests...)
 		result.Types, result.Helm3 = append(result.Types, output.Type), append(result.Helm3, p.output.Helm3...)
 		result.Manifests = append(result.Manifests, output.Manifests...)
 		for _, warning := range output.Warnings {
@@ -92,7 +87,7 @@ func join(parts []*part, resolved []*resolved, namespace string) *Result {
 		sum.Write(m.JSON)
 	}
 	sum.Write([]byte(installed))
-	result.Digest, result.Inputs = hex.EncodeToString(sum.Sum(nil)), digestOf(keys...)
+	result.Digest = hex.EncodeToString(sum.Sum(nil))
 	result.Manifests, result.Conditions, result.Types = slices.Clip(result.Manifests), slices.Clip(result.Conditions), slices.Clip(result.Types)
 	return result
 }
@@ -138,5 +133,5 @@ func Local(documents []string) (*Result, error) {
 			all.Manifests, room = append(all.Manifests, m), room-int64(len(m.JSON))
 		}
 	}
-	return join([]*part{{output: all, key: digestOf(documents...)}}, []*resolved{nil}, ""), nil
+	return join([]*part{{output: all}}, []*resolved{nil}, ""), nil
 }

@@ -68,7 +68,7 @@ func lastDeployed(status *api.ApplicationStatus, sources []api.Source, position 
 		synced, revisions = status.History[n-1].AllSources(), status.History[n-1].AllRevisions()
 	}
 	if state := status.OperationState; state != nil && state.SyncResult != nil && len(state.SyncResult.AllRevisions()) > 0 {
-		if sync := state.Operation.Sync; sync != nil && !sync.DryRun && len(sync.Resources) == 0 && len(sync.Manifests) == 0 {
+		if sync := state.Operation.Sync; sync != nil && len(sync.Resources) == 0 && len(sync.Manifests) == 0 {
 			synced, revisions = state.SyncResult.AllSources(), state.SyncResult.AllRevisions()
 		}
 	}

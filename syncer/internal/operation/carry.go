@@ -22,6 +22,36 @@ func LastReal(state *api.OperationState) *api.OperationState {
 	return &last
 }
 
+// carryOver has an operation keep what is still needed of the state that it replaces, which may be nil.
+func carryOver(op *api.Operation, replaced *api.OperationState) {
+	carryLastReal(op, replaced)
+	op.SetInfo(infoNamespace, "")
+	if metadata := namespaceMetadataOf(replaced); metadata != nil {
+		op.SetInfo(infoNamespace, encode(*metadata))
+	}
+}
+
+// namespaceMetadataOf returns what syncs have put on the app's namespace, up to this state.
+func namespaceMetadataOf(state *api.OperationState) (metadata *api.NamespaceMetadata) {
+	switch {
+	case state == nil:
+		return nil
+	case state.SyncResult != nil:
+		return state.SyncResult.ManagedNamespaceMetadata
+	case json.Unmarshal([]byte(state.Operation.InfoValue(infoNamespace)), &metadata) != nil:
+		return nil
+	}
+	return metadata
+}
+
+// syncedNamespaceMetadata is the same for an app, whose last state a request may have cleared.
+func syncedNamespaceMetadata(app *api.Application) *api.NamespaceMetadata {
+	if app.Status.OperationState == nil && app.Operation != nil {
+		return namespaceMetadataOf(&api.OperationState{Operation: *app.Operation})
+	}
+	return namespaceMetadataOf(app.Status.OperationState)
+}
+
 // carryLastReal has a dry run keep what later decisions need of the state that it replaces.
 func carryLastReal(op *api.Operation, replaced *api.OperationState) {
 	op.SetInfo(infoLastReal, "")
