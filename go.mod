@@ -140,3 +140,7 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 	sigs.k8s.io/randfill v1.0.0 // indirect
 )
+
+// Argo CD's go.mod names this version, which does not exist, and replaces it with a folder of its own.
+// Headway imports nothing from it, but `go mod download` would ask for it.
+exclude github.com/argoproj/argo-cd/gitops-engine v0.7.1-0.20250908182407-97ad5b59a627
