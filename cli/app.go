@@ -25,7 +25,7 @@ func appCommand(c *client) *cobra.Command {
 	cmd := group("app", "Manage apps",
 		listCommand(c), getCommand(c), whyCommand(c), diffCommand(c), manifestsCommand(c), historyCommand(c), logsCommand(c),
 		createCommand(c), setCommand(c), syncCommand(c), rollbackCommand(c), waitCommand(c), deleteCommand(c), deleteResourceCommand(c),
-		terminateCommand(c),
+		terminateCommand(c), actionsCommand(c),
 		plainCommand(c, "confirm-deletion", "Let a prune or a deletion that waits for a person go on", http.MethodPost, "/confirm-deletion", "The deletions of %s are confirmed."),
 		plainCommand(c, "pause", "Hold auto-sync", http.MethodPost, "/pause", "Auto-sync of %s is paused."),
 		plainCommand(c, "resume", "Lift a pause of auto-sync, or the hold after a rollback or a takeover", http.MethodPost, "/resume", "Auto-sync of %s is resumed."),

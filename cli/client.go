@@ -103,8 +103,6 @@ type request struct {
 type refusal struct {
 	status  int
 	message string
-	// own marks an answer of Headway's, and not of a proxy in front of it.
-	own bool
 }
 
 func (r *refusal) Error() string { return r.message }
@@ -148,7 +146,7 @@ func (c *client) refusalOf(r request, resp *http.Response) *refusal {
 	case failure.Message == auth.ErrDenied.Error():
 		failure.Message += ": it does not exist, or you may not see it"
 	}
-	return &refusal{status: resp.StatusCode, message: failure.Message, own: own}
+	return &refusal{status: resp.StatusCode, message: failure.Message}
 }
 
 func (c *client) build(ctx context.Context, r request) (*http.Request, error) {
@@ -231,7 +229,7 @@ func read[T any](ctx context.Context, c *client, r request, each func(T) bool) e
 			return exitError{exitServer, fmt.Errorf("the stream from %s broke off: %w", c.address, err)}
 		}
 		if line.Error != nil {
-			return exitError{exitServer, &refusal{status: http.StatusOK, message: line.Error.Message, own: true}}
+			return exitError{exitServer, &refusal{status: http.StatusOK, message: line.Error.Message}}
 		}
 		// A slow reader of the output, such as a pager, is no silence of the server's.
 		silence.Stop()
