@@ -24,6 +24,9 @@ func (e *Engine) keepInstalled(ctx context.Context) error {
 			return err
 		}
 		err := e.watchdog.Do(ctx, "engine", "installing", 2*time.Minute, func(ctx context.Context) error {
+			if err := e.settings.ReadPast(ctx, e.control); err != nil {
+				return err
+			}
 			if e.gate.Own() == nil && !installed {
 				if err := e.installOnce(ctx); err != nil {
 					return err
@@ -67,10 +70,6 @@ func (e *Engine) installOnce(ctx context.Context) error {
 	}
 	// A default project that was deleted may have been locked down, and a new one would allow everything.
 	if first, err := e.settings.FirstInstall(ctx, e.control); err != nil || !first {
-		return err
-	}
-	// Argo CD and the first release of Headway have left no other sign.
-	if used, err := e.control.HasComparedApps(ctx, e.config.Namespace); err != nil || used {
 		return err
 	}
 	project, err := e.control.InstallDefaultProject(ctx, e.gate.Own, e.config.Namespace)

@@ -47,6 +47,9 @@ func (c *Client) InstallDefaultProject(ctx context.Context, gate Gate, namespace
 // HasComparedApps reports whether a controller has been at work in the namespace before, going by its first Applications.
 func (c *Client) HasComparedApps(ctx context.Context, namespace string) (bool, error) {
 	list, err := c.dynamic.Resource(Applications).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 100})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
 	if err != nil {
 		return false, fmt.Errorf("list the Applications: %w", err)
 	}

@@ -49,7 +49,7 @@ func (last LastGood) Parse(in Input, now time.Time) (*Snapshot, LastGood) {
 	s := &Snapshot{}
 	next := LastGood{ConfigMaps: map[string]map[string]string{}}
 	next.HadDefaultProject = last.HadDefaultProject || in.hasProject(api.DefaultProject) || slices.Contains(in.UnreadableProjects, api.DefaultProject)
-	in.noDefaultProject, in.lastGlobalProjects = next.HadDefaultProject, last.GlobalProjects
+	in.NoDefaultProject, in.lastGlobalProjects = in.NoDefaultProject || next.HadDefaultProject, last.GlobalProjects
 
 	in.ConfigMaps = slices.Clone(in.ConfigMaps)
 	for _, name := range guardedConfigMaps {

@@ -34,7 +34,7 @@ const globalProjectsKey = "globalProjects"
 
 func (s *Snapshot) readProjects(in Input, cm configMap) {
 	written := map[string]*api.AppProject{}
-	if !in.noDefaultProject {
+	if !in.NoDefaultProject {
 		written[api.DefaultProject] = DefaultProject("")
 	}
 	for _, project := range in.Projects {

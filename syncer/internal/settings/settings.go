@@ -40,8 +40,9 @@ type Input struct {
 	// UnreadableProjects are the names of those that exist, and do not fit their type.
 	UnreadableProjects []string
 
-	// noDefaultProject and lastGlobalProjects come from LastGood.
-	noDefaultProject   bool
+	// NoDefaultProject leaves out the project that stands in for "default" until that has been made.
+	NoDefaultProject bool
+	// lastGlobalProjects come from LastGood.
 	lastGlobalProjects map[string]api.ProjectSpec
 }
 

@@ -93,7 +93,7 @@ example.com/Widget:
 		"resource.customizations.health.example.com_Broken":  `return {`,
 		"resource.customizations.ignoreDifferences.all":      "managedFieldsManagers: [scaler]",
 		"resource.customizations.ignoreDifferences.Service":  "jqPathExpressions: [.spec.ports]",
-		"resource.customizations.actions.example.com_Widget": "anything",
+		"resource.customizations.actions.example.com_Widget": "definitions: []",
 	})
 	for gvk, want := range map[schema.GroupVersionKind]string{
 		{Group: "example.com", Version: "v1", Kind: "Widget"}: "split", {Group: "a.example.com", Version: "v1", Kind: "Widget"}: "glob",

@@ -46,6 +46,7 @@ type Feed struct {
 	unread map[string]error
 	// lastGood is nil until every kind has been listed.
 	lastGood *settings.LastGood
+	past     past
 }
 
 type state struct {
@@ -210,7 +211,7 @@ func (f *Feed) parse() *state {
 			next.fault = &model.Fault{Subject: "settings in namespace " + f.namespace, Err: fmt.Errorf("%ss cannot be listed: %w", kind.Kind, err)}
 		}
 	}
-	var in settings.Input
+	in := settings.Input{NoDefaultProject: f.past != unused}
 	var problems []string
 	in.ConfigMaps, _ = decodeAll[corev1.ConfigMap](f.objects[configMapKind.Kind], &problems)
 	in.Secrets, _ = decodeAll[corev1.Secret](f.objects[secretKind.Kind], &problems)
@@ -223,6 +224,7 @@ func (f *Feed) parse() *state {
 	if f.lastGood == nil {
 		f.lastGood = new(decodeLastGood(saved))
 	}
+	f.lastGood.HadDefaultProject = f.lastGood.HadDefaultProject || f.past == used
 	next.snapshot, *f.lastGood = f.lastGood.Parse(in, time.Now())
 	next.snapshot.Problems = append(next.snapshot.Problems, problems...)
 	next.hadDefaultProject = f.lastGood.HadDefaultProject

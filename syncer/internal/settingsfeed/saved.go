@@ -60,26 +60,6 @@ func (f *Feed) Save(ctx context.Context, client *control.Client, gate control.Ga
 	return nil
 }
 
-// FirstInstall reports whether no default project has ever been seen, by this process or an earlier one.
-// It asks the API server, so that it can answer before the feed runs.
-func (f *Feed) FirstInstall(ctx context.Context, client *control.Client) (bool, error) {
-	if f.latest.Load().hadDefaultProject {
-		return false, nil
-	}
-	obj, err := client.Get(ctx, control.Key{Resource: control.Secrets, Namespace: f.namespace, Name: lastGoodSecret})
-	if apierrors.IsNotFound(err) {
-		return true, nil
-	}
-	if err != nil {
-		return false, fmt.Errorf("read the Secret %s: %w", lastGoodSecret, err)
-	}
-	secret, err := control.Decode[corev1.Secret](obj)
-	if err != nil {
-		return false, err
-	}
-	return !decodeLastGood(savedIn([]*corev1.Secret{secret})).HadDefaultProject, nil
-}
-
 // savedIn returns the JSON that Save wrote. It is nil without the Secret, and not valid if that is damaged.
 func savedIn(secrets []*corev1.Secret) []byte {
 	at := slices.IndexFunc(secrets, func(secret *corev1.Secret) bool { return secret.Name == lastGoodSecret })
