@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+
 	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/render/worker"
 )
@@ -51,7 +53,7 @@ func TestTheEndOfATemplateIsAsInHelm(t *testing.T) {
 	for _, texts := range [][]string{
 		{keeps("ConfigMap", "a", "\n")},
 		{keeps("ConfigMap", "a", ""), keeps("ConfigMap", "b", " \n\n\n"), keeps("Secret", "c", "\n\n"), hook},
-		{keeps("Widget", "a", "\n") + "---\n" + keeps("Gadget", "b", "\n\n") + "---\n" + keeps("Service", "c", "\n")},
+		{keeps("Widget", "a", "\n"), keeps("Gadget", "b", "\n\n"), keeps("Service", "c", "\n")},
 		{keeps("ConfigMap", "a", "\n"), "# only a comment\n"},
 	} {
 		r := templates(texts...)
@@ -59,6 +61,20 @@ func TestTheEndOfATemplateIsAsInHelm(t *testing.T) {
 		r.app, r.buildOptions = r.app.Under("charts/web"), "--enable-helm"
 		r.app["kustomization.yaml"], r.app["charts/web/values.yaml"] = "helmCharts: [{name: web, releaseName: r}]", "{}"
 		r.sameAs(t, "kustomize", "build", "--enable-helm", "--helm-command", sandboxtest.Program(t, "helm"))
+	}
+}
+
+// Helm keeps these lines since 4.2.4, so its library is asked, and not a program that may be older.
+func TestBlankLinesBeforeASeparatorAreAsInHelm(t *testing.T) {
+	t.Parallel()
+	const template = "{apiVersion: v1, kind: Widget, metadata: {name: last}}\n---\n" +
+		"apiVersion: v1\nkind: Gadget\nmetadata: {name: a}\ndata:\n  k: |+\n    text\n\n---\n"
+	want, err := worker.Parse("helm", []byte(releaseutil.SplitManifests(template)["manifest-1"]+"\n"), DefaultManifestBytes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := templates(template).start(t).must().Manifests[1].JSON; string(got) != string(want[0].JSON) {
+		t.Errorf("rendered %s, but Helm gives %s", got, want[0].JSON)
 	}
 }
 

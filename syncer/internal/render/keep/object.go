@@ -62,10 +62,9 @@ func partners(a, b []*manifest.Manifest) []int {
 type template struct {
 	id       identity
 	manifest *manifest.Manifest
-	// content is that of the Flat render, and position its place there.
-	content  map[string]any
-	position int
-	fields   []field
+	// content is that of the Flat render.
+	content map[string]any
+	fields  []field
 }
 
 // field is one in which two renders differ.
@@ -83,7 +82,7 @@ func templatesOf(flat, distinct *worker.Output) []*template {
 	var templates []*template
 	for i, j := range partners(flat.Manifests, distinct.Manifests) {
 		if m := flat.Manifests[i]; j >= 0 && !bytes.Equal(m.JSON, distinct.Manifests[j].JSON) {
-			t := &template{id: ids[i], manifest: m, content: m.Object().Object, position: i}
+			t := &template{id: ids[i], manifest: m, content: m.Object().Object}
 			t.addFields(s, nil, t.content, distinct.Manifests[j].Object().Object)
 			templates = append(templates, t)
 		}
