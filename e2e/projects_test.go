@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"headway/e2e/harness"
+	"headway/sandbox/faultproxy"
 	"headway/sandbox/gitserver"
 	"headway/sandbox/kubelet"
 	"headway/sandbox/sandboxtest"
@@ -121,6 +122,13 @@ func TestAnAppWaitsForItsProject(t *testing.T) {
 	app.WaitCondition(api.InvalidSpecError, "project "+team.name+" does not exist")
 	team.set(anySource + anyDestination)
 	app.WaitSynced()
+}
+
+func TestASyncFindsAProjectThatWasMadeAMomentBefore(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{Proxied: true})
+	h.Proxy.DelayEvents(faultproxy.Watches("appprojects"), 2*time.Second)
+	h.NewApp(oneConfigMap(), newTeamProject(t, h, anySource+anyDestination).join).MustSync()
 }
 
 func TestAWindowHoldsAutoSyncAndAdmitsAPersonOnlyIfItSaysSo(t *testing.T) {

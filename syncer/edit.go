@@ -34,7 +34,7 @@ func (e *Engine) normalized(obj *api.Application) *api.Application {
 }
 
 // ValidateApp checks an Application's name, sources and destination against its project. It fetches nothing.
-func (e *Engine) ValidateApp(_ context.Context, obj *api.Application) error {
+func (e *Engine) ValidateApp(ctx context.Context, obj *api.Application) error {
 	obj = e.normalized(obj)
 	if faults := validation.IsDNS1123Subdomain(obj.Name); len(faults) > 0 {
 		return model.Errorf(model.Invalid, "the name %q is not valid: %s", obj.Name, strings.Join(faults, "; "))
@@ -42,6 +42,7 @@ func (e *Engine) ValidateApp(_ context.Context, obj *api.Application) error {
 	if !e.runsAppsIn(obj.Namespace) {
 		return model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", obj.Namespace)
 	}
+	e.awaitProject(ctx, obj)
 	err := e.checkSpec(obj)
 	if errors.As(err, new(invalidSpec)) {
 		return model.Errorf(model.Invalid, "%w", err)

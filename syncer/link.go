@@ -3,12 +3,14 @@ package syncer
 import (
 	"context"
 	"errors"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/compare"
+	"headway/syncer/internal/control"
 	"headway/syncer/internal/destination"
 	"headway/syncer/internal/feature"
 	"headway/syncer/internal/operation"
@@ -72,6 +74,24 @@ func (e *Engine) rules(obj *api.Application) (*settings.Snapshot, *project.Rules
 	return snapshot, rules, nil
 }
 
+// awaitProject lets the watch deliver a project that was made a moment before its app is used.
+func (e *Engine) awaitProject(ctx context.Context, obj *api.Application) {
+	const mostLag = 10 * time.Second
+	key := control.Key{Resource: control.Projects, Namespace: e.config.Namespace, Name: obj.Spec.ProjectName()}
+	known := func() bool {
+		_, ok := e.settings.Snapshot().Project(key.Name)
+		return ok
+	}
+	if known() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, mostLag)
+	defer cancel()
+	if _, err := e.control.Get(ctx, key); err == nil {
+		_ = e.await(ctx, known) // If it does not come, rules says so.
+	}
+}
+
 func (a *app) connect(obj *api.Application) (*place, error) {
 	if err := a.held.Load().unreadable; err != nil {
 		return nil, invalidSpec{err}
@@ -80,7 +100,7 @@ func (a *app) connect(obj *api.Application) (*place, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &place{settings: snapshot, rules: rules, access: cluster.Access{Gate: a.mayWrite}}
+	p := &place{settings: snapshot, rules: rules, access: cluster.Access{Gate: a.mayWrite, Hide: a.renders.Hidden.Text}}
 	if p.dest, err = a.engine.destinationOf(snapshot, &obj.Spec); err != nil {
 		return nil, err
 	}

@@ -134,6 +134,7 @@ func (a *app) startSync(ctx context.Context, obj *api.Application, state api.Ope
 				}
 			}
 		}
+		a.engine.awaitProject(ctx, obj)
 		return operation.Sync(ctx, env, *state.DeepCopy())
 	})
 	a.operating.run.line = line

@@ -84,6 +84,9 @@ func (e *Engine) PreviewSync(ctx context.Context, id string, req model.SyncReque
 
 // Sync starts a sync or a rollback, and returns its ID without waiting for its end.
 func (e *Engine) Sync(ctx context.Context, id string, req model.SyncRequest) (operationID string, err error) {
+	if a, err := e.findApp(id); err == nil {
+		e.awaitProject(ctx, a.object())
+	}
 	var confirmed *confirmedSync
 	if req.Digest != "" {
 		if confirmed, err = e.confirm(ctx, id, req); err != nil {
