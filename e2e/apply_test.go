@@ -59,11 +59,11 @@ func wantSyncedAnew(t *testing.T, app *harness.App) *api.Application {
 	return compared
 }
 
-// gizmoCRD has a version for each set of properties of spec, and stores the first.
+// gizmoCRD has a version for each set of properties of spec, and stores the last.
 func gizmoCRD(properties ...string) string {
 	var versions []string
 	for i, spec := range properties {
-		versions = append(versions, fmt.Sprintf(`{name: v%d, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}`, i+1, i == 0, spec))
+		versions = append(versions, fmt.Sprintf(`{name: v%d, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}`, i+1, i == len(properties)-1, spec))
 	}
 	return `apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -194,8 +194,9 @@ func TestAnObjectMovesToANewVersionOfItsKind(t *testing.T) {
 	t.Parallel()
 	inBothApplyModes(t, func(t *testing.T, mode harness.AppOption) {
 		const size = "size: {type: integer}, old: {type: boolean}"
+		app := harness.Shared(t).SyncedApp(oneFile(gizmoCRD(size), gizmo("v1", "size: 1, old: true")), mode)
+		app.Patch(gizmoRef(app), "metadata: {labels: {edited: by-hand}}")
 		crd := gizmoCRD(size, size+", colour: {type: string, default: red}")
-		app := harness.Shared(t).SyncedApp(oneFile(crd, gizmo("v1", "size: 1, old: true")), mode)
 		for _, spec := range []string{"size: 2, old: true", "size: 3"} {
 			app.Commit(oneFile(crd, gizmo("v2", spec)))
 			app.MustSync()

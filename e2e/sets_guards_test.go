@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"headway/e2e/harness"
+	"headway/sandbox/faultproxy"
 	"headway/sandbox/gitserver"
 	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
@@ -160,7 +162,9 @@ func TestSetReadsItsRepositoryBeforeItStartsToWrite(t *testing.T) {
 	t.Parallel()
 	controller := strings.ReplaceAll(harness.Deployment("argocd-applicationset-controller", "argocd:3"), "app:", "app.kubernetes.io/name:")
 	h := harness.Start(t, harness.Options{})
-	set := h.NewSet(appFolders("1", "a", "old"), strings.Replace(folderSet, "syncPolicy: {automated: {prune: true}}", "", 1))
+	host := faultproxy.Start(t, h.Git.URL, nil)
+	spec := strings.NewReplacer("syncPolicy: {automated: {prune: true}}", "", harness.RepoToken, host.URL+"/__APP__.git").Replace(folderSet)
+	set := h.NewSet(appFolders("1", "a", "old"), spec)
 	set.WaitApps("a", "old")
 	h.Kube.Apply(controller)
 	h.Eventually("Headway to stand back", func() bool { return strings.Contains(h.Admin().Get("/sets/"+set.Name), "sets stay with it") })
@@ -170,13 +174,20 @@ func TestSetReadsItsRepositoryBeforeItStartsToWrite(t *testing.T) {
 	made := set.App("a").Application()
 	h.Kube.Patch("Application/"+set.Name+"-old", `{"metadata":{"finalizers":null}}`)
 	set.App("old").DeleteApp()
-	h.Create(h.Application(set.Name+"-new", set.Repo.URL, harness.Path("apps/new"), func(app *api.Application) { app.OwnerReferences = made.OwnerReferences }))
+	// With the set's own URL, the new app would make Headway ask that repository.
+	h.Create(h.Application(set.Name+"-new", h.Git.Repo(t, "other").URL, harness.Path("apps/new"), func(app *api.Application) { app.OwnerReferences = made.OwnerReferences }))
 	set.WaitApps("a", "new")
 
 	mark := h.Cluster.Mark()
+	outage := host.Fail(faultproxy.All, http.StatusServiceUnavailable)
 	h.Kube.Delete("Deployment/argocd-applicationset-controller")
+	set.WaitCondition(api.ErrorOccurred, true, "503")
+	// An edit runs the generators again, while the only commit at hand is the old one.
+	set.ApplySpec(strings.Replace(spec, "generators: [", "generators: [{list: {elements: [{path: apps/a, path.basename: listed}]}}, ", 1))
+	h.Eventually("the app of the edit", func() bool { return slices.Contains(set.Apps(), "listed") })
+	outage.End()
 	set.App("new").WaitFor("get the template's label", func(app *api.Application) bool { return app.Labels["folder"] == "new" })
-	if writes := h.Writes(mark).To("applications"); len(slices.Concat(writes.Creations(), writes.Deletes())) > 0 {
+	if writes := h.Writes(mark).To("applications"); len(writes.Creations()) > 1 || len(writes.Deletes()) > 0 {
 		t.Errorf("the set went back to the older commit:\n%s", writes)
 	}
 }
