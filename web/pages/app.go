@@ -120,7 +120,7 @@ func (v *visit) notes() []views.Note {
 	if app.ReadOnly != "" && app.ReadOnly != v.engine.System().ReadOnly {
 		notes = append(notes, views.Note{Tone: views.Busy, Text: sentence(app.ReadOnly)})
 	}
-	if app.AutoSyncHold != "" && (app.Paused || app.Trouble == nil) {
+	if app.AutoSyncHold != "" && (app.Trouble == nil || app.Paused && !offersResume(app.Trouble.Cause)) {
 		notes = append(notes, views.Note{Tone: views.Idle, Text: sentence(app.AutoSyncHold), Actions: views.When(app.Paused, []views.Action{v.resumeButton(app)})})
 	}
 	for _, condition := range app.Object.Status.Conditions {
@@ -132,6 +132,11 @@ func (v *visit) notes() []views.Note {
 		}
 	}
 	return notes[:min(len(notes), 5)]
+}
+
+// offersResume is true of a cause that is the hold itself, which then needs no note.
+func offersResume(cause *model.Cause) bool {
+	return cause != nil && slices.ContainsFunc(cause.Remedies, func(r model.Remedy) bool { return r.Action == model.RemedyResume })
 }
 
 func (v *visit) relations() []views.Relation {
