@@ -110,6 +110,46 @@ func TestAPruneWaitsForAnAppThatCannotRender(t *testing.T) {
 	})
 }
 
+func TestAnObjectThatMovesOnDuringTheWaitIsKept(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	a, b := twoApps(h)
+	a.Commit(harness.Files{"c/c.yaml": harness.ConfigMap("c", "1")})
+	c := h.Create(h.Application(a.Name+"-c", a.Repo.URL, harness.AutoSync, harness.Path("c"), inNamespaceOf(a)))
+	c.WaitSynced()
+	uid := a.UID("Secret/db")
+	a.Push(gitserver.Change{Remove: []string{"a/db.yaml"}, Write: harness.Files{"b/db.yaml": passwordSecret("db"), "b/typo.yaml": brokenManifest}})
+	awaitDoubt(t, a, "app "+b.Name)
+
+	// The second app lets go of it at once, while the third, which was known not to want it, is slow to read that commit.
+	base := h.Git.Repo(t, a.Name+"-base")
+	base.Commit(harness.Files{"kustomization.yaml": "resources: [base.yaml]", "base.yaml": harness.ConfigMap("base", "1")})
+	host := faultproxy.Start(t, h.Git.URL, nil)
+	slow := host.Hang(faultproxy.All)
+	a.Push(gitserver.Change{Remove: []string{"b/db.yaml", "b/typo.yaml"}, Write: harness.Files{
+		"c/db.yaml": passwordSecret("db"), "c/kustomization.yaml": "resources: [c.yaml, db.yaml, '" + host.Via(base.URL) + "//?ref=main']",
+	}})
+	awaitDoubt(t, a, "app "+c.Name)
+	slow.End()
+	wantTakenOver(t, h, c, uid)
+}
+
+func TestAnObjectThatARevertBringsBackDuringTheWaitIsKept(t *testing.T) {
+	t.Parallel()
+	a, b := twoApps(harness.Shared(t))
+	a.Update(func(app *api.Application) { app.Spec.SyncPolicy = nil })
+	uid := a.UID("Secret/db")
+	a.Push(gitserver.Change{Remove: []string{"a/db.yaml"}, Write: harness.Files{"b/db.yaml": passwordSecret("db"), "b/typo.yaml": brokenManifest}})
+	a.WaitStatus(api.OutOfSync)
+	end := a.StartSync(harness.Prune)
+	awaitDoubt(t, a, "app "+b.Name)
+	a.Push(gitserver.Change{Remove: []string{"b/db.yaml", "b/typo.yaml"}, Write: harness.Files{"a/db.yaml": passwordSecret("db")}})
+	if op := end(); !a.Exists("Secret/db") || a.UID("Secret/db") != uid {
+		t.Fatalf("the Secret was pruned, though git declares it again: %s", op.Timeline())
+	}
+	a.WaitSynced()
+}
+
 func TestAMoveDoesNotDependOnHowAURLIsSpelt(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"headway/e2e/harness"
+	"headway/syncer/api"
 	"headway/syncer/model"
 )
 
@@ -47,4 +48,17 @@ func TestRestartEndsTheDeletionOfOneObjectThatALaterSyncHasHidden(t *testing.T) 
 	h.Kill()
 	h.Start()
 	h.Eventually("the deletion to be closed", func() bool { return !h.Record(deletion.ID).Running() })
+}
+
+func TestTheOperationOfAnAppThatWasRemovedMeanwhileIsClosed(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{})
+	app := h.NewApp(harness.Files{"hook.yaml": harness.Job("migrate", "db:hang", harness.Hook(api.PreSync))})
+	app.StartSync()
+	id := app.WaitRecord("record its sync", func(op *model.Operation) bool { return op.Running() }).ID
+	h.Kill()
+	app.DeleteApp()
+	app.WaitAppGone()
+	h.Start()
+	h.Eventually("the history to end the operation", func() bool { return h.Record(id).Phase == api.Error })
 }

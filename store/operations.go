@@ -37,12 +37,15 @@ func (s *Store) Operation(ctx context.Context, id string) (*model.Operation, err
 	return op, err
 }
 
-// Unfinished returns the IDs of an app's operations that have not ended.
+// Unfinished returns the IDs of an app's operations that have not ended, or with no app of all.
 func (s *Store) Unfinished(ctx context.Context, app string) (ids []string, err error) {
-	const query = `SELECT id FROM operations WHERE app = ? AND phase IN (?, ?)`
+	query, args := `SELECT id FROM operations WHERE phase IN (?, ?)`, []any{string(api.Running), string(api.Terminating)}
+	if app != "" {
+		query, args = query+` AND app = ?`, append(args, app)
+	}
 	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		ids = nil
-		return eachRow(ctx, tx, query, []any{app, string(api.Running), string(api.Terminating)}, func(row *sql.Rows) (bool, error) {
+		return eachRow(ctx, tx, query, args, func(row *sql.Rows) (bool, error) {
 			ids = append(ids, "")
 			return true, row.Scan(&ids[len(ids)-1])
 		})

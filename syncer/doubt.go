@@ -28,12 +28,11 @@ func (a *app) loadWithDoubt(ctx context.Context, target operation.Target) (*oper
 		// A chart's version is no commit: two charts may have the same.
 		base.commits = slices.DeleteFunc(model.RevisionIDs(loaded.Revisions), func(id string) bool { return len(id) < commitLength })
 		base.children = a.engine.childrenIn(base.server, loaded.Compare.Items)
+		if found := a.assessment.Load(); target.Automated || found != nil && found.isOf(model.RevisionIDs(loaded.Revisions)) {
+			base.head = model.RevisionIDs(loaded.Revisions)
+		}
 	}
-	loaded.Doubt = func(refs []model.Ref, ask bool) *operation.Doubt {
-		q := base
-		q.refs, q.ask = refs, ask
-		return q.run()
-	}
+	loaded.Owners = &base
 	return loaded, nil
 }
 
@@ -41,7 +40,8 @@ const commitLength = 40
 
 // inquiry asks whether it is known what every app declares that may want one of refs, which app is about to delete.
 // An app may want an object if it shares a repository with app, as one commit can move it, or if it uses its namespace.
-// It is known once it has rendered one of the commits, or has read its repositories after since.
+// It is known once it has rendered one of the commits, or has read its repositories after since, and has caught up
+// with every commit that it has heard of. Answers from two different commits could both miss an object that moves twice.
 type inquiry struct {
 	engine       *Engine
 	app          *app
@@ -49,6 +49,8 @@ type inquiry struct {
 	repositories ownership.Repositories
 	since        time.Time
 	commits      []string
+	// head holds the revisions of a sync that follows git. The app's own later commits then have a say too.
+	head []string
 	// children are those that the app's own operation is about to write.
 	children []child
 
@@ -57,6 +59,25 @@ type inquiry struct {
 	ask bool
 
 	brief, lasting *operation.Doubt
+}
+
+// Doubt works on a copy, so that each call starts afresh.
+func (q *inquiry) Doubt(refs []model.Ref, ask bool) *operation.Doubt {
+	asked := *q
+	asked.refs, asked.ask = refs, ask
+	return asked.run()
+}
+
+func (q *inquiry) DeclaredAgain(refs []model.Ref) []model.Ref {
+	found := q.app.assessment.Load()
+	if len(q.head) == 0 || found == nil || found.isOf(q.head) || q.app.isBehind(found) {
+		return nil
+	}
+	declared := map[model.Ref]bool{}
+	for _, r := range found.resources {
+		declared[refOfStatus(r)] = !r.RequiresPruning && !r.Hook
+	}
+	return slices.DeleteFunc(slices.Clone(refs), func(ref model.Ref) bool { return !declared[ref] })
 }
 
 func (q *inquiry) run() *operation.Doubt {
@@ -88,12 +109,16 @@ func (q *inquiry) checkApps() {
 	claimed := q.claimed()
 	for _, other := range q.engine.apps.All() {
 		held, found := other.held.Load(), other.assessment.Load()
-		if other.id == q.app.id || held.DeletionTimestamp != nil {
+		itself := other.id == q.app.id
+		if itself && len(q.head) == 0 || held.DeletionTimestamp != nil {
 			continue
 		}
 		compared := found != nil && found.specVersion == held.specVersion
-		if compared && found.err == nil && q.hasRead(found) {
-			q.checkChildren(other, found.children, len(found.children) > 0 && q.repositories.Overlap(held.repositories))
+		behind := compared && other.isBehind(found)
+		if compared && !behind && found.err == nil && (q.hasRead(found) || itself && found.isOf(q.head)) {
+			if !itself || !found.isOf(q.head) {
+				q.checkChildren(other, found.children, len(found.children) > 0 && q.repositories.Overlap(held.repositories))
+			}
 			continue
 		}
 		ref := q.mayWant(held, found, claimed[other])
@@ -104,12 +129,14 @@ func (q *inquiry) checkApps() {
 			continue
 		}
 		doubt := operation.Doubt{Ref: ref, Who: "app " + other.id, Why: "it has not been compared with its latest revision yet", Brief: true}
+		if itself {
+			doubt.Who, doubt.Why = "this app's latest revision", "it has not been compared yet"
+		}
 		if compared && found.err != nil {
 			doubt.Why, doubt.Brief = q.whyUnknown(held.Application, found.err), false
 		}
 		q.note(doubt)
-		// One that has heard of a commit is about to read it anyway.
-		if moved := other.sourceMovedAt.Load(); q.ask && compared && (moved == nil || found.began.After(*moved)) {
+		if q.ask && compared && !behind {
 			other.readAfter(q.since)
 		}
 	}
@@ -255,6 +282,16 @@ func (q *inquiry) concerns(set *api.ApplicationSet, reach appset.Reach) bool {
 		server, known := q.engine.serverOf(&api.ApplicationSpec{Project: set.Spec.Template.Spec.Project, Destination: to})
 		return !known || q.engine.sameClusters.Same(server, q.server)
 	})
+}
+
+func (found *assessment) isOf(revisions []string) bool {
+	return slices.Equal(model.RevisionIDs(found.revisions), revisions)
+}
+
+// isBehind reports whether a repository has moved since the comparison began. Another one is then due.
+func (a *app) isBehind(found *assessment) bool {
+	moved := a.sourceMovedAt.Load()
+	return moved != nil && !found.began.After(*moved)
 }
 
 func (a *app) sourceMoved() {

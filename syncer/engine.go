@@ -149,7 +149,7 @@ func (e *Engine) Run(ctx context.Context) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	for _, run := range []func(context.Context) error{
-		e.home.Run, e.sources.Run, e.renderer.Run, e.verdicts.Run, e.followControl, e.keepInstalled, e.tick,
+		e.home.Run, e.sources.Run, e.renderer.Run, e.verdicts.Run, e.followControl, e.keepInstalled, e.closeOrphans, e.tick,
 		func(ctx context.Context) error { return e.destinations.Run(ctx, e.settingsChanged) },
 		func(ctx context.Context) error { return e.gate.FollowArgo(ctx, e.home, e.gateChanged) },
 	} {

@@ -43,6 +43,28 @@ func (a *app) recall(ctx context.Context) {
 	}
 }
 
+// closeOrphans ends the operations in the history whose Applications were removed while Headway was stopped.
+func (e *Engine) closeOrphans(ctx context.Context) error {
+	readCtx, cancel := context.WithTimeout(ctx, recallLimit)
+	defer cancel()
+	unfinished, _ := e.config.History.Unfinished(readCtx, "") // The System page shows a store that fails.
+	var left []*model.Operation
+	for _, id := range unfinished {
+		if op, _ := e.config.History.Operation(readCtx, id); op.Running() {
+			left = append(left, op)
+		}
+	}
+	if err := e.await(ctx, func() bool { return e.apps.Listed() == nil }); err != nil {
+		return err
+	}
+	for _, op := range left {
+		if _, err := e.findApp(op.App); err != nil {
+			e.recorder.Record(ctx, interrupted(op, "The Application was removed while Headway was stopped, so the end of this operation was not seen."), nil)
+		}
+	}
+	return nil
+}
+
 // resumable reports whether the Application still tells of this operation.
 func (a *app) resumable(obj *api.Application, op *model.Operation) bool {
 	state := obj.Status.OperationState

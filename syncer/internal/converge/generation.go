@@ -21,10 +21,12 @@ type generation struct {
 	stop    context.CancelFunc
 	ended   atomic.Pointer[generated]
 	// latest is nil until a run for the present version has ended.
-	latest  *generated
-	next    time.Time
-	retry   time.Duration
-	pokedAt time.Time
+	latest *generated
+	// latestBegan is when that run began.
+	latestBegan time.Time
+	next        time.Time
+	retry       time.Duration
+	pokedAt     time.Time
 	// term counts the times that this process became the writer.
 	term int
 	// forgotAt is when the last run began that believed no cache. Until a run since then has read
@@ -89,7 +91,7 @@ func (l *Loop) generate(ctx context.Context, jobs *sync.WaitGroup, p *pass) {
 
 func (g *generation) take(ended *generated) {
 	g.stop()
-	g.running, g.latest, g.next = false, ended, ended.Again
+	g.running, g.latest, g.latestBegan, g.next = false, ended, g.began, ended.Again
 	if len(ended.Failures) == 0 {
 		g.retry, g.readAfter = 0, g.forgotAt
 		return

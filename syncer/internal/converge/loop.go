@@ -102,6 +102,8 @@ type Loop struct {
 	outcome atomic.Pointer[outcome]
 	// asked is the time after which the sources must have been read.
 	asked atomic.Pointer[time.Time]
+	// staleAt is when something that the generators read last changed.
+	staleAt atomic.Pointer[time.Time]
 	// stale asks for a run of the generators, and refresh for one that believes no cache.
 	// poked is a refresh that a webhook has asked for.
 	stale, refresh, poked atomic.Bool
@@ -128,6 +130,7 @@ func New(set *api.ApplicationSet, options Options) *Loop {
 	l.set.Store(set)
 	l.reach.Store(new(appset.ReachOf(set)))
 	l.asked.Store(&time.Time{})
+	l.staleAt.Store(&time.Time{})
 	l.state.Store(&model.Set{ID: options.IDPrefix + set.Name, Object: set})
 	return l
 }
@@ -155,6 +158,7 @@ func (l *Loop) Wake() { wake.Signal(l.wake) }
 
 // Regenerate asks for a run of the generators, as something that they read may have changed.
 func (l *Loop) Regenerate() {
+	l.staleAt.Store(new(time.Now()))
 	l.stale.Store(true)
 	l.Wake()
 }

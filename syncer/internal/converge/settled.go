@@ -12,14 +12,14 @@ import (
 type outcome struct {
 	// spec is the generation of the set.
 	spec int64
-	// readAfter is when the sources of the plan were last asked.
-	readAfter time.Time
+	// readAfter is when the sources of the plan were last asked, and began when the run of its generators did.
+	readAfter, began time.Time
 	// unsettled says what is missing, and is empty when nothing is.
 	unsettled string
 }
 
 // Settled reports whether the engine knows every app that the set wants, as the set wants it, going by
-// sources that were read after since. If they were not, it asks for that. It does no I/O, and Engine.Changed
+// sources that were read after since and have not moved. If they were not, it asks for that. It does no I/O, and Engine.Changed
 // is called when the answer may have changed. A caller keeps to one since while it waits.
 // A change that the set's policy rules out is not waited for, nor is an app that is made again after its deletion.
 func (l *Loop) Settled(since time.Time) (settled bool, why string) {
@@ -33,7 +33,7 @@ func (l *Loop) Settled(since time.Time) (settled bool, why string) {
 		return false, "its generators have not run yet"
 	case last.unsettled != "":
 		return false, last.unsettled
-	case last.readAfter.Before(since):
+	case last.readAfter.Before(since), last.began.Before(*l.staleAt.Load()):
 		return false, "its generators are reading their sources again"
 	}
 	return true, ""
@@ -51,7 +51,7 @@ func (l *Loop) askToReadAfter(since time.Time) {
 }
 
 func (p *pass) outcomeNow() outcome {
-	return outcome{spec: p.set.Generation, readAfter: p.generation.readAfter, unsettled: p.unsettled()}
+	return outcome{spec: p.set.Generation, readAfter: p.generation.readAfter, began: p.generation.latestBegan, unsettled: p.unsettled()}
 }
 
 func (p *pass) unsettled() string {

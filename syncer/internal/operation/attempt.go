@@ -45,8 +45,10 @@ type attempt struct {
 	inUse []bool
 	// postponed is set during the first preflight, and holds the step that each must come after.
 	postponed []*plan.Step
-	// doubt is Loaded.Doubt. It is nil for a removal that waits for no other app, and once a person has confirmed.
-	doubt func(refs []model.Ref, ask bool) *Doubt
+	// owners is nil for a removal that waits for no other app, and once a person has confirmed.
+	owners Owners
+	// declarers has the apps that declared objects of the present wave when no doubt was left.
+	declarers map[model.Ref]string
 	// remove takes a step that prunes or deletes, and returns the wait for its end, if any.
 	remove func(ctx context.Context, i int) (*wait, error)
 	// propagation is the policy for deletes, if one was asked for.

@@ -124,7 +124,7 @@ func (r *run) deleteOnce(ctx context.Context, c choice) *ending {
 			return s.partial
 		}
 		a = r.begin(s.world, p, r.env.App().Spec.Policy().SyncOptions)
-		a.doubt = s.doubt
+		a.owners = s.owners
 		return nil
 	})
 	if err != nil {

@@ -14,6 +14,15 @@ import (
 // doubtPatience is how long a doubt that should pass by itself may hold up a whole sync, and goes unexplained.
 const doubtPatience = 5 * time.Second
 
+// Owners tells who wants the objects that an operation would remove. It does no I/O.
+type Owners interface {
+	// Doubt says why it is not known that no app wants one of these objects, or returns nil.
+	// With ask, it has those apps read their repositories; without, it reports only a lasting doubt.
+	Doubt(refs []model.Ref, ask bool) *Doubt
+	// DeclaredAgain returns those that a newer commit has brought back into the app itself.
+	DeclaredAgain(refs []model.Ref) []model.Ref
+}
+
 // Doubt is why it is not known that no other app wants an object.
 type Doubt struct {
 	Ref model.Ref
@@ -38,13 +47,13 @@ func removals(p plan.Plan) []model.Ref {
 // prunesMustWait gives the other apps a moment to read the same commit, and reports whether a doubt remains.
 func (r *run) prunesMustWait(ctx context.Context, s *scene, p plan.Plan) bool {
 	refs := removals(p)
-	if s.doubt == nil || len(refs) == 0 {
+	if s.owners == nil || len(refs) == 0 {
 		return false
 	}
 	defer r.enter(&wait{step: noStep, reason: "Checking that no other app declares what this sync would prune", quiet: true})()
 	giveUp := time.Now().Add(doubtPatience)
 	for pause := firstPoll / 25; ; pause = min(2*pause, firstPoll) {
-		doubt := s.doubt(refs, true)
+		doubt := s.owners.Doubt(refs, true)
 		if doubt == nil || !doubt.Brief || time.Now().After(giveUp) || sleep(ctx, pause) != nil {
 			return doubt != nil
 		}
@@ -55,12 +64,12 @@ func (r *run) prunesMustWait(ctx context.Context, s *scene, p plan.Plan) bool {
 // It has no deadline: no timer may turn a doubt into a deletion.
 func (a *attempt) awaitOwners(ctx context.Context, wave plan.Wave) error {
 	refs := a.refs(a.filter(wave.Steps(), (*plan.Step).Removes))
-	if a.doubt == nil || len(refs) == 0 {
+	if a.owners == nil || len(refs) == 0 {
 		return nil
 	}
 	// The apps that later waves delete have no say either.
 	all := slices.Concat(refs, slices.DeleteFunc(removals(a.plan), func(ref model.Ref) bool { return !plan.IsApplication(ref) }))
-	if a.doubt(all, true) == nil {
+	if a.inquire(all) == nil {
 		return nil
 	}
 
@@ -77,10 +86,10 @@ func (a *attempt) awaitOwners(ctx context.Context, wave plan.Wave) error {
 	w.hint = func() string { return fmt.Sprint(confirmed()) }
 	w.probe = func(context.Context) (bool, error) {
 		if confirmed() {
-			a.doubt = nil
+			a.owners = nil
 			return true, nil
 		}
-		doubt := a.doubt(all, true)
+		doubt := a.inquire(all)
 		if doubt != nil && (!doubt.Brief || time.Since(w.since) > doubtPatience) {
 			a.edit(func() {
 				w.ref, w.reason, w.cause, w.quiet = doubt.Ref, "Waiting for "+doubt.Who+" before deleting "+doubt.Ref.Short(), causeOfDoubt(doubt), false
@@ -89,6 +98,30 @@ func (a *attempt) awaitOwners(ctx context.Context, wave plan.Wave) error {
 		return doubt == nil, nil
 	}
 	return a.await(ctx, w)
+}
+
+// inquire notes who declares the objects once no doubt is left. A later look may not find them:
+// the next commit can move an object on, and the app that it leaves may read that commit first.
+// For the same reason it looks both before it asks and after.
+func (a *attempt) inquire(refs []model.Ref) *Doubt {
+	declarers := map[model.Ref]string{}
+	look := func() {
+		for _, ref := range a.owners.DeclaredAgain(refs) {
+			declarers[ref] = a.env.ID
+		}
+		for _, ref := range refs {
+			if other := a.env.Declared(ref); other != "" && !a.removesApp(other) {
+				declarers[ref] = other
+			}
+		}
+	}
+	look()
+	if doubt := a.owners.Doubt(refs, true); doubt != nil {
+		return doubt
+	}
+	look()
+	a.declarers = declarers
+	return nil
 }
 
 func causeOfDoubt(doubt *Doubt) *model.Cause {
@@ -100,8 +133,8 @@ func causeOfDoubt(doubt *Doubt) *model.Cause {
 
 // doubtWarnings tell a preview's reader what the removals would wait for.
 func (a *attempt) doubtWarnings(s *scene) []string {
-	if refs := removals(a.plan); s.doubt != nil && len(refs) > 0 {
-		if doubt := s.doubt(refs, false); doubt != nil {
+	if refs := removals(a.plan); s.owners != nil && len(refs) > 0 {
+		if doubt := s.owners.Doubt(refs, false); doubt != nil {
 			return []string{"Nothing is deleted until this is known, or a person confirms: " + doubt.String() + "."}
 		}
 	}

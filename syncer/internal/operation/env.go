@@ -79,6 +79,8 @@ type Target struct {
 	Operation  string
 	// Whole marks a sync of every object, which records its revisions as deployed.
 	Whole bool
+	// Automated marks a sync that is meant to follow git, and not to go to a revision of someone's choice.
+	Automated bool
 	// NoRender compares with no manifests, which finds what the app owns.
 	NoRender bool
 }
@@ -90,7 +92,6 @@ type Loaded struct {
 	Digest    string
 	Input     compare.Input
 	Compare   *compare.Result
-	// Doubt, if set, says why it is not known that no other app wants one of these objects, or returns nil.
-	// It does no I/O. With ask, it has those apps read their repositories; without, it reports only a lasting doubt.
-	Doubt func(refs []model.Ref, ask bool) *Doubt
+	// Owners may be nil.
+	Owners Owners
 }

@@ -64,7 +64,7 @@ func (a *attempt) checked(ctx context.Context, s *scene, thorough bool) (*attemp
 	s.input.Postponed = postponed
 	a.edit(func() { a.progress.Attempt.Postponed = postponed })
 	next := a.begin(s.world, plan.Sync(s.input), a.options)
-	next.propagation, next.doubt = a.propagation, a.doubt
+	next.propagation, next.owners = a.propagation, a.owners
 	return next, next.preflight(ctx, s, thorough)
 }
 

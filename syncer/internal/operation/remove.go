@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -46,7 +47,7 @@ func (a *attempt) stillRemovable(ctx context.Context, i int) (*cluster.Entry, er
 		return live, nil
 	}
 	now := step.Object
-	now.Live, now.DeclaredBy = liveOf(live, a.env.ID), a.declaredBy(ctx, step.Ref)
+	now.Live, now.DeclaredBy = liveOf(live, a.env.ID), cmp.Or(a.declarers[step.Ref], a.declaredBy(ctx, step.Ref))
 	reason := plan.Spared(now, step.Action, a.options)
 	if reason == "" && !step.Confirm && plan.NeedsConfirmation(now, step.Action, a.options) {
 		reason = "It has come to need confirmation since the operation began."
@@ -76,15 +77,16 @@ func (a *attempt) holdsSpared(namespace string) string {
 func (a *attempt) declaredBy(ctx context.Context, ref model.Ref) string {
 	for giveUp := time.Now().Add(maxPoll); ; {
 		other := a.env.Declared(ref)
-		deleted := other != "" && slices.ContainsFunc(a.plan, func(step plan.Step) bool { return step.Removes() && isApp(step.Ref, other) })
-		if !deleted || time.Now().After(giveUp) || sleep(ctx, firstPoll/4) != nil {
+		if !a.removesApp(other) || time.Now().After(giveUp) || sleep(ctx, firstPoll/4) != nil {
 			return other
 		}
 	}
 }
 
-func isApp(ref model.Ref, id string) bool {
-	return plan.IsApplication(ref) && (id == ref.Name || id == ref.Namespace+"_"+ref.Name)
+func (a *attempt) removesApp(id string) bool {
+	return id != "" && slices.ContainsFunc(a.plan, func(step plan.Step) bool {
+		return step.Removes() && plan.IsApplication(step.Ref) && (id == step.Ref.Name || id == step.Ref.Namespace+"_"+step.Ref.Name)
+	})
 }
 
 // policyFor prefers background deletion where there is no child to wait for: the garbage

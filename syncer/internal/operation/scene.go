@@ -40,8 +40,8 @@ type scene struct {
 	// covers and forbids are the verdicts of the settings and of the project, on an object that the comparison left out.
 	covers, forbids func(model.Ref) bool
 	diff            func(ctx context.Context, step *plan.Step) model.Diff
-	// doubt is Loaded.Doubt.
-	doubt func(refs []model.Ref, ask bool) *Doubt
+	// owners is Loaded.Owners.
+	owners Owners
 	// input is what the plan of a sync was made from.
 	input plan.SyncInput
 }
@@ -79,7 +79,7 @@ func (b realBackend) load(ctx context.Context, target Target) (*scene, error) {
 	s := &scene{
 		world: w, revisions: loaded.Revisions, digest: loaded.Digest,
 		partial: loaded.Compare.Partial, local: w.view.Server() == api.LocalServer, observed: loaded.Input.ReadOnly,
-		covers: loaded.Input.Covers, forbids: loaded.Input.Forbids, doubt: loaded.Doubt,
+		covers: loaded.Input.Covers, forbids: loaded.Input.Forbids, owners: loaded.Owners,
 		checked: map[model.Ref]bool{}, forbidden: map[*manifest.Manifest]error{}, shared: map[model.Ref]string{},
 	}
 	if model.CodeOf(s.partial) == model.Invalid {

@@ -176,7 +176,7 @@ func (r *run) prepareSync(ctx context.Context) (*attempt, *scene, error) {
 	}
 	options := sync.SyncOptions
 	a := r.begin(s.world, p, options)
-	a.doubt = s.doubt
+	a.owners = s.owners
 	a.propagation, err = propagationOf(options)
 	return a, s, err
 }
@@ -188,7 +188,7 @@ func (r *run) planSync(ctx context.Context) (*scene, plan.Plan, error) {
 		(op.InitiatedBy.Automated && state.RetryCount == 0 && len(result.AllRevisions()) > 0)
 	s, err := r.backend.load(ctx, Target{
 		Sources: result.AllSources(), Revisions: result.AllRevisions(), Manifests: op.Sync.Manifests, Refresh: !resolved,
-		Regenerate: refsIn(&op, infoRegenerate), Operation: RequestID(&op), Whole: len(op.Sync.Resources) == 0,
+		Regenerate: refsIn(&op, infoRegenerate), Operation: RequestID(&op), Whole: len(op.Sync.Resources) == 0, Automated: op.InitiatedBy.Automated,
 	})
 	if err != nil {
 		return nil, nil, err

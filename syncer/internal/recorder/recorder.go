@@ -17,7 +17,7 @@ type History interface {
 	SaveOperation(ctx context.Context, op *model.Operation) error
 	// Operation fails with model.NotFound for one that is not kept.
 	Operation(ctx context.Context, id string) (*model.Operation, error)
-	// Unfinished returns the IDs of an app's operations that have not ended.
+	// Unfinished returns the IDs of an app's operations that have not ended, or with no app of all.
 	Unfinished(ctx context.Context, app string) ([]string, error)
 	// Status says whether the last write failed, and whether a damaged file was set aside.
 	Status() model.Part
