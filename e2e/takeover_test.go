@@ -13,6 +13,7 @@ import (
 
 	"headway/e2e/harness"
 	"headway/sandbox/faultproxy"
+	"headway/sandbox/kubelet"
 	"headway/sandbox/scope"
 	"headway/syncer/api"
 )
@@ -73,6 +74,36 @@ func TestAStandbyThatTakesOverStaysAtTheNewestCommit(t *testing.T) {
 		if writes := taken.Writes(0).Real(); len(writes) > 0 || app.Value("a") != "2" || !app.Exists("Secret/new") {
 			t.Errorf("the standby went back to the commit that it knew:\n%s", writes)
 		}
+	}
+}
+
+func TestAStandbyWhoseWatchLagsResumesNoOperationThatHasEnded(t *testing.T) {
+	t.Parallel()
+	first := harness.Start(t, harness.Options{})
+	standby := harness.Start(t, harness.Options{Namespace: first.Namespace, Proxied: true})
+	app := first.NewApp(harness.Files{
+		"a.yaml": harness.ConfigMap("a", "1"), "hook.yaml": harness.Job("migrate", "db:hang", harness.Hook(api.PreSync)),
+	}, harness.AutoSync)
+	app.WaitRunning("migrate")
+	awaitShown(standby, standby.Admin(), app.Route(""), `"hookPhase":"Running"`)
+
+	lag := standby.Proxy.DropEvents(faultproxy.Watches("applications"), nil)
+	app.Finish("migrate", kubelet.Succeed)
+	app.WaitSynced()
+	last := app.CommitAndWait(harness.Files{"a.yaml": harness.ConfigMap("a", "2"), "hook.yaml": ""})
+	app.WaitSynced()
+	first.Stop()
+	awaitWriter(standby)
+	taken := standby.App(app.Name, app.Namespace)
+	standby.Eventually("the standby to come to rest", func() bool {
+		var shown api.Application
+		taken.Call(http.MethodGet, "", nil, &shown)
+		return harness.Settled(&shown) && shown.Status.Sync.Revision == app.Repo.Head()
+	})
+	lag.End()
+	now := harness.Operation{OperationState: *taken.Refresh().Status.OperationState}
+	if writes := taken.Writes(0).Real(); len(writes) > 0 || now.ID() != last.ID() {
+		t.Errorf("the standby went back to the operation that it knew: %s\n%s", now.Timeline(), writes)
 	}
 }
 

@@ -42,6 +42,9 @@ type operating struct {
 	endedAt     time.Time
 	// notBefore spaces out the resumes of an operation that cannot be carried on.
 	notBefore time.Time
+	// rereadAt is when the last read of the Application from the API server began, and rereading whether one runs.
+	rereadAt  time.Time
+	rereading bool
 	// deleted marks a deletion that has done its work, so the finalizers may go.
 	deleted bool
 	// singles are the deletions of one object that run now, beside whatever else does.
@@ -105,7 +108,7 @@ func (a *app) begin(ctx context.Context, obj *api.Application) {
 		a.startSync(ctx, obj, *state)
 	case deleting:
 		a.auto = autoState{}
-		if slices.ContainsFunc(obj.Finalizers, operation.IsAppFinalizer) && !a.operating.deleted && !operation.DeletionPaused(obj) {
+		if slices.ContainsFunc(obj.Finalizers, operation.IsAppFinalizer) && !a.operating.deleted && !operation.DeletionPaused(obj) && a.reread(ctx) {
 			a.start(ctx, obj, nil, "deleting", operation.Delete)
 		}
 	case obj.Operation != nil:
@@ -115,7 +118,31 @@ func (a *app) begin(ctx context.Context, obj *api.Application) {
 	}
 }
 
+// reread reports whether the Application has been read since this process became its writer, and otherwise reads it.
+// A watch that lags may still show an operation that the last writer has long ended, or lack a rollback's hold.
+func (a *app) reread(ctx context.Context) bool {
+	o := &a.operating
+	if o.rereadAt.After(*a.writableSince.Load()) {
+		return true
+	}
+	if began := time.Now(); !o.rereading {
+		o.rereading = true
+		work := func(ctx context.Context) error { return a.engine.apps.Reload(ctx, a.id) }
+		a.spawn(ctx, "reading the Application", time.Minute, work, func(_ context.Context, err error) {
+			if o.rereading = false; err == nil {
+				o.rereadAt = began
+			} else {
+				o.notBefore = time.Now().Add(time.Second)
+			}
+		})
+	}
+	return false
+}
+
 func (a *app) startSync(ctx context.Context, obj *api.Application, state api.OperationState) {
+	if !a.reread(ctx) {
+		return
+	}
 	shown, dest := state, a.link.Current()
 	var line *line
 	if dest != nil && state.Operation.InitiatedBy.Automated && state.SyncResult == nil {

@@ -62,7 +62,10 @@ func (c *campaign) whyBehind(a *app) string {
 	if a.deleted {
 		c.recreate(a)
 	}
-	app := a.Application()
+	app := a.Lookup()
+	if app == nil {
+		return "has just gone"
+	}
 	state := describe(app)
 	switch {
 	case a.deleted || !atRest(app):
