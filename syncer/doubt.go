@@ -28,8 +28,9 @@ func (a *app) loadWithDoubt(ctx context.Context, target operation.Target) (*oper
 		// A chart's version is no commit: two charts may have the same.
 		base.commits = slices.DeleteFunc(model.RevisionIDs(loaded.Revisions), func(id string) bool { return len(id) < commitLength })
 		base.children = a.engine.childrenIn(base.server, loaded.Compare.Items)
-		if found := a.assessment.Load(); target.Automated || found != nil && found.isOf(model.RevisionIDs(loaded.Revisions)) {
-			base.head = model.RevisionIDs(loaded.Revisions)
+		revisions := model.RevisionIDs(loaded.Revisions)
+		if found := a.assessment.Load(); target.Automated || found != nil && found.err == nil && found.isOf(revisions) {
+			base.head = revisions
 		}
 	}
 	loaded.Owners = &base

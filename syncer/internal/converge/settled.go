@@ -19,8 +19,8 @@ type outcome struct {
 }
 
 // Settled reports whether the engine knows every app that the set wants, as the set wants it, going by
-// sources that were read after since and have not moved. If they were not, it asks for that. It does no I/O, and Engine.Changed
-// is called when the answer may have changed. A caller keeps to one since while it waits.
+// sources that were read after since and have not moved. If they were not, it asks for that. It does no I/O,
+// and Engine.Changed is called when the answer may have changed. A caller keeps to one since while it waits.
 // A change that the set's policy rules out is not waited for, nor is an app that is made again after its deletion.
 func (l *Loop) Settled(since time.Time) (settled bool, why string) {
 	set, last := l.Set(), l.outcome.Load()
