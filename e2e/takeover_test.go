@@ -16,6 +16,7 @@ import (
 	"headway/sandbox/kubelet"
 	"headway/sandbox/scope"
 	"headway/syncer/api"
+	"headway/syncer/model"
 )
 
 func passwordSecret(name string) string {
@@ -105,6 +106,24 @@ func TestAStandbyWhoseWatchLagsResumesNoOperationThatHasEnded(t *testing.T) {
 	if writes := taken.Writes(0).Real(); len(writes) > 0 || now.ID() != last.ID() {
 		t.Errorf("the standby went back to the operation that it knew: %s\n%s", now.Timeline(), writes)
 	}
+}
+
+func TestAStandbyThatResumesAnOperationEndsTheOneThatItLastSaw(t *testing.T) {
+	t.Parallel()
+	first := harness.Start(t, harness.Options{})
+	standby := harness.Start(t, harness.Options{Namespace: first.Namespace, Proxied: true})
+	app := first.NewApp(harness.Files{"hook.yaml": harness.Job("migrate", "db:hang", harness.Hook(api.PreSync))})
+	end := app.StartSync()
+	seen := standby.App(app.Name, app.Namespace).WaitRecord("show its sync", (*model.Operation).Running)
+
+	standby.Proxy.DropEvents(faultproxy.Watches("applications"), nil)
+	app.Finish("migrate", kubelet.Succeed)
+	end()
+	app.StartSync()
+	app.WaitMessage("migrate")
+	app.WaitRunning("migrate")
+	first.Stop()
+	standby.Eventually("its history to end the first sync", func() bool { return !standby.Record(seen.ID).Running() })
 }
 
 func TestATakeoverFromArgoCDNeitherGoesBackNorSyncsADifference(t *testing.T) {

@@ -9,7 +9,10 @@ import (
 	"headway/syncer/model"
 )
 
-const recallLimit = 10 * time.Second
+const (
+	recallLimit = 10 * time.Second
+	endNotSeen  = "The end of this operation was not seen."
+)
 
 // recall loads the app's last operation, and closes those that a crash left in the history and nowhere else.
 func (a *app) recall(ctx context.Context) {
@@ -17,26 +20,36 @@ func (a *app) recall(ctx context.Context) {
 	defer cancel()
 	obj, history := a.object(), a.engine.config.History
 	unfinished, _ := history.Unfinished(readCtx, a.id) // Without the store, mirror tells what the status does.
+	var resumable *model.Operation
 	for _, id := range unfinished {
 		if op, _ := history.Operation(readCtx, id); op.Running() && !a.resumable(obj, op) {
 			a.engine.recorder.Record(ctx, interrupted(op, "Headway stopped during this operation, and it was not resumed."), nil)
+		} else if op.Running() {
+			resumable = op
 		}
 	}
-	state := obj.Status.OperationState
+	a.recallLast(readCtx, obj)
+	if resumable != nil && !a.operating.published.Load().Running() {
+		a.operating.published.Store(resumable) // The status does not show it yet, and another process may carry it out.
+	}
+}
+
+func (a *app) recallLast(ctx context.Context, obj *api.Application) {
+	history, state := a.engine.config.History, obj.Status.OperationState
 	if state == nil && obj.Operation != nil {
 		// It may have been terminated before the status could show that it had begun.
-		if asked, _ := history.Operation(readCtx, operation.RequestID(obj.Operation)); asked != nil && asked.Terminated {
+		if asked, _ := history.Operation(ctx, operation.RequestID(obj.Operation)); asked != nil && asked.Terminated {
 			a.operating.published.Store(asked)
 		}
 	}
 	if state == nil {
 		return
 	}
-	last, _ := history.Operation(readCtx, operation.ID(obj, state))
+	last, _ := history.Operation(ctx, operation.ID(obj, state))
 	a.operating.shown, a.operating.lastReal = last, last
 	a.operating.published.Store(last)
 	if before := operation.LastReal(state); before != nil && before != state {
-		a.operating.lastReal, _ = history.Operation(readCtx, operation.ID(obj, before))
+		a.operating.lastReal, _ = history.Operation(ctx, operation.ID(obj, before))
 	}
 	if last != nil && last.Phase == state.Phase && state.Phase.Ended() {
 		a.operating.mirrored = mirrorKey(obj, state)
@@ -96,9 +109,16 @@ func (a *app) mirror(ctx context.Context, obj *api.Application) {
 	case known != nil && known.ID == op.ID && !op.Observed:
 		op.Attempts, op.Revisions = known.Attempts, known.Revisions // They have the timings and the evidence.
 	case known.Running():
-		a.engine.recorder.Record(ctx, interrupted(known, "The end of this operation was not seen."), nil)
+		a.engine.recorder.Record(ctx, interrupted(known, endNotSeen), nil)
 	}
 	a.publish(ctx, op)
+}
+
+// closeUnseen ends an operation that another process has carried on, once the Application no longer tells of it.
+func (a *app) closeUnseen(ctx context.Context, obj *api.Application) {
+	if known := a.operating.published.Load(); !a.operating.busy() && known.Running() && !a.resumable(obj, known) {
+		a.publish(ctx, interrupted(known, endNotSeen))
+	}
 }
 
 // argoVerdict is nil unless the status in the cluster is Argo CD's.

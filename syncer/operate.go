@@ -86,6 +86,7 @@ func running(state *api.OperationState) bool { return state != nil && !state.Pha
 
 func (a *app) operate(ctx context.Context, obj *api.Application, refusal error) {
 	o := &a.operating
+	a.closeUnseen(ctx, obj)
 	switch {
 	case o.run != nil:
 		a.steer(obj, refusal)
