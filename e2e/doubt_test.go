@@ -134,6 +134,28 @@ func TestAnObjectThatMovesOnDuringTheWaitIsKept(t *testing.T) {
 	wantTakenOver(t, h, c, uid)
 }
 
+func TestAnObjectThatMovesOnToAnAppBehindAMirrorIsKept(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	a, b := twoApps(h)
+	a.Commit(harness.Files{"c/c.yaml": harness.ConfigMap("c", "1")})
+	// No webhook reaches it under this name.
+	mirror := strings.Replace(faultproxy.Start(t, h.Git.URL, nil).Via(a.Repo.URL), "127.0.0.1", "localhost", 1)
+	c := h.Create(h.Application(a.Name+"-c", mirror, harness.AutoSync, harness.Path("c"), inNamespaceOf(a)))
+	c.WaitSynced()
+	uid := a.UID("Secret/db")
+	first := a.Push(gitserver.Change{Remove: []string{"a/db.yaml"}, Write: harness.Files{"b/db.yaml": passwordSecret("db"), "b/typo.yaml": brokenManifest}})
+	awaitDoubt(t, a, "app "+b.Name)
+	c.WaitFor("the first move", func(app *api.Application) bool { return app.Status.Sync.Revision == first })
+
+	a.Push(gitserver.Change{Remove: []string{"b/db.yaml", "b/typo.yaml"}, Write: harness.Files{"c/db.yaml": passwordSecret("db")}})
+	a.WaitSynced()
+	if !a.Exists("Secret/db") {
+		t.Fatal("the Secret was pruned")
+	}
+	wantTakenOver(t, h, c, uid)
+}
+
 func TestAnObjectThatARevertBringsBackDuringTheWaitIsKept(t *testing.T) {
 	t.Parallel()
 	a, b := twoApps(harness.Shared(t))

@@ -52,6 +52,8 @@ type inquiry struct {
 	commits      []string
 	// head holds the revisions of a sync that follows git. The app's own later commits then have a say too.
 	head []string
+	// aliased marks a repository that is read under several URLs or credentials.
+	aliased bool
 	// children are those that the app's own operation is about to write.
 	children []child
 
@@ -64,9 +66,19 @@ type inquiry struct {
 
 // Doubt works on a copy, so that each call starts afresh.
 func (q *inquiry) Doubt(refs []model.Ref, ask bool) *operation.Doubt {
+	q.followAliases()
 	asked := *q
 	asked.refs, asked.ask = refs, ask
 	return asked.run()
+}
+
+// followAliases covers apps that hear of commits apart, as through a mirror. One may have let go of an object at a
+// commit that another has not heard of, so only a read after the last change that any of them saw counts.
+func (q *inquiry) followAliases() {
+	changes := q.engine.sources.LastChanges(func(url string) bool { return q.repositories.Has(ownership.RepositoryOf(url)) })
+	if q.aliased = q.aliased || len(changes) > 1; q.aliased {
+		q.commits, q.since = nil, slices.MaxFunc(append(changes, q.since), time.Time.Compare)
+	}
 }
 
 func (q *inquiry) DeclaredAgain(refs []model.Ref) []model.Ref {
@@ -116,7 +128,7 @@ func (q *inquiry) checkApps() {
 		}
 		compared := found != nil && found.specVersion == held.specVersion
 		behind := compared && other.isBehind(found)
-		if compared && !behind && found.err == nil && (q.hasRead(found) || itself && found.isOf(q.head)) {
+		if compared && !behind && found.err == nil && (q.hasRead(found) || itself && !q.aliased && found.isOf(q.head)) {
 			if !itself || !found.isOf(q.head) {
 				q.checkChildren(other, found.children, len(found.children) > 0 && q.repositories.Overlap(held.repositories))
 			}

@@ -214,6 +214,20 @@ func (h *Hub) Poke(urls []string) {
 // Pokes receives when a repository in use was poked, which means that a render is likely to follow.
 func (h *Hub) Pokes() <-chan struct{} { return h.pokes }
 
+// LastChanges returns, for each git repository in use whose URL matches, when it was last found to have changed.
+// A repository that is read under several URLs or credentials has an entry for each, as each hears of commits by itself.
+func (h *Hub) LastChanges(matches func(url string) bool) []time.Time {
+	var times []time.Time
+	for _, r := range h.all() {
+		if r.remote.kind == Git && matches(r.remote.name) {
+			r.mu.Lock()
+			times = append(times, r.movedAt)
+			r.mu.Unlock()
+		}
+	}
+	return times
+}
+
 // Status lists the repositories in use, by URL. Plain files are listed only while they fail.
 func (h *Hub) Status() []model.Repository {
 	var list []model.Repository

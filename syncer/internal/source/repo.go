@@ -42,6 +42,7 @@ type repo struct {
 	listing  chan struct{} // closed when the running list ends
 	again    bool          // poked meanwhile
 	listedAt time.Time     // when the last finished list began
+	movedAt  time.Time     // when a list last found a change
 	next     time.Time
 	poll     time.Duration
 	spread   time.Duration
@@ -232,6 +233,9 @@ func (r *repo) endList(began time.Time, changed, tried bool, err error) (news bo
 	// Whoever needs the first list is waiting for it.
 	news = changed && !r.listedAt.IsZero() || (err == nil) != (r.err == nil) || err != nil && err.Error() != r.err.Error()
 	r.listing, r.listedAt = nil, began
+	if changed {
+		r.movedAt = time.Now()
+	}
 	if err != nil {
 		r.fail(err, tried)
 	} else {
