@@ -18,14 +18,13 @@ const (
 func (a *app) recall(ctx context.Context) {
 	readCtx, cancel := context.WithTimeout(ctx, recallLimit)
 	defer cancel()
-	obj, history := a.object(), a.engine.config.History
-	unfinished, _ := history.Unfinished(readCtx, a.id) // Without the store, mirror tells what the status does.
+	obj := a.object()
 	var resumable *model.Operation
-	for _, id := range unfinished {
-		if op, _ := history.Operation(readCtx, id); op.Running() && !a.resumable(obj, op) {
-			a.engine.recorder.Record(ctx, interrupted(op, "Headway stopped during this operation, and it was not resumed."), nil)
-		} else if op.Running() {
+	for _, op := range a.engine.unfinished(readCtx, a.id) {
+		if a.resumable(obj, op) {
 			resumable = op
+		} else {
+			a.engine.recorder.Record(ctx, interrupted(op, "Headway stopped during this operation, and it was not resumed."), nil)
 		}
 	}
 	a.recallLast(readCtx, obj)
@@ -60,13 +59,7 @@ func (a *app) recallLast(ctx context.Context, obj *api.Application) {
 func (e *Engine) closeOrphans(ctx context.Context) error {
 	readCtx, cancel := context.WithTimeout(ctx, recallLimit)
 	defer cancel()
-	unfinished, _ := e.config.History.Unfinished(readCtx, "") // The System page shows a store that fails.
-	var left []*model.Operation
-	for _, id := range unfinished {
-		if op, _ := e.config.History.Operation(readCtx, id); op.Running() {
-			left = append(left, op)
-		}
-	}
+	left := e.unfinished(readCtx, "")
 	if err := e.await(ctx, func() bool { return e.apps.Listed() == nil }); err != nil {
 		return err
 	}
@@ -76,6 +69,19 @@ func (e *Engine) closeOrphans(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// unfinished returns the operations that the history shows as running: those of one app, or with no ID of all.
+// A store that fails gives none, and the System page shows it.
+func (e *Engine) unfinished(ctx context.Context, app string) []*model.Operation {
+	ids, _ := e.config.History.Unfinished(ctx, app)
+	var operations []*model.Operation
+	for _, id := range ids {
+		if op, _ := e.config.History.Operation(ctx, id); op.Running() {
+			operations = append(operations, op)
+		}
+	}
+	return operations
 }
 
 // resumable reports whether the Application still tells of this operation.
@@ -108,7 +114,7 @@ func (a *app) mirror(ctx context.Context, obj *api.Application) {
 	switch known := o.published.Load(); {
 	case known != nil && known.ID == op.ID && !op.Observed:
 		op.Attempts, op.Revisions = known.Attempts, known.Revisions // They have the timings and the evidence.
-	case known.Running():
+	case known.Running() && known.ID != op.ID:
 		a.engine.recorder.Record(ctx, interrupted(known, endNotSeen), nil)
 	}
 	a.publish(ctx, op)

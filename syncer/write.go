@@ -81,7 +81,7 @@ func (w *writing) release(count int, err error) {
 
 func (a *app) writeIfDue(ctx context.Context, held *heldObject, wanted *api.Application) {
 	w, obj := &a.writing, held.Application
-	if w.busy || (a.assessment.Load() == nil && !a.operating.busy()) {
+	if w.busy || a.operating.rereading || (a.assessment.Load() == nil && !a.operating.busy()) {
 		return
 	}
 	live, want := ownedOf(obj), ownedOf(wanted)
