@@ -16,8 +16,11 @@ ARGS ?=
 
 .PHONY: test demo generate lint bench soak screenshots axe programs sandbox
 
+# The end-to-end tests run last and alone, on a control plane of their own. Headway's deadlines
+# are a few seconds, which compiling and testing other packages beside it would use up.
 test:
-	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./...
+	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) $$(go list ./... | grep -v '/e2e$$')
+	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./e2e
 	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null || echo "SKIPPED: the browser tests, as Chromium is not on PATH."
 	@test -d $(CACHE)/axe || echo "SKIPPED: the accessibility tests, as axe-core is not installed. Run make axe."
 	@for name in $(PROGRAM_NAMES); do test -x $(CACHE)/programs/bin/$$name || command -v $$name >/dev/null || echo "SKIPPED: the tests that need $$name. Run make programs."; done

@@ -48,7 +48,7 @@ func (g *rig) startArgoCD(path string) {
 	g.Kube.Apply(harness.Documents(harness.Settings(nil), argoSetup))
 	home := g.t.TempDir()
 	port := func() string {
-		port, err := child.FreePort()
+		port, err := child.ReservePort()
 		scope.Check(g.t, err)
 		return port
 	}

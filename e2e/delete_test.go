@@ -17,6 +17,7 @@ import (
 	"headway/sandbox"
 	"headway/sandbox/faultproxy"
 	"headway/sandbox/kubelet"
+	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
 	"headway/syncer/model"
 )
@@ -78,20 +79,20 @@ func TestDeletionLeavesNothingAndNeedsNoRepository(t *testing.T) {
 }
 
 // replaceChildren plays a controller that always makes the next child before it lets go of the last.
+// It lets go once the garbage collector is deleting the next, so the owner always has a child that blocks it.
 func replaceChildren(ctx context.Context, app *harness.App, owner metav1.OwnerReference) {
 	configMaps := app.Typed.CoreV1().ConfigMaps(app.Namespace)
 	name := func(n int) string { return fmt.Sprint("child-", n) }
-	// A call that fails is repeated in the next round.
-	for n := 0; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-		if last, err := configMaps.Get(ctx, name(n-1), metav1.GetOptions{}); n > 0 && (err != nil || last.DeletionTimestamp == nil) {
-			continue
-		}
+	for n := 0; ctx.Err() == nil; n++ {
 		child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name(n), Finalizers: []string{stuckFinalizer}, OwnerReferences: []metav1.OwnerReference{owner}}}
-		if _, err := configMaps.Create(ctx, child, metav1.CreateOptions{}); err == nil {
-			time.Sleep(200 * time.Millisecond) // The garbage collector has to see the new child before the old one goes.
-			_, _ = configMaps.Patch(ctx, name(n-1), types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
-			n++
-		}
+		sandboxtest.Poll(ctx, sandboxtest.Timeout, func() bool {
+			live, err := configMaps.Get(ctx, child.Name, metav1.GetOptions{})
+			if err != nil {
+				_, _ = configMaps.Create(ctx, child, metav1.CreateOptions{}) // The next poll tries again.
+			}
+			return err == nil && live.DeletionTimestamp != nil
+		})
+		_, _ = configMaps.Patch(ctx, name(n-1), types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
 	}
 }
 
@@ -104,8 +105,7 @@ func TestARecreateLoopIsEndedWithoutAPerson(t *testing.T) {
 	app.DeleteApp()
 	record := waitDeleted(app)
 	wantLive(t, app, false, "Deployment/web")
-	// The garbage collector now and then wins the race by itself.
-	if escalated := len(app.Writes(0).Deletes().To("deployments")) > 1; escalated != strings.Contains(stepNamed(t, record.Steps(), "web").Note, "recreated") {
+	if len(app.Writes(0).Deletes().To("deployments")) < 2 || !strings.Contains(stepNamed(t, record.Steps(), "web").Note, "recreated") {
 		t.Errorf("the timeline does not tell what was done: %+v", record.Steps())
 	}
 }

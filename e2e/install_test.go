@@ -249,7 +249,7 @@ func TestProbesAnswerWhileTheClusterHangs(t *testing.T) {
 
 func TestSeriesAreThoseOfTheDocsAndTheAlertRules(t *testing.T) {
 	t.Parallel()
-	port, err := child.FreePort()
+	port, err := child.ReservePort()
 	scope.Check(t, err)
 	h := harness.Start(t, harness.Options{Flags: []string{"--metrics-listen", "127.0.0.1:" + port}})
 	h.NewApp(harness.Files{"web.yaml": harness.Deployment("web", "shop:1-missing")}, harness.AutoSync)

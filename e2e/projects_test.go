@@ -127,8 +127,13 @@ func TestAnAppWaitsForItsProject(t *testing.T) {
 func TestASyncFindsAProjectThatWasMadeAMomentBefore(t *testing.T) {
 	t.Parallel()
 	h := harness.Start(t, harness.Options{Proxied: true})
-	h.Proxy.DelayEvents(faultproxy.Watches("appprojects"), 2*time.Second)
-	h.NewApp(oneConfigMap(), newTeamProject(t, h, anySource+anyDestination).join).MustSync()
+	projects := faultproxy.Resource("appprojects")
+	lag, reads := h.Proxy.Hang(projects.Except(faultproxy.Verb("get"))), projects.And(faultproxy.Verb("get"))
+	before := len(h.Proxy.Seen(reads))
+	wait := h.NewApp(oneConfigMap(), newTeamProject(t, h, anySource+anyDestination).join).StartSync()
+	h.Eventually("the sync to ask for the project", func() bool { return len(h.Proxy.Seen(reads)) > before })
+	lag.End()
+	wantEnd(t, wait(), api.Succeeded)
 }
 
 func TestAWindowHoldsAutoSyncAndAdmitsAPersonOnlyIfItSaysSo(t *testing.T) {
@@ -271,13 +276,21 @@ spec: {project: %s, source: {repoURL: %q, path: .}, destination: {name: in-clust
 func TestSyncsGoOnByThemselvesWhenAWindowEnds(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
+	team := newTeamProject(t, h, anySource+anyDestination+"syncWindows: [{kind: deny, description: freeze, "+alwaysOpen+"}]")
+	automatic, manual := h.NewApp(oneConfigMap(), team.join, harness.AutoSync), h.NewApp(oneConfigMap(), team.join)
+	automatic.WaitCondition(api.SyncHeldWarning, "freeze")
+	manual.StartSync()
+	manual.WaitMessage("freeze")
+
+	// Both are held before the clock starts, so that only the project's watch has to be on time.
 	end := time.Now().UTC().Add(8 * time.Second).Truncate(time.Second)
 	start := end.Add(-time.Hour).Truncate(time.Minute)
-	team := newTeamProject(t, h, fmt.Sprintf(`%s%s syncWindows: [{kind: deny, schedule: "%d %d * * *", duration: %s, applications: ["*"]}]`,
+	team.set(fmt.Sprintf(`%s%s syncWindows: [{kind: deny, description: thaw, schedule: "%d %d * * *", duration: %s, applications: ["*"]}]`,
 		anySource, anyDestination, start.Minute(), start.Hour(), end.Sub(start)))
-	automatic, manual := h.NewApp(oneConfigMap(), team.join, harness.AutoSync), h.NewApp(oneConfigMap(), team.join)
-	manual.WaitStatus(api.OutOfSync)
-	manual.MustSync()
+	h.Eventually("the window's end to be known", func() bool { return strings.Contains(h.Admin().Get("/api/v1/projects/"+team.name), "thaw") })
+	if time.Now().After(end) {
+		t.Fatal("the window had ended before Headway knew of it")
+	}
 	for _, app := range []*harness.App{automatic, manual} {
 		if made := app.WaitExists("ConfigMap/a").GetCreationTimestamp(); made.Time.Before(end) {
 			t.Errorf("%s was synced at %s, before the window ended at %s", app.Name, made, end)

@@ -16,7 +16,7 @@ import (
 
 func TestMetricsKeepArgoCDsNamesAndTellOfTrouble(t *testing.T) {
 	t.Parallel()
-	port, err := child.FreePort()
+	port, err := child.ReservePort()
 	scope.Check(t, err)
 	h := harness.Start(t, harness.Options{Flags: []string{"--metrics-listen", "127.0.0.1:" + port}})
 	good := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")})

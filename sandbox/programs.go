@@ -39,7 +39,7 @@ type ports struct{ etcd, etcdPeer, api string }
 
 func freePorts() (p ports, err error) {
 	for _, port := range []*string{&p.etcd, &p.etcdPeer, &p.api} {
-		if *port, err = child.FreePort(); err != nil {
+		if *port, err = child.ReservePort(); err != nil {
 			return p, err
 		}
 	}

@@ -98,7 +98,7 @@ func Start(t scope.T, options Options) *Headway {
 	h.Kube, h.Git, h.User = kube.In(h.Namespace), gitserver.Start(t, gitserver.Options{}), "headway-"+sandboxtest.UniqueName(t)
 	h.Kube.Apply(options.Setup)
 
-	port, err := child.FreePort()
+	port, err := child.ReservePort()
 	scope.Check(t, err)
 	home := t.TempDir()
 	h.run = &runState{home: home, listen: "127.0.0.1:" + port, env: options.Env, mark: h.Cluster.Mark()}

@@ -4,13 +4,9 @@ package child
 
 import (
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
 	"strings"
 )
 
@@ -91,25 +87,4 @@ func (p *Process) Tail(n int) string {
 	}
 	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
 	return strings.Join(lines[max(0, len(lines)-n):], "\n")
-}
-
-// FreePort returns a loopback port that nothing listens on. It lies below the range that the
-// kernel gives to outgoing connections, so none takes it while its server starts or restarts.
-func FreePort() (string, error) {
-	const first, count, tries = 10000, 22000, 100
-	var err error
-	for range tries {
-		port := strconv.Itoa(first + rand.IntN(count))
-		var l net.Listener
-		if l, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			return port, l.Close()
-		}
-	}
-	return "", fmt.Errorf("find a free port: %w", err)
-}
-
-// Listening reports whether something accepts connections on a loopback port.
-func Listening(port string) bool {
-	conn, err := net.Dial("tcp", "127.0.0.1:"+port)
-	return err == nil && conn.Close() == nil
 }

@@ -89,8 +89,8 @@ func Start(t scope.T, program string) *Server {
 	dir, err := os.MkdirTemp("", "gitea-")
 	scope.Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	httpPort, errHTTP := child.FreePort()
-	sshPort, errSSH := child.FreePort()
+	httpPort, errHTTP := child.ReservePort()
+	sshPort, errSSH := child.ReservePort()
 	scope.Check(t, errors.Join(errHTTP, errSSH))
 	s := &Server{Host: "127.0.0.1:" + httpPort, sshHost: "127.0.0.1:" + sshPort, Password: rand.Text(), t: t, program: program, dir: dir}
 
