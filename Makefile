@@ -19,24 +19,24 @@ ARGS ?=
 # The end-to-end tests run last and alone, on a control plane of their own. Headway's deadlines
 # are a few seconds, which compiling and testing other packages beside it would use up.
 test:
-	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) $$(go list ./... | grep -v '/e2e$$')
-	@go run ./sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./e2e
+	@go run ./test/sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) $$(go list ./... | grep -v '/e2e$$')
+	@go run ./test/sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./test/e2e
 	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null || echo "SKIPPED: the browser tests, as Chromium is not on PATH."
 	@test -d $(CACHE)/axe || echo "SKIPPED: the accessibility tests, as axe-core is not installed. Run make axe."
 	@for name in $(PROGRAM_NAMES); do test -x $(CACHE)/programs/bin/$$name || command -v $$name >/dev/null || echo "SKIPPED: the tests that need $$name. Run make programs."; done
 
 demo:
 	@echo "Building the demo. The first build downloads and compiles the dependencies, which takes a few minutes."
-	@go run ./sandbox/demo/cmd/demo $(ARGS)
+	@go run ./test/sandbox/demo/cmd/demo $(ARGS)
 
 bench:
-	go run ./bench/cmd/bench $(ARGS)
+	go run ./test/bench/cmd/bench $(ARGS)
 
 soak:
-	go run ./bench/cmd/soak $(ARGS)
+	go run ./test/bench/cmd/soak $(ARGS)
 
 screenshots:
-	go run ./sandbox/demo/cmd/screenshots $(ARGS)
+	go run ./test/sandbox/demo/cmd/screenshots $(ARGS)
 
 # The browser tests check accessibility with axe-core. Nothing else needs npm.
 axe:
@@ -55,7 +55,7 @@ programs:
 	fi
 
 sandbox:
-	@go run ./sandbox/cmd/sandbox $(ARGS)
+	@go run ./test/sandbox/cmd/sandbox $(ARGS)
 
 generate: $(call tool,$(TEMPL)) $(call tool,$(CONTROLLER_GEN))
 	$(call tool,$(TEMPL)) generate -log-level warn

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"headway/sandbox/scope"
+	"headway/test/sandbox/scope"
 	"headway/web"
 )
 

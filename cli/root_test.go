@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"headway/sandbox/scope"
 	"headway/syncer/model"
+	"headway/test/sandbox/scope"
 )
 
 // newHome leaves the command with no saved server and no variable.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"headway/sandbox/scope"
 	"headway/store"
 	"headway/syncer/model"
+	"headway/test/sandbox/scope"
 )
 
 func sign(t testing.TB, method jwt.SigningMethod, key any, claims jwt.MapClaims) string {

@@ -17,10 +17,10 @@ import (
 	"golang.org/x/crypto/bcrypt"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"headway/sandbox/scope"
 	"headway/store"
 	"headway/syncer/api"
 	"headway/syncer/model"
+	"headway/test/sandbox/scope"
 	"headway/web/auth"
 	"headway/web/rest"
 )

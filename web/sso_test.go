@@ -11,9 +11,9 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"headway/sandbox/idp"
-	"headway/sandbox/scope"
 	"headway/syncer/model"
+	"headway/test/sandbox/idp"
+	"headway/test/sandbox/scope"
 )
 
 const ssoFailed = "/login?error=sso"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"headway/sandbox/gitserver"
+	"headway/test/sandbox/gitserver"
 )
 
 func TestMain(m *testing.M) {

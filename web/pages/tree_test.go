@@ -10,9 +10,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"headway/e2e/browser"
 	"headway/syncer/api"
 	"headway/syncer/model"
+	"headway/test/e2e/browser"
 	"headway/views"
 )
 

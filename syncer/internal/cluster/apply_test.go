@@ -11,10 +11,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"headway/sandbox/faultproxy"
-	"headway/sandbox/sandboxtest"
 	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/model"
+	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestApplyWritesOnlyWhatChanges(t *testing.T) {

@@ -19,10 +19,10 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmd "k8s.io/client-go/tools/clientcmd/api"
 
-	"headway/sandbox"
-	"headway/sandbox/faultproxy"
-	"headway/sandbox/sandboxtest"
 	. "headway/syncer/internal/cluster/clustertest"
+	"headway/test/sandbox"
+	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestCredentialCommandThatHangsIsNamed(t *testing.T) {

@@ -14,13 +14,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"headway/sandbox"
-	"headway/sandbox/faultproxy"
-	"headway/sandbox/sandboxtest"
 	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
+	"headway/test/sandbox"
+	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }

@@ -16,12 +16,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"headway/sandbox"
-	"headway/sandbox/faultproxy"
-	"headway/sandbox/sandboxtest"
 	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
+	"headway/test/sandbox"
+	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/sandboxtest"
 )
 
 // edit changes a ConfigMap behind the cluster's back, and returns a test for the cache having caught up.

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"headway/sandbox/faultproxy"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	. "headway/syncer/internal/cluster/clustertest"
 	"headway/syncer/model"
+	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestNoRequestUnlessSomethingChanged(t *testing.T) {

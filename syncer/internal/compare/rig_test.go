@@ -12,8 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"headway/sandbox/faultproxy"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
 	"headway/syncer/internal/cluster"
 	. "headway/syncer/internal/cluster/clustertest"
@@ -21,6 +19,8 @@ import (
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
+	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }

@@ -10,8 +10,8 @@ import (
 
 	admission "k8s.io/api/admission/v1"
 
-	"headway/sandbox"
 	. "headway/syncer/internal/cluster/clustertest"
+	"headway/test/sandbox"
 )
 
 // startStampingWebhook gives each ConfigMap that is written in the namespace a label with a new value.

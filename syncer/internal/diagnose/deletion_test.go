@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/model"
+	"headway/test/sandbox/sandboxtest"
 )
 
 // hold adds a finalizer to a ConfigMap as a controller would, until the test ends.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"headway/sandbox/kubelet"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/model"
+	"headway/test/sandbox/kubelet"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestWhyAnObjectIsNotHealthy(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"headway/sandbox"
-	"headway/sandbox/sandboxtest"
+	"headway/test/sandbox"
+	"headway/test/sandbox/sandboxtest"
 )
 
 // setStatus patches the status of an object, from the inside of a YAML flow mapping.

@@ -10,13 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"headway/sandbox"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/cluster"
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/manifest"
 	"headway/syncer/internal/settings"
 	"headway/syncer/model"
+	"headway/test/sandbox"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }

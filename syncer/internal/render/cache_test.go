@@ -11,9 +11,9 @@ import (
 	"sync"
 	"testing"
 
-	"headway/sandbox/gitserver"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/api"
+	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/sandboxtest"
 )
 
 // fleet is n apps in apps/<i>, in turn a directory, a kustomization and a chart.

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"headway/sandbox/faultproxy"
-	"headway/sandbox/gitserver"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/source"
+	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestNothingOutsideTheRepositoryIsRead(t *testing.T) {

@@ -14,11 +14,11 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"headway/sandbox/gitserver"
 	"headway/syncer/api"
 	"headway/syncer/internal/render/worker"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
+	"headway/test/sandbox/gitserver"
 )
 
 type files = gitserver.Files

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"headway/sandbox/gitserver"
 	"headway/syncer/internal/source/sourcetest"
+	"headway/test/sandbox/gitserver"
 )
 
 const deployment = `apiVersion: apps/v1

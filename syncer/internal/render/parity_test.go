@@ -11,8 +11,8 @@ import (
 
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/render/worker"
+	"headway/test/sandbox/sandboxtest"
 )
 
 // sameAs compares a render with what a real program prints for the same files.

@@ -17,10 +17,10 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"headway/sandbox/gitserver"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source/sourcetest"
+	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/sandboxtest"
 )
 
 // noise is text that does not compress.

@@ -21,10 +21,10 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"headway/sandbox/gitserver"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source/sourcetest"
 	"headway/syncer/model"
+	"headway/test/sandbox/gitserver"
 )
 
 const marker = "marker-7f3a9c"

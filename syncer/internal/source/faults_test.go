@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"headway/sandbox/faultproxy"
-	"headway/sandbox/gitserver"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/source/sourcetest"
 	"headway/syncer/model"
+	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/sandboxtest"
 )
 
 type logBuffer struct {

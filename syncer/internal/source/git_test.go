@@ -11,10 +11,10 @@ import (
 	"sync"
 	"testing"
 
-	"headway/sandbox/gitserver"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source/sourcetest"
+	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestRevisionsResolveToCommits(t *testing.T) {

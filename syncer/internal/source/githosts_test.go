@@ -12,8 +12,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"golang.org/x/crypto/ssh"
 
-	"headway/sandbox/gitserver"
 	"headway/syncer/internal/source/sourcetest"
+	"headway/test/sandbox/gitserver"
 )
 
 // offering is a git host that advertises only these capabilities. It refuses a fetch that uses another, or lacks the demanded one.

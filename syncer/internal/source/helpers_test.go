@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"headway/sandbox/gitserver"
-	"headway/sandbox/sandboxtest"
 	"headway/syncer/internal/settings"
+	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/sandboxtest"
 )
 
 type files = gitserver.Files

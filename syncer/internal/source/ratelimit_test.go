@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"headway/sandbox/gitserver"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source/sourcetest"
+	"headway/test/sandbox/gitserver"
 )
 
 func TestAnswersThatAskForAWait(t *testing.T) {

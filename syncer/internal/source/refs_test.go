@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"headway/sandbox/gitserver"
 	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source/sourcetest"
+	"headway/test/sandbox/gitserver"
 )
 
 func TestListAsksOnlyForTheRefsInUse(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"headway/sandbox"
-	"headway/sandbox/sandboxtest"
-	"headway/sandbox/scope"
 	"headway/syncer/internal/fields"
+	"headway/test/sandbox"
+	"headway/test/sandbox/sandboxtest"
+	"headway/test/sandbox/scope"
 )
 
 // Bench is a test and a namespace of its own.

@@ -19,8 +19,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"headway/sandbox/gitserver"
 	"headway/syncer/internal/settings"
+	"headway/test/sandbox/gitserver"
 )
 
 // Secret makes a Secret of the type "repository" or "repo-creds" from keys and values in turn.

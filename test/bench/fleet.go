@@ -1,0 +1,140 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+
+	"headway/syncer/model"
+	"headway/test/e2e/harness"
+	"headway/test/sandbox"
+	"headway/test/sandbox/sandboxtest"
+	"headway/test/sandbox/scope"
+)
+
+// commitSamples covers each kind of source twice.
+const commitSamples = 6
+
+// floor is the time to apply a fleet's objects straight to a new API server.
+func (r *run) floor(t scope.T, apps int) time.Duration {
+	if _, ok := r.floors[apps]; !ok {
+		scope.Check(t, scope.Run(t.Context(), "floor", func(t scope.T) { r.floors[apps] = applyDirectly(newRig(t, apps)) }))
+		r.report(fmt.Sprintf("Floor: %d apps' objects applied directly", apps), "", "%.1f s", r.floors[apps].wall.Seconds())
+	}
+	return r.floors[apps].wall
+}
+
+func applyDirectly(g *rig) cost {
+	manifests := sandboxtest.Parse(g.t, harness.Documents(slices.Collect(maps.Values(objects("0")))...))
+	var clients []dynamic.ResourceInterface
+	for i := range g.apps {
+		for _, obj := range manifests {
+			clients = append(clients, g.Kube.In(appName(i)).Resource(obj.GetKind()))
+		}
+	}
+	allCPU, start := g.allCPU(), time.Now()
+	g.each(len(clients), func(ctx context.Context, i int) error {
+		return apply(ctx, clients[i], manifests[i%len(manifests)])
+	})
+	return cost{wall: time.Since(start), allCPU: g.allCPU() - allCPU}
+}
+
+func apply(ctx context.Context, client dynamic.ResourceInterface, obj *unstructured.Unstructured) error {
+	_, err := client.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: "bench", Force: true})
+	return err
+}
+
+func (r *run) fleet(t scope.T) {
+	floor := r.floor(t, r.Apps)
+	g := newRig(t, r.Apps)
+	g.startHeadway()
+	stop := r.profile(g, "fleet")
+	first := g.syncFleet()
+	stop()
+	r.report(fmt.Sprintf("First sync of %d apps", r.Apps), "4 × floor", "%s", inFloors(first.wall, floor))
+	r.report("Headway's CPU time for that", "3 × floor", "%s", inFloors(first.cpu, floor))
+	// Unlike the time, this ratio means something on a busy machine too.
+	r.report("CPU time of everything, the control plane included", "", "%.1f s, %.1f × the floor's",
+		first.allCPU.Seconds(), first.allCPU.Seconds()/r.floors[r.Apps].allCPU.Seconds())
+	r.report("Peak memory", "150 MiB", "%.0f MiB, of which %.0f is the mapped program", first.peak.MiB, first.peak.ProgramMiB)
+	writes, apps := g.Writes(0), float64(r.Apps)
+	r.report("Writes for each app", "", "%.1f applies, %.1f dry runs, %.1f of status", float64(len(writes.Where(g.inAppNamespace).Real()))/apps,
+		float64(len(writes.DryRuns()))/apps, float64(len(writes.To("applications")))/apps)
+
+	mark, renders := g.Cluster.Mark(), g.System().Renders.Renders
+	stop = r.profile(g, "commit")
+	latencies, samples := g.commitToOne()
+	stop()
+	others := g.Writes(mark).DryRuns().Where(func(w sandbox.Write) bool { return w.Namespace > appName(samples-1) })
+	r.report("A commit to one app of the fleet: webhook to Synced", "0.5 s", "%s", latencies)
+	r.report("Renders for each such commit; dry runs for other apps", "1; 0", "%.1f; %d",
+		float64(g.System().Renders.Renders-renders)/float64(samples), len(others))
+
+	r.atRest(g)
+	r.restart(g, floor)
+}
+
+func (g *rig) inAppNamespace(w sandbox.Write) bool { return w.Namespace != g.Namespace }
+
+// commitToOne commits to each of the first few apps in turn.
+func (g *rig) commitToOne() (latencies times, apps int) {
+	for i := range min(commitSamples, g.apps) {
+		commit, sent := g.push(appFiles(i, "1"))
+		g.settled.await(g.t, appName(i), commit)
+		latencies = append(latencies, time.Since(sent))
+		g.awaitAll(commit)
+	}
+	return latencies, len(latencies)
+}
+
+func (r *run) atRest(g *rig) {
+	time.Sleep(settlePause)
+	mark, before := g.Cluster.Mark(), g.usage()
+	stop := r.profile(g, "rest")
+	time.Sleep(r.Rest)
+	stop()
+	after := g.usage()
+	writes := g.Writes(mark).Where(func(w sandbox.Write) bool { return w.Resource != "leases" })
+	r.report(fmt.Sprintf("At rest for %s", r.Rest), "no writes but the Lease; 1%", "%d writes; %.2f%% of a core; %.0f MiB",
+		len(writes), 100*(after.CPU-before.CPU).Seconds()/r.Rest.Seconds(), after.MiB)
+}
+
+func (r *run) restart(g *rig, floor time.Duration) {
+	admin := g.Admin()
+	g.Stop()
+	mark, start := g.Cluster.Mark(), time.Now()
+	g.Start()
+	g.Eventually("every app to be compared", func() bool {
+		// An app has revisions only once this process has compared it.
+		var states struct {
+			Items []struct{ Revisions []model.Revision }
+		}
+		admin.JSON(http.MethodGet, "/api/v1/states", nil, &states)
+		compared := slices.DeleteFunc(states.Items, func(s struct{ Revisions []model.Revision }) bool { return len(s.Revisions) == 0 })
+		return len(compared) == g.apps
+	})
+	took := time.Since(start)
+	time.Sleep(settlePause)
+	writes := g.Writes(mark).Where(g.inAppNamespace)
+	r.report("Restart with a warm data folder, until current", "1 × floor; no apply or dry run", "%s; %d applies, %d dry runs",
+		inFloors(took, floor), len(writes.Real()), len(writes.DryRuns()))
+}
+
+func (r *run) scale(t scope.T) {
+	apps := 10 * r.Apps
+	floor := r.floor(t, apps)
+	g := newRig(t, apps)
+	g.startHeadway()
+	stop := r.profile(g, "scale")
+	first := g.syncFleet()
+	stop()
+	r.report(fmt.Sprintf("First sync of %d apps", apps), "4 × floor; 500 MiB", "%s; CPU %s; peak %.0f MiB",
+		inFloors(first.wall, floor), inFloors(first.cpu, floor), first.peak.MiB)
+}

@@ -1,0 +1,176 @@
+package bench
+
+import (
+	"context"
+	"maps"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"headway/syncer/api"
+	"headway/test/bench/usage"
+	"headway/test/e2e/harness"
+	"headway/test/sandbox"
+	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/sandboxtest"
+	"headway/test/sandbox/scope"
+)
+
+const (
+	// width is how many requests the benchmark itself sends at a time.
+	width = 16
+	// patience bounds any one wait.
+	patience = 30 * time.Minute
+	// settlePause lets the work of a start or of one sample end before the next is timed.
+	settlePause = 500 * time.Millisecond
+)
+
+// rig is a new cluster with a namespace for each app, one repository, and a Headway that has not started.
+type rig struct {
+	*harness.Headway
+	t    scope.T
+	repo *gitserver.Repo
+	apps int
+	// pids are the processes being measured.
+	pids []int
+	// settled holds the revision at which each app is Synced and Healthy, or "".
+	settled *board
+}
+
+func newRig(t scope.T, apps int) *rig {
+	cluster := sandboxtest.Private(t, sandbox.Options{})
+	g := &rig{Headway: harness.Start(t, harness.Options{Cluster: cluster, Stopped: true}), t: t, apps: apps, settled: newBoard()}
+	g.repo = g.Git.Repo(t, "fleet")
+	g.each(apps, func(ctx context.Context, i int) error {
+		_, err := g.Kube.Typed.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: appName(i)}}, metav1.CreateOptions{})
+		return err
+	})
+	// The controllers furnish each namespace, and that must not be timed.
+	g.Kube.In(appName(apps - 1)).WaitExists("ConfigMap/kube-root-ca.crt")
+	g.Kube.In(appName(apps - 1)).WaitExists("ServiceAccount/default")
+	harness.InstallCRDs(t, g.Kube)
+	g.FollowApps(func(app *api.Application) {
+		if harness.Settled(app) {
+			g.settled.set(app.Name, app.Status.Sync.Revision)
+		} else {
+			g.settled.set(app.Name, "")
+		}
+	})
+	return g
+}
+
+func (g *rig) each(n int, do func(ctx context.Context, i int) error) {
+	group, ctx := errgroup.WithContext(g.t.Context())
+	group.SetLimit(width)
+	for i := range n {
+		group.Go(func() error { return do(ctx, i) })
+	}
+	scope.Check(g.t, group.Wait())
+}
+
+func (g *rig) startHeadway() {
+	g.Start()
+	g.pids = []int{g.Process().PID()}
+	g.Admin() // signing in is slow on purpose
+	time.Sleep(settlePause)
+}
+
+func (g *rig) usage() usage.Sample {
+	sample, err := usage.Of(g.pids...)
+	scope.Check(g.t, err)
+	return sample
+}
+
+// allCPU is the CPU time of the benchmark and all that it runs, the control plane included.
+func (g *rig) allCPU() time.Duration {
+	sample, err := usage.Of(os.Getpid())
+	scope.Check(g.t, err)
+	return sample.CPU
+}
+
+// cost is what a first sync took.
+type cost struct {
+	wall, cpu, allCPU time.Duration
+	peak              usage.Sample
+}
+
+// syncFleet is firstSync for the fleet's files.
+func (g *rig) syncFleet() cost {
+	files := harness.Files{}
+	for i := range g.apps {
+		maps.Copy(files, appFiles(i, "0"))
+	}
+	return g.firstSync(files)
+}
+
+// firstSync commits files, creates the Applications, and waits until all are Synced and Healthy.
+func (g *rig) firstSync(files harness.Files) cost {
+	commit := g.repo.Commit(files)
+	apps := make([]*unstructured.Unstructured, g.apps)
+	for i := range apps {
+		apps[i] = harness.Unstructured(g.t, g.Application(appName(i), g.repo.URL, harness.Path("apps/"+appName(i)), harness.SelfHeal))
+	}
+	allCPU := g.allCPU()
+	before, peak, start := g.usage(), usage.Peak(g.t.Context(), g.pids...), time.Now()
+	g.each(g.apps, func(ctx context.Context, i int) error {
+		_, err := g.Kube.Dynamic.Resource(harness.Applications).Namespace(g.Namespace).Create(ctx, apps[i], metav1.CreateOptions{})
+		return err
+	})
+	g.awaitAll(commit)
+	return cost{wall: time.Since(start), cpu: g.usage().CPU - before.CPU, allCPU: g.allCPU() - allCPU, peak: peak()}
+}
+
+func (g *rig) awaitAll(commit string) {
+	for i := range g.apps {
+		g.settled.await(g.t, appName(i), commit)
+	}
+}
+
+// push commits files, and returns the commit and the moment at which its webhook was sent.
+func (g *rig) push(files harness.Files) (commit string, sent time.Time) {
+	commit = g.repo.Commit(files)
+	time.Sleep(settlePause)
+	sent = time.Now()
+	scope.Check(g.t, g.TryWebhook(g.repo.URL))
+	return commit, sent
+}
+
+// board holds the latest value of each name, as a watch delivers them. Polling would blur short times.
+type board struct {
+	mu      sync.Mutex
+	values  map[string]string
+	changed chan struct{}
+}
+
+func newBoard() *board { return &board{values: map[string]string{}, changed: make(chan struct{})} }
+
+func (b *board) set(name, value string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.values[name] = value
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+func (b *board) await(t scope.T, name, value string) {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for {
+		b.mu.Lock()
+		now, changed := b.values[name], b.changed
+		b.mu.Unlock()
+		if now == value {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			t.Fatalf("gave up waiting for %s to be at %.40s", name, value)
+		}
+	}
+}
