@@ -8,8 +8,6 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/spf13/cobra"
-
 	"headway/cli"
 	"headway/syncer/offline"
 )
@@ -23,13 +21,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// With the handler gone, a second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	os.Exit(cli.Execute(ctx, rootCommand()))
-}
-
-func rootCommand() *cobra.Command {
-	root := cli.Root(version())
-	root.AddCommand(serveCommand())
-	return root
+	os.Exit(cli.Main(ctx, version()))
 }
 
 // version is the tag or commit that Go stamped on the build.

@@ -155,7 +155,7 @@ func TestEveryRemedyIsACommandThatParses(t *testing.T) {
 		model.RemedyConfirm, model.RemedyDeleteResource, model.RemedyResumeDelete, model.RemedyKeepResources, model.RemedyForceDelete, model.RemedyLogs,
 	} {
 		verb, flags := commandFor(model.Remedy{Action: action, Ref: model.Ref{Kind: "Pod", Namespace: "shop", Name: "web"}})
-		cmd, args, err := Root("").Find(slices.Concat([]string{"app", verb, "shop"}, strings.Fields(flags)))
+		cmd, args, err := rootCommand("").Find(slices.Concat([]string{"app", verb, "shop"}, strings.Fields(flags)))
 		if err != nil || cmd.Name() != verb || cmd.ParseFlags(args) != nil || cmd.ValidateArgs(cmd.Flags().Args()) != nil {
 			t.Errorf("%s gives: headway app %s shop %s", action, verb, flags)
 		}

@@ -13,8 +13,8 @@ import (
 	"headway/store"
 )
 
-// DataDirFlag adds --data-dir. Its default is empty for a user with no home folder.
-func DataDirFlag(flags *pflag.FlagSet, dir *string) {
+// dataDirFlag adds --data-dir. Its default is empty for a user with no home folder.
+func dataDirFlag(flags *pflag.FlagSet, dir *string) {
 	standard := ""
 	if base := os.Getenv("XDG_DATA_HOME"); base != "" {
 		standard = filepath.Join(base, "headway")
@@ -30,7 +30,7 @@ func dataCommand(use, short, example string, run func(cmd *cobra.Command, dir, f
 	cmd := &cobra.Command{
 		Use: use, Short: short, Example: example, Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := FlagsFromEnvironment(cmd.Flags()); err != nil {
+			if err := flagsFromEnvironment(cmd.Flags()); err != nil {
 				return err
 			}
 			if dir == "" {
@@ -39,7 +39,7 @@ func dataCommand(use, short, example string, run func(cmd *cobra.Command, dir, f
 			return run(cmd, dir, args[0])
 		},
 	}
-	DataDirFlag(cmd.Flags(), &dir)
+	dataDirFlag(cmd.Flags(), &dir)
 	return cmd
 }
 

@@ -1,4 +1,4 @@
-// Package cli is every command but serve. Those that talk to a server take the
+// Package cli is every command, with the wiring of serve. Those that talk to a server take the
 // common flags, variables and exit codes of the argocd command, so that a
 // script can switch by changing one word.
 package cli
@@ -41,8 +41,7 @@ func (e exitError) Error() string {
 
 func (e exitError) Unwrap() error { return e.err }
 
-// Root returns the headway command.
-func Root(version string) *cobra.Command {
+func rootCommand(version string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "headway",
 		Short:         "Headway keeps Kubernetes clusters equal to git, and says why when it cannot",
@@ -64,12 +63,14 @@ func Root(version string) *cobra.Command {
 	// knows that one takes no value, it takes the command for that.
 	new(options).addFlags(root.Flags())
 	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
-	root.AddCommand(versionCommand(version), renderCommand(), checkCommand(), backupCommand(), restoreCommand())
+	root.AddCommand(serveCommand(version), versionCommand(version), renderCommand(), checkCommand(), backupCommand(), restoreCommand())
 	return root
 }
 
-// Execute runs the command line, and returns the exit code.
-func Execute(ctx context.Context, root *cobra.Command) int {
+// Main runs the command line, and returns the exit code.
+func Main(ctx context.Context, version string) int { return execute(ctx, rootCommand(version)) }
+
+func execute(ctx context.Context, root *cobra.Command) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -114,8 +115,8 @@ func versionCommand(version string) *cobra.Command {
 	return cmd
 }
 
-// FlagsFromEnvironment sets each flag that was not given from its variable: --data-dir from HEADWAY_DATA_DIR.
-func FlagsFromEnvironment(flags *pflag.FlagSet) error {
+// flagsFromEnvironment sets each flag that was not given from its variable: --data-dir from HEADWAY_DATA_DIR.
+func flagsFromEnvironment(flags *pflag.FlagSet) error {
 	var failures []error
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "HEADWAY_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))

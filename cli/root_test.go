@@ -26,11 +26,11 @@ func newHome(t *testing.T) {
 func run(t *testing.T, line string) (code int, output string) {
 	t.Helper()
 	var out strings.Builder
-	root := Root("")
+	root := rootCommand("")
 	root.SetArgs(strings.Fields(line))
 	root.SetOut(&out)
 	root.SetErr(&out)
-	return Execute(t.Context(), root), out.String()
+	return execute(t.Context(), root), out.String()
 }
 
 func TestMistakesAreNamed(t *testing.T) {

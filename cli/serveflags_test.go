@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"io"
@@ -31,7 +31,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 			} else {
 				args = append(args, setting)
 			}
-			cmd := serveCommand()
+			cmd := serveCommand("test")
 			cmd.SetArgs(args)
 			cmd.SetOut(io.Discard)
 			cmd.SetErr(io.Discard)

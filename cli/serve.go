@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -23,12 +23,12 @@ import (
 )
 
 // serve wires the parts together, and runs them until ctx ends or one fails.
-func serve(ctx context.Context, o *options) (err error) {
+func serve(ctx context.Context, o *serveOptions, version string) (err error) {
 	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel, ReplaceAttr: redactAttr}))
 	slog.SetDefault(log)
 	klog.SetSlogLogger(log.With("logger", "client-go"))
 
-	o.engine.Version, o.engine.Log = version(), log
+	o.engine.Version, o.engine.Log = version, log
 	if o.engine.REST, err = loadKubeconfig(o.kubeconfig); err != nil {
 		return err
 	}
@@ -48,13 +48,13 @@ func serve(ctx context.Context, o *options) (err error) {
 		return err
 	}
 	server, err := web.New(web.Config{
-		Engine: engine, Store: history, Version: version(), BasePath: o.basePath, TrustedProxies: o.proxies, Log: log,
+		Engine: engine, Store: history, Version: version, BasePath: o.basePath, TrustedProxies: o.proxies, Log: log,
 	})
 	if err != nil {
 		return err
 	}
 
-	log.Info("listening", "url", ports.url, "version", version(), "cluster", o.engine.REST.Host, "namespace", o.engine.Namespace, "data", o.engine.DataDir)
+	log.Info("listening", "url", ports.url, "version", version, "cluster", o.engine.REST.Host, "namespace", o.engine.Namespace, "data", o.engine.DataDir)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return web.Serve(ctx, ports.main, server, ports.secure, log) })
 	if ports.metrics != nil {
@@ -100,7 +100,7 @@ type ports struct {
 	url           string
 }
 
-func listen(o *options, log *slog.Logger) (p ports, err error) {
+func listen(o *serveOptions, log *slog.Logger) (p ports, err error) {
 	scheme := "http"
 	if o.certFile != "" {
 		scheme = "https"

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"log/slog"
@@ -16,7 +16,7 @@ import (
 )
 
 func allCommands() []*cobra.Command {
-	commands := rootCommand().Commands()
+	commands := rootCommand("test").Commands()
 	for i := 0; i < len(commands); i++ {
 		commands = append(commands, commands[i].Commands()...)
 	}
@@ -75,8 +75,8 @@ func TestNoCommandFlagOrRouteGoesAway(t *testing.T) {
 var flagName = regexp.MustCompile("[` ]--([a-z-]+)")
 
 func TestDocsNameEveryCommandAndFlagAndNoOther(t *testing.T) {
-	page, _, _ := strings.Cut(readText(t, "docs/cli.md"), "## Not there")
-	page += readText(t, "docs/install.md") + readText(t, "docs/sources.md")
+	page, _, _ := strings.Cut(readText(t, "../docs/cli.md"), "## Not there")
+	page += readText(t, "../docs/install.md") + readText(t, "../docs/sources.md")
 	var named, present []string
 	for _, match := range flagName.FindAllStringSubmatch(page, -1) {
 		named = append(named, match[1])

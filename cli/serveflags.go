@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -13,13 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"headway/cli"
 	"headway/syncer"
 	"headway/syncer/pattern"
 )
 
-// options are the flags of serve.
-type options struct {
+// serveOptions are the flags of serve.
+type serveOptions struct {
 	kubeconfig            string
 	listen, metricsListen string
 	basePath              string
@@ -30,25 +29,25 @@ type options struct {
 	engine                syncer.Config
 }
 
-func serveCommand() *cobra.Command {
-	o := &options{}
+func serveCommand(version string) *cobra.Command {
+	o := &serveOptions{}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the controller and the dashboard",
 		Long:  "Run the controller and the dashboard.\n\nEach flag can also be a variable: --data-dir is HEADWAY_DATA_DIR.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := errors.Join(cli.FlagsFromEnvironment(cmd.Flags()), o.check()); err != nil {
+			if err := errors.Join(flagsFromEnvironment(cmd.Flags()), o.check()); err != nil {
 				return err
 			}
-			return serve(cmd.Context(), o)
+			return serve(cmd.Context(), o, version)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig of the control cluster (default $KUBECONFIG, ~/.kube/config, or the pod's own account)")
 	flags.StringVar(&o.engine.Namespace, "namespace", "argocd", "namespace of the Applications, projects and settings")
 	flags.StringSliceVar(&o.engine.AppNamespaces, "application-namespaces", nil, "other namespaces whose Applications are run: names, globs or /regexps/")
-	cli.DataDirFlag(flags, &o.engine.DataDir)
+	dataDirFlag(flags, &o.engine.DataDir)
 	flags.BoolVar(&o.engine.Observe, "observe", false, "write nothing to any cluster")
 	flags.DurationVar(&o.engine.OperationTimeout, "operation-timeout", time.Hour, "how long a sync may take; 0 is for ever")
 
@@ -77,7 +76,7 @@ func serveCommand() *cobra.Command {
 var basePathForm = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
 
 // check also brings the base path and the lists into the form that the server takes.
-func (o *options) check() error {
+func (o *serveOptions) check() error {
 	if o.basePath = strings.Trim(o.basePath, "/"); o.basePath != "" {
 		o.basePath = "/" + o.basePath
 	}
