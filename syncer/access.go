@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/settings"
-	"headway/syncer/internal/signin"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/config/signin"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
 

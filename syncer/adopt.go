@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/compare"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/gate"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube/control"
+	"headway/syncer/internal/ownership"
 	"headway/syncer/model"
 )
 
@@ -56,8 +56,8 @@ func (e *Engine) PreviewAdopt(ctx context.Context, id string) (*model.Preview, e
 func (a *app) admitAdoption(obj *api.Application) error {
 	switch found := a.assessment.Load(); {
 	case a.engine.config.Observe:
-		return gate.ErrObserve
-	case gate.Adopted(obj):
+		return ownership.ErrObserve
+	case ownership.Adopted(obj):
 		return model.Errorf(model.Conflict, "%s is already adopted", a.id)
 	case obj.DeletionTimestamp == nil && (obj.Operation != nil || running(obj.Status.OperationState)):
 		return model.Errorf(model.Conflict, "Argo CD is syncing %s: let that end, or terminate it there, and then adopt", a.id)
@@ -81,7 +81,7 @@ func (a *app) parentKeeps(ref model.Ref, undoes func(desired *unstructured.Unstr
 		return nil
 	}
 	items := parent.assessment.Load().items()
-	at := slices.IndexFunc(items, func(item compare.Item) bool { return item.Ref == ref && item.Desired != nil })
+	at := slices.IndexFunc(items, func(item diff.Item) bool { return item.Ref == ref && item.Desired != nil })
 	if at < 0 {
 		return nil
 	}
@@ -174,7 +174,7 @@ func (e *Engine) Release(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if !gate.Adopted(a.object()) {
+	if !ownership.Adopted(a.object()) {
 		return model.Errorf(model.Conflict, "%s is not adopted", id)
 	}
 	if !a.releasing.CompareAndSwap(false, true) {

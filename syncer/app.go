@@ -14,13 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/destination"
-	"headway/syncer/internal/gate"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube/control"
+	"headway/syncer/internal/kube/destination"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -139,14 +138,14 @@ func (a *app) see(obj *unstructured.Unstructured) {
 	if next.specVersion = before.specVersion; !reflect.DeepEqual(&next.Spec, &before.Spec) {
 		next.specVersion++
 	}
-	if a.held.Store(next); gate.Adopted(next.Application) != gate.Adopted(before.Application) {
+	if a.held.Store(next); ownership.Adopted(next.Application) != ownership.Adopted(before.Application) {
 		a.engine.gate.Lease.Nudge()
 	}
-	wake.Signal(a.operationWake)
+	runtime.Wake(a.operationWake)
 	a.nudge()
 }
 
-func (a *app) nudge() { wake.Signal(a.wake) }
+func (a *app) nudge() { runtime.Wake(a.wake) }
 
 // post hands f to the loop. It reports false if the loop has ended.
 func (a *app) post(f func(context.Context)) bool {
@@ -267,7 +266,7 @@ func (a *app) show(obj, want *api.Application, refusal error) {
 	shown.Status, shown.Operation = want.Status, want.Operation
 	next := &model.App{
 		ID: a.id, Object: &shown, Operation: a.operating.shown,
-		AutoSyncHold: a.autoSyncHold(obj, &want.Status), Paused: a.auto.paused, Adopted: gate.Adopted(obj),
+		AutoSyncHold: a.autoSyncHold(obj, &want.Status), Paused: a.auto.paused, Adopted: ownership.Adopted(obj),
 		Set: a.engine.setIDOf(obj), DependsOn: a.engine.order.Of(obj), Parent: a.parentOf(obj), Argo: a.argoVerdict(obj, &want.Status),
 	}
 	found := a.assessment.Load()

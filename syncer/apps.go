@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/gate"
-	"headway/syncer/internal/roster"
+	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube/control"
+	"headway/syncer/internal/ownership"
 	"headway/syncer/model"
 )
 
@@ -32,8 +32,8 @@ func (e *Engine) App(id string) (*model.App, bool) {
 	return a.snapshot.Load(), true
 }
 
-func (e *Engine) newApps() *roster.Roster[*app] {
-	return roster.New(roster.Config[*app]{
+func (e *Engine) newApps() *runtime.Registry[*app] {
+	return runtime.NewRegistry(runtime.RegistryConfig[*app]{
 		Kind: api.ApplicationKind, Follow: e.followIn(e.appNamespaces),
 		Get: func(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
 			return e.control.Get(ctx, control.Key{Resource: control.Applications, Namespace: namespace, Name: name})
@@ -86,7 +86,7 @@ func (e *Engine) objectOf(id string) *api.Application {
 }
 
 func (e *Engine) anyAdopted() bool {
-	return slices.ContainsFunc(e.apps.All(), func(a *app) bool { return gate.Adopted(a.object()) })
+	return slices.ContainsFunc(e.apps.All(), func(a *app) bool { return ownership.Adopted(a.object()) })
 }
 
 // appChanged is told of an app that has come, gone or changed.

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appstatus"
-	"headway/syncer/internal/compare"
-	"headway/syncer/internal/feature"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/config/feature"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/application/appstatus"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/diff"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
 
@@ -62,8 +62,8 @@ type assessment struct {
 	place      *place
 	rendered   *render.Result
 	revisions  []model.Revision
-	input      compare.Input
-	result     *compare.Result
+	input      diff.Input
+	result     *diff.Result
 	resources  []api.ResourceStatus
 	conditions []api.Condition
 	children   []child
@@ -227,7 +227,7 @@ func (a *app) assess(ctx context.Context, obj *api.Application, due dueWork, nex
 	}
 	in := a.input(obj, p, rendered)
 	in.Fresh = due&dueHard != 0
-	result, err := compare.Compare(ctx, in)
+	result, err := diff.Compare(ctx, in)
 	if err != nil {
 		if renderErr != nil {
 			return renderErr
@@ -315,7 +315,7 @@ func (a *app) current(obj *api.Application, t time.Time) *assessment {
 // stale reports whether another writer may have deployed a newer commit than the one that was compared.
 func (a *app) stale(found *assessment) bool { return found.readAt.Before(*a.writableSince.Load()) }
 
-func (found *assessment) items() []compare.Item {
+func (found *assessment) items() []diff.Item {
 	if found == nil || found.result == nil {
 		return nil
 	}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/autosync"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/controller/application/autosync"
+	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/model"
 )
 

@@ -4,8 +4,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/compare"
-	"headway/syncer/internal/control"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/plan"
 )
 
@@ -26,7 +26,7 @@ func (c child) who() string {
 }
 
 // childrenIn picks the children from a comparison with this server. A manifest that does not decode makes no app.
-func (e *Engine) childrenIn(server string, items []compare.Item) []child {
+func (e *Engine) childrenIn(server string, items []diff.Item) []child {
 	var children []child
 	for _, item := range items {
 		ref := item.Ref

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/control"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/plan"
 	"headway/syncer/model"

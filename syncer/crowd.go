@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"headway/syncer/internal/destination"
+	"headway/syncer/internal/kube/destination"
 	"headway/syncer/model"
 )
 
@@ -26,7 +26,7 @@ const (
 
 func (a *app) crowded() bool {
 	dest := a.link.Current()
-	return a.engine.control.Crowded() || (dest != nil && dest.Turns.Crowded())
+	return a.engine.control.Crowded() || (dest != nil && dest.Syncs.Crowded())
 }
 
 // yields reports whether to put something off for the crowd, and has the loop look again.
@@ -55,7 +55,7 @@ func (a *app) takeTurn(ctx context.Context, l *line) (leave func()) {
 	defer a.engine.watchdog.Queue("app "+a.id, "waiting for its turn to sync")()
 	defer a.nudge()
 	defer l.over.Store(true)
-	return l.dest.Turns.Enter(ctx)
+	return l.dest.Syncs.Enter(ctx)
 }
 
 // inLine returns nil unless the app's sync has been kept waiting for its turn.
@@ -68,7 +68,7 @@ func (a *app) inLine() *line {
 
 // lineTrouble is a line that stands still. A long one that moves is none.
 func (a *app) lineTrouble(l *line) *model.Wait {
-	if !a.ring(l.since.Add(stallAfter)) || !a.ring(l.dest.Turns.AdmittedAt().Add(stallAfter)) {
+	if !a.ring(l.since.Add(stallAfter)) || !a.ring(l.dest.Syncs.AdmittedAt().Add(stallAfter)) {
 		return nil
 	}
 	return &model.Wait{

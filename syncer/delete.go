@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/operation"
-	"headway/syncer/internal/wake"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/model"
 )
 
@@ -106,7 +106,7 @@ func (a *app) deleteResource(ctx context.Context, req model.DeleteRequest) error
 			s.id.Store(&op.ID)
 			a.engine.recorder.Record(ctx, op, func(op *model.Operation) {
 				if a.engine.changed.Notify(); !op.Running() {
-					wake.Signal(recorded)
+					runtime.Wake(recorded)
 				}
 			})
 		}

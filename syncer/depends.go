@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/depends"
-	"headway/syncer/internal/operation"
-	"headway/syncer/internal/relation"
-	"headway/syncer/internal/wake"
+	"headway/syncer/internal/controller/application/depends"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/model"
 )
 
@@ -31,7 +30,7 @@ var syncAnyway = model.Remedy{Action: model.RemedySyncAnyway, Text: "Sync anyway
 type order struct {
 	depends.Graph
 	// watched holds the IDs that each app has looked at.
-	watched relation.Relation[*app, string]
+	watched runtime.Index[*app, string]
 
 	mu sync.Mutex
 	// lastDeletion is when the deletion of an app was last first seen, by its set, with "" for none.
@@ -41,7 +40,7 @@ type order struct {
 func (o *order) appChanged(a *app) {
 	for _, watcher := range o.watched.Holders(a.id) {
 		watcher.nudge()
-		wake.Signal(watcher.operationWake)
+		runtime.Wake(watcher.operationWake)
 	}
 	if obj := a.object(); obj.DeletionTimestamp != nil && !a.deletionSeen.Swap(true) {
 		o.mu.Lock()

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appset"
-	"headway/syncer/internal/appstatus"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/controller/application/appstatus"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/plan"
 	"headway/syncer/model"
@@ -247,7 +247,7 @@ func (q *inquiry) checkChildren(parent *app, children []child, fresh bool) {
 		case c.app != nil:
 			shares := q.repositories.Overlap(ownership.RepositoriesOf(c.app.Spec.AllSources()))
 			ref = q.firstFor(c.app, func(model.Ref) bool { return shares })
-		case q.concerns(c.set, appset.ReachOf(c.set)):
+		case q.concerns(c.set, generators.ReachOf(c.set)):
 			ref = q.refs[0]
 		}
 		if !ref.IsZero() {
@@ -281,11 +281,11 @@ func (s *set) failing() bool {
 }
 
 // concerns reports whether a set may make an app that wants one of the objects.
-func (q *inquiry) concerns(set *api.ApplicationSet, reach appset.Reach) bool {
+func (q *inquiry) concerns(set *api.ApplicationSet, reach generators.Reach) bool {
 	if obj := q.app.object(); setOf(obj) == set.Name && obj.Namespace == set.Namespace {
 		return true
 	}
-	shares := slices.ContainsFunc(slices.Concat(reach.Repositories, appset.Repositories(set.Spec.Generators)), func(url string) bool {
+	shares := slices.ContainsFunc(slices.Concat(reach.Repositories, generators.Repositories(set.Spec.Generators)), func(url string) bool {
 		return q.repositories.Has(ownership.RepositoryOf(url))
 	})
 	return slices.ContainsFunc(reach.Destinations, func(to api.Destination) bool {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
 

@@ -17,24 +17,19 @@ import (
 	"k8s.io/client-go/rest"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/cluster"
-	"headway/syncer/internal/compare"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/depends"
-	"headway/syncer/internal/destination"
-	"headway/syncer/internal/gate"
-	"headway/syncer/internal/lease"
-	"headway/syncer/internal/metrics"
+	"headway/syncer/internal/config/settingsfeed"
+	"headway/syncer/internal/config/signin"
+	"headway/syncer/internal/controller/application/depends"
+	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube"
+	"headway/syncer/internal/kube/control"
+	"headway/syncer/internal/kube/destination"
 	"headway/syncer/internal/ownership"
-	"headway/syncer/internal/recorder"
-	"headway/syncer/internal/relation"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/roster"
-	"headway/syncer/internal/settingsfeed"
-	"headway/syncer/internal/signin"
+	"headway/syncer/internal/report/metrics"
+	"headway/syncer/internal/report/recorder"
 	"headway/syncer/internal/source"
-	"headway/syncer/internal/wake"
-	"headway/syncer/internal/watchdog"
 	"headway/syncer/model"
 )
 
@@ -71,23 +66,23 @@ type Engine struct {
 
 	control *control.Client
 	// home follows Headway's own objects. It is apart from the local destination, which a Secret may limit or remove.
-	home         *cluster.Cluster
-	gate         *gate.Gate
+	home         *kube.Cluster
+	gate         *ownership.Gate
 	settings     *settingsfeed.Feed
 	accessFile   *signin.File
 	destinations *destination.Pool
 	sources      *source.Hub
 	renderer     *render.Renderer
-	verdicts     *compare.Cache
+	verdicts     *diff.Cache
 	recorder     *recorder.Recorder
-	watchdog     *watchdog.Watchdog
+	watchdog     *runtime.Watchdog
 	metrics      *metrics.Metrics
-	apps         *roster.Roster[*app]
-	sets         *roster.Roster[*set]
+	apps         *runtime.Registry[*app]
+	sets         *runtime.Registry[*set]
 	order        order
-	claims       relation.Relation[*app, model.Ref]
+	claims       runtime.Index[*app, model.Ref]
 	sameClusters ownership.Clusters
-	changed      wake.Broadcast
+	changed      runtime.Broadcast
 
 	install atomic.Pointer[model.Contact]
 	// beat is when the engine's own clock last ticked, in Unix nanoseconds.
@@ -98,7 +93,7 @@ type Engine struct {
 func New(config Config) (*Engine, error) {
 	cacheDir := filepath.Join(config.DataDir, "cache")
 	e := &Engine{config: config, log: config.Log, startedAt: time.Now()}
-	e.watchdog = watchdog.New(filepath.Join(config.DataDir, "stacks.txt"), e.log)
+	e.watchdog = runtime.NewWatchdog(filepath.Join(config.DataDir, "stacks.txt"), e.log)
 	e.recorder = recorder.New(config.History, e.log)
 	e.settings = settingsfeed.New(config.Namespace, config.Observe, e.settingsChanged)
 	if err := e.connectHome(); err != nil {
@@ -113,7 +108,7 @@ func New(config Config) (*Engine, error) {
 	e.renderer = render.New(e.sources, config.RenderLimits)
 
 	var err error
-	if e.verdicts, err = compare.OpenCache(cacheDir); err != nil {
+	if e.verdicts, err = diff.OpenCache(cacheDir); err != nil {
 		return nil, err
 	}
 	if e.accessFile, err = signin.Open(config.DataDir); err != nil {
@@ -126,12 +121,12 @@ func (e *Engine) connectHome() (err error) {
 	if e.control, err = control.New(e.config.REST); err != nil {
 		return err
 	}
-	config := gate.Config{Observe: e.config.Observe, Namespace: e.config.Namespace, Identity: lease.Identity(e.config.DataDir), AnyAdopted: e.anyAdopted}
+	config := ownership.GateConfig{Observe: e.config.Observe, Namespace: e.config.Namespace, Identity: ownership.LeaseIdentity(e.config.DataDir), AnyAdopted: e.anyAdopted}
 	if config.Client, err = control.New(e.config.REST); err != nil {
 		return err
 	}
-	e.gate = gate.New(config)
-	e.home, err = cluster.New(cluster.Config{
+	e.gate = ownership.NewGate(config)
+	e.home, err = kube.New(kube.Config{
 		Name: "control", Server: api.LocalServer, REST: e.config.REST, Settings: e.settings.Snapshot, Log: e.log,
 	})
 	return err

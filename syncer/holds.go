@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/cluster"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/kube"
 	"headway/syncer/model"
 )
 
-func (a *app) connectForOperation(context.Context) (*cluster.View, cluster.Access, error) {
+func (a *app) connectForOperation(context.Context) (*kube.View, kube.Access, error) {
 	p, err := a.connect(a.object())
 	if err != nil {
-		return nil, cluster.Access{}, err
+		return nil, kube.Access{}, err
 	}
 	return p.view, p.access, nil
 }

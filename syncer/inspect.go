@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/compare"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/application/workload"
 	"headway/syncer/internal/diagnose"
-	"headway/syncer/internal/manifest"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/workload"
 	"headway/syncer/model"
 )
 
@@ -30,7 +30,7 @@ func (e *Engine) Diffs(ctx context.Context, id string) ([]model.Diff, error) {
 	if found == nil || found.rendered == nil {
 		return nil, nil
 	}
-	items := slices.DeleteFunc(slices.Clone(found.items()), func(item compare.Item) bool {
+	items := slices.DeleteFunc(slices.Clone(found.items()), func(item diff.Item) bool {
 		return item.Hook || item.Status == api.Synced || item.Forbidden != nil
 	})
 	diffs := make([]model.Diff, len(items))
@@ -38,7 +38,7 @@ func (e *Engine) Diffs(ctx context.Context, id string) ([]model.Diff, error) {
 	group.SetLimit(8)
 	for i, item := range items {
 		group.Go(func() (err error) {
-			diffs[i], err = compare.Diff(ctx, found.input, item)
+			diffs[i], err = diff.Describe(ctx, found.input, item)
 			return err
 		})
 	}
@@ -60,7 +60,7 @@ func (e *Engine) Resource(ctx context.Context, id string, ref model.Ref) (*model
 	}
 	detail := &model.Detail{Node: p.node}
 	if live != nil {
-		detail.Live, detail.Containers = p.app.renders.Hidden.JSON(compare.Mask(live, p.settings)), workload.Containers(live)
+		detail.Live, detail.Containers = p.app.renders.Hidden.JSON(diff.Mask(live, p.settings)), workload.Containers(live)
 		detail.Actions, detail.ActionsErr = p.settings.Actions.List(ctx, live)
 	}
 	switch {
@@ -70,14 +70,14 @@ func (e *Engine) Resource(ctx context.Context, id string, ref model.Ref) (*model
 		detail.Cause = diagnose.Health(ctx, p.view, p.settings.Health, ref)
 	}
 	found := p.app.assessment.Load()
-	if at := slices.IndexFunc(found.items(), func(item compare.Item) bool { return item.Ref == ref }); at >= 0 && found.rendered != nil {
+	if at := slices.IndexFunc(found.items(), func(item diff.Item) bool { return item.Ref == ref }); at >= 0 && found.rendered != nil {
 		item := found.items()[at]
 		if item.Desired != nil {
-			detail.Desired = p.app.renders.Hidden.JSON(compare.Mask(item.Desired.Object(), p.settings))
+			detail.Desired = p.app.renders.Hidden.JSON(diff.Mask(item.Desired.Object(), p.settings))
 		}
 		detail.Generated = found.rendered.Generated[ref]
 		if !item.Hook {
-			diff, err := compare.Diff(ctx, found.input, item)
+			diff, err := diff.Describe(ctx, found.input, item)
 			if err != nil {
 				return nil, coded(err)
 			}
@@ -174,7 +174,7 @@ func (e *Engine) Manifests(ctx context.Context, id string, revisions []string) (
 	}
 	masked := make([]json.RawMessage, len(rendered.Manifests))
 	for i, m := range rendered.Manifests {
-		masked[i] = a.renders.Hidden.JSON(compare.Mask(m.Object(), e.settings.Snapshot()))
+		masked[i] = a.renders.Hidden.JSON(diff.Mask(m.Object(), e.settings.Snapshot()))
 	}
 	return masked, rendered.Revisions, nil
 }
@@ -200,7 +200,7 @@ func (e *Engine) Between(ctx context.Context, id string, before, after *model.Op
 		}
 		manifests[i] = rendered.Manifests
 	}
-	diffs := compare.Between(manifests[0], manifests[1], e.settings.Snapshot())
+	diffs := diff.Between(manifests[0], manifests[1], e.settings.Snapshot())
 	for i, diff := range diffs {
 		diffs[i].Before, diffs[i].After = a.renders.Hidden.Text(diff.Before), a.renders.Hidden.Text(diff.After)
 	}

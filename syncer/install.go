@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"headway/syncer/internal/signin"
+	"headway/syncer/internal/config/signin"
 	"headway/syncer/model"
 )
 

@@ -8,17 +8,17 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/cluster"
-	"headway/syncer/internal/compare"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/destination"
-	"headway/syncer/internal/feature"
-	"headway/syncer/internal/operation"
-	"headway/syncer/internal/project"
+	"headway/syncer/internal/config/feature"
+	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube"
+	"headway/syncer/internal/kube/control"
+	"headway/syncer/internal/kube/destination"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/render/keep"
-	"headway/syncer/internal/settings"
-	"headway/syncer/internal/wake"
 	"headway/syncer/model"
 )
 
@@ -57,8 +57,8 @@ type place struct {
 	settings *settings.Snapshot
 	rules    *project.Rules
 	dest     *destination.Destination
-	view     *cluster.View
-	access   cluster.Access
+	view     *kube.View
+	access   kube.Access
 }
 
 // rules checks an app's spec against its project, before anything is fetched or read.
@@ -100,7 +100,7 @@ func (a *app) connect(obj *api.Application) (*place, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &place{settings: snapshot, rules: rules, access: cluster.Access{Gate: a.mayWrite, Hide: a.renders.Hidden.Text}}
+	p := &place{settings: snapshot, rules: rules, access: kube.Access{Gate: a.mayWrite, Hide: a.renders.Hidden.Text}}
 	if p.dest, err = a.engine.destinationOf(snapshot, &obj.Spec); err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (a *app) connect(obj *api.Application) (*place, error) {
 }
 
 func (a *app) liveChanged() {
-	wake.Signal(a.operationWake)
+	runtime.Wake(a.operationWake)
 	a.request(dueCompare)
 	a.engine.changed.Notify()
 }
@@ -195,8 +195,8 @@ func mayComeFromArgoCD(obj *api.Application) bool {
 }
 
 // input is what to compare. With no render, it finds what the app owns.
-func (a *app) input(obj *api.Application, p *place, rendered *render.Result) compare.Input {
-	in := compare.Input{
+func (a *app) input(obj *api.Application, p *place, rendered *render.Result) diff.Input {
+	in := diff.Input{
 		App: obj, ID: a.id, View: p.view, Access: p.access, Cache: a.engine.verdicts, Settings: p.settings, Permit: p.rules.Object,
 		Watchdog: a.engine.watchdog, Unrendered: rendered == nil,
 		// A dry run changes nothing, but it needs the right to write, and shows in the audit log as a write.
@@ -230,6 +230,6 @@ func (a *app) load(ctx context.Context, target operation.Target) (*operation.Loa
 		loaded.Revisions, loaded.Digest = rendered.Revisions, rendered.Digest
 	}
 	loaded.Input = a.input(obj, p, rendered)
-	loaded.Compare, err = compare.Compare(ctx, loaded.Input)
+	loaded.Compare, err = diff.Compare(ctx, loaded.Input)
 	return loaded, err
 }

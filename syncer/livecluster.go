@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/render/keep"
 	"headway/syncer/model"
 )
@@ -70,10 +70,10 @@ func (l liveObjects) Tracked(scope model.Ref) ([]model.Ref, error) {
 }
 
 func (l liveObjects) trackedIn(scope model.Ref) []model.Ref {
-	entries := slices.DeleteFunc(l.view.Tracked(), func(entry *cluster.Entry) bool {
+	entries := slices.DeleteFunc(l.view.Tracked(), func(entry *kube.Entry) bool {
 		return entry.Ref.GroupKind() != scope.GroupKind() || entry.Ref.Namespace != scope.Namespace
 	})
-	slices.SortStableFunc(entries, func(a, b *cluster.Entry) int { return b.Created.Compare(a.Created) })
+	slices.SortStableFunc(entries, func(a, b *kube.Entry) int { return b.Created.Compare(a.Created) })
 	refs := make([]model.Ref, len(entries))
 	for i, entry := range entries {
 		refs[i] = entry.Ref

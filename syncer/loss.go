@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"headway/syncer/internal/appset"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/plan"
-	"headway/syncer/internal/settings"
 	"headway/syncer/model"
 )
 
@@ -88,7 +88,7 @@ func (e *Engine) credentialLoss(secret string) string {
 		}
 	}
 	for _, s := range e.sets.All() {
-		if set := s.Set(); slices.ContainsFunc(appset.Repositories(set.Spec.Generators), func(url string) bool { return opens(url, appset.Project(set)) }) {
+		if set := s.Set(); slices.ContainsFunc(generators.Repositories(set.Spec.Generators), func(url string) bool { return opens(url, generators.Project(set)) }) {
 			return ofRepository
 		}
 	}

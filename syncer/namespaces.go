@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"headway/syncer/internal/cluster"
-	"headway/syncer/internal/project"
+	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/kube"
 )
 
 // namespaces gives the globs or /regexps/ for the namespaces that are enabled beside the control namespace.
@@ -34,8 +34,8 @@ func (e *Engine) idPrefix(namespace string) string {
 }
 
 // followIn watches the control namespace, or all if others are enabled. It lists anew when those change.
-func (e *Engine) followIn(enabled namespaces) func(context.Context, cluster.FollowSpec) error {
-	return func(ctx context.Context, spec cluster.FollowSpec) error {
+func (e *Engine) followIn(enabled namespaces) func(context.Context, kube.FollowSpec) error {
+	return func(ctx context.Context, spec kube.FollowSpec) error {
 		for ctx.Err() == nil {
 			patterns := enabled()
 			if spec.Namespace = e.config.Namespace; len(patterns) > 0 {

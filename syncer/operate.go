@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appstatus"
-	"headway/syncer/internal/destination"
-	"headway/syncer/internal/operation"
-	"headway/syncer/internal/watchdog"
+	"headway/syncer/internal/controller/application/appstatus"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube/destination"
 	"headway/syncer/model"
 )
 
@@ -148,7 +148,7 @@ func (a *app) startSync(ctx context.Context, obj *api.Application, state api.Ope
 	var line *line
 	if dest != nil && state.Operation.InitiatedBy.Automated && state.SyncResult == nil {
 		line = newLine(dest)
-		if dest.Turns.Full() {
+		if dest.Syncs.Full() {
 			shown.Message = line.String()
 		}
 	}
@@ -299,7 +299,7 @@ func (a *app) finish(ctx context.Context, r *run, err error) {
 	o, last := &a.operating, a.operating.published.Load()
 	o.run, o.deleted = nil, r.deletion && err == nil
 	switch {
-	case errors.Is(err, watchdog.ErrPanic):
+	case errors.Is(err, runtime.ErrPanic):
 		// Resuming would only panic again.
 		o.notBefore = time.Now().Add(time.Minute)
 		if last.Running() {

@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/autosync"
-	"headway/syncer/internal/compare"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/controller/application/autosync"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
 
@@ -93,7 +93,7 @@ func (a *app) reviewBaselines(ctx context.Context, obj *api.Application, found *
 	}
 	next := baselines{rollback: check(was.rollback)}
 	// With nothing in the cluster, as after a restore into a new one, a sync can harm nothing.
-	anyLive := slices.ContainsFunc(found.items(), func(item compare.Item) bool { return item.Live != nil || item.Unreadable != nil })
+	anyLive := slices.ContainsFunc(found.items(), func(item diff.Item) bool { return item.Live != nil || item.Unreadable != nil })
 	if found.result.Status != api.Synced && anyLive && a.engine.syncsItself(obj) {
 		next.takeover = check(was.takeover)
 	}

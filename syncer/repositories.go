@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
 

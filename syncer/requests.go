@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
 

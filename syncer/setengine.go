@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appset"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/converge"
-	"headway/syncer/internal/operation"
-	"headway/syncer/internal/project"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/applicationset"
+	"headway/syncer/internal/controller/applicationset/generators"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
@@ -54,11 +54,11 @@ func (s *setEngine) Unready() error {
 	return cmp.Or(snapshot.Unsafe, snapshot.Params.Sets.Unknown, s.engine.apps.Listed())
 }
 
-func (s *setEngine) World(set *api.ApplicationSet, refresh bool) (appset.World, func()) {
+func (s *setEngine) World(set *api.ApplicationSet, refresh bool) (generators.World, func()) {
 	snapshot := s.engine.settings.Snapshot()
-	access := source.Access{Owner: "set " + s.name, Project: appset.Project(set), Settings: snapshot, Refresh: refresh}
+	access := source.Access{Owner: "set " + s.name, Project: generators.Project(set), Settings: snapshot, Refresh: refresh}
 	home := s.reader(s.engine.config.Namespace)
-	world := appset.World{
+	world := generators.World{
 		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, VanishedClusters: snapshot.VanishedClusters,
 		Params: snapshot.Params.Sets, Secret: home.Secret, ConfigMap: home.ConfigMap,
 	}
@@ -73,8 +73,8 @@ func (s *setEngine) World(set *api.ApplicationSet, refresh bool) (appset.World, 
 	return world, func() { pass.End(true) }
 }
 
-func (s *setEngine) reader(namespace string) appset.Namespace {
-	return appset.Namespace{
+func (s *setEngine) reader(namespace string) generators.Namespace {
+	return generators.Namespace{
 		Secret: func(ctx context.Context, name string) (*corev1.Secret, error) {
 			return fetch[corev1.Secret](ctx, s.engine.control, control.Key{Resource: control.Secrets, Namespace: namespace, Name: name})
 		},
@@ -102,16 +102,16 @@ func (s *setEngine) Validate(obj *api.Application) error {
 	return err
 }
 
-func (s *setEngine) App(name string) (converge.App, bool) {
+func (s *setEngine) App(name string) (applicationset.App, bool) {
 	a, err := s.engine.findApp(s.id(name))
 	if err != nil {
-		return converge.App{}, false
+		return applicationset.App{}, false
 	}
 	return a.forSet(), true
 }
 
-func (s *setEngine) Owned(uid types.UID) []converge.App {
-	var owned []converge.App
+func (s *setEngine) Owned(uid types.UID) []applicationset.App {
+	var owned []applicationset.App
 	for _, a := range s.engine.apps.All() {
 		if owner := metav1.GetControllerOfNoCopy(a.object()); owner != nil && owner.UID == uid && a.key.Namespace == s.namespace {
 			owned = append(owned, a.forSet())
@@ -120,12 +120,12 @@ func (s *setEngine) Owned(uid types.UID) []converge.App {
 	return owned
 }
 
-func (a *app) forSet() converge.App {
+func (a *app) forSet() applicationset.App {
 	obj, now := a.object(), a.standing.Load()
-	return converge.App{Object: obj, State: now.shown, Settled: now.settledFor(obj), Last: now.last, Hold: now.hold}
+	return applicationset.App{Object: obj, State: now.shown, Settled: now.settledFor(obj), Last: now.last, Hold: now.hold}
 }
 
-func (s *setEngine) Current(judged converge.App, since time.Time) bool {
+func (s *setEngine) Current(judged applicationset.App, since time.Time) bool {
 	a, err := s.engine.findApp(s.id(judged.Object.Name))
 	if err != nil {
 		return false
@@ -134,7 +134,7 @@ func (s *setEngine) Current(judged converge.App, since time.Time) bool {
 	return a.refreshedSince(now, since) && now.shown == judged.State
 }
 
-func (s *setEngine) Sync(ctx context.Context, judged converge.App, sync api.SyncOperation) error {
+func (s *setEngine) Sync(ctx context.Context, judged applicationset.App, sync api.SyncOperation) error {
 	a, err := s.engine.findApp(s.id(judged.Object.Name))
 	if err != nil {
 		return err

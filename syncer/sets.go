@@ -9,16 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/control"
-	"headway/syncer/internal/converge"
-	"headway/syncer/internal/roster"
+	"headway/syncer/internal/controller/applicationset"
+	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
 // set is the loop of one ApplicationSet, with the watcher of the repositories that its generators read.
 type set struct {
-	*converge.Loop
+	*applicationset.Loop
 	sources *source.Watcher
 }
 
@@ -73,8 +73,8 @@ func (e *Engine) ConfirmSetDeletion(ctx context.Context, name, code string) erro
 	return nil
 }
 
-func (e *Engine) newSets() *roster.Roster[*set] {
-	return roster.New(roster.Config[*set]{
+func (e *Engine) newSets() *runtime.Registry[*set] {
+	return runtime.NewRegistry(runtime.RegistryConfig[*set]{
 		Kind: api.ApplicationSetKind, Follow: e.followIn(e.setNamespaces),
 		Get: func(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
 			return e.control.Get(ctx, control.Key{Resource: control.Sets, Namespace: namespace, Name: name})
@@ -123,7 +123,7 @@ func (e *Engine) newSet(name string, obj *unstructured.Unstructured) (*set, bool
 		return nil, false
 	}
 	engine := &setEngine{engine: e, name: name, namespace: typed.Namespace}
-	loop := converge.New(typed, converge.Options{IDPrefix: e.idPrefix(typed.Namespace), Engine: engine, Control: e.control, Watchdog: e.watchdog, Log: e.log.With("set", name)})
+	loop := applicationset.New(typed, applicationset.Options{IDPrefix: e.idPrefix(typed.Namespace), Engine: engine, Control: e.control, Watchdog: e.watchdog, Log: e.log.With("set", name)})
 	engine.sources = e.sources.Watch(loop.Regenerate)
 	return &set{Loop: loop, sources: engine.sources}, true
 }

@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appstatus"
-	"headway/syncer/internal/compare"
-	"headway/syncer/internal/operation"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/application/appstatus"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/diff"
 	"headway/syncer/model"
 )
 
@@ -62,7 +62,7 @@ func (a *app) fillVerdict(want *api.Application, found *assessment) {
 	if found.result != nil {
 		status.Resources, status.Summary = found.resources, appstatus.Summary(found.result)
 		status.Health = api.HealthStatus{Status: found.result.Health.Status, Message: found.result.Health.Message}
-		if found.rendered == nil && !slices.ContainsFunc(found.items(), func(item compare.Item) bool { return item.Live != nil }) {
+		if found.rendered == nil && !slices.ContainsFunc(found.items(), func(item diff.Item) bool { return item.Live != nil }) {
 			status.Health = api.HealthStatus{Status: api.HealthUnknown} // Nothing is known to be wanted, and nothing is there.
 		}
 	}
@@ -180,7 +180,7 @@ func (a *app) fillMetadata(want *api.Application, holds baselines) {
 }
 
 func hasHook(found *assessment, phase api.Phase) bool {
-	return slices.ContainsFunc(found.items(), func(item compare.Item) bool {
+	return slices.ContainsFunc(found.items(), func(item diff.Item) bool {
 		return item.Hook && item.Desired != nil && slices.Contains(item.Desired.Annotations.Phases(), phase)
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"headway/syncer/internal/bundle"
+	"headway/syncer/internal/report/bundle"
 	"headway/syncer/model"
 )
 

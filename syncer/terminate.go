@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/operation"
+	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/model"
 )
 

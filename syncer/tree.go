@@ -2,7 +2,7 @@ package syncer
 
 import (
 	"headway/syncer/api"
-	"headway/syncer/internal/tree"
+	"headway/syncer/internal/report/tree"
 	"headway/syncer/model"
 )
 

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appstatus"
-	"headway/syncer/internal/autosync"
+	"headway/syncer/internal/controller/application/appstatus"
+	"headway/syncer/internal/controller/application/autosync"
+	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/diagnose"
-	"headway/syncer/internal/operation"
 	"headway/syncer/model"
 )
 

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appstatus"
-	"headway/syncer/internal/control"
+	"headway/syncer/internal/controller/application/appstatus"
+	"headway/syncer/internal/kube/control"
 )
 
 const (
@@ -148,7 +148,7 @@ func (a *app) startWriting(ctx context.Context, version string, live, want owned
 			w.sent, w.version, w.failures, w.err = want, version, 0, nil
 			a.written(state, waiters)
 			if dest := a.link.Current(); dest != nil && len(waiters) > 0 {
-				dest.Turns.Moved() // Syncs that wait for their checkpoints do not hang.
+				dest.Syncs.Moved() // Syncs that wait for their checkpoints do not hang.
 			}
 		case apierrors.IsConflict(err):
 			// The object has been read again, and the next step starts from that.

@@ -7,7 +7,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 )
 
 // maxManifestBytes is above the largest object that an API server stores.

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/feature"
-	"headway/syncer/internal/project"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/feature"
+	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/model"
 )
 

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
 

@@ -14,10 +14,10 @@ import (
 	"strings"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/render/worker"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appset"
-	"headway/syncer/internal/feature"
+	"headway/syncer/internal/config/feature"
+	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/source"
 )
@@ -128,7 +128,7 @@ func (c *folderCheck) followSet(ctx context.Context, s *subject) {
 }
 
 // expand lets generators read the checkout, and nothing else. It returns, as remote, another repository that one asked for.
-func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *appset.Expansion, remote string) {
+func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *generators.Expansion, remote string) {
 	open := func(_ context.Context, spec source.Spec) (*source.Tree, error) {
 		if len(c.local.remotes) > 0 && !c.local.isCloneOf(spec.URL) {
 			remote = api.Redact(spec.URL)
@@ -137,6 +137,6 @@ func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expa
 		return c.local.tree(), nil
 	}
 	snapshot := c.inv.snapshot()
-	expansion = new(appset.Expander).Expand(ctx, appset.World{Clusters: snapshot.Clusters, Params: snapshot.Params.Sets, Open: open}, set)
+	expansion = new(generators.Expander).Expand(ctx, generators.World{Clusters: snapshot.Clusters, Params: snapshot.Params.Sets, Open: open}, set)
 	return expansion, remote
 }

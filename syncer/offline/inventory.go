@@ -12,9 +12,9 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/feature"
-	"headway/syncer/internal/manifest"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/feature"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube/manifest"
 )
 
 // inventory is all that a check has found.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/render/worker"
 )

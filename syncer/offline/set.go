@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/appset"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/applicationset/generators"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 
@@ -84,12 +84,12 @@ func foldStringData(secret *corev1.Secret) {
 	}
 }
 
-func (f *setFile) expand(ctx context.Context, w *workspace, set *api.ApplicationSet) *appset.Expansion {
+func (f *setFile) expand(ctx context.Context, w *workspace, set *api.ApplicationSet) *generators.Expansion {
 	snapshot, watcher := settings.Parse(f.Input), w.hub.Watch(func() {})
 	defer watcher.Close()
-	pass := watcher.Begin(source.Access{Project: appset.Project(set), Settings: snapshot, Checkout: w.standIn(appset.Repositories(set.Spec.Generators))})
+	pass := watcher.Begin(source.Access{Project: generators.Project(set), Settings: snapshot, Checkout: w.standIn(generators.Repositories(set.Spec.Generators))})
 	defer pass.End(true)
-	return new(appset.Expander).Expand(ctx, appset.World{
+	return new(generators.Expander).Expand(ctx, generators.World{
 		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Params: snapshot.Params.Sets, Open: pass.Open,
 		Secret: finder("Secret", f.Secrets), ConfigMap: finder("ConfigMap", f.ConfigMaps),
 	}, set)
@@ -106,7 +106,7 @@ func finder[T metav1.Object](kind string, all []T) func(context.Context, string)
 }
 
 // collect adds a set's apps to result, and returns what is wrong with it.
-func collect(result *render.Result, set *api.ApplicationSet, expansion *appset.Expansion) (failures []error) {
+func collect(result *render.Result, set *api.ApplicationSet, expansion *generators.Expansion) (failures []error) {
 	for _, failure := range expansion.Failures {
 		failures = append(failures, fmt.Errorf("set %s: %w", set.Name, failure.Err))
 	}
@@ -128,7 +128,7 @@ func collect(result *render.Result, set *api.ApplicationSet, expansion *appset.E
 	return failures
 }
 
-func addApp(result *render.Result, set *api.ApplicationSet, app appset.App) error {
+func addApp(result *render.Result, set *api.ApplicationSet, app generators.App) error {
 	if app.Err != nil {
 		return app.Err
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/go-git/go-git/v5"
 
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/render"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/health"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
 

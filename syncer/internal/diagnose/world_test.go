@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"headway/syncer/internal/cluster"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/diagnose"
-	"headway/syncer/internal/manifest"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/kube"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 	"headway/test/sandbox"
 	"headway/test/sandbox/sandboxtest"
@@ -25,7 +25,7 @@ func TestMain(m *testing.M) { sandboxtest.Main(m) }
 type scene struct {
 	*sandboxtest.Kube
 	t    *testing.T
-	view *cluster.View
+	view *kube.View
 }
 
 func newScene(t *testing.T) *scene { return sceneIn(t, sandboxtest.Shared(t)) }
@@ -33,7 +33,7 @@ func newScene(t *testing.T) *scene { return sceneIn(t, sandboxtest.Shared(t)) }
 func sceneIn(t *testing.T, sandbox *sandbox.Cluster) *scene {
 	t.Helper()
 	defaults := settings.Parse(settings.Input{})
-	c, err := cluster.New(cluster.Config{
+	c, err := kube.New(kube.Config{
 		Name: "test", Server: sandbox.Config.Host, REST: sandbox.Config, Log: slog.New(slog.DiscardHandler),
 		Settings: func() *settings.Snapshot { return defaults },
 	})

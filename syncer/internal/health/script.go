@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/isolate"
 	"headway/syncer/internal/script"
+	"headway/syncer/internal/script/isolate"
 	"headway/syncer/model"
 )
 

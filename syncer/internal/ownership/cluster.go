@@ -18,10 +18,10 @@ const askAgainAfter = 5 * time.Minute
 // Clusters knows which addresses lead to one cluster. It is safe for concurrent use, and its zero value is ready.
 type Clusters struct {
 	mu       sync.Mutex
-	byServer map[string]cluster
+	byServer map[string]knownCluster
 }
 
-type cluster struct {
+type knownCluster struct {
 	// connection changes with the cluster's Secret, as it does when a cluster is rebuilt at the same address.
 	connection string
 	uid        types.UID
@@ -41,9 +41,9 @@ func (c *Clusters) Learn(server, connection string, uid types.UID, now time.Time
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byServer == nil {
-		c.byServer = map[string]cluster{}
+		c.byServer = map[string]knownCluster{}
 	}
-	c.byServer[server] = cluster{connection, uid, now}
+	c.byServer[server] = knownCluster{connection, uid, now}
 }
 
 // Same reports whether two addresses are known to lead to one cluster.

@@ -1,5 +1,3 @@
-// Package ownership tells whether two apps may mean the same thing, however each spells it:
-// the same repository, or the same cluster. It does no I/O.
 package ownership
 
 import (
@@ -7,7 +5,7 @@ import (
 	"strings"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 )
 
 // Repository is what every URL of one repository has in common. The host is no part of it, as SSH, mirrors and

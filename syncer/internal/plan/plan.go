@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
 

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
 

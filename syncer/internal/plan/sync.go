@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
 

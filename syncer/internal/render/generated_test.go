@@ -17,8 +17,8 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/fields"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/render/keep"
 	"headway/syncer/model"
 )

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/source/sourcetest"
 )
 

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/render/worker"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 	"headway/test/sandbox/gitserver"
 )

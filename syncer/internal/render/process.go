@@ -8,8 +8,8 @@ import (
 	"os/exec"
 	"time"
 
-	"headway/syncer/internal/isolate"
 	"headway/syncer/internal/render/worker"
+	"headway/syncer/internal/script/isolate"
 	"headway/syncer/internal/source"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/render/worker"
 	"headway/syncer/model"
 )

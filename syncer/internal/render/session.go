@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/render/keep"
-	"headway/syncer/internal/settings"
 	"headway/syncer/internal/source"
 )
 

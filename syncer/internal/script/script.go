@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/lru"
 
-	"headway/syncer/internal/isolate"
+	"headway/syncer/internal/script/isolate"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 )
 
 // archiveTypes is what Helm accepts for a chart. GitHub's and GitLab's APIs answer anything else with JSON.

@@ -21,7 +21,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/source/sourcetest"
 	"headway/syncer/model"
 	"headway/test/sandbox/gitserver"

@@ -19,7 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/storage/memory"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/source/sourcetest"
 )
 

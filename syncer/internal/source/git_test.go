@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/source/sourcetest"
 	"headway/test/sandbox/gitserver"
 	"headway/test/sandbox/sandboxtest"

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 	"headway/test/sandbox/gitserver"
 	"headway/test/sandbox/sandboxtest"
 )

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 )
 
 // remote is where a repository is, and what is needed to reach it.

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 )
 
 // Protocol is how a repository is read.

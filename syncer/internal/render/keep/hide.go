@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"headway/syncer/internal/fields"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/render/worker"
 )
 

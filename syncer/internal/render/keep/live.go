@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"headway/syncer/internal/fields"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
 )
 
 // annotationRegenerated has the ID of the operation that last made an object's values anew, so that a resume does not do it again.

@@ -1,6 +1,6 @@
 package keep
 
-import "headway/syncer/internal/manifest"
+import "headway/syncer/internal/kube/manifest"
 
 // spareEntries is how many objects that are no longer rendered may be remembered.
 const spareEntries = 200

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"headway/syncer/internal/fields"
+	"headway/syncer/internal/kube/fields"
 	"headway/syncer/internal/render/worker"
 )
 

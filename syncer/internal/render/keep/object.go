@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"headway/syncer/internal/fields"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/render/worker"
 	"headway/syncer/model"
 )

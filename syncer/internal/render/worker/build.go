@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/source"
 )
 

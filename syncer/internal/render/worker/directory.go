@@ -8,8 +8,8 @@ import (
 	"regexp"
 	"slices"
 
-	"headway/syncer/internal/document"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/document"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/source"
 	"headway/syncer/pattern"
 )

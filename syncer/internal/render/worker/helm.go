@@ -14,7 +14,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 )
 
 var (

@@ -11,8 +11,8 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/engine"
 
-	"headway/syncer/internal/fields"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
 

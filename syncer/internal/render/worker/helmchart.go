@@ -17,7 +17,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/ignore"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/source"
 )
 

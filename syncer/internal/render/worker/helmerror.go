@@ -13,7 +13,7 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"headway/syncer/internal/fields"
+	"headway/syncer/internal/kube/fields"
 )
 
 // composed matches the parts of Helm's errors that a template can fill with any value: the message of fail or required, and what is quoted.

@@ -12,8 +12,8 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 
-	"headway/syncer/internal/document"
-	"headway/syncer/internal/fields"
+	"headway/syncer/internal/kube/document"
+	"headway/syncer/internal/kube/fields"
 )
 
 // printed is one document of what "helm template" prints.

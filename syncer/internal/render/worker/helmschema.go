@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/message"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/source"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-jsonnet"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/source"
 )
 

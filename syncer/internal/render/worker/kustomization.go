@@ -13,7 +13,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/types"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/source"
 )
 

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 )
 
 // buildOptions are those of "kustomize build" that argocd-cm may set.

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/source"
 )
 

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml/merge2"
 	"sigs.k8s.io/yaml"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/source"
 )
 

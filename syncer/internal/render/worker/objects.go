@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 )
 
 // object is a manifest that has not been encoded yet.

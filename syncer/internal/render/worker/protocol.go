@@ -7,7 +7,7 @@ package worker
 
 import (
 	"headway/syncer/api"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/source"
 )
 

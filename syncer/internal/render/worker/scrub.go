@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"headway/syncer/internal/isolate"
+	"headway/syncer/internal/script/isolate"
 )
 
 // ServeIfChild returns at once, unless this is a render process. Then it runs jobs until its input is closed, and exits.

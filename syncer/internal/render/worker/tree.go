@@ -11,7 +11,7 @@ import (
 	"path"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/document"
+	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/source"
 )
 

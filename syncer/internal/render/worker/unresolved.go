@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"headway/syncer/internal/fields"
-	"headway/syncer/internal/manifest"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
 )
 
 // annotationLiteral marks an object whose ciphertext or placeholders are meant to reach the cluster as they are.

@@ -19,7 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"headway/syncer/internal/settings"
+	"headway/syncer/internal/config/settings"
 	"headway/test/sandbox/gitserver"
 )
 

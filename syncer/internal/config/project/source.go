@@ -1,0 +1,125 @@
+package project
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/pattern"
+)
+
+// Source refuses a repository that the project does not allow.
+func (r *Rules) Source(address string) error {
+	allowed := false
+	for _, entry := range r.spec.SourceRepos {
+		glob, deny := strings.CutPrefix(entry, "!")
+		if deny && leadsTo(glob, address) {
+			return r.refuse("sourceRepos", "denies the repository %s, by %q", api.Redact(address), api.Redact(entry))
+		}
+		allowed = allowed || deny || fitsURL(glob, address)
+	}
+	if !allowed {
+		return r.refuse("sourceRepos", "does not allow the repository %s", api.Redact(address))
+	}
+	return nil
+}
+
+// query is that of a file's URL, where it has no say in the host or the path.
+var query = regexp.MustCompile(`^(https?://[^?]*)\?.*$`)
+
+// fitsURL is for allowing, so it takes the address as written, and nothing that could lead out of the glob:
+// a dot segment, or a ? or # that ends the host or path early.
+func fitsURL(glob, address string) bool {
+	if glob == "*" || glob == address {
+		return true
+	}
+	address = query.ReplaceAllString(address, "$1")
+	decoded, err := url.PathUnescape(address)
+	if err != nil || strings.ContainsAny(address, "?#") || slices.Contains(strings.Split(decoded, "/"), "..") {
+		return false
+	}
+	return pattern.MatchPath(matchable(glob), matchable(address))
+}
+
+// leadsTo is for denying, so it also sees through a user name, a default port, escapes and dot segments.
+func leadsTo(glob, address string) bool {
+	if glob == "*" || pattern.MatchPath(matchable(glob), matchable(address)) {
+		return true
+	}
+	place, ok := settings.PlaceOf(address)
+	if !ok {
+		return false
+	}
+	scheme, rest, hasScheme := strings.Cut(settings.NormalizeURL(glob), "://")
+	if !hasScheme {
+		scheme, rest = "oci", scheme
+	}
+	return pattern.Match(scheme, place.Scheme) && pattern.MatchPath(user.ReplaceAllString(rest, ""), place.Host+place.Path)
+}
+
+// matchable leaves out the scheme of SSH, so that a glob such as *github.com/org/* fits git@github.com:org/x.
+func matchable(address string) string {
+	return strings.TrimPrefix(settings.NormalizeURL(address), "ssh://")
+}
+
+var user = regexp.MustCompile(`^[^/]*@`)
+
+// Unenforceable refuses every sync of an app whose commits the project wants signed.
+func (r *Rules) Unenforceable() error {
+	const reason = "demands signed commits, which Headway cannot verify, so nothing is synced"
+	if len(r.spec.SignatureKeys) > 0 {
+		return r.refuse("signatureKeys", reason)
+	}
+	if r.spec.SourceIntegrity == nil {
+		return nil
+	}
+	var integrity sourceIntegrity
+	decoder := json.NewDecoder(bytes.NewReader(r.spec.SourceIntegrity.Raw))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&integrity); err != nil {
+		return r.refuse("sourceIntegrity", "demands a check that Headway does not know (%v), so nothing is synced", err)
+	}
+	if slices.ContainsFunc(r.app.Spec.AllSources(), integrity.wantsSigned) {
+		return r.refuse("sourceIntegrity", reason)
+	}
+	return nil
+}
+
+type sourceIntegrity struct {
+	Git struct {
+		Policies []signingPolicy `json:"policies"`
+	} `json:"git"`
+}
+
+type signingPolicy struct {
+	Repos []struct {
+		URL string `json:"url"`
+	} `json:"repos"`
+	GPG struct {
+		Mode string   `json:"mode"`
+		Keys []string `json:"keys"`
+	} `json:"gpg"`
+}
+
+func (s sourceIntegrity) wantsSigned(source api.Source) bool {
+	isGit := source.Chart == "" && !strings.HasPrefix(source.RepoURL, "oci://")
+	return isGit && slices.ContainsFunc(s.Git.Policies, func(p signingPolicy) bool { return p.GPG.Mode != "none" && p.covers(source.RepoURL) })
+}
+
+func (p signingPolicy) covers(address string) bool {
+	covered := len(p.Repos) == 0
+	for _, repo := range p.Repos {
+		glob, except := strings.CutPrefix(repo.URL, "!")
+		if except && fitsURL(glob, address) {
+			return false
+		}
+		// In these globs * crosses slashes.
+		covered = covered || (!except && (pattern.Check(glob) != nil || leadsTo(strings.ReplaceAll(glob, "*", "**"), address)))
+	}
+	return covered
+}

@@ -1,0 +1,122 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"sigs.k8s.io/yaml"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
+	"headway/syncer/internal/plan"
+	"headway/syncer/model"
+)
+
+// Describe shows how a sync would change one item, from the API server's present answer.
+func Describe(ctx context.Context, in Input, item Item) (model.Diff, error) {
+	diff, err := diffOf(ctx, in, item)
+	diff.Before, diff.After, diff.Note = in.Access.Hidden(diff.Before), in.Access.Hidden(diff.After), in.Access.Hidden(diff.Note)
+	return diff, err
+}
+
+func diffOf(ctx context.Context, in Input, item Item) (model.Diff, error) {
+	diff := model.Diff{Ref: item.Ref, Status: item.Status, Prune: item.Prune}
+	if err := cmp.Or(item.Forbidden, item.Unreadable); err != nil {
+		diff.Note = err.Error()
+		return diff, nil
+	}
+	if item.Desired == nil {
+		live, err := in.View.Get(ctx, item.Ref)
+		if live != nil {
+			diff.Before, diff.After = sides(item.Ref, trimmed(live, false), nil, in.Settings)
+		}
+		return diff, err
+	}
+	e := &examination{}
+	if !item.Hook { // A hook is made anew.
+		var err error
+		if e, err = examine(ctx, in, rulesOf(in).of(item.Ref), item); err != nil {
+			return diff, err
+		}
+		diff.Status = e.status()
+	}
+	if e.live == nil {
+		e.after = item.Desired.Object().Object
+	} else {
+		diff.Changes = e.blame()
+	}
+	if e.noDryRun != nil {
+		diff.Note = localNote(item.Ref, e.noDryRun)
+	} else if e.rejected != nil {
+		diff.Note = e.rejectedNote(item.Desired)
+	} else if e.onlyUnrecorded {
+		diff.Note = "The live object already has these values, but someone else set them. A sync records that git declares them, so that they go when git drops them."
+	}
+	diff.Before, diff.After = sides(item.Ref, e.before, e.after, in.Settings)
+	return diff, nil
+}
+
+// rejectedNote is no warning for an object that asks to be recreated when it cannot be updated.
+func (e *examination) rejectedNote(desired *manifest.Manifest) string {
+	forced := slices.Concat(desired.Annotations.Options(), manifest.AnnotationsOf(e.live).Options()).Has("Force=true")
+	if rejection, ok := errors.AsType[*kube.Rejection](e.rejected); ok && rejection.Reason == kube.Immutable && forced && plan.Recreatable(desired.Ref) {
+		return "A sync recreates it, as it has Force=true and " + rejection.Message + "."
+	}
+	return e.rejected.Error()
+}
+
+// Between shows how two renders differ. Objects that are the same in both are left out.
+func Between(before, after []*manifest.Manifest, s *settings.Snapshot) []model.Diff {
+	pairs := map[model.Ref][2]map[string]any{}
+	for side, manifests := range [2][]*manifest.Manifest{before, after} {
+		for _, m := range manifests {
+			ref, obj := m.Ref, m.Object()
+			ref.Name = cmp.Or(ref.Name, m.GenerateName)
+			normalize(obj)
+			if kube.BuiltIn(ref.Group) {
+				fields.DropNulls(obj.Object)
+			}
+			pair := pairs[ref]
+			pair[side] = obj.Object
+			pairs[ref] = pair
+		}
+	}
+	var diffs []model.Diff
+	for _, ref := range slices.SortedFunc(maps.Keys(pairs), model.Ref.Compare) {
+		old, now := pairs[ref][0], pairs[ref][1]
+		diff := model.Diff{Ref: ref, Status: api.OutOfSync, Prune: now == nil}
+		if old != nil && now != nil {
+			for _, path := range fields.Diff(old, now) {
+				diff.Changes = append(diff.Changes, model.FieldChange{Path: path.Pointer()})
+			}
+			if len(diff.Changes) == 0 {
+				continue
+			}
+		}
+		diff.Before, diff.After = sides(ref, old, now, s)
+		diffs = append(diffs, diff)
+	}
+	return diffs
+}
+
+// sides masks both sides of a diff in place, and prints them. One that is nil is empty.
+func sides(ref model.Ref, before, after map[string]any, s *settings.Snapshot) (string, string) {
+	if kube.IsSecret(ref) {
+		mask(before, after, s)
+	}
+	return printed(before), printed(after)
+}
+
+func printed(obj map[string]any) string {
+	if obj == nil {
+		return ""
+	}
+	text, _ := yaml.JSONToYAML(encode(obj)) // JSON is YAML.
+	return string(text)
+}

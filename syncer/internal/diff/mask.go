@@ -1,0 +1,80 @@
+package diff
+
+import (
+	"encoding/json"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
+)
+
+// What stands for a Secret's value. The second is for one that differs from the other side of a diff.
+const (
+	masked        = "++++++++"
+	maskedChanged = "++++++++++++"
+)
+
+// Mask returns obj as it may be shown: with no managedFields, and none of a Secret's values.
+func Mask(obj *unstructured.Unstructured, s *settings.Snapshot) json.RawMessage {
+	if obj == nil {
+		return nil
+	}
+	content := obj.DeepCopy().Object
+	delete(fields.Map(content, "metadata"), "managedFields")
+	if kube.IsSecret(manifest.RefOf(obj)) {
+		mask(content, nil, s)
+	} else {
+		delete(fields.Map(content, "metadata", "annotations"), kube.LastApplied) // It would show again what a caller hides.
+	}
+	return encode(content)
+}
+
+// mask hides the values of two states of a Secret, in such a way that it still shows which of them differ.
+func mask(before, after map[string]any, s *settings.Snapshot) {
+	changed := map[string]bool{}
+	for _, path := range secretFields(after, s) {
+		old, had := fields.Get(before, path)
+		now, _ := fields.Get(after, path)
+		changed[path.Pointer()] = had && !reflect.DeepEqual(old, now)
+	}
+	for side, secret := range [2]map[string]any{before, after} {
+		for _, path := range secretFields(secret, s) {
+			key, _ := path[len(path)-1].(string)
+			parent := fields.Map(secret, path[:len(path)-1]...)
+			if parent[key] = masked; side == 1 && changed[path.Pointer()] {
+				parent[key] = maskedChanged
+			}
+		}
+	}
+}
+
+// secretFields lists all but what is known to be public, so that a misspelt or misshapen field is hidden too.
+func secretFields(secret map[string]any, s *settings.Snapshot) []fields.Path {
+	var paths []fields.Path
+	for key, value := range secret {
+		switch entries, isMap := value.(map[string]any); {
+		case key == "apiVersion", key == "kind", key == "metadata", key == "type", key == "immutable":
+		case isMap:
+			for name := range entries {
+				paths = append(paths, fields.Path{key, name})
+			}
+		default:
+			paths = append(paths, fields.Path{key})
+		}
+	}
+	for _, key := range []string{"data", "stringData"} { // Indented one level too far.
+		if _, ok := fields.Map(secret, "metadata")[key]; ok {
+			paths = append(paths, fields.Path{"metadata", key})
+		}
+	}
+	for _, key := range append([]string{kube.LastApplied}, s.Compare.MaskAnnotations...) {
+		if _, ok := fields.Map(secret, "metadata", "annotations")[key]; ok {
+			paths = append(paths, fields.Path{"metadata", "annotations", key})
+		}
+	}
+	return paths
+}

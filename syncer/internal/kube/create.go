@@ -1,0 +1,82 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/kube/manifest"
+)
+
+// maxConflicts bounds how often a write that is guarded by a resource version is tried.
+const maxConflicts = 8
+
+// Create makes a new object, and fails with Exists when the name is taken. As a dry run it checks
+// whether m would do as a new object: a taken name then passes, and the Result has no Object.
+func (v verbs) Create(ctx context.Context, m *manifest.Manifest, options Options) (*Result, error) {
+	return v.run(ctx, m, options, (*write).create)
+}
+
+// Replace overwrites the live object with m, or creates it. It deletes only a binding whose role changes.
+func (v verbs) Replace(ctx context.Context, m *manifest.Manifest, options Options) (*Result, error) {
+	return v.run(ctx, m, options, (*write).replace)
+}
+
+func (w *write) create(ctx context.Context) (*Result, error) {
+	obj, err := w.post(ctx)
+	if !w.real && apierrors.IsAlreadyExists(err) {
+		return &Result{Action: Created}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	w.ref.Name = obj.GetName()
+	return w.result(obj, Created), nil
+}
+
+func (w *write) replace(ctx context.Context) (*Result, error) {
+	for conflicts := 0; ; conflicts++ {
+		live, err := w.get(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case live == nil:
+			return w.create(ctx)
+		case w.changesRole():
+			return w.applyToLive(ctx)
+		}
+		attempt := *w
+		attempt.keepReplicas(ctx, true)
+		desired := attempt.whole()
+		desired.SetResourceVersion(live.GetResourceVersion())
+		obj, err := attempt.send(ctx, http.MethodPut, jsonType, w.query(mergeManager), encode(desired.Object))
+		switch {
+		case err == nil:
+			return attempt.result(obj, Replaced), nil
+		case !apierrors.IsConflict(err) || conflicts == maxConflicts:
+			return nil, w.whyNoUpdate(ctx, live, err)
+		}
+	}
+}
+
+func (w *write) post(ctx context.Context) (*unstructured.Unstructured, error) {
+	if !w.real && w.ref.Group == "project.openshift.io" {
+		return w.whole(), nil // OpenShift has been known to create a project in spite of dryRun.
+	}
+	return w.send(ctx, http.MethodPost, jsonType, w.query(mergeManager), encode(w.whole().Object))
+}
+
+// whole is the manifest as a whole object, with its record, so that a later apply can remove its fields.
+func (w *write) whole() *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{Object: w.desired()}
+	if typed(obj.Object) != nil {
+		fields.DropNulls(obj.Object) // One among labels would become an empty label.
+	}
+	if record, fits := newRecord(w.declared, nil); fits {
+		setMetadata(obj, "annotations", LastApplied, record)
+	}
+	return obj
+}
