@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"headway/syncer/offline"
 )
@@ -51,13 +50,9 @@ func runCheck(ctx context.Context, args []string, kubeconfig, namespace string) 
 		}
 		return offline.CheckFolder(ctx, args[0], namespace)
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("nothing to check: name the folder of a checkout, or a cluster with --kubeconfig or KUBECONFIG")
-	} else if err != nil {
-		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	config, err := loadKubeconfig(kubeconfig, "nothing to check: name the folder of a checkout, or a cluster with --kubeconfig or KUBECONFIG")
+	if err != nil {
+		return nil, err
 	}
 	return offline.CheckCluster(ctx, config, cmp.Or(namespace, "argocd"))
 }

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"headway/store"
@@ -29,7 +27,7 @@ func serve(ctx context.Context, o *serveOptions, version string) (err error) {
 	klog.SetSlogLogger(log.With("logger", "client-go"))
 
 	o.engine.Version, o.engine.Log = version, log
-	if o.engine.REST, err = loadKubeconfig(o.kubeconfig); err != nil {
+	if o.engine.REST, err = loadKubeconfig(o.kubeconfig, "no cluster to talk to: pass --kubeconfig, set KUBECONFIG, or run Headway in a pod"); err != nil {
 		return err
 	}
 	// The ports come first: a second start by mistake then fails before it touches the data folder.
@@ -79,18 +77,6 @@ func redactAttr(_ []string, attr slog.Attr) slog.Attr {
 		attr.Value = slog.StringValue(api.RedactText(fmt.Sprint(value)))
 	}
 	return attr
-}
-
-func loadKubeconfig(path string) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = path
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster to talk to: pass --kubeconfig, set KUBECONFIG, or run Headway in a pod")
-	} else if err != nil {
-		return nil, fmt.Errorf("read the kubeconfig: %w", err)
-	}
-	return config, nil
 }
 
 type ports struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"headway/syncer/api"
+	"headway/syncer/backoff"
 	"headway/syncer/model"
 	"headway/web/rest"
 )
@@ -91,7 +92,8 @@ func refresh(ctx context.Context, c *client, name appName) error {
 // Without a fresh comparison, the verdict from before a push or an edit would end the wait.
 func (f *follower) refreshUntilCompared(ctx context.Context, name appName, failure error) error {
 	display, began := newProgress(f.out(), name), time.Now()
-	for pause := time.Second; failure != nil; pause = min(2*pause, 10*time.Second) {
+	delay := backoff.Policy{First: time.Second, Limit: 10 * time.Second}.Delays()
+	for failure != nil {
 		if !passing(failure) {
 			return failure
 		}
@@ -105,7 +107,7 @@ func (f *follower) refreshUntilCompared(ctx context.Context, name appName, failu
 		display.say("refresh", yellow, oneLine("Trying again: "+failure.Error()))
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause):
+		case <-time.After(delay()):
 			if err := refresh(ctx, f.client, name); err == nil || ctx.Err() == nil {
 				failure = err
 			}

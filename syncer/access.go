@@ -12,6 +12,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/signin"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
@@ -64,7 +65,7 @@ func (e *Engine) UpdateRevoked(ctx context.Context, change func(data map[string]
 
 // UpdateProject edits a project.
 func (e *Engine) UpdateProject(ctx context.Context, name string, change func(*api.AppProject) error) error {
-	key := control.Key{Resource: control.Projects, Namespace: e.config.Namespace, Name: name}
+	key := kube.Key{Resource: control.Projects, Namespace: e.config.Namespace, Name: name}
 	project, err := control.Update(ctx, e.control, e.gate.Own, key, change)
 	if err != nil {
 		return coded(err)
@@ -75,7 +76,7 @@ func (e *Engine) UpdateProject(ctx context.Context, name string, change func(*ap
 
 // saveSecret edits a Secret of the control namespace, and creates it with these labels if it is absent.
 func (e *Engine) saveSecret(ctx context.Context, gate control.Gate, name string, labels map[string]string, change func(map[string][]byte) error) error {
-	key := control.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: name}
+	key := kube.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: name}
 	edit := func(secret *corev1.Secret) error {
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{}

@@ -11,6 +11,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/model"
@@ -155,7 +156,7 @@ func (a *app) preserveInSet(ctx context.Context) error {
 	if name == "" {
 		return nil
 	}
-	key := control.Key{Resource: control.Sets, Namespace: a.key.Namespace, Name: name}
+	key := kube.Key{Resource: control.Sets, Namespace: a.key.Namespace, Name: name}
 	_, err := control.Update(ctx, a.engine.control, a.engine.gate.Leased, key, func(set *api.ApplicationSet) error {
 		kept := &set.Spec.PreservedFields.Annotations
 		*kept = append(*kept, missing(slices.Concat(adoptionKeys, engineKeys), *kept)...)

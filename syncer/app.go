@@ -16,6 +16,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/kube/destination"
 	"headway/syncer/internal/ownership"
@@ -31,7 +32,7 @@ type app struct {
 	engine *Engine
 	id     string
 	uid    types.UID
-	key    control.Key
+	key    kube.Key
 	log    *slog.Logger
 
 	wake  chan struct{}
@@ -93,7 +94,7 @@ type heldObject struct {
 func newApp(e *Engine, id string, obj *unstructured.Unstructured) *app {
 	a := &app{
 		engine: e, id: id, uid: obj.GetUID(), log: e.log.With("app", id),
-		key:  control.Key{Resource: control.Applications, Namespace: obj.GetNamespace(), Name: obj.GetName()},
+		key:  kube.Key{Resource: control.Applications, Namespace: obj.GetNamespace(), Name: obj.GetName()},
 		wake: make(chan struct{}, 1), operationWake: make(chan struct{}, 1),
 		inbox: make(chan func(context.Context)), done: make(chan struct{}),
 	}

@@ -8,6 +8,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/model"
@@ -36,7 +37,7 @@ func (e *Engine) newApps() *runtime.Registry[*app] {
 	return runtime.NewRegistry(runtime.RegistryConfig[*app]{
 		Kind: api.ApplicationKind, Follow: e.followIn(e.appNamespaces),
 		Get: func(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
-			return e.control.Get(ctx, control.Key{Resource: control.Applications, Namespace: namespace, Name: name})
+			return e.control.Get(ctx, kube.Key{Resource: control.Applications, Namespace: namespace, Name: name})
 		},
 		ID:  e.appID,
 		New: func(id string, obj *unstructured.Unstructured) (*app, bool) { return newApp(e, id, obj), true },

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/plan"
@@ -105,7 +106,7 @@ func (e *Engine) identifyCluster(ctx context.Context, p *place) {
 		}
 	}
 	identify(api.LocalServer, "", func(ctx context.Context) (*unstructured.Unstructured, error) {
-		return e.control.Get(ctx, control.Key{Resource: control.Namespaces, Name: ownership.Landmark.Name})
+		return e.control.Get(ctx, kube.Key{Resource: control.Namespaces, Name: ownership.Landmark.Name})
 	})
 	if p.dest.Server != api.LocalServer {
 		identify(p.dest.Server, p.dest.Digest, func(ctx context.Context) (*unstructured.Unstructured, error) {

@@ -77,7 +77,7 @@ func (e *Engine) rules(obj *api.Application) (*settings.Snapshot, *project.Rules
 // awaitProject lets the watch deliver a project that was made a moment before its app is used.
 func (e *Engine) awaitProject(ctx context.Context, obj *api.Application) {
 	const mostLag = 10 * time.Second
-	key := control.Key{Resource: control.Projects, Namespace: e.config.Namespace, Name: obj.Spec.ProjectName()}
+	key := kube.Key{Resource: control.Projects, Namespace: e.config.Namespace, Name: obj.Spec.ProjectName()}
 	known := func() bool {
 		_, ok := e.settings.Snapshot().Project(key.Name)
 		return ok
@@ -198,7 +198,7 @@ func mayComeFromArgoCD(obj *api.Application) bool {
 func (a *app) input(obj *api.Application, p *place, rendered *render.Result) diff.Input {
 	in := diff.Input{
 		App: obj, ID: a.id, View: p.view, Access: p.access, Cache: a.engine.verdicts, Settings: p.settings, Permit: p.rules.Object,
-		Watchdog: a.engine.watchdog, Unrendered: rendered == nil,
+		Guard: func(doing string, work func() error) error { return a.engine.watchdog.Guard("app "+a.id, doing, work) }, Unrendered: rendered == nil,
 		// A dry run changes nothing, but it needs the right to write, and shows in the audit log as a write.
 		ReadOnly: a.engine.gate.Foreign(obj) != nil,
 	}

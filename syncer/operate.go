@@ -14,7 +14,6 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/controller/application/appstatus"
 	"headway/syncer/internal/controller/application/operation"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube/destination"
 	"headway/syncer/model"
 )
@@ -299,7 +298,7 @@ func (a *app) finish(ctx context.Context, r *run, err error) {
 	o, last := &a.operating, a.operating.published.Load()
 	o.run, o.deleted = nil, r.deletion && err == nil
 	switch {
-	case errors.Is(err, runtime.ErrPanic):
+	case errors.Is(err, model.ErrPanic):
 		// Resuming would only panic again.
 		o.notBefore = time.Now().Add(time.Minute)
 		if last.Running() {

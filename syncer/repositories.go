@@ -9,6 +9,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
@@ -62,7 +63,7 @@ func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) 
 	if !ok {
 		return model.Errorf(model.NotFound, "the repository %s is not configured", api.Redact(repoURL))
 	}
-	key := control.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: repo.SecretName}
+	key := kube.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: repo.SecretName}
 	secret, err := e.control.Get(ctx, key)
 	if err == nil {
 		err = e.control.Delete(ctx, e.gate.Own, key, secret.GetUID())

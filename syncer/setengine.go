@@ -18,6 +18,7 @@ import (
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/applicationset"
 	"headway/syncer/internal/controller/applicationset/generators"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
@@ -76,15 +77,15 @@ func (s *setEngine) World(set *api.ApplicationSet, refresh bool) (generators.Wor
 func (s *setEngine) reader(namespace string) generators.Namespace {
 	return generators.Namespace{
 		Secret: func(ctx context.Context, name string) (*corev1.Secret, error) {
-			return fetch[corev1.Secret](ctx, s.engine.control, control.Key{Resource: control.Secrets, Namespace: namespace, Name: name})
+			return fetch[corev1.Secret](ctx, s.engine.control, kube.Key{Resource: control.Secrets, Namespace: namespace, Name: name})
 		},
 		ConfigMap: func(ctx context.Context, name string) (*corev1.ConfigMap, error) {
-			return fetch[corev1.ConfigMap](ctx, s.engine.control, control.Key{Resource: control.ConfigMaps, Namespace: namespace, Name: name})
+			return fetch[corev1.ConfigMap](ctx, s.engine.control, kube.Key{Resource: control.ConfigMaps, Namespace: namespace, Name: name})
 		},
 	}
 }
 
-func fetch[T any](ctx context.Context, client *control.Client, key control.Key) (*T, error) {
+func fetch[T any](ctx context.Context, client *control.Client, key kube.Key) (*T, error) {
 	obj, err := client.Get(ctx, key)
 	if err != nil {
 		return nil, err

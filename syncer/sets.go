@@ -11,6 +11,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/controller/applicationset"
 	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
@@ -58,7 +59,7 @@ func (e *Engine) ConfirmSetDeletion(ctx context.Context, name, code string) erro
 	if code == "" || s.State().HeldDeletion != code {
 		return model.Errorf(model.Conflict, "the apps that the set %s would delete are no longer those that were shown", name)
 	}
-	key := control.Key{Resource: control.Sets, Namespace: s.Set().Namespace, Name: s.Set().Name}
+	key := kube.Key{Resource: control.Sets, Namespace: s.Set().Namespace, Name: s.Set().Name}
 	reply, err := control.Update(ctx, e.control, e.gate.Sets, key, func(obj *api.ApplicationSet) error {
 		metav1.SetMetaDataAnnotation(&obj.ObjectMeta, api.AnnotationMassDeletion, code)
 		return nil
@@ -77,7 +78,7 @@ func (e *Engine) newSets() *runtime.Registry[*set] {
 	return runtime.NewRegistry(runtime.RegistryConfig[*set]{
 		Kind: api.ApplicationSetKind, Follow: e.followIn(e.setNamespaces),
 		Get: func(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
-			return e.control.Get(ctx, control.Key{Resource: control.Sets, Namespace: namespace, Name: name})
+			return e.control.Get(ctx, kube.Key{Resource: control.Sets, Namespace: namespace, Name: name})
 		},
 		ID: e.setID, New: e.newSet,
 		See: func(s *set, obj *unstructured.Unstructured) {

@@ -51,3 +51,6 @@ type Fault struct {
 func (f *Fault) Error() string { return f.Subject + ": " + f.Err.Error() }
 
 func (f *Fault) Unwrap() error { return f.Err }
+
+// ErrPanic is wrapped by the error of work that panicked.
+var ErrPanic = errors.New("hit a bug in Headway")

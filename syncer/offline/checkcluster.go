@@ -3,34 +3,30 @@ package offline
 import (
 	"context"
 	"fmt"
-	"time"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
 
-const (
-	requestTimeout = 30 * time.Second
-	pageSize       = 200
-)
-
 // CheckCluster checks the apps, sets and settings of an Argo CD whose control namespace this is. It only lists.
 func CheckCluster(ctx context.Context, config *rest.Config, namespace string) (*Report, error) {
-	config = rest.CopyConfig(config)
-	config.Timeout, config.QPS = requestTimeout, -1
-	client, err := dynamic.NewForConfig(config)
+	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
+	defer client.Close()
 	r := &clusterReader{client: client, inv: newInventory(), namespace: namespace}
 	for _, read := range []func(context.Context) error{r.readSubjects, r.readSettings} {
 		if err := read(ctx); err != nil {
@@ -47,19 +43,19 @@ func CheckCluster(ctx context.Context, config *rest.Config, namespace string) (*
 }
 
 type clusterReader struct {
-	client    dynamic.Interface
+	client    *kube.Client
 	inv       *inventory
 	namespace string
 	noSecrets bool
 }
 
 func (r *clusterReader) readSubjects(ctx context.Context) error {
-	for _, name := range []string{"applications", "applicationsets"} {
-		resource := api.GroupVersion.WithResource(name)
-		err := r.list(ctx, resource, metav1.NamespaceAll, metav1.ListOptions{})
+	for _, name := range []string{"Application", "ApplicationSet"} {
+		kind := api.GroupVersion.WithKind(name)
+		err := r.list(ctx, kind, metav1.NamespaceAll, metav1.ListOptions{})
 		if apierrors.IsForbidden(err) {
-			r.inv.note("You may not list %s in all namespaces, so only those of %s were checked.", name, r.namespace)
-			err = r.list(ctx, resource, r.namespace, metav1.ListOptions{})
+			r.inv.note("You may not list %ss in all namespaces, so only those of %s were checked.", strings.ToLower(name), r.namespace)
+			err = r.list(ctx, kind, r.namespace, metav1.ListOptions{})
 		}
 		if err != nil {
 			return err
@@ -70,18 +66,18 @@ func (r *clusterReader) readSubjects(ctx context.Context) error {
 
 func (r *clusterReader) readSettings(ctx context.Context) error {
 	core := corev1.SchemeGroupVersion
-	if err := r.list(ctx, api.GroupVersion.WithResource("appprojects"), r.namespace, metav1.ListOptions{}); err != nil {
+	if err := r.list(ctx, api.GroupVersion.WithKind("AppProject"), r.namespace, metav1.ListOptions{}); err != nil {
 		return err
 	}
 	for _, name := range []string{settings.ConfigName, settings.ParamsName} {
-		if err := r.list(ctx, core.WithResource("configmaps"), r.namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + name}); err != nil {
+		if err := r.list(ctx, core.WithKind("ConfigMap"), r.namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + name}); err != nil {
 			return err
 		}
 	}
 	if len(r.inv.projects)+len(r.inv.config) == 0 {
 		r.inv.note("Namespace %s has no project and no %s. If Argo CD runs in another, pass --namespace.", r.namespace, settings.ConfigName)
 	}
-	err := r.list(ctx, core.WithResource("secrets"), r.namespace, metav1.ListOptions{LabelSelector: settings.LabelSecretType})
+	err := r.list(ctx, core.WithKind("Secret"), r.namespace, metav1.ListOptions{LabelSelector: settings.LabelSecretType})
 	if r.noSecrets = apierrors.IsForbidden(err); r.noSecrets {
 		r.inv.note("You may not list the Secrets of %s, so repositories and clusters were not checked.", r.namespace)
 		return nil
@@ -89,26 +85,21 @@ func (r *clusterReader) readSettings(ctx context.Context) error {
 	return err
 }
 
-// list takes in every object of a resource. One that the cluster does not serve has none.
-func (r *clusterReader) list(ctx context.Context, resource schema.GroupVersionResource, namespace string, options metav1.ListOptions) error {
-	for options.Limit = pageSize; ; {
-		page, err := r.client.Resource(resource).Namespace(namespace).List(ctx, options)
-		if apierrors.IsNotFound(err) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for i := range page.Items {
-			m, err := manifest.New(&page.Items[i], "")
-			if err != nil {
-				return err
-			}
+// list takes in every object of a kind. One that the cluster does not serve has none.
+func (r *clusterReader) list(ctx context.Context, kind schema.GroupVersionKind, namespace string, options metav1.ListOptions) error {
+	resource, _ := meta.UnsafeGuessKindToResource(kind) // These plurals are all regular.
+	err := r.client.List(ctx, kube.Key{Resource: resource, Namespace: namespace}, options, func(obj *unstructured.Unstructured) error {
+		obj.SetGroupVersionKind(kind)
+		m, err := manifest.New(obj, "")
+		if err == nil {
 			r.inv.take(m, "")
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
 	}
+	return err
 }
 
 func (r *clusterReader) learnFromStatus(s *subject) {

@@ -9,14 +9,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"headway/syncer/internal/config/project"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/render"
 	"headway/syncer/model"
 )
 
 // Error explains a failed call to a repository, a renderer or a cluster, or a project's refusal. It is never nil.
 func Error(err error) *model.Cause {
-	if errors.Is(err, runtime.ErrPanic) {
+	if errors.Is(err, model.ErrPanic) {
 		return advise(&model.Cause{Code: codePanic, Summary: err.Error()}, "Report it, with the support bundle from the System page.")
 	}
 	if no, ok := errors.AsType[*project.Refusal](err); ok {

@@ -12,7 +12,6 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
@@ -30,8 +29,8 @@ type Input struct {
 	Access     kube.Access
 	Cache      *Cache
 	Settings   *settings.Snapshot
-	// Watchdog is told of panics.
-	Watchdog *runtime.Watchdog
+	// Guard runs work that has a goroutine of its own, and turns a panic into its error.
+	Guard func(doing string, work func() error) error
 	// Permit is the project's verdict on an object. What it refuses is not even read.
 	Permit func(model.Ref) error
 	// Previous, if any, is the app's last result, parts of which are used again.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"headway/syncer/api"
+	"headway/syncer/backoff"
 	"headway/syncer/internal/kube"
 	"headway/syncer/model"
 )
@@ -45,7 +46,7 @@ func (c *comparison) judgeAll(ctx context.Context) error {
 			continue
 		}
 		group.Go(func() error {
-			return c.Watchdog.Guard("app "+c.ID, "comparing "+item.Ref.String(), func() (err error) {
+			return c.Guard("comparing "+item.Ref.String(), func() (err error) {
 				verdicts[i], err = c.judge(ctx, item, ignored, known.tries)
 				return err
 			})
@@ -104,7 +105,7 @@ func (c *comparison) judge(ctx context.Context, item *Item, ignored ignoring, tr
 		}
 	}
 	if v.failed != nil || v.rejected != nil || (v.noDryRun != nil && !c.ReadOnly) {
-		v.tries, v.retry = tries+1, time.Now().Add(min(firstRecheck<<min(tries, 10), lastRecheck))
+		v.tries, v.retry = tries+1, time.Now().Add(backoff.Policy{First: firstRecheck, Limit: lastRecheck}.After(tries+1))
 	}
 	c.Cache.keep(c.key(*item, item.Live, ignored), v)
 	return v, nil

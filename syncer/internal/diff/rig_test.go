@@ -14,7 +14,6 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube"
 	. "headway/syncer/internal/kube/kubetest"
 	"headway/syncer/internal/kube/manifest"
@@ -57,7 +56,7 @@ func start(t *testing.T, config map[string]string) *rig {
 	r.proxy, r.in = proxy, Input{
 		App: &api.Application{Spec: api.ApplicationSpec{Destination: api.Destination{Namespace: r.Namespace}, SyncPolicy: &api.SyncPolicy{}}},
 		ID:  r.Namespace, View: c.Open(r.Namespace, func() {}), Access: kube.Access{Gate: func(model.Ref) error { return nil }},
-		Cache: Must(OpenCache(r.dir))(t), Settings: snapshot, Watchdog: runtime.NewWatchdog("", slog.Default()),
+		Cache: Must(OpenCache(r.dir))(t), Settings: snapshot, Guard: func(_ string, work func() error) error { return work() },
 	}
 	r.Until("the first contact", func() bool { return r.in.View.Connected(t.Context()) == nil })
 	return r

@@ -30,24 +30,27 @@ func (w *write) apply(ctx context.Context) (*Result, error) {
 			return nil, err
 		}
 	}
-	for tries := 0; ; tries++ {
+	var result *Result
+	first, reread := true, false
+	err := RetryOnConflict(func(error) bool { return reread }, func() (err error) {
 		attempt := *w
-		result, err := attempt.applyToLive(ctx)
-		if err == nil {
-			return result, nil
+		if result, err = attempt.applyToLive(ctx); err == nil {
+			return nil
 		}
-		sort := ReasonOf(w.reject(err))
-		raced := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (tries == 0 && w.live != nil && apierrors.IsNotFound(err))
-		mayExist := tries == 0 && assumedAbsent && sort != "" && !sort.Transient() && sort != MissingNamespace && sort != MissingKind
-		if (!raced && !mayExist) || tries == maxConflicts {
-			return nil, err
+		reason := ReasonOf(w.reject(err))
+		raced := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (first && w.live != nil && apierrors.IsNotFound(err))
+		mayExist := first && assumedAbsent && reason != "" && !reason.Transient() && reason != MissingNamespace && reason != MissingKind
+		if first, reread = false, false; !raced && !mayExist {
+			return err
 		}
-		if live, getErr := w.get(ctx); getErr != nil && raced {
-			return nil, getErr
-		} else if live == nil && !raced {
-			return nil, err
+		live, getErr := w.get(ctx)
+		if raced && getErr != nil {
+			return getErr
 		}
-	}
+		reread = raced || live != nil
+		return err
+	})
+	return result, err
 }
 
 // applyToLive applies to w.live, which is nil if the object does not exist.

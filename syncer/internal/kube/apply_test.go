@@ -68,7 +68,7 @@ func TestNothingIsWrittenPastTheGate(t *testing.T) {
 	configMaps := Must(r.cluster.find(m.GroupVersionKind()))(t)
 	for _, ungated := range []call{{method: http.MethodDelete, query: map[string][]string{"dryRun": {"All"}}}, {method: http.MethodPatch}, {method: http.MethodPut}} {
 		ungated.resource, ungated.namespace, ungated.name = configMaps, r.Namespace, "a"
-		if _, err := r.cluster.object(ctx, ungated); !errors.Is(err, errDryRunWrite) {
+		if _, err := readObject(ctx, r.cluster, ungated); !errors.Is(err, errDryRunWrite) {
 			t.Errorf("an ungated %s returned %v", ungated.method, err)
 		}
 	}
@@ -120,7 +120,7 @@ func TestRejectionsAreToldApart(t *testing.T) {
 	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {%s, containers: [{name: p, image: p}]}}"
 	for _, c := range []struct {
 		manifest string
-		sort     Reason
+		reason   Reason
 		message  string
 	}{
 		{service("ports: []"), Invalid, "spec.ports"},
@@ -143,8 +143,8 @@ func TestRejectionsAreToldApart(t *testing.T) {
 			_, err = r.preview.Apply(t.Context(), r.manifest(c.manifest), Options{})
 			return err != nil && !ReasonOf(err).Transient()
 		})
-		if ReasonOf(err) != c.sort || !strings.Contains(err.Error(), c.message) {
-			t.Errorf("%s\ngave %q (%s), want %s with %q", c.manifest, err, ReasonOf(err), c.sort, c.message)
+		if ReasonOf(err) != c.reason || !strings.Contains(err.Error(), c.message) {
+			t.Errorf("%s\ngave %q (%s), want %s with %q", c.manifest, err, ReasonOf(err), c.reason, c.message)
 		}
 	}
 }
@@ -171,7 +171,7 @@ func TestAdmissionAndRightsAreToldApart(t *testing.T) {
 	for _, c := range []struct {
 		as       *Previewer
 		manifest string
-		sort     Reason
+		reason   Reason
 	}{
 		{r.preview, "{apiVersion: v1, kind: Secret, metadata: {name: s}}", WebhookDown},
 		{r.preview, service("ports: [{port: 80}]"), Denied},
@@ -179,9 +179,9 @@ func TestAdmissionAndRightsAreToldApart(t *testing.T) {
 		{tenant, "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b}, roleRef: {kind: Role, name: absent}}", MissingDependency},
 		{r.preview, ConfigMap("a, namespace: default", "1"), Forbidden},
 	} {
-		r.Until(c.manifest+" to be refused as "+string(c.sort), func() bool {
+		r.Until(c.manifest+" to be refused as "+string(c.reason), func() bool {
 			_, err := c.as.Apply(t.Context(), r.manifest(c.manifest), Options{})
-			return ReasonOf(err) == c.sort
+			return ReasonOf(err) == c.reason
 		})
 	}
 }
@@ -354,8 +354,8 @@ func TestErrorsHoldNoSecretValue(t *testing.T) {
 		_, replaceErr := r.writer.Replace(t.Context(), m, Options{})
 		for _, err := range []error{applyErr, replaceErr} {
 			text := fmt.Sprintf("%v %+v", err, statusOf(err))
-			if sort := ReasonOf(err); (sort != Invalid && sort != Immutable) || strings.Contains(text, marker) || strings.Contains(text, encoded) {
-				t.Errorf("%s gave %s: %s", content, sort, text)
+			if reason := ReasonOf(err); (reason != Invalid && reason != Immutable) || strings.Contains(text, marker) || strings.Contains(text, encoded) {
+				t.Errorf("%s gave %s: %s", content, reason, text)
 			}
 		}
 	}

@@ -79,8 +79,8 @@ func (r call) verb() string {
 }
 
 // send returns a reply with a code below 300, or 304. An answer with another code is an *apierrors.StatusError.
-func (c *Cluster) send(ctx context.Context, r call) (*http.Response, error) {
-	target, err := r.url(c.link.base)
+func (c *Client) send(ctx context.Context, r call) (*http.Response, error) {
+	target, err := r.url(c.base)
 	if err != nil {
 		return nil, err
 	}
@@ -92,12 +92,14 @@ func (c *Cluster) send(ctx context.Context, r call) (*http.Response, error) {
 	for key, values := range r.header {
 		req.Header[key] = values
 	}
-	client := c.link.reader
+	client := c.reader
 	if r.gate != nil {
-		client = c.link.writer
+		client = c.writer
 	}
 	resp, err := client.Do(req)
-	c.count(r, resp)
+	if c.onReply != nil {
+		c.onReply(r, resp)
+	}
 	if resp != nil && r.warnings != nil {
 		*r.warnings = resp.Header.Values("Warning")
 	}
@@ -149,7 +151,7 @@ func (c *Cluster) open(ctx context.Context, r call) (io.ReadCloser, error) {
 	if err := c.usable(); err != nil {
 		return nil, err
 	}
-	resp, err := c.send(ctx, r)
+	resp, err := c.client.send(ctx, r)
 	if err != nil {
 		return nil, c.explain(ctx, err)
 	}
@@ -158,16 +160,29 @@ func (c *Cluster) open(ctx context.Context, r call) (io.ReadCloser, error) {
 
 // do sends a call within its lanes and its deadline, and has read take the reply.
 func (c *Cluster) do(ctx context.Context, r call, read func(io.Reader) error) error {
+	turnedAway := func(err error) bool { return isTurnedAway(err) && c.usable() == nil }
+	return resend(ctx, c.timing, turnedAway, func() error { return c.attempt(ctx, r, read) })
+}
+
+// isTurnedAway reports a request that the API server did not read. A 401 makes the transport fetch a new token, if it has a way to.
+func isTurnedAway(err error) bool {
+	return apierrors.IsTooManyRequests(err) || apierrors.IsUnauthorized(err)
+}
+
+func resend(ctx context.Context, t timing, turnedAway func(error) bool, send func() error) error {
 	for resends := 0; ; resends++ {
-		err := c.attempt(ctx, r, read)
-		// A 401 makes the transport fetch a new token, if it has a way to.
-		turnedAway := apierrors.IsTooManyRequests(err) || (apierrors.IsUnauthorized(err) && c.usable() == nil)
-		if !turnedAway || resends == maxResends {
+		err := send()
+		if !turnedAway(err) || resends == maxResends {
 			return err
 		}
 		seconds, _ := apierrors.SuggestsClientDelay(err)
-		pause(ctx, max(c.timing.backoff(resends), min(time.Duration(seconds)*time.Second, c.timing.maxPause)), nil)
+		pause(ctx, max(t.backoff(resends), min(time.Duration(seconds)*time.Second, t.maxPause)), nil)
 	}
+}
+
+// caller is a Client or a Cluster.
+type caller interface {
+	do(ctx context.Context, r call, read func(io.Reader) error) error
 }
 
 func (c *Cluster) attempt(ctx context.Context, r call, read func(io.Reader) error) error {
@@ -189,7 +204,7 @@ func (c *Cluster) attempt(ctx context.Context, r call, read func(io.Reader) erro
 	}
 	timed, cancel := context.WithTimeout(ctx, c.timing.call)
 	defer cancel()
-	resp, err := c.send(timed, r)
+	resp, err := c.client.send(timed, r)
 	if err == nil {
 		defer resp.Body.Close()
 		err = read(resp.Body)
@@ -200,8 +215,8 @@ func (c *Cluster) attempt(ctx context.Context, r call, read func(io.Reader) erro
 	return c.explain(ctx, err)
 }
 
-// object sends a call whose reply is one object.
-func (c *Cluster) object(ctx context.Context, r call) (*unstructured.Unstructured, error) {
+// readObject sends a call whose reply is one object.
+func readObject(ctx context.Context, c caller, r call) (*unstructured.Unstructured, error) {
 	obj := &unstructured.Unstructured{}
 	err := c.do(ctx, r, func(body io.Reader) error {
 		data, err := io.ReadAll(body)

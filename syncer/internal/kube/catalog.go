@@ -137,14 +137,14 @@ func (c *Cluster) awaitProbe(ctx context.Context, done func() bool) error {
 	for asked := false; ; asked = true {
 		probed := c.probed.wait()
 		if err := c.usable(); err != nil {
-			nudge(c.probeNow) // Someone is waiting, so it is worth a try.
+			wake(c.probeNow) // Someone is waiting, so it is worth a try.
 			return err
 		}
 		if done() {
 			return nil
 		}
 		if !asked {
-			nudge(c.probeNow)
+			wake(c.probeNow)
 		}
 		select {
 		case <-probed:

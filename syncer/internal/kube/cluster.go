@@ -46,7 +46,7 @@ type Cluster struct {
 	config   Config
 	log      *slog.Logger
 	timing   timing
-	link     *link
+	client   *Client
 	lanes    *lanes
 	catalog  atomic.Pointer[catalog]
 	probeNow chan struct{}
@@ -71,15 +71,15 @@ type Cluster struct {
 
 // New prepares a connection, and sends nothing.
 func New(config Config) (*Cluster, error) {
-	link, err := newLink(config.REST)
+	client, err := NewClient(config.REST)
 	if err != nil {
 		return nil, fmt.Errorf("cluster %s: %w", config.Server, err)
 	}
-	return &Cluster{
+	c := &Cluster{
 		config:   config,
 		log:      config.Log.With("cluster", config.Name, "server", config.Server),
 		timing:   defaultTiming,
-		link:     link,
+		client:   client,
 		lanes:    newLanes(),
 		probeNow: make(chan struct{}, 1),
 		startNow: make(chan struct{}, 1),
@@ -88,7 +88,9 @@ func New(config Config) (*Cluster, error) {
 		follows:  map[*follower]struct{}{},
 		index:    newIndex(),
 		search:   newSearch(),
-	}, nil
+	}
+	client.onReply = c.count
+	return c, nil
 }
 
 // Run keeps discovery and the watches going until ctx ends. It leaves no connection open, and later calls fail.
@@ -105,7 +107,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	}
 	running.Wait()
 	c.unusable.Store(c.fault(errClosed))
-	c.link.close()
+	c.client.Close()
 	c.moved.raise()
 	c.probed.raise()
 	return nil
@@ -203,7 +205,7 @@ func (s *signal) raise() {
 	}
 }
 
-func nudge(ch chan<- struct{}) {
+func wake(ch chan<- struct{}) {
 	select {
 	case ch <- struct{}{}:
 	default:

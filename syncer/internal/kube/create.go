@@ -11,9 +11,6 @@ import (
 	"headway/syncer/internal/kube/manifest"
 )
 
-// maxConflicts bounds how often a write that is guarded by a resource version is tried.
-const maxConflicts = 8
-
 // Create makes a new object, and fails with Exists when the name is taken. As a dry run it checks
 // whether m would do as a new object: a taken name then passes, and the Result has no Object.
 func (v verbs) Create(ctx context.Context, m *manifest.Manifest, options Options) (*Result, error) {
@@ -37,29 +34,33 @@ func (w *write) create(ctx context.Context) (*Result, error) {
 	return w.result(obj, Created), nil
 }
 
-func (w *write) replace(ctx context.Context) (*Result, error) {
-	for conflicts := 0; ; conflicts++ {
-		live, err := w.get(ctx)
-		switch {
-		case err != nil:
-			return nil, err
-		case live == nil:
-			return w.create(ctx)
-		case w.changesRole():
-			return w.applyToLive(ctx)
-		}
-		attempt := *w
-		attempt.keepReplicas(ctx, true)
-		desired := attempt.whole()
-		desired.SetResourceVersion(live.GetResourceVersion())
-		obj, err := attempt.send(ctx, http.MethodPut, jsonType, w.query(mergeManager), encode(desired.Object))
-		switch {
-		case err == nil:
-			return attempt.result(obj, Replaced), nil
-		case !apierrors.IsConflict(err) || conflicts == maxConflicts:
-			return nil, w.whyNoUpdate(ctx, live, err)
-		}
+func (w *write) replace(ctx context.Context) (result *Result, err error) {
+	err = RetryOnConflict(apierrors.IsConflict, func() error {
+		result, err = w.replaceOnce(ctx)
+		return err
+	})
+	return result, err
+}
+
+func (w *write) replaceOnce(ctx context.Context) (*Result, error) {
+	live, err := w.get(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case live == nil:
+		return w.create(ctx)
+	case w.changesRole():
+		return w.applyToLive(ctx)
 	}
+	attempt := *w
+	attempt.keepReplicas(ctx, true)
+	desired := attempt.whole()
+	desired.SetResourceVersion(live.GetResourceVersion())
+	obj, err := attempt.send(ctx, http.MethodPut, jsonType, w.query(mergeManager), encode(desired.Object))
+	if err != nil {
+		return nil, w.whyNoUpdate(ctx, live, err)
+	}
+	return attempt.result(obj, Replaced), nil
 }
 
 func (w *write) post(ctx context.Context) (*unstructured.Unstructured, error) {

@@ -50,7 +50,7 @@ func (w *Writer) delete(ctx context.Context, ref model.Ref, uid types.UID, optio
 }
 
 func unlessGone(err error) error {
-	if sort := ReasonOf(err); sort == Gone || sort == MissingKind {
+	if reason := ReasonOf(err); reason == Gone || reason == MissingKind {
 		return nil
 	}
 	return err
@@ -76,22 +76,19 @@ func (w *Writer) RemoveFinalizers(ctx context.Context, ref model.Ref, uid types.
 	if err != nil {
 		return unlessGone(err)
 	}
-	for conflicts := 0; ; conflicts++ {
+	return write.reject(RetryOnConflict(apierrors.IsConflict, func() error {
 		live, err := write.get(ctx)
 		if err != nil || live == nil || live.GetUID() != uid {
-			return write.reject(err)
+			return err
 		}
 		kept := slices.DeleteFunc(live.GetFinalizers(), func(name string) bool { return len(names) == 0 || slices.Contains(names, name) })
 		if len(kept) == len(live.GetFinalizers()) {
 			return nil
 		}
 		patch := map[string]any{"metadata": map[string]any{"finalizers": kept, "resourceVersion": live.GetResourceVersion()}}
-		_, err = write.patch(ctx, types.MergePatchType, actionManager, encode(patch))
-		if err == nil || apierrors.IsNotFound(err) {
+		if _, err = write.patch(ctx, types.MergePatchType, actionManager, encode(patch)); apierrors.IsNotFound(err) {
 			return nil
 		}
-		if !apierrors.IsConflict(err) || conflicts == maxConflicts {
-			return write.reject(err)
-		}
-	}
+		return err
+	}))
 }

@@ -20,7 +20,7 @@ import (
 func (c *Cluster) name() string { return "cluster " + cmp.Or(c.config.Name, c.config.Server) }
 
 func (c *Cluster) fault(err error) *model.Fault {
-	return &model.Fault{Subject: c.name(), Err: c.plainly(err)}
+	return &model.Fault{Subject: c.name(), Err: c.client.describe(err)}
 }
 
 // usable returns why no call is tried now, or nil.
@@ -41,10 +41,10 @@ func (c *Cluster) explain(ctx context.Context, err error) error {
 	case code != 0 && code != http.StatusUnauthorized && code < http.StatusBadGateway:
 		return err
 	case code >= http.StatusBadGateway:
-		nudge(c.probeNow)
+		wake(c.probeNow)
 		return err // It may be one aggregated API alone.
 	}
-	nudge(c.probeNow)
+	wake(c.probeNow)
 	return cmp.Or[error](c.usable(), c.fault(err))
 }
 
@@ -61,10 +61,10 @@ func (e reworded) Unwrap() error { return e.err }
 // cutHTTP2 matches the ends of a connection for which net/http exports no type.
 var cutHTTP2 = regexp.MustCompile(`stream error: stream ID|http2: (server sent GOAWAY|client connection)|server closed idle connection`)
 
-// plainly words a failure to reach the cluster. Go's own words hold a port, a stream
+// describe words a failure to reach the cluster. Go's own words hold a port, a stream
 // or a time that differs with each try, and each new text is a write to every app's status.
-func (c *Cluster) plainly(err error) error {
-	host := c.link.base.Host
+func (c *Client) describe(err error) error {
+	host := c.base.Host
 	lookup, isLookup := errors.AsType[*net.DNSError](err)
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
 	network, isNetwork := errors.AsType[net.Error](err)

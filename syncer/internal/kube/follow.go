@@ -108,7 +108,7 @@ func (f *follower) resume(ctx context.Context, r call, version string) (string, 
 		if f.known[name] == now {
 			continue
 		}
-		obj, err := f.stream.cluster.object(ctx, call{method: http.MethodGet, resource: r.resource, namespace: name.Namespace, name: name.Name})
+		obj, err := readObject(ctx, f.stream.cluster, call{method: http.MethodGet, resource: r.resource, namespace: name.Namespace, name: name.Name})
 		if err == nil {
 			f.event(obj, false)
 		} else if !apierrors.IsNotFound(err) {
@@ -121,7 +121,7 @@ func (f *follower) resume(ctx context.Context, r call, version string) (string, 
 func (f *follower) revisions(ctx context.Context, r call) (map[types.NamespacedName]revision, string, error) {
 	present := make(map[types.NamespacedName]revision, len(f.known))
 	r.header = http.Header{"Accept": {metadataListType}}
-	version, err := f.stream.cluster.list(ctx, r, func(item json.RawMessage) error {
+	version, err := listPages(ctx, f.stream.cluster, r, func(item json.RawMessage) error {
 		var partial struct {
 			Metadata struct {
 				revision
@@ -154,7 +154,7 @@ func (f *follower) event(obj *unstructured.Unstructured, deleted bool) {
 func (f *follower) unserved() {
 	f.report(fmt.Errorf("%s: %w", f.spec.Kind.Kind, errNotServed))
 	// The caller may have installed the CRD a moment ago.
-	time.AfterFunc(300*time.Millisecond, func() { nudge(f.stream.cluster.probeNow) })
+	time.AfterFunc(300*time.Millisecond, func() { wake(f.stream.cluster.probeNow) })
 }
 
 func (f *follower) offline(err error) { f.report(err) }

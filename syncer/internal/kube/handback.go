@@ -97,21 +97,18 @@ func managerEntry(manager, operation, apiVersion string, set *fieldpath.Set) map
 func (w *write) editManagers(
 	ctx context.Context, live *unstructured.Unstructured, manager string, edit func(*unstructured.Unstructured) []patchStep,
 ) (*unstructured.Unstructured, error) {
-	for conflicts := 0; ; conflicts++ {
-		var err error
+	changed := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+	err := RetryOnConflict(changed, func() (err error) {
 		if live == nil {
 			if live, err = w.get(ctx); live == nil {
-				return nil, err
+				return err
 			}
 		}
-		steps := edit(live)
-		if len(steps) == 0 {
-			return live, nil
+		if steps := edit(live); len(steps) > 0 {
+			steps = append(steps, patchStep{"replace", "/metadata/resourceVersion", live.GetResourceVersion()})
+			live, err = w.patch(ctx, types.JSONPatchType, manager, encode(steps))
 		}
-		steps = append(steps, patchStep{"replace", "/metadata/resourceVersion", live.GetResourceVersion()})
-		live, err = w.patch(ctx, types.JSONPatchType, manager, encode(steps))
-		if (!apierrors.IsConflict(err) && !apierrors.IsNotFound(err)) || conflicts == maxConflicts {
-			return live, err
-		}
-	}
+		return err
+	})
+	return live, err
 }

@@ -16,16 +16,16 @@ import (
 // whyNoUpdate tells an invalid manifest from one that only cannot be an update. The API server's
 // codes and words do not, but a dry-run create validates first, and only then finds the name taken.
 func (w *write) whyNoUpdate(ctx context.Context, live *unstructured.Unstructured, refusal error) error {
-	if sort := ReasonOf(w.reject(refusal)); sort != Invalid && sort != Immutable {
+	if reason := ReasonOf(w.reject(refusal)); reason != Invalid && reason != Immutable {
 		return refusal
 	}
 	_, err := w.preview().post(ctx)
-	switch sort := ReasonOf(w.reject(err)); {
-	case sort == Invalid, sort.Transient():
+	switch reason := ReasonOf(w.reject(err)); {
+	case reason == Invalid, reason.Transient():
 		return err
 	case !apierrors.IsInvalid(refusal) && ReasonOf(w.reject(refusal)) != Immutable:
 		return refusal
-	case err != nil && sort != Exists && sort != Allocated && sort != Quota: // The last two are clashes with the live object itself.
+	case err != nil && reason != Exists && reason != Allocated && reason != Quota: // The last two are clashes with the live object itself.
 		return refusal
 	}
 	rejection, ok := errors.AsType[*Rejection](w.reject(refusal))

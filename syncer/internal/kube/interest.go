@@ -107,7 +107,7 @@ func (v *View) join(s scope, now time.Time) *kindWatch {
 	if w == nil {
 		w = newKindWatch(c, s)
 		c.watches[s] = w
-		nudge(c.startNow)
+		wake(c.startNow)
 	}
 	w.views[v], v.scopes[s] = struct{}{}, now
 	return w

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"headway/syncer/backoff"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
@@ -209,7 +210,7 @@ func (w *kindWatch) sweep(present map[types.NamespacedName]bool, version string,
 func (w *kindWatch) resume(_ context.Context, _ call, version string) (string, error) {
 	w.cluster.mu.RLock()
 	defer w.cluster.mu.RUnlock()
-	if time.Since(w.since) > jitter(w.cluster.timing.relist) {
+	if time.Since(w.since) > backoff.Jitter(w.cluster.timing.relist) {
 		return "", errRelist
 	}
 	return version, nil
@@ -248,7 +249,7 @@ func (w *kindWatch) trouble(err error) {
 func (w *kindWatch) invalidate() {
 	w.era++
 	w.listed, w.since = resource{}, time.Now()
-	nudge(w.stream.relistNow)
+	wake(w.stream.relistNow)
 }
 
 func (w *kindWatch) announce(news bool) {

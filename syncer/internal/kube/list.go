@@ -20,9 +20,9 @@ const pageSize = "500"
 // errNoList keeps some other JSON, as a proxy may send, from passing for a list with nothing in it.
 var errNoList = errors.New("the answer is not a list of objects")
 
-// list calls each for every item, and returns the list's resource version.
+// listPages calls each for every item, and returns the list's resource version.
 // It holds one item at a time, as a page of large Secrets can take hundreds of megabytes.
-func (c *Cluster) list(ctx context.Context, r call, each func(json.RawMessage) error) (string, error) {
+func listPages(ctx context.Context, c caller, r call, each func(json.RawMessage) error) (string, error) {
 	query := url.Values{"limit": {pageSize}}
 	maps.Copy(query, r.query)
 	r.method, r.query = http.MethodGet, query
@@ -39,7 +39,7 @@ func (c *Cluster) list(ctx context.Context, r call, each func(json.RawMessage) e
 }
 
 func (c *Cluster) listObjects(ctx context.Context, r call, each func(*unstructured.Unstructured)) (string, error) {
-	return c.list(ctx, r, func(item json.RawMessage) error {
+	return listPages(ctx, c, r, func(item json.RawMessage) error {
 		obj := &unstructured.Unstructured{}
 		if err := kjson.Unmarshal(item, &obj.Object); err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
+	"headway/syncer/backoff"
 	"headway/syncer/model"
 )
 
@@ -58,7 +59,7 @@ func (c *Cluster) keepProbing(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		wait, least := jitter(c.timing.probeEvery), probeGap
+		wait, least := backoff.Jitter(c.timing.probeEvery), probeGap
 		if err == nil {
 			lastGood = time.Now()
 		} else {
@@ -113,12 +114,12 @@ func (p *prober) probe(ctx context.Context) (bool, error) {
 	switch {
 	case err != nil && timed.Err() != nil:
 		// Calls that hang on the same connections fail now, and the next probe gets a new one.
-		err = fmt.Errorf("no answer from %s within %s", c.link.base.Host, c.timing.probe)
+		err = fmt.Errorf("no answer from %s within %s", c.client.base.Host, c.timing.probe)
 		if exec := c.config.REST.ExecProvider; exec != nil {
 			err = fmt.Errorf("%w, or none from the credential command %s", err, exec.Command)
 		}
 		c.unusable.Store(c.fault(err))
-		c.link.dialer.CloseAll()
+		c.client.dialer.CloseAll()
 		return false, err
 	case err != nil:
 		return false, err
@@ -129,7 +130,7 @@ func (p *prober) probe(ctx context.Context) (bool, error) {
 }
 
 func (p *prober) read(ctx context.Context) error {
-	resp, err := p.cluster.send(ctx, call{method: http.MethodGet, path: "version"})
+	resp, err := p.cluster.client.send(ctx, call{method: http.MethodGet, path: "version"})
 	if err != nil {
 		return err
 	}
@@ -154,7 +155,7 @@ func (p *prober) readDocument(ctx context.Context, path string, doc *document) e
 	if doc.etag != "" {
 		header.Set("If-None-Match", doc.etag)
 	}
-	resp, err := p.cluster.send(ctx, call{method: http.MethodGet, path: path, header: header})
+	resp, err := p.cluster.client.send(ctx, call{method: http.MethodGet, path: path, header: header})
 	if err != nil {
 		return err
 	}
@@ -217,7 +218,7 @@ func (p *prober) provenGone(ctx context.Context, old resource) bool {
 		{resource: resource{GroupVersionKind: crdKind.WithVersion("v1"), plural: "customresourcedefinitions"}, name: old.plural + "." + old.Group},
 	} {
 		r.method = http.MethodGet
-		resp, err := p.cluster.send(ctx, r)
+		resp, err := p.cluster.client.send(ctx, r)
 		if err == nil {
 			_ = resp.Body.Close()
 		}
@@ -231,6 +232,6 @@ func (p *prober) provenGone(ctx context.Context, old resource) bool {
 // expectKinds has discovery read again, now and a little later, as it trails a change to a CRD.
 func (c *Cluster) expectKinds() {
 	for _, delay := range []time.Duration{0, 300 * time.Millisecond, 2 * time.Second} {
-		time.AfterFunc(delay, func() { nudge(c.probeNow) })
+		time.AfterFunc(delay, func() { wake(c.probeNow) })
 	}
 }

@@ -44,7 +44,7 @@ func (v *View) GetAt(ctx context.Context, ref model.Ref, version string) (*unstr
 		return nil, err
 	}
 	known := v.Lookup(ref)
-	obj, err := c.object(ctx, call{method: http.MethodGet, resource: found, namespace: ref.Namespace, name: ref.Name, app: v.app})
+	obj, err := readObject(ctx, c, call{method: http.MethodGet, resource: found, namespace: ref.Namespace, name: ref.Name, app: v.app})
 	switch {
 	case apierrors.IsNotFound(err):
 		if known != nil {
@@ -80,7 +80,7 @@ func (v *View) Events(ctx context.Context, ref model.Ref) ([]model.Event, error)
 		r.query = url.Values{"fieldSelector": {about.AsSelector().String()}}
 	}
 	var all []model.Event
-	_, err := v.cluster.list(ctx, r, func(item json.RawMessage) error {
+	_, err := listPages(ctx, v.cluster, r, func(item json.RawMessage) error {
 		var event corev1.Event
 		err := json.Unmarshal(item, &event)
 		all = append(all, eventOf(&event))

@@ -88,7 +88,7 @@ func reject(ref model.Ref, err error, hide func(string) string) error {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), status.Code == 0:
 		return err
 	}
-	rejection := &Rejection{Ref: ref, Reason: sortOf(ref, status)}
+	rejection := &Rejection{Ref: ref, Reason: reasonOf(ref, status)}
 	status = *status.DeepCopy()
 	status.Message = shorten(hide(status.Message))
 	rejection.Message = status.Message
@@ -128,10 +128,10 @@ const (
 	textBadObject = "failed to convert new object"
 )
 
-// sortsByText is tried in order. Codes and cause types alone cannot tell these apart.
-var sortsByText = []struct {
-	text *regexp.Regexp
-	sort Reason
+// reasonsByText is tried in order. Codes and cause types alone cannot tell these apart.
+var reasonsByText = []struct {
+	text   *regexp.Regexp
+	reason Reason
 }{
 	{regexp.MustCompile(`^` + textBadPatch + `|^` + textBadObject + `|request is too large|trying to send message larger`), Invalid},
 	{regexp.MustCompile(`failed calling webhook|conversion webhook for .* failed`), WebhookDown},
@@ -144,10 +144,10 @@ var sortsByText = []struct {
 	{regexp.MustCompile(`only dynamically provisioned pvc can be resized`), Immutable},
 }
 
-func sortOf(ref model.Ref, status metav1.Status) Reason {
-	for _, known := range sortsByText {
+func reasonOf(ref model.Ref, status metav1.Status) Reason {
+	for _, known := range reasonsByText {
 		if known.text.MatchString(status.Message) {
-			return known.sort
+			return known.reason
 		}
 	}
 	err := &apierrors.StatusError{ErrStatus: status}
@@ -155,7 +155,7 @@ func sortOf(ref model.Ref, status metav1.Status) Reason {
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return Terminating
 	case code == http.StatusNotFound:
-		return sortOfNotFound(ref, status)
+		return reasonOfNotFound(ref, status)
 	case code == http.StatusForbidden:
 		return Forbidden
 	case status.Reason == metav1.StatusReasonAlreadyExists:
@@ -166,7 +166,7 @@ func sortOf(ref model.Ref, status metav1.Status) Reason {
 	return Invalid
 }
 
-func sortOfNotFound(ref model.Ref, status metav1.Status) Reason {
+func reasonOfNotFound(ref model.Ref, status metav1.Status) Reason {
 	switch details := status.Details; {
 	case details == nil || details.Name == "":
 		return MissingKind

@@ -125,7 +125,7 @@ func (w *kindWatch) check() {
 	maps.DeleteFunc(w.deleted, func(_ types.UID, at time.Time) bool { return time.Since(at) > c.timing.call })
 	for _, seen := range w.ahead {
 		if time.Since(seen.at) > c.timing.echo {
-			nudge(w.stream.relistNow)
+			wake(w.stream.relistNow)
 			break
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"headway/syncer/backoff"
 	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
@@ -48,7 +49,7 @@ func newSearch() *search {
 }
 
 // SearchSoon asks for a search. The view is notified if that finds anything of its app.
-func (v *View) SearchSoon() { nudge(v.cluster.search.soon) }
+func (v *View) SearchSoon() { wake(v.cluster.search.soon) }
 
 // SearchNow waits a bounded time for a search that begins after the call.
 func (v *View) SearchNow(ctx context.Context) {
@@ -56,7 +57,7 @@ func (v *View) SearchNow(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, v.cluster.timing.firstList)
 	defer cancel()
 	next := s.begun.Load() + 1
-	nudge(s.now)
+	wake(s.now)
 	for done := s.done.wait(); s.ended.Load() < next && ctx.Err() == nil; done = s.done.wait() {
 		pause(ctx, time.Hour, done)
 	}
@@ -101,7 +102,7 @@ func (c *Cluster) keepSearching(ctx context.Context) {
 			period = min(period, searchRetry)
 		}
 		rest := max(c.timing.searchGap, searchRest*time.Since(began))
-		restUntil, due = time.Now().Add(min(rest, period)), time.After(jitter(period))
+		restUntil, due = time.Now().Add(min(rest, period)), time.After(backoff.Jitter(period))
 		s.ended.Store(number)
 		s.done.raise()
 	}

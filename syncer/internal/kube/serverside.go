@@ -30,7 +30,7 @@ func (w *write) applyServerSide(ctx context.Context) (*unstructured.Unstructured
 	}
 	if live == nil {
 		obj, err := w.applyFitted(ctx)
-		if status := statusOf(err); status.Code == http.StatusNotFound && sortOf(w.ref, status) != MissingNamespace {
+		if status := statusOf(err); status.Code == http.StatusNotFound && reasonOf(w.ref, status) != MissingNamespace {
 			return w.post(ctx) // Some kinds, such as OpenShift's Project, cannot be created by a patch.
 		}
 		if err != nil || !slices.ContainsFunc(fields.Owners(obj.Object), func(o fields.Owner) bool { return bySync(obj, o) && !ours(o) }) {
@@ -95,9 +95,9 @@ func removeAlso(obj, live *unstructured.Unstructured, paths []fields.Path) {
 // pastMayExplain reports whether a refusal may lie in the live object, and not in the manifest.
 func (w *write) pastMayExplain(refusal error) bool {
 	status := statusOf(refusal)
-	switch sort := sortOf(w.ref, status); {
+	switch reason := reasonOf(w.ref, status); {
 	case status.Code != http.StatusInternalServerError:
-		return sort == Immutable || (sort == Invalid && status.Code == http.StatusUnprocessableEntity)
+		return reason == Immutable || (reason == Invalid && status.Code == http.StatusUnprocessableEntity)
 	case strings.HasPrefix(status.Message, textBadPatch), strings.Contains(status.Message, "failed calling webhook"):
 		return false
 	}

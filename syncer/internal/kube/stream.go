@@ -20,6 +20,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"headway/syncer/backoff"
 	"headway/syncer/model"
 )
 
@@ -148,7 +149,7 @@ func (s *stream) follow(ctx context.Context, r call, version string) (_ string, 
 	}
 	if !r.resource.watchable {
 		s.working()
-		pause(ctx, jitter(s.period()), s.relistNow)
+		pause(ctx, backoff.Jitter(s.period()), s.relistNow)
 		return "", errRelist
 	}
 	if version, err = s.watch(ctx, r, version); err != nil {
@@ -163,7 +164,7 @@ type listError struct{ error }
 func (e listError) Unwrap() error { return e.error }
 
 func (s *stream) watch(ctx context.Context, r call, version string) (string, error) {
-	seconds := max(int(jitter(s.period()).Seconds()), 1)
+	seconds := max(int(backoff.Jitter(s.period()).Seconds()), 1)
 	limit := time.Duration(seconds)*time.Second + s.cluster.timing.overdue
 	ctx, stop := context.WithCancelCause(ctx)
 	var guard sync.WaitGroup
@@ -195,7 +196,7 @@ func (s *stream) guard(ctx context.Context, stop context.CancelCauseFunc, limit 
 		case <-steady:
 			s.working()
 		case <-dead:
-			nudge(s.cluster.probeNow)
+			wake(s.cluster.probeNow)
 			stop(errSilent)
 		case <-s.relistNow:
 			stop(errRelist)
@@ -215,8 +216,8 @@ func (s *stream) read(body io.Reader, version string) (string, error) {
 		if err := dec.Decode(&event); errors.Is(err, io.EOF) {
 			return version, nil
 		} else if err != nil {
-			nudge(s.cluster.probeNow)
-			return "", s.cluster.plainly(err)
+			wake(s.cluster.probeNow)
+			return "", s.cluster.client.describe(err)
 		}
 		if event.Type == watch.Error {
 			answer := &apierrors.StatusError{}
@@ -249,7 +250,7 @@ func (s *stream) failed(err error) time.Duration {
 		wait = min(wait, s.cluster.timing.afterOutage(since)+s.cluster.spread(maxRetries))
 	}
 	if apierrors.IsNotFound(err) {
-		nudge(s.cluster.probeNow)
+		wake(s.cluster.probeNow)
 	}
 	if s.cluster.usable() == nil && (failures > 2 || apierrors.IsForbidden(err) || errors.Is(err, errSilent)) {
 		s.show(err, wait)

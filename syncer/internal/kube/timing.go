@@ -2,8 +2,9 @@ package kube
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
+
+	"headway/syncer/backoff"
 )
 
 // timing holds the deadlines and periods of one cluster.
@@ -48,22 +49,19 @@ var defaultTiming = timing{
 
 // backoff is the pause after this many failures in a row.
 func (t timing) backoff(failures int) time.Duration {
-	return jitter(min(50*time.Millisecond<<min(failures, 10), t.maxPause))
+	return backoff.Jitter(backoff.Policy{First: 50 * time.Millisecond, Limit: t.maxPause}.After(failures + 1))
 }
 
 // afterOutage is the pause for what all else waits for. It grows slowly, so that the end of an outage is soon noticed.
 func (t timing) afterOutage(since time.Time) time.Duration {
-	return jitter(min(t.firstRetry+time.Since(since)/20, t.maxPause))
+	return backoff.Jitter(min(t.firstRetry+time.Since(since)/20, t.maxPause))
 }
 
-// jitter adds up to a quarter, so that things which failed together do not come back together.
-func jitter(d time.Duration) time.Duration { return d + rand.N(d/4+1) }
-
 // pause waits for d, or until wake or ctx ends it.
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+func pause(ctx context.Context, d time.Duration, interrupt <-chan struct{}) {
 	select {
 	case <-time.After(d):
-	case <-wake:
+	case <-interrupt:
 	case <-ctx.Done():
 	}
 }

@@ -223,7 +223,7 @@ func (w *write) send(ctx context.Context, method, contentType string, query url.
 	default:
 		r.gate = func() error { return w.access.Gate(w.ref) }
 	}
-	return w.view.cluster.object(ctx, r)
+	return readObject(ctx, w.view.cluster, r)
 }
 
 func (w *write) patch(ctx context.Context, kind types.PatchType, manager string, body []byte) (*unstructured.Unstructured, error) {

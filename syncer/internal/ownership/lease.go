@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
@@ -36,7 +36,7 @@ const (
 // cannot write on an expired term. Losing the Lease does not end the process: it keeps trying to get it back.
 type Lease struct {
 	client   *control.Client
-	key      control.Key
+	key      kube.Key
 	identity string
 	gate     control.Gate
 	nudge    chan struct{}
@@ -60,7 +60,7 @@ type Lease struct {
 
 // newLease returns a Lease that is sought while gate allows. A process with the holder's identity reclaims it at once.
 func newLease(client *control.Client, namespace, identity string, gate control.Gate) *Lease {
-	key := control.Key{Resource: control.Leases, Namespace: namespace, Name: leaseName}
+	key := kube.Key{Resource: control.Leases, Namespace: namespace, Name: leaseName}
 	return &Lease{
 		client: client, key: key, identity: identity, gate: gate, nudge: make(chan struct{}, 1),
 		reason: errors.New("the Lease has not been asked for yet"),
@@ -91,7 +91,12 @@ func (l *Lease) HeldSince() time.Time {
 func (l *Lease) Attempted() bool { return l.attempted.Load() }
 
 // Nudge makes Run try now, as the gate may have changed.
-func (l *Lease) Nudge() { runtime.Wake(l.nudge) }
+func (l *Lease) Nudge() {
+	select {
+	case l.nudge <- struct{}{}:
+	default:
+	}
+}
 
 // Status describes the Lease for the System page.
 func (l *Lease) Status() model.Part {

@@ -138,7 +138,7 @@ func TestBackOffGrowsToItsCapWithJitter(t *testing.T) {
 	for failures, full := range map[int]time.Duration{0: time.Second, 1: time.Second, 3: 4 * time.Second, 1000: 10 * time.Second} {
 		seen := map[time.Duration]bool{}
 		for range 20 {
-			pause := backOff(failures, 10*time.Second)
+			pause := retryDelay(failures, 10*time.Second)
 			if seen[pause] = true; pause > full || pause < full-full/3 {
 				t.Errorf("after %d failures the pause is %s, want a little under %s", failures, pause, full)
 			}

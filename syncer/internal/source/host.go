@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"headway/syncer/backoff"
 	"headway/syncer/model"
 )
 
@@ -109,7 +109,7 @@ func (h *host) record(r *repo, began time.Time, probe bool, err error) error {
 	}
 	if !h.down || probe {
 		h.failures++
-		h.next = time.Now().Add(backOff(h.failures, longestHostPause))
+		h.next = time.Now().Add(retryDelay(h.failures, longestHostPause))
 	}
 	h.fault, h.down = fault, h.down || r != h.first
 	return fault
@@ -125,14 +125,9 @@ func (h *host) state(since time.Time) (answered bool, fault error) {
 	return h.answered.After(since), fault
 }
 
-// backOff doubles from one second up to longest, and takes off up to a third at random.
-func backOff(failures int, longest time.Duration) time.Duration {
-	pause := min(time.Second<<min(max(failures, 1)-1, 16), longest)
-	return pause - jitter(pause/3)
-}
-
-func jitter(most time.Duration) time.Duration {
-	return rand.N(max(most, 0) + 1) // Spreading load needs no secrecy.
+// retryDelay stays below longest, jitter included.
+func retryDelay(failures int, longest time.Duration) time.Duration {
+	return backoff.Jitter(backoff.Policy{First: 800 * time.Millisecond, Limit: longest * 4 / 5}.After(failures))
 }
 
 // meter watches one call: it ends it when the host falls silent or sends too much, and remembers a broken connection.

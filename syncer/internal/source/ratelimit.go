@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"headway/syncer/backoff"
 )
 
 const (
@@ -142,7 +144,7 @@ func (l *rateLimits) note(q quota, repository string, resp *http.Response, now t
 	defer l.mu.Unlock()
 	last := l.waits[q][repository]
 	if until.IsZero() {
-		until = now.Add(min(firstRateLimitWait<<min(last.refusals, 10), longestRateLimitWait))
+		until = now.Add(backoff.Policy{First: firstRateLimitWait, Limit: longestRateLimitWait}.After(last.refusals + 1))
 	}
 	if last.until.After(until) {
 		return last

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -91,7 +92,7 @@ func (r *repo) nextPoll(from time.Time) time.Time {
 	if r.poll <= 0 {
 		return time.Time{}
 	}
-	return from.Add(r.poll + jitter(r.spread))
+	return from.Add(r.poll + rand.N(max(r.spread, 0)+1))
 }
 
 func (r *repo) unused(now time.Time) bool {
@@ -274,7 +275,7 @@ func nextTry(now time.Time, failures int, err error) time.Time {
 	if wait, ok := errors.AsType[rateLimitError](err); ok {
 		return wait.until
 	}
-	return now.Add(backOff(failures, longestPauseAfter(err)))
+	return now.Add(retryDelay(failures, longestPauseAfter(err)))
 }
 
 // longestPauseAfter is longer for a refusal, since a stream of wrong passwords can lock an account.

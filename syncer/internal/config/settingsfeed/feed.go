@@ -112,7 +112,7 @@ func (f *Feed) Follow(ctx context.Context, home *kube.Cluster, client *control.C
 
 // fetchAccessSecret lets people sign in, and read the fault, while Secrets cannot be listed.
 func (f *Feed) fetchAccessSecret(ctx context.Context, client *control.Client) {
-	if secret, err := client.Get(ctx, control.Key{Resource: control.Secrets, Namespace: f.namespace, Name: settings.SecretName}); err == nil {
+	if secret, err := client.Get(ctx, kube.Key{Resource: control.Secrets, Namespace: f.namespace, Name: settings.SecretName}); err == nil {
 		f.See(secret)
 	}
 }

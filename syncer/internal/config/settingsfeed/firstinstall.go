@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 )
 
@@ -50,7 +51,7 @@ func (f *Feed) FirstInstall(ctx context.Context, client *control.Client) (bool, 
 	if f.knownPast() != unused || f.latest.Load().hadDefaultProject {
 		return false, nil
 	}
-	obj, err := client.Get(ctx, control.Key{Resource: control.Secrets, Namespace: f.namespace, Name: lastGoodSecret})
+	obj, err := client.Get(ctx, kube.Key{Resource: control.Secrets, Namespace: f.namespace, Name: lastGoodSecret})
 	if apierrors.IsNotFound(err) {
 		return true, nil
 	}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 )
 
@@ -41,7 +42,7 @@ func (f *Feed) Save(ctx context.Context, client *control.Client, gate control.Ga
 		return errors.New("the last good settings cannot be compressed")
 	}
 	data := map[string][]byte{lastGoodKey: packed.Bytes()}
-	key := control.Key{Resource: control.Secrets, Namespace: f.namespace, Name: lastGoodSecret}
+	key := kube.Key{Resource: control.Secrets, Namespace: f.namespace, Name: lastGoodSecret}
 	saved, err := control.Update(ctx, client, gate, key, func(secret *corev1.Secret) error {
 		secret.Data = data
 		return nil

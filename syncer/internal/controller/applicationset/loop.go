@@ -20,6 +20,7 @@ import (
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
@@ -91,7 +92,7 @@ type Options struct {
 // Loop runs one set. Its methods are safe for concurrent use.
 type Loop struct {
 	Options
-	key control.Key
+	key kube.Key
 
 	set   atomic.Pointer[api.ApplicationSet]
 	state atomic.Pointer[model.Set]
@@ -124,7 +125,7 @@ type Loop struct {
 func New(set *api.ApplicationSet, options Options) *Loop {
 	l := &Loop{
 		Options: options, leasedSince: options.Engine.LeasedSince(), wake: make(chan struct{}, 1),
-		key: control.Key{Resource: control.Sets, Namespace: set.Namespace, Name: set.Name},
+		key: kube.Key{Resource: control.Sets, Namespace: set.Namespace, Name: set.Name},
 	}
 	l.set.Store(set)
 	l.reach.Store(new(generators.ReachOf(set)))

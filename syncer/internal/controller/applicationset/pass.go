@@ -254,7 +254,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	obj, err := p.Control.Edit(ctx, p.gate, p.key, patch, "status")
+	obj, err := p.Control.JSONPatch(ctx, p.gate, p.key, patch, "status")
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil

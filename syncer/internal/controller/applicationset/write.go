@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
@@ -22,8 +23,8 @@ var errRaced = errors.New("someone else keeps changing it")
 
 func jsonPatch(edits ...edit) ([]byte, error) { return json.Marshal(edits) }
 
-func (p *pass) appKey(name string) control.Key {
-	return control.Key{Resource: control.Applications, Namespace: p.set.Namespace, Name: name}
+func (p *pass) appKey(name string) kube.Key {
+	return kube.Key{Resource: control.Applications, Namespace: p.set.Namespace, Name: name}
 }
 
 // carryOut makes one change, and leaves its outcome in the item.
@@ -104,7 +105,7 @@ func (p *pass) edit(ctx context.Context, live *api.Application, edits ...edit) e
 	if err != nil {
 		return err
 	}
-	obj, err := p.Control.Edit(ctx, p.gate, p.appKey(live.Name), patch)
+	obj, err := p.Control.JSONPatch(ctx, p.gate, p.appKey(live.Name), patch, "")
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return errRaced
 	}

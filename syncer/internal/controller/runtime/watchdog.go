@@ -25,11 +25,8 @@ const (
 	keptOverdue = 20
 )
 
-// The errors of work that passed its deadline, and of work that panicked.
-var (
-	ErrOverdue = errors.New("passed its deadline")
-	ErrPanic   = errors.New("hit a bug in Headway")
-)
+// ErrOverdue is the error of work that passed its deadline.
+var ErrOverdue = errors.New("passed its deadline")
 
 // Watchdog tracks running work. Work that passes its deadline is canceled and named, and all goroutine stacks
 // are saved. A panic becomes the error of the work that caused it. Its methods are safe for concurrent use.
@@ -83,7 +80,7 @@ func (w *Watchdog) Guard(owner, doing string, work func() error) (err error) {
 		if value := recover(); value != nil {
 			w.log.Error("panic", "owner", owner, "doing", doing, "value", value, "stack", string(debug.Stack()))
 			w.note(model.Work{Owner: owner, Doing: doing, Since: since}, "panicked")
-			err = fmt.Errorf("%s %w (%v); the support bundle has the stack", doing, ErrPanic, value)
+			err = fmt.Errorf("%s %w (%v); the support bundle has the stack", doing, model.ErrPanic, value)
 		}
 	}()
 	return work()

@@ -17,19 +17,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/kube"
 )
 
 const (
 	// Manager is the field manager of every write.
-	Manager     = "headway"
-	callTimeout = 30 * time.Second
+	Manager = "headway"
 	// maxCalls keeps a fleet's status writes from crowding out its applies.
-	maxCalls   = 16
-	maxRetries = 10
+	maxCalls = 16
 
 	// RelistEvery bounds what a lost watch event on one of Headway's own objects can cost.
 	RelistEvery = 20 * time.Second
@@ -50,91 +48,66 @@ var (
 // Gate says why a write may not happen now, or returns nil.
 type Gate func() error
 
-// Key locates an object.
-type Key struct {
-	Resource        schema.GroupVersionResource
-	Namespace, Name string
-}
-
 // Client is a connection to the control cluster, with its own limit on calls in flight.
 type Client struct {
-	dynamic dynamic.Interface
-	slots   chan struct{}
+	kube  *kube.Client
+	slots chan struct{}
 }
 
 // New returns a Client. It makes no call.
 func New(config *rest.Config) (*Client, error) {
-	config = rest.CopyConfig(config)
-	config.QPS = -1
-	config.WarningHandler = rest.NoWarnings{}
-	client, err := dynamic.NewForConfig(config)
+	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the control cluster: %w", err)
 	}
-	return &Client{dynamic: client, slots: make(chan struct{}, maxCalls)}, nil
+	return &Client{kube: client, slots: make(chan struct{}, maxCalls)}, nil
 }
 
 // Crowded reports that many calls are in flight, so that a write which can wait had better.
 func (c *Client) Crowded() bool { return len(c.slots) >= maxCalls/4 }
 
-type request func(context.Context, dynamic.ResourceInterface) (*unstructured.Unstructured, error)
-
-// call asks the gate only once it has a slot, as the Lease may have gone meanwhile.
-func (c *Client) call(ctx context.Context, gate Gate, key Key, send request) (*unstructured.Unstructured, error) {
+// limited makes a call once there is a slot for it. The gate of a write is asked only then, as the Lease may have gone meanwhile.
+func (c *Client) limited(ctx context.Context, call func() (*unstructured.Unstructured, error)) (*unstructured.Unstructured, error) {
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()
+		return call()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if err := gate(); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return send(ctx, c.dynamic.Resource(key.Resource).Namespace(key.Namespace))
 }
 
 // Get reads an object from the API server.
-func (c *Client) Get(ctx context.Context, key Key) (*unstructured.Unstructured, error) {
-	return c.call(ctx, func() error { return nil }, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-		return r.Get(ctx, key.Name, metav1.GetOptions{})
-	})
+func (c *Client) Get(ctx context.Context, key kube.Key) (*unstructured.Unstructured, error) {
+	return c.limited(ctx, func() (*unstructured.Unstructured, error) { return c.kube.Get(ctx, key) })
 }
 
 // Create posts obj, a pointer to a typed or unstructured object with its apiVersion and kind set.
 func (c *Client) Create(ctx context.Context, gate Gate, resource schema.GroupVersionResource, obj metav1.Object) (*unstructured.Unstructured, error) {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-	if err != nil {
-		return nil, err
-	}
-	key := Key{Resource: resource, Namespace: obj.GetNamespace()}
-	return c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-		return r.Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{FieldManager: Manager})
+	return c.limited(ctx, func() (*unstructured.Unstructured, error) {
+		return c.kube.Create(ctx, resource, obj, kube.WriteOptions{Gate: gate, FieldManager: Manager})
 	})
 }
 
 // Patch sends a merge patch.
-func (c *Client) Patch(ctx context.Context, gate Gate, key Key, patch []byte, subresource ...string) (*unstructured.Unstructured, error) {
-	return c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-		return r.Patch(ctx, key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: Manager}, subresource...)
+func (c *Client) Patch(ctx context.Context, gate Gate, key kube.Key, patch []byte) (*unstructured.Unstructured, error) {
+	return c.limited(ctx, func() (*unstructured.Unstructured, error) {
+		return c.kube.Patch(ctx, key, types.MergePatchType, patch, kube.WriteOptions{Gate: gate, FieldManager: Manager})
 	})
 }
 
-// Edit sends a JSON patch.
-func (c *Client) Edit(ctx context.Context, gate Gate, key Key, patch []byte, subresource ...string) (*unstructured.Unstructured, error) {
-	return c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-		return r.Patch(ctx, key.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: Manager}, subresource...)
+// JSONPatch sends a JSON patch. subresource may be empty.
+func (c *Client) JSONPatch(ctx context.Context, gate Gate, key kube.Key, patch []byte, subresource string) (*unstructured.Unstructured, error) {
+	return c.limited(ctx, func() (*unstructured.Unstructured, error) {
+		return c.kube.Patch(ctx, key, types.JSONPatchType, patch, kube.WriteOptions{Gate: gate, FieldManager: Manager, Subresource: subresource})
 	})
 }
 
 // Delete removes the object with this UID. That it is already gone is no error.
-func (c *Client) Delete(ctx context.Context, gate Gate, key Key, uid types.UID) error {
-	_, err := c.call(ctx, gate, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-		return nil, r.Delete(ctx, key.Name, metav1.DeleteOptions{
-			Preconditions:     &metav1.Preconditions{UID: &uid},
-			PropagationPolicy: new(metav1.DeletePropagationBackground),
-		})
+func (c *Client) Delete(ctx context.Context, gate Gate, key kube.Key, uid types.UID) error {
+	how := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	_, err := c.limited(ctx, func() (*unstructured.Unstructured, error) {
+		return nil, c.kube.Delete(ctx, key, how, kube.WriteOptions{Gate: gate})
 	})
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
@@ -144,29 +117,26 @@ func (c *Client) Delete(ctx context.Context, gate Gate, key Key, uid types.UID) 
 
 // Update reads an object as a T, lets change edit it, and patches the difference.
 // It starts again when someone else wrote in between, and writes nothing when nothing changed.
-func Update[T any](ctx context.Context, c *Client, gate Gate, key Key, change func(*T) error) (*unstructured.Unstructured, error) {
-	for try := 0; ; try++ {
-		live, err := c.Get(ctx, key)
-		if err != nil {
-			return nil, err
+func Update[T any](ctx context.Context, c *Client, gate Gate, key kube.Key, change func(*T) error) (live *unstructured.Unstructured, err error) {
+	err = kube.RetryOnConflict(apierrors.IsConflict, func() error {
+		if live, err = c.Get(ctx, key); err != nil {
+			return err
 		}
 		before, err := Decode[T](live)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		after, _ := Decode[T](live) // A second copy of what has just decoded.
 		if err := change(after); err != nil {
-			return nil, err
+			return err
 		}
 		patch, err := Difference(before, after, live.GetResourceVersion())
-		if err != nil || patch == nil {
-			return live, err
+		if err == nil && patch != nil {
+			live, err = c.Patch(ctx, gate, key, patch)
 		}
-		live, err = c.Patch(ctx, gate, key, patch)
-		if !apierrors.IsConflict(err) || try == maxRetries {
-			return live, err
-		}
-	}
+		return err
+	})
+	return live, err
 }
 
 // Decode converts an object to its type. Fields that T lacks are passed over.

@@ -2,9 +2,9 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +16,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/kube"
 )
 
 // InstallCRDs creates the CRDs that are absent. It changes none that it finds.
@@ -34,7 +35,7 @@ func (c *Client) InstallCRDs(ctx context.Context, gate Gate, namespace string) e
 
 // InstallDefaultProject creates the project that allows everything, unless one of its name exists.
 func (c *Client) InstallDefaultProject(ctx context.Context, gate Gate, namespace string) (*unstructured.Unstructured, error) {
-	project, err := c.Get(ctx, Key{Projects, namespace, api.DefaultProject})
+	project, err := c.Get(ctx, kube.Key{Resource: Projects, Namespace: namespace, Name: api.DefaultProject})
 	if apierrors.IsNotFound(err) {
 		project, err = c.Create(ctx, gate, Projects, settings.DefaultProject(namespace))
 	}
@@ -44,19 +45,21 @@ func (c *Client) InstallDefaultProject(ctx context.Context, gate Gate, namespace
 	return project, nil
 }
 
-// HasComparedApps reports whether a controller has been at work in the namespace before, going by its first Applications.
+// errFound ends a list early.
+var errFound = errors.New("found")
+
+// HasComparedApps reports whether a controller has been at work in the namespace before.
 func (c *Client) HasComparedApps(ctx context.Context, namespace string) (bool, error) {
-	list, err := c.dynamic.Resource(Applications).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 100})
-	if apierrors.IsNotFound(err) {
-		return false, nil
+	err := c.kube.List(ctx, kube.Key{Resource: Applications, Namespace: namespace}, metav1.ListOptions{}, func(app *unstructured.Unstructured) error {
+		if status, _, _ := unstructured.NestedString(app.Object, "status", "sync", "status"); status == string(api.Synced) || status == string(api.OutOfSync) {
+			return errFound
+		}
+		return nil
+	})
+	if err == nil || errors.Is(err, errFound) || apierrors.IsNotFound(err) {
+		return errors.Is(err, errFound), nil
 	}
-	if err != nil {
-		return false, fmt.Errorf("list the Applications: %w", err)
-	}
-	return slices.ContainsFunc(list.Items, func(app unstructured.Unstructured) bool {
-		status, _, _ := unstructured.NestedString(app.Object, "status", "sync", "status")
-		return status == string(api.Synced) || status == string(api.OutOfSync)
-	}), nil
+	return false, fmt.Errorf("list the Applications: %w", err)
 }
 
 // installCRD goes by whether the kind is served, so that Headway needs no right to CRDs where they exist.
@@ -71,7 +74,8 @@ func (c *Client) installCRD(ctx context.Context, gate Gate, namespace, file stri
 	}
 	resource := api.GroupVersion.WithResource(schema.ParseGroupResource(crd.GetName()).Resource)
 	served := func(ctx context.Context) (bool, error) {
-		_, err := c.dynamic.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})
+		none := metav1.ListOptions{FieldSelector: "metadata.name=-"}
+		err := c.kube.List(ctx, kube.Key{Resource: resource, Namespace: namespace}, none, func(*unstructured.Unstructured) error { return nil })
 		if apierrors.IsNotFound(err) {
 			return false, nil
 		}
@@ -83,7 +87,7 @@ func (c *Client) installCRD(ctx context.Context, gate Gate, namespace, file stri
 	if _, err := c.Create(ctx, gate, crds, crd); err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create the CRD %s: %w", crd.GetName(), err)
 	}
-	if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, callTimeout, true, served); err != nil {
+	if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 30*time.Second, true, served); err != nil {
 		return fmt.Errorf("wait for %s to be served: %w", crd.GetName(), err)
 	}
 	return nil

@@ -51,7 +51,7 @@ func (e *StoppedError) Error() string { return e.Reason }
 type Func[In, Out any] struct {
 	run     func(In) (Out, error)
 	pool    *pool
-	backoff backoff
+	breaker breaker
 }
 
 // Define starts nothing. The name must be unique in the binary.
@@ -83,7 +83,7 @@ func (f *Func[In, Out]) Call(ctx context.Context, key Key, in In) (out Out, err 
 	if err != nil {
 		return out, fmt.Errorf("could not be given its input: %w", err)
 	}
-	turn, err := f.backoff.begin(ctx, key)
+	turn, err := f.breaker.begin(ctx, key)
 	if err != nil {
 		return out, err
 	}

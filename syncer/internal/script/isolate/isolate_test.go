@@ -148,7 +148,7 @@ func TestStuckCallsHoldUpNoOther(t *testing.T) {
 
 func TestStoppedCodeIsNotRunAgainAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var b backoff
+		var b breaker
 		expect := func(code, subject string, outcome error, wantRun bool) {
 			t.Helper()
 			turn, err := b.begin(t.Context(), Key{code, subject})

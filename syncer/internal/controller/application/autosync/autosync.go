@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/backoff"
 )
 
 const (
@@ -136,12 +137,8 @@ func (f Facts) heal(sync *api.SyncOperation) Decision {
 		sync.AutoHealAttemptsCount = 1
 		return Decision{Sync: sync}
 	}
-	pause := firstHealPause
-	for n := int64(1); n < heals && pause < maxHealPause; n++ {
-		pause *= 3
-	}
 	sync.AutoHealAttemptsCount = heals + 1
-	return Decision{Sync: sync, NotBefore: ended.Add(min(pause, maxHealPause))}
+	return Decision{Sync: sync, NotBefore: ended.Add(backoff.Policy{First: firstHealPause, Limit: maxHealPause, Factor: 3}.After(int(heals)))}
 }
 
 func differing(resources []api.ResourceStatus, prune bool) []api.SyncResource {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/model"
 )
 
@@ -294,5 +293,5 @@ func asEnding(err error) *ending {
 	if end, ok := errors.AsType[*ending](err); ok {
 		return end
 	}
-	return &ending{phase: api.Error, message: sentence(err.Error()), cause: causeOf(err), retry: !errors.Is(err, runtime.ErrPanic)}
+	return &ending{phase: api.Error, message: sentence(err.Error()), cause: causeOf(err), retry: !errors.Is(err, model.ErrPanic)}
 }

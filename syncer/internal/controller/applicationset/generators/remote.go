@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"headway/syncer/backoff"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
@@ -25,17 +26,17 @@ const (
 	defaultRequeue = 30 * time.Minute
 	requestTimeout = 30 * time.Second
 	maxReply       = 32 << 20
-	// A failed call is repeated after firstRetry, and then ever less often.
-	firstRetry, lastRetry = 2 * time.Second, 3 * time.Minute
 )
+
+var callBackoff = backoff.Policy{First: 2 * time.Second, Limit: 3 * time.Minute}
 
 // answer is what a server last said to one question.
 type answer struct {
 	objects []map[string]any
 	err     error
 	// expires is zero for an answer that is kept until the set changes or is refreshed.
-	expires time.Time
-	retry   time.Duration
+	expires  time.Time
+	failures int
 }
 
 // ask calls a server only when its last answer to this question has run out, since a set
@@ -70,11 +71,11 @@ func renew(last *answer, requeueSeconds *int64, call func() ([]map[string]any, e
 	case limited:
 		a.expires = limit.until
 	case a.err != nil:
-		a.retry = firstRetry
+		a.failures = 1
 		if last != nil {
-			a.retry = min(max(2*last.retry, firstRetry), lastRetry)
+			a.failures += last.failures
 		}
-		a.expires = time.Now().Add(a.retry)
+		a.expires = time.Now().Add(callBackoff.After(a.failures))
 	case requeueSeconds == nil:
 		a.expires = time.Now().Add(defaultRequeue)
 	case *requeueSeconds > 0:

@@ -18,60 +18,64 @@ var (
 	errDryRunWrite = errors.New("a dry run tried to send a real write")
 )
 
-// link is the HTTP side of a cluster. It has connections of its own, so that it can close all of them.
-type link struct {
+// Client sends requests to one API server. It has connections of its own, so that it can close all of them.
+type Client struct {
 	base   *url.URL
 	dialer *connrotation.Dialer
 	closed atomic.Bool
 	// writer sends anything, and reader nothing that changes the cluster.
 	writer, reader *http.Client
+	// onReply, if set, is told of each call. The response is nil when there was no answer.
+	onReply func(call, *http.Response)
 }
 
-func newLink(config *rest.Config) (*link, error) {
+// NewClient prepares a Client, and sends nothing.
+func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	dial := config.Dial
 	if dial == nil {
 		dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
-	l := &link{dialer: connrotation.NewDialer(dial)}
-	config.Dial, config.UserAgent = l.dial, "headway"
+	c := &Client{dialer: connrotation.NewDialer(dial)}
+	config.Dial, config.UserAgent = c.dial, "headway"
 	transport, err := rest.TransportFor(config)
 	if err != nil {
 		return nil, err
 	}
 	if config.ExecProvider != nil {
-		transport = impatient{transport}
+		transport = cancelableTransport{transport}
 	}
-	if l.base, _, err = rest.DefaultServerUrlFor(config); err != nil {
+	if c.base, _, err = rest.DefaultServerUrlFor(config); err != nil {
 		return nil, err
 	}
 	// The transport adds credentials to every request, so it must not be led to another host.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	l.writer = &http.Client{Transport: transport, CheckRedirect: stay}
-	l.reader = &http.Client{Transport: harmless{transport}, CheckRedirect: stay}
-	return l, nil
+	c.writer = &http.Client{Transport: transport, CheckRedirect: stay}
+	c.reader = &http.Client{Transport: dryRunOnlyTransport{transport}, CheckRedirect: stay}
+	return c, nil
 }
 
-func (l *link) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := l.dialer.DialContext(ctx, network, address)
-	if err == nil && l.closed.Load() {
+func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := c.dialer.DialContext(ctx, network, address)
+	if err == nil && c.closed.Load() {
 		return nil, errors.Join(errClosed, conn.Close())
 	}
 	return conn, err
 }
 
-func (l *link) close() {
-	l.closed.Store(true)
-	l.dialer.CloseAll()
+// Close ends every connection, and makes later calls fail.
+func (c *Client) Close() {
+	c.closed.Store(true)
+	c.dialer.CloseAll()
 }
 
-// harmless refuses whatever could change the cluster. That includes every DELETE,
+// dryRunOnlyTransport refuses whatever could change the cluster. That includes every DELETE,
 // as the API server ignores dryRun in the URL of one that has a body.
-type harmless struct{ next http.RoundTripper }
+type dryRunOnlyTransport struct{ next http.RoundTripper }
 
-func (h harmless) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t dryRunOnlyTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodGet || (req.Method != http.MethodDelete && req.URL.Query().Get("dryRun") == "All") {
-		return h.next.RoundTrip(req)
+		return t.next.RoundTrip(req)
 	}
 	if req.Body != nil {
 		return nil, errors.Join(errDryRunWrite, req.Body.Close())
@@ -79,17 +83,17 @@ func (h harmless) RoundTrip(req *http.Request) (*http.Response, error) {
 	return nil, errDryRunWrite
 }
 
-// impatient gives up on a request when its context ends. client-go waits for a credential command without limit.
-type impatient struct{ next http.RoundTripper }
+// cancelableTransport gives up on a request when its context ends. client-go waits for a credential command without limit.
+type cancelableTransport struct{ next http.RoundTripper }
 
-func (i impatient) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t cancelableTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	type answer struct {
 		resp *http.Response
 		err  error
 	}
 	answered := make(chan answer)
 	go func() {
-		resp, err := i.next.RoundTrip(req.Clone(req.Context()))
+		resp, err := t.next.RoundTrip(req.Clone(req.Context()))
 		select {
 		case answered <- answer{resp, err}:
 		case <-req.Context().Done():

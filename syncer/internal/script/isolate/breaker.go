@@ -7,6 +7,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"headway/syncer/backoff"
 )
 
 const (
@@ -16,8 +18,8 @@ const (
 	maxStreak = 3
 )
 
-// backoff lets the calls of one piece of code run one at a time, and refuses those that were stopped lately.
-type backoff struct {
+// breaker lets the calls of one piece of code run one at a time, and refuses those that were stopped lately.
+type breaker struct {
 	mu    sync.Mutex
 	codes map[[sha256.Size]byte]*code
 }
@@ -25,7 +27,7 @@ type backoff struct {
 // code is what is known of one Key.Code. It is forgotten when it has no callers and no recent failure.
 type code struct {
 	running chan struct{}
-	// callers and keepUntil are guarded by backoff.mu, and the rest by running.
+	// callers and keepUntil are guarded by breaker.mu, and the rest by running.
 	callers   int
 	keepUntil time.Time
 
@@ -36,12 +38,12 @@ type code struct {
 
 type failure struct {
 	StoppedError
-	pause time.Duration
+	count int
 }
 
 // turn is the right to run one call.
 type turn struct {
-	backoff *backoff
+	breaker *breaker
 	id      [sha256.Size]byte
 	code    *code
 	subject string
@@ -49,8 +51,8 @@ type turn struct {
 	suspect bool
 }
 
-func (b *backoff) begin(ctx context.Context, key Key) (*turn, error) {
-	t := &turn{backoff: b, id: sha256.Sum256([]byte(key.Code)), subject: key.Subject}
+func (b *breaker) begin(ctx context.Context, key Key) (*turn, error) {
+	t := &turn{breaker: b, id: sha256.Sum256([]byte(key.Code)), subject: key.Subject}
 	b.mu.Lock()
 	if b.codes == nil {
 		b.codes = map[[sha256.Size]byte]*code{}
@@ -91,9 +93,8 @@ func (t *turn) end(err error) {
 	case wasStopped:
 		maps.DeleteFunc(c.subjects, func(_ string, f failure) bool { return now.Sub(f.RetryAt) > longestPause })
 		last, again := c.subjects[t.subject]
-		pause := min(max(2*last.pause, firstPause), longestPause)
-		stopped.RetryAt = now.Add(pause)
-		c.subjects[t.subject] = failure{*stopped, pause}
+		stopped.RetryAt = now.Add(backoff.Policy{First: firstPause, Limit: longestPause}.After(last.count + 1))
+		c.subjects[t.subject] = failure{*stopped, last.count + 1}
 		if !again {
 			if c.streak++; c.streak%maxStreak == 0 {
 				c.paused = *stopped
@@ -105,7 +106,7 @@ func (t *turn) end(err error) {
 }
 
 func (t *turn) leave(failed bool) {
-	b, now := t.backoff, time.Now()
+	b, now := t.breaker, time.Now()
 	forgettable := func(_ [sha256.Size]byte, c *code) bool { return c.callers == 0 && now.After(c.keepUntil) }
 	b.mu.Lock()
 	defer b.mu.Unlock()
