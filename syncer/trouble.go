@@ -115,7 +115,7 @@ func (a *app) trouble(obj *api.Application, status *api.ApplicationStatus) *mode
 	if w := &a.writing; w.err != nil && (w.failures > 1 || a.ring(w.failingSince.Add(slowAfter))) {
 		return &model.Wait{
 			Reason: "The status cannot be written", Since: w.failingSince, Next: "Headway tries again. No operation goes on meanwhile.",
-			Cause: diagnose.Error(&model.Fault{Subject: "control cluster", Err: w.err}),
+			Cause: diagnose.Error(&model.Fault{Kind: model.FaultControlCluster, Subject: "control cluster", Err: w.err}),
 		}
 	}
 	if l := a.inLine(); l != nil {
@@ -225,7 +225,7 @@ func (a *app) leaseTrouble(obj *api.Application, status *api.ApplicationStatus, 
 	}
 	return &model.Wait{
 		Reason: "Not syncing", Since: lease.Since, Stalled: true, Next: "Headway keeps trying, and syncs once it holds the Lease.",
-		Cause: diagnose.Error(&model.Fault{Subject: "control cluster", Err: err}),
+		Cause: diagnose.Error(&model.Fault{Kind: model.FaultControlCluster, Subject: "control cluster", Err: err}),
 	}
 }
 

@@ -43,10 +43,29 @@ func CodeOf(err error) Code {
 
 // Fault is an error of something that many apps may depend on, such as a repository or a cluster.
 type Fault struct {
+	Kind FaultKind
 	// Subject is what failed, such as "repository https://git.example/shop". Apps with the same one share a banner.
 	Subject string
 	Err     error
 }
+
+// FaultKind is the kind of thing that has failed.
+type FaultKind int
+
+// The kinds of fault.
+const (
+	// FaultService is a server that a generator asks.
+	FaultService FaultKind = iota
+	// FaultRepository is a repository or its host.
+	FaultRepository
+	// FaultCluster is a destination, and FaultControlCluster the cluster that Headway runs in.
+	FaultCluster
+	FaultControlCluster
+	// FaultAPIService is an aggregated API, and FaultWatch the objects of one kind.
+	FaultAPIService
+	FaultWatch
+	FaultSettings
+)
 
 func (f *Fault) Error() string { return f.Subject + ": " + f.Err.Error() }
 

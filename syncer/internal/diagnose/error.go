@@ -44,27 +44,28 @@ func faultCause(fault *model.Fault) *model.Cause {
 		refused.Shared = cmp.Or(refused.Shared, fault.Subject)
 		return prove(refused, note("Answer of the API server", model.Ref{}, fault.Error()))
 	}
-	switch sort, _, _ := strings.Cut(fault.Subject, " "); {
-	case sort == "repository":
+	switch fault.Kind {
+	case model.FaultRepository:
 		c.Code = codeRepository
 		advise(c, "Check the repository's address, its credentials and its host. Headway keeps trying, and prunes nothing meanwhile.")
 		return offer(c, model.RemedyRefresh, model.Ref{}, "Try now")
-	case sort == "cluster":
+	case model.FaultCluster:
 		c.Code = codeCluster
 		advise(c, "Check the cluster's address and credentials in its Secret, and its API server. Headway keeps trying.")
 		return offer(c, model.RemedyRefresh, model.Ref{}, "Try now")
-	case sort == "control":
+	case model.FaultControlCluster:
 		c.Code = codeCluster
 		return advise(c, "Check the API server of the cluster that Headway runs in, and Headway's credentials for it. Headway keeps trying.")
-	case sort == "API":
+	case model.FaultAPIService:
 		c.Code = codeAPIServiceDown
 		return advise(c, "Bring back the server behind that API group's APIService. Headway keeps trying.")
-	case strings.Contains(fault.Subject, " of cluster "):
+	case model.FaultWatch:
 		c.Code = codeCluster
 		return advise(c, "See whether kubectl can list that kind: its conversion webhook may be down, or the API server overloaded. Headway keeps trying.")
-	case sort == "settings":
+	case model.FaultSettings:
 		c.Code = codeSettings
 		return advise(c, "Check argocd-cm, and Headway's rights in its own namespace. The System page lists each problem.")
+	case model.FaultService:
 	}
 	return c
 }

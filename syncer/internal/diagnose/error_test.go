@@ -40,15 +40,15 @@ func TestErrors(t *testing.T) {
 			expected{code: "Forbidden", says: "deployer may not list deployments.apps in namespace shop", blocker: true}, "",
 		},
 		{
-			fmt.Errorf("source 1: %w", &model.Fault{Subject: "repository https://git.example/shop", Err: errors.New("no answer")}),
+			fmt.Errorf("source 1: %w", &model.Fault{Kind: model.FaultRepository, Subject: "repository https://git.example/shop", Err: errors.New("no answer")}),
 			expected{code: "Repository", says: "repository https://git.example/shop: no answer", action: model.RemedyRefresh}, "repository https://git.example/shop",
 		},
-		{&model.Fault{Subject: "cluster edge", Err: errors.New("no answer")}, expected{code: "Cluster", says: "cluster edge: no answer", action: model.RemedyRefresh}, "cluster edge"},
+		{&model.Fault{Kind: model.FaultCluster, Subject: "cluster edge", Err: errors.New("no answer")}, expected{code: "Cluster", says: "cluster edge: no answer", action: model.RemedyRefresh}, "cluster edge"},
 		{
-			&model.Fault{Subject: "Widget objects of cluster edge", Err: errors.New("cannot list them")},
+			&model.Fault{Kind: model.FaultWatch, Subject: "Widget objects of cluster edge", Err: errors.New("cannot list them")},
 			expected{code: "Cluster", says: "Widget objects of cluster edge: cannot list them"}, "Widget objects of cluster edge",
 		},
-		{&model.Fault{Subject: "control cluster", Err: errors.New("no answer")}, expected{code: "Cluster", says: "no answer"}, "control cluster"},
+		{&model.Fault{Kind: model.FaultControlCluster, Subject: "control cluster", Err: errors.New("no answer")}, expected{code: "Cluster", says: "no answer"}, "control cluster"},
 		{errors.New("something new"), expected{code: "Error", says: "something new"}, ""},
 	} {
 		if got := diagnose.Error(test.err); !test.want.fits(got) || got.Shared != test.shared {

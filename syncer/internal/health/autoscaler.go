@@ -34,21 +34,21 @@ func autoscaler(obj fields, now time.Time) Result {
 	result := Result{Gates: true}
 	switch {
 	case slices.Contains(scalingFailures, able.reason):
-		result.Health = able.as(api.Degraded)
+		result.verdict = able.as(api.Degraded)
 	case slices.Contains(scalingFailures, active.reason):
-		result.Health = active.as(api.Degraded)
+		result.verdict = active.as(api.Degraded)
 	case slices.Contains(metricFailures, active.reason):
-		result.Health = active.as(api.Degraded)
+		result.verdict = active.as(api.Degraded)
 		since := slices.MaxFunc([]time.Time{parseTime(obj.text("metadata", "creationTimestamp")), parseTime(active.changedAt)}, time.Time.Compare)
 		// A cluster whose clock is far ahead must not stretch the grace.
 		if deadline := since.Add(metricsGrace); now.Sub(since).Abs() < metricsGrace {
-			result.Health = progressing("has no metrics yet, and is Degraded if none come by %s: %s", deadline.UTC().Format(time.RFC3339), active)
+			result.verdict = progressing("has no metrics yet, and is Degraded if none come by %s: %s", deadline.UTC().Format(time.RFC3339), active)
 			result.Expires = deadline
 		}
 	case able.isTrue() || status.ownCondition("ScalingLimited").isTrue():
-		result.Health = healthy("%d replicas, %d wanted", obj.number("status", "currentReplicas"), obj.number("status", "desiredReplicas"))
+		result.verdict = healthy("%d replicas, %d wanted", obj.number("status", "currentReplicas"), obj.number("status", "desiredReplicas"))
 	default:
-		result.Health = progressing("has not read its target's scale yet")
+		result.verdict = progressing("has not read its target's scale yet")
 	}
 	return result
 }

@@ -27,14 +27,14 @@ var builtIn = map[schema.GroupKind]rule{
 	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: definition,
 }
 
-func service(obj fields) model.Health {
+func service(obj fields) verdict {
 	if kind := cmp.Or(obj.text("spec", "type"), "ClusterIP"); kind != "LoadBalancer" {
 		return healthy("of type %s", kind)
 	}
 	return loadBalancer(obj)
 }
 
-func loadBalancer(obj fields) model.Health {
+func loadBalancer(obj fields) verdict {
 	if len(obj.list("status", "loadBalancer", "ingress")) == 0 {
 		return progressing("has no load balancer address yet")
 	}
@@ -50,7 +50,7 @@ func address(obj fields) string {
 	return ""
 }
 
-func claim(obj fields) model.Health {
+func claim(obj fields) verdict {
 	switch phase := obj.text("status", "phase"); phase {
 	case "Bound":
 		return healthy("bound to volume %s", obj.text("spec", "volumeName"))
@@ -63,7 +63,7 @@ func claim(obj fields) model.Health {
 	}
 }
 
-func disruptionBudget(obj fields) model.Health {
+func disruptionBudget(obj fields) verdict {
 	status := obj.at("status")
 	conditions := status.list("conditions")
 	if len(conditions) == 0 {
@@ -78,7 +78,7 @@ func disruptionBudget(obj fields) model.Health {
 		status.number("currentHealthy"), status.number("expectedPods"), status.number("disruptionsAllowed"))
 }
 
-func apiService(obj fields) model.Health {
+func apiService(obj fields) verdict {
 	switch available := obj.condition("Available"); {
 	case available.isTrue():
 		return available.as(api.Healthy)
@@ -88,7 +88,7 @@ func apiService(obj fields) model.Health {
 	return noStatus
 }
 
-func definition(obj fields) model.Health {
+func definition(obj fields) verdict {
 	names, structure, established := obj.condition("NamesAccepted"), obj.condition("NonStructuralSchema"), obj.condition("Established")
 	switch terminating := obj.condition("Terminating"); {
 	case terminating.isTrue():
@@ -110,7 +110,7 @@ func definition(obj fields) model.Health {
 var workflowKind = schema.GroupKind{Group: "argoproj.io", Kind: "Workflow"}
 
 // workflow is the one rule for an operator's kind that Argo CD has in Go, and not as a script.
-func workflow(obj fields) model.Health {
+func workflow(obj fields) verdict {
 	phase := obj.text("status", "phase")
 	state := withDetail(phase, cmp.Or(obj.text("status", "message"), obj.text("status", "progress")))
 	switch phase {
@@ -127,13 +127,13 @@ func workflow(obj fields) model.Health {
 }
 
 // application repeats what a child app says of itself.
-func application(obj fields) model.Health {
+func application(obj fields) verdict {
 	health := obj.at("status", "health")
 	status := api.HealthCode(health.text("status"))
 	if !valid(status) {
-		return model.Health{}
+		return verdict{}
 	}
-	return model.Health{Status: status, Message: cmp.Or(health.text("message"), "the app is "+string(status))}
+	return verdict{Health: model.Health{Status: status, Message: cmp.Or(health.text("message"), "the app is "+string(status))}}
 }
 
 func valid(status api.HealthCode) bool { return status == api.Healthy || status.WorseThan(api.Healthy) }

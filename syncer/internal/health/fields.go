@@ -105,6 +105,6 @@ func (c condition) String() string {
 	return cmp.Or(c.message, c.name+" is "+c.status)
 }
 
-func (c condition) as(status api.HealthCode) model.Health {
-	return model.Health{Status: status, Message: c.String()}
+func (c condition) as(status api.HealthCode) verdict {
+	return verdict{Health: model.Health{Status: status, Message: c.String()}}
 }

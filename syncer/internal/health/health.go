@@ -19,14 +19,11 @@ import (
 
 // Result is the verdict on an object, and the little else that a tree shows of it.
 type Result struct {
-	model.Health
+	verdict
 	// Gates marks a verdict that holds a wave and decides a hook.
 	Gates bool
 	// Blind marks a verdict that may be about the spec before the latest change.
 	Blind bool
-	// Unobserved marks an object whose controller has not reported on its present spec.
-	// Argo CD's scripts may call it Healthy or Degraded all the same, but a sync waits.
-	Unobserved bool
 	// Aside marks a verdict that is shown, but left out of the app's health.
 	Aside bool
 	// Retired marks an old revision of a workload that is scaled to nothing.
@@ -40,8 +37,16 @@ type Result struct {
 	Expires time.Time
 }
 
+// verdict is what a rule says of an object.
+type verdict struct {
+	model.Health
+	// Unobserved marks an object whose controller has not reported on its present spec.
+	// Argo CD's scripts may call it Healthy or Degraded all the same, but a sync waits.
+	Unobserved bool
+}
+
 // rule judges the objects of one kind.
-type rule func(obj fields) model.Health
+type rule func(obj fields) verdict
 
 // Of judges obj. Nil Rules have no scripts of users.
 func (r *Rules) Of(obj *unstructured.Unstructured) Result { return r.of(obj, true) }
@@ -60,12 +65,11 @@ func (r *Rules) of(obj *unstructured.Unstructured, mayWait bool) Result {
 	var result Result
 	switch custom := r.userScript(kind); {
 	case obj.GetDeletionTimestamp() != nil && !slices.Contains(obj.GetFinalizers(), api.FinalizerHook):
-		result = Result{Health: deleting(obj.GetFinalizers()), Gates: true}
+		result = Result{verdict: deleting(obj.GetFinalizers()), Gates: true}
 	case custom == nil:
 		result = judge(kind, obj)
-		result.Unobserved = strings.HasPrefix(result.Message, silentController)
 	case custom.Slow() && !mayWait:
-		result = Result{Health: progressing("waits for its health script, which is slow"), Gates: true, Expires: atOnce}
+		result = Result{verdict: progressing("waits for its health script, which is slow"), Gates: true, Expires: atOnce}
 	default:
 		result = custom.judge(obj)
 	}
@@ -77,15 +81,15 @@ func (r *Rules) of(obj *unstructured.Unstructured, mayWait bool) Result {
 func judge(kind schema.GroupKind, obj *unstructured.Unstructured) Result {
 	o := fields(obj.Object)
 	if rule, ok := builtIn[kind]; ok {
-		return Result{Health: rule(o), Gates: true}
+		return Result{verdict: rule(o), Gates: true}
 	}
 	switch kind {
 	case autoscalerKind:
 		return autoscaler(o, time.Now())
 	case workflowKind:
-		return Result{Health: workflow(o), Gates: true, Blind: true}
+		return Result{verdict: workflow(o), Gates: true, Blind: true}
 	case api.ApplicationKind.GroupKind():
-		return Result{Health: application(o), Aside: true}
+		return Result{verdict: application(o), Aside: true}
 	}
 	if bundled := script.BundledHealth(kind); bundled != nil {
 		return judgeByBundled(bundled, obj)
@@ -101,40 +105,42 @@ func judge(kind schema.GroupKind, obj *unstructured.Unstructured) Result {
 		health = notObserved(o, observed)
 	}
 	gates = gates && health.Status != ""
-	return Result{Health: health, Gates: gates, Blind: gates && !tells}
+	return Result{verdict: health, Gates: gates, Blind: gates && !tells}
 }
 
-const silentController = "its controller has not "
+var noStatus = unobserved("its controller has not reported a status yet")
 
-var noStatus = progressing(silentController + "reported a status yet")
-
-func deleting(finalizers []string) model.Health {
+func deleting(finalizers []string) verdict {
 	if len(finalizers) == 0 {
 		return progressing("being deleted")
 	}
 	return progressing("being deleted, held by %s", strings.Join(finalizers, ", "))
 }
 
-func notObserved(obj fields, observed int64) model.Health {
-	return progressing(silentController+"seen generation %d yet (last seen: %d)", obj.generation(), observed)
+func notObserved(obj fields, observed int64) verdict {
+	return unobserved("its controller has not seen generation %d yet (last seen: %d)", obj.generation(), observed)
 }
 
-func healthy(format string, args ...any) model.Health {
-	return model.Health{Status: api.Healthy, Message: fmt.Sprintf(format, args...)}
+func unobserved(format string, args ...any) verdict {
+	return verdict{Health: progressing(format, args...).Health, Unobserved: true}
 }
 
-func progressing(format string, args ...any) model.Health {
-	return model.Health{Status: api.Progressing, Message: fmt.Sprintf(format, args...)}
+func healthy(format string, args ...any) verdict {
+	return verdict{Health: model.Health{Status: api.Healthy, Message: fmt.Sprintf(format, args...)}}
 }
 
-func degraded(format string, args ...any) model.Health {
-	return model.Health{Status: api.Degraded, Message: fmt.Sprintf(format, args...)}
+func progressing(format string, args ...any) verdict {
+	return verdict{Health: model.Health{Status: api.Progressing, Message: fmt.Sprintf(format, args...)}}
 }
 
-func suspended(format string, args ...any) model.Health {
-	return model.Health{Status: api.Suspended, Message: fmt.Sprintf(format, args...)}
+func degraded(format string, args ...any) verdict {
+	return verdict{Health: model.Health{Status: api.Degraded, Message: fmt.Sprintf(format, args...)}}
 }
 
-func unknownPhase(phase string) model.Health {
-	return model.Health{Status: api.HealthUnknown, Message: fmt.Sprintf("its phase is %q", phase)}
+func suspended(format string, args ...any) verdict {
+	return verdict{Health: model.Health{Status: api.Suspended, Message: fmt.Sprintf(format, args...)}}
+}
+
+func unknownPhase(phase string) verdict {
+	return verdict{Health: model.Health{Status: api.HealthUnknown, Message: fmt.Sprintf("its phase is %q", phase)}}
 }

@@ -36,7 +36,7 @@ func (s *userScript) judge(obj *unstructured.Unstructured) Result {
 		return failed(s.failure(err))
 	}
 	gates := health.Status != ""
-	return Result{Health: health, Gates: gates, Blind: gates && !s.seesGeneration}
+	return Result{verdict: health, Gates: gates, Blind: gates && !s.seesGeneration}
 }
 
 // judgeByBundled gives the status of Argo CD's script, and adds what that leaves unsaid: that the controller has not looked yet.
@@ -52,28 +52,28 @@ func judgeByBundled(s *script.Script, obj *unstructured.Unstructured) Result {
 	case health.Status == "":
 		return Result{}
 	case health.Status == api.Progressing && silent:
-		health.Message = withDetail(noStatus.Message, health.Message)
+		health.Message, health.Unobserved = withDetail(noStatus.Message, health.Message), true
 	}
 	observed, tells := observedGeneration(o)
-	result := Result{Health: health, Gates: true, Blind: !tells}
+	result := Result{verdict: health, Gates: true, Blind: !tells}
 	if tells && observed < o.generation() && health.Status != api.Suspended {
-		result.Message = withDetail(notObserved(o, observed).Message, health.Message)
+		result.Message, result.Unobserved = withDetail(notObserved(o, observed).Message, health.Message), true
 	}
 	return result
 }
 
 func failed(err error) Result {
-	result := Result{Health: model.Health{Status: api.HealthUnknown, Message: err.Error()}, Gates: true, Err: err}
+	result := Result{verdict: verdict{Health: model.Health{Status: api.HealthUnknown, Message: err.Error()}}, Gates: true, Err: err}
 	if stopped, ok := errors.AsType[*isolate.StoppedError](err); ok {
 		result.Expires = stopped.RetryAt
 	}
 	return result
 }
 
-func runScript(s *script.Script, obj *unstructured.Unstructured) (model.Health, error) {
+func runScript(s *script.Script, obj *unstructured.Unstructured) (verdict, error) {
 	data, err := s.Run(context.Background(), obj, nil)
 	if err != nil {
-		return model.Health{}, err
+		return verdict{}, err
 	}
 	var result struct {
 		Status api.HealthCode
@@ -82,15 +82,15 @@ func runScript(s *script.Script, obj *unstructured.Unstructured) (model.Health, 
 	}
 	switch text := string(data); {
 	case text == "null", text == "[]", text == "{}":
-		return model.Health{}, nil
+		return verdict{}, nil
 	case json.Unmarshal(data, &result) != nil:
-		return model.Health{}, errors.New("it must return a table with status and message")
+		return verdict{}, errors.New("it must return a table with status and message")
 	case !valid(result.Status):
-		return model.Health{Status: api.HealthUnknown, Message: fmt.Sprintf("its health script returned the status %.40q, which does not exist", result.Status)}, nil
+		return verdict{Health: model.Health{Status: api.HealthUnknown, Message: fmt.Sprintf("its health script returned the status %.40q, which does not exist", result.Status)}}, nil
 	}
 	var message string
 	if result.Message != nil {
 		message = fmt.Sprintf("%.*s", maxScriptMessage, fmt.Sprint(result.Message))
 	}
-	return model.Health{Status: result.Status, Message: cmp.Or(message, "its health script says "+string(result.Status))}, nil
+	return verdict{Health: model.Health{Status: result.Status, Message: cmp.Or(message, "its health script says "+string(result.Status))}}, nil
 }

@@ -4,11 +4,10 @@ import (
 	"regexp"
 
 	"headway/syncer/api"
-	"headway/syncer/model"
 )
 
 // standard reads the conditions that most controllers share. With none of them, the object has no health.
-func standard(obj fields) model.Health {
+func standard(obj fields) verdict {
 	ready := firstCondition(obj, "Ready", "Available", "Healthy", "Succeeded", "ACK.ResourceSynced")
 	if ready.present() && obj.flag("spec", "suspend") {
 		return suspended("suspended by spec.suspend")
@@ -22,7 +21,7 @@ func standard(obj fields) model.Health {
 	case reconciling.isTrue() && !ready.isFalse():
 		return reconciling.as(api.Progressing)
 	case !ready.present():
-		return model.Health{}
+		return verdict{}
 	case ready.name == "Available" && wantedReplicas(obj) == 0:
 		return healthy("scaled to 0 replicas")
 	}
@@ -30,7 +29,7 @@ func standard(obj fields) model.Health {
 }
 
 // readiness judges a condition that is False both on the way up and after a failure. Only its reason tells which.
-func readiness(ready condition) model.Health {
+func readiness(ready condition) verdict {
 	switch {
 	case ready.isTrue():
 		return ready.as(api.Healthy)

@@ -7,12 +7,11 @@ import (
 	"strings"
 
 	"headway/syncer/api"
-	"headway/syncer/model"
 )
 
 // observed guards a rule of Kubernetes' own workloads, whose status always names the generation that it is about.
 func observed(judge rule) rule {
-	return func(obj fields) model.Health {
+	return func(obj fields) verdict {
 		if seen := obj.number("status", "observedGeneration"); seen < obj.generation() {
 			return notObserved(obj, seen)
 		}
@@ -22,14 +21,14 @@ func observed(judge rule) rule {
 
 func wantedReplicas(obj fields) int64 { return obj.numberOr(1, "spec", "replicas") }
 
-func deployment(obj fields) model.Health {
+func deployment(obj fields) verdict {
 	if obj.flag("spec", "paused") {
 		return suspended("paused, with %d of %d replicas updated", obj.number("status", "updatedReplicas"), wantedReplicas(obj))
 	}
 	return observed(deploymentRollout)(obj)
 }
 
-func deploymentRollout(obj fields) model.Health {
+func deploymentRollout(obj fields) verdict {
 	status, wanted := obj.at("status"), wantedReplicas(obj)
 	total, updated, available := status.number("replicas"), status.number("updatedReplicas"), status.number("availableReplicas")
 	switch {
@@ -46,7 +45,7 @@ func deploymentRollout(obj fields) model.Health {
 	return healthy("%d of %d replicas available", available, wanted)
 }
 
-func statefulSet(obj fields) model.Health {
+func statefulSet(obj fields) verdict {
 	status, strategy, wanted := obj.at("status"), obj.at("spec", "updateStrategy"), wantedReplicas(obj)
 	ready, updated := status.number("readyReplicas"), status.number("updatedReplicas")
 	switch {
@@ -63,7 +62,7 @@ func statefulSet(obj fields) model.Health {
 	return healthy("%d of %d replicas ready", ready, wanted)
 }
 
-func daemonSet(obj fields) model.Health {
+func daemonSet(obj fields) verdict {
 	status := obj.at("status")
 	wanted, updated, available := status.number("desiredNumberScheduled"), status.number("updatedNumberScheduled"), status.number("numberAvailable")
 	switch {
@@ -76,7 +75,7 @@ func daemonSet(obj fields) model.Health {
 	return healthy("%d of %d pods available", available, wanted)
 }
 
-func replicaSet(obj fields) model.Health {
+func replicaSet(obj fields) verdict {
 	wanted, available := wantedReplicas(obj), obj.number("status", "availableReplicas")
 	if failure := obj.condition("ReplicaFailure"); failure.isTrue() {
 		return failure.as(api.Degraded)
@@ -87,7 +86,7 @@ func replicaSet(obj fields) model.Health {
 	return healthy("%d of %d replicas available", available, wanted)
 }
 
-func job(obj fields) model.Health {
+func job(obj fields) verdict {
 	status, wanted := obj.at("status"), obj.numberOr(1, "spec", "completions")
 	succeeded, failed := status.number("succeeded"), status.number("failed")
 	switch failure := obj.condition("Failed"); {
@@ -101,7 +100,7 @@ func job(obj fields) model.Health {
 	return progressing("%d of %d completed, %d running, %d failed", succeeded, wanted, status.number("active"), failed)
 }
 
-func cronJob(obj fields) model.Health {
+func cronJob(obj fields) verdict {
 	status := obj.at("status")
 	scheduled, succeeded := status.text("lastScheduleTime"), status.text("lastSuccessfulTime")
 	switch active := len(status.list("active")); {
@@ -123,7 +122,7 @@ func cronJob(obj fields) model.Health {
 
 const annotationIgnoreRestartPolicy = "argocd.argoproj.io/ignore-restart-policy"
 
-func pod(obj fields) model.Health {
+func pod(obj fields) verdict {
 	status := obj.at("status")
 	containers := status.list("containerStatuses")
 	service := runsForever(obj)
@@ -158,7 +157,7 @@ func cannotStart(container fields) bool {
 	return strings.HasPrefix(reason, "Err") || strings.HasSuffix(reason, "Error") || strings.HasSuffix(reason, "BackOff")
 }
 
-func runningPod(obj fields, containers []fields) model.Health {
+func runningPod(obj fields, containers []fields) verdict {
 	if obj.condition("Ready").isTrue() {
 		return healthy("%d of %d containers ready", readyContainers(containers), len(containers))
 	}

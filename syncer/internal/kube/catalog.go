@@ -104,6 +104,7 @@ func (c *Cluster) find(gvk schema.GroupVersionKind) (resource, error) {
 		return found, nil
 	case catalog.unavailable[gvk.Group]:
 		return resource{}, &model.Fault{
+			Kind:    model.FaultAPIService,
 			Subject: fmt.Sprintf("API %s of %s", gvk.Group, c.name()),
 			Err:     errors.New("its APIService is not available"),
 		}

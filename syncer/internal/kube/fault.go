@@ -20,7 +20,7 @@ import (
 func (c *Cluster) name() string { return "cluster " + cmp.Or(c.config.Name, c.config.Server) }
 
 func (c *Cluster) fault(err error) *model.Fault {
-	return &model.Fault{Subject: c.name(), Err: c.client.describe(err)}
+	return &model.Fault{Kind: model.FaultCluster, Subject: c.name(), Err: c.client.describe(err)}
 }
 
 // usable returns why no call is tried now, or nil.

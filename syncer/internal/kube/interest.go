@@ -191,5 +191,5 @@ func (c *Cluster) scopeFault(s scope, verb string, err error) error {
 	if s.namespace != "" {
 		subject += " in namespace " + s.namespace
 	}
-	return &model.Fault{Subject: subject + " of " + c.name(), Err: fmt.Errorf("cannot %s them: %w", verb, err)}
+	return &model.Fault{Kind: model.FaultWatch, Subject: subject + " of " + c.name(), Err: fmt.Errorf("cannot %s them: %w", verb, err)}
 }

@@ -99,7 +99,7 @@ func (h *host) record(r *repo, began time.Time, probe bool, err error) error {
 		h.fault, h.first, h.down, h.failures, h.answered = nil, nil, false, 0, time.Now()
 		return err
 	}
-	fault := &model.Fault{Subject: "repository host " + h.name, Err: err}
+	fault := &model.Fault{Kind: model.FaultRepository, Subject: "repository host " + h.name, Err: err}
 	if h.answered.After(began) {
 		return fault // It has answered another call since, so it is not down.
 	}

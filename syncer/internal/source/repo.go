@@ -232,7 +232,7 @@ func (r *repo) endList(began time.Time, changed, tried bool, err error) (news bo
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// Whoever needs the first list is waiting for it.
-	news = changed && !r.listedAt.IsZero() || (err == nil) != (r.err == nil) || err != nil && err.Error() != r.err.Error()
+	news = changed && !r.listedAt.IsZero() || outcomeOf(err) != outcomeOf(r.err)
 	r.listing, r.listedAt = nil, began
 	if changed {
 		r.movedAt = time.Now()
@@ -254,6 +254,13 @@ func (r *repo) endList(began time.Time, changed, tried bool, err error) (news bo
 		r.next = time.Now()
 	}
 	return news
+}
+
+// outcome tells the results of a list apart, as far as the repository's users need to hear of them.
+type outcome struct{ failed, unreachable, refused, notFound, overLimit bool }
+
+func outcomeOf(err error) outcome {
+	return outcome{err != nil, isUnreachable(err), isRefusal(err), isNotFound(err), OverLimit(err)}
 }
 
 func (r *repo) fail(err error, tried bool) {
@@ -339,7 +346,7 @@ func (r *repo) named(err error) error {
 	case isUnreachable(err):
 		return fmt.Errorf("%s: %w", r.remote.name, err)
 	}
-	return &model.Fault{Subject: "repository " + r.remote.name, Err: err}
+	return &model.Fault{Kind: model.FaultRepository, Subject: "repository " + r.remote.name, Err: err}
 }
 
 // fetch downloads content. If the host fails, so does the repository, until a list succeeds.

@@ -174,7 +174,7 @@ func (s *Snapshot) problem(err error) { s.Problems = append(s.Problems, err.Erro
 func (s *Snapshot) unsafe(err error) {
 	s.problem(err)
 	if s.Unsafe == nil {
-		s.Unsafe = &model.Fault{Subject: "settings", Err: fmt.Errorf("%w. No app is synced until this is fixed", err)}
+		s.Unsafe = &model.Fault{Kind: model.FaultSettings, Subject: "settings", Err: fmt.Errorf("%w. No app is synced until this is fixed", err)}
 	}
 }
 

@@ -208,7 +208,7 @@ func (f *Feed) parse() *state {
 	next := &state{tried: true}
 	for _, kind := range settingsKinds {
 		if err := f.unread[kind.Kind]; err != nil {
-			next.fault = &model.Fault{Subject: "settings in namespace " + f.namespace, Err: fmt.Errorf("%ss cannot be listed: %w", kind.Kind, err)}
+			next.fault = &model.Fault{Kind: model.FaultSettings, Subject: "settings in namespace " + f.namespace, Err: fmt.Errorf("%ss cannot be listed: %w", kind.Kind, err)}
 		}
 	}
 	in := settings.Input{NoDefaultProject: f.past != unused}

@@ -107,7 +107,7 @@ func (d *Pool) open(config settings.Cluster) *Destination {
 		})
 	}
 	if err != nil {
-		dest.Err = &model.Fault{Subject: "cluster " + config.Name, Err: err}
+		dest.Err = &model.Fault{Kind: model.FaultCluster, Subject: "cluster " + config.Name, Err: err}
 		return dest
 	}
 	dest.stop = d.start(dest.Live)

@@ -109,7 +109,7 @@ func (s server) call(ctx context.Context, method, address string, body io.Reader
 	}
 	header, err := s.send(request, reply)
 	if err != nil {
-		return nil, &model.Fault{Subject: s.name + " at " + request.URL.Host, Err: err}
+		return nil, &model.Fault{Kind: model.FaultService, Subject: s.name + " at " + request.URL.Host, Err: err}
 	}
 	return header, nil
 }
