@@ -1,97 +1,189 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"errors"
+	"maps"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/controller/runtime"
-	"headway/syncer/internal/kube"
+	"headway/syncer/internal/config/settingsfeed"
+	"headway/syncer/internal/controller/application"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/application/runner"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/model"
 )
 
+// Applications reads, checks, creates and edits apps.
+type Applications struct {
+	apps    *application.Controller
+	feed    *settingsfeed.Feed
+	control *control.Client
+	gate    *ownership.Gate
+}
+
 // Apps returns the present state of every app, ordered by ID.
-func (e *Engine) Apps() []*model.App {
-	apps := e.apps.All()
+func (s *Applications) Apps() []*model.App {
+	apps := s.apps.All()
 	snapshots := make([]*model.App, len(apps))
 	for i, a := range apps {
-		snapshots[i] = a.snapshot.Load()
+		snapshots[i] = a.Snapshot()
 	}
 	return snapshots
 }
 
 // App returns the present state of one app.
-func (e *Engine) App(id string) (*model.App, bool) {
-	a, ok := e.apps.Find(id)
+func (s *Applications) App(id string) (*model.App, bool) {
+	a, ok := s.apps.Find(id)
 	if !ok {
 		return nil, false
 	}
-	return a.snapshot.Load(), true
+	return a.Snapshot(), true
 }
 
-func (e *Engine) newApps() *runtime.Registry[*app] {
-	return runtime.NewRegistry(runtime.RegistryConfig[*app]{
-		Kind: api.ApplicationKind, Follow: e.followIn(e.appNamespaces),
-		Get: func(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
-			return e.control.Get(ctx, kube.Key{Resource: control.Applications, Namespace: namespace, Name: name})
+// Refresh asks the app's repositories what they hold now, and returns once it has been compared with that.
+// A hard one also renders and dry-runs anew.
+func (s *Applications) Refresh(ctx context.Context, id string, hard bool) error {
+	a, err := s.apps.Get(id)
+	if err != nil {
+		return err
+	}
+	return coded(a.Refresh(ctx, hard))
+}
+
+// normalized returns what a person may set of an Application. The deletion annotation is left out, as it can force a delete.
+func (s *Applications) normalized(app *api.Application) (*api.Application, error) {
+	namespaces := s.feed.AppNamespaces()
+	clean := &api.Application{
+		TypeMeta: metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: api.ApplicationKind.Kind},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cmp.Or(app.Namespace, namespaces.Control), Name: app.Name,
+			Labels: app.Labels, Annotations: maps.Clone(app.Annotations), Finalizers: app.Finalizers,
 		},
-		ID:  e.appID,
-		New: func(id string, obj *unstructured.Unstructured) (*app, bool) { return newApp(e, id, obj), true },
-		See: (*app).see,
-		Run: func(ctx context.Context, a *app) { a.loop(ctx) }, Gone: errAppGone,
-		Changed: e.changed.Notify,
-		OnList: func() {
-			for _, a := range e.apps.All() {
-				if !e.runsAppsIn(a.key.Namespace) {
-					e.apps.Forget(a.id, a.object().UID)
-				}
-			}
-			for _, s := range e.sets.All() {
-				s.Wake()
-			}
-			e.changed.Notify()
-		},
+		Spec: app.Spec,
+	}
+	clean.Spec.Project = app.Spec.ProjectName()
+	delete(clean.Annotations, api.AnnotationDeletion)
+	if !namespaces.Has(clean.Namespace) {
+		return nil, model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", clean.Namespace)
+	}
+	return clean, nil
+}
+
+// ValidateApp checks an Application's name, sources and destination against its project. It fetches nothing.
+func (s *Applications) ValidateApp(ctx context.Context, app *api.Application) error {
+	return s.withDraft(ctx, app, nil)
+}
+
+func (s *Applications) checkSpec(app *api.Application) error {
+	snapshot, rules, err := s.apps.Rules(app)
+	if err != nil {
+		return err
+	}
+	if _, err := snapshot.Cluster(app.Spec.Destination, app.Spec.Project); err != nil {
+		return model.InvalidSpec(err)
+	}
+	for _, source := range app.Spec.AllSources() {
+		if source.RepoURL == "" {
+			return model.InvalidSpec(errors.New("a source has no repoURL"))
+		}
+		if err := rules.Source(source.RepoURL); err != nil {
+			return model.InvalidSpec(err)
+		}
+	}
+	return application.CheckSources(snapshot, app, app.Spec.AllSources())
+}
+
+// withDraft validates an Application, and then lends it to use, if that is set.
+func (s *Applications) withDraft(ctx context.Context, app *api.Application, use func(*application.Workspace) error) error {
+	if faults := validation.IsDNS1123Subdomain(app.Name); len(faults) > 0 {
+		return model.Errorf(model.Invalid, "the name %q is not valid: %s", app.Name, strings.Join(faults, "; "))
+	}
+	app, err := s.normalized(app)
+	if err != nil {
+		return err
+	}
+	s.apps.AwaitProject(ctx, app)
+	if err = s.checkSpec(app); model.IsInvalidSpec(err) {
+		return model.Errorf(model.Invalid, "%w", err)
+	} else if err != nil || use == nil {
+		return coded(err)
+	}
+	if saved, ok := s.apps.Find(s.feed.AppNamespaces().ID(app.Namespace, app.Name)); ok {
+		app.Status.Resources = saved.Peer().Resources
+	}
+	draft := s.apps.Draft(app)
+	defer draft.Close()
+	return coded(use(draft))
+}
+
+// TryRender is ValidateApp, and also checks that the sources render, as the repositories are now.
+func (s *Applications) TryRender(ctx context.Context, app *api.Application) error {
+	return s.withDraft(ctx, app, func(draft *application.Workspace) error {
+		_, err := draft.Render(ctx, runner.Target{Refresh: true})
+		return err
 	})
 }
 
-// appID is empty for an Application in a namespace that is not enabled.
-func (e *Engine) appID(obj *unstructured.Unstructured) string {
-	var app api.Application
-	if app.Namespace, app.Name = obj.GetNamespace(), obj.GetName(); !e.runsAppsIn(app.Namespace) {
-		return ""
+// PreviewApp returns the plan that a sync would run if the Application were saved like this.
+func (s *Applications) PreviewApp(ctx context.Context, app *api.Application) (preview *model.Preview, err error) {
+	err = s.withDraft(ctx, app, func(draft *application.Workspace) error {
+		auto := app.Spec.AutoSync()
+		op, err := operation.NewSync(draft.Object(), model.SyncRequest{Sync: api.SyncOperation{Prune: auto != nil && auto.Prune}}, false, operation.NewID())
+		if err == nil {
+			preview, err = runner.PreviewSync(ctx, draft.Env(), op, false)
+		}
+		return err
+	})
+	return preview, err
+}
+
+// CreateApp saves a new Application. It fails with model.Conflict if one of that name exists.
+func (s *Applications) CreateApp(ctx context.Context, app *api.Application) (*api.Application, error) {
+	app, err := s.normalized(app)
+	if err != nil {
+		return nil, err
 	}
-	return app.ID(e.config.Namespace)
-}
-
-func (e *Engine) runsAppsIn(namespace string) bool {
-	return e.runsIn(e.appNamespaces, namespace)
-}
-
-func (e *Engine) findApp(id string) (*app, error) {
-	if a, ok := e.apps.Find(id); ok {
-		return a, nil
+	reply, err := s.control.Create(ctx, func() error { return s.gate.App(app) }, control.Applications, app)
+	if err != nil {
+		return nil, coded(err)
 	}
-	return nil, model.Errorf(model.NotFound, "there is no app %q", id)
-}
-
-// objectOf returns nil for an ID that is no app's.
-func (e *Engine) objectOf(id string) *api.Application {
-	if a, ok := e.apps.Find(id); ok {
-		return a.object()
+	s.apps.See(reply)
+	if app, err = control.Decode[api.Application](reply); err == nil {
+		app.ManagedFields = nil
 	}
-	return nil
+	return app, err
 }
 
-func (e *Engine) anyAdopted() bool {
-	return slices.ContainsFunc(e.apps.All(), func(a *app) bool { return ownership.Adopted(a.object()) })
-}
-
-// appChanged is told of an app that has come, gone or changed.
-func (e *Engine) appChanged(a *app) {
-	e.wakeSetsOf(a)
-	e.order.appChanged(a)
+// UpdateApp lets change edit an Application's spec, labels, annotations and finalizers. It may be called more than once.
+func (s *Applications) UpdateApp(ctx context.Context, id string, change func(*api.Application) error) (*api.Application, error) {
+	a, err := s.apps.Get(id)
+	if err != nil {
+		return nil, err
+	}
+	err = a.Edit(ctx, a.Gate, func(app *api.Application) error {
+		draft := app.DeepCopy()
+		if err := change(draft); err != nil {
+			return err
+		}
+		draft, err := s.normalized(draft)
+		if err != nil {
+			return err
+		}
+		if request, ok := app.Annotations[api.AnnotationDeletion]; ok {
+			metav1.SetMetaDataAnnotation(&draft.ObjectMeta, api.AnnotationDeletion, request)
+		}
+		app.Spec, app.Labels, app.Annotations, app.Finalizers = draft.Spec, draft.Labels, draft.Annotations, draft.Finalizers
+		return nil
+	})
+	if err != nil {
+		return nil, coded(err)
+	}
+	return a.Snapshot().Object, nil
 }

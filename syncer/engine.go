@@ -1,4 +1,4 @@
-// Package syncer is the engine's front: what others may ask of it, and one loop for each app.
+// Package syncer is the engine's front: what others may ask of it, and the wiring of its parts.
 //
 // Reads come from immutable snapshots in memory, so they answer while a cluster is down.
 // Requests are written to the Application, so that a page, kubectl and a restart all take one path.
@@ -9,23 +9,28 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/config/signin"
-	"headway/syncer/internal/controller/application/depends"
+	"headway/syncer/internal/controller/application"
+	"headway/syncer/internal/controller/applicationset"
 	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/diff"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/kube/destination"
 	"headway/syncer/internal/ownership"
+	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/report/metrics"
 	"headway/syncer/internal/report/recorder"
@@ -58,221 +63,6 @@ type SourceLimits = source.Limits
 // RenderLimits bound the render pool. A zero field is the default.
 type RenderLimits = render.Options
 
-// Engine keeps clusters equal to git. Its methods are safe for concurrent use.
-type Engine struct {
-	config    Config
-	log       *slog.Logger
-	startedAt time.Time
-
-	control *control.Client
-	// home follows Headway's own objects. It is apart from the local destination, which a Secret may limit or remove.
-	home         *kube.Cluster
-	gate         *ownership.Gate
-	settings     *settingsfeed.Feed
-	accessFile   *signin.File
-	destinations *destination.Pool
-	sources      *source.Hub
-	renderer     *render.Renderer
-	verdicts     *diff.Cache
-	recorder     *recorder.Recorder
-	watchdog     *runtime.Watchdog
-	metrics      *metrics.Metrics
-	apps         *runtime.Registry[*app]
-	sets         *runtime.Registry[*set]
-	order        order
-	claims       runtime.Index[*app, model.Ref]
-	sameClusters ownership.Clusters
-	changed      runtime.Broadcast
-
-	install atomic.Pointer[model.Contact]
-	// beat is when the engine's own clock last ticked, in Unix nanoseconds.
-	beat atomic.Int64
-}
-
-// New prepares an Engine and its data folder. It calls no cluster.
-func New(config Config) (*Engine, error) {
-	cacheDir := filepath.Join(config.DataDir, "cache")
-	e := &Engine{config: config, log: config.Log, startedAt: time.Now()}
-	e.watchdog = runtime.NewWatchdog(filepath.Join(config.DataDir, "stacks.txt"), e.log)
-	e.recorder = recorder.New(config.History, e.log)
-	e.settings = settingsfeed.New(config.Namespace, config.Observe, e.settingsChanged)
-	if err := e.connectHome(); err != nil {
-		return nil, err
-	}
-	e.apps, e.sets = e.newApps(), e.newSets()
-	e.order = order{Graph: depends.Graph{ControlNamespace: config.Namespace, Find: e.objectOf}, lastDeletion: map[string]time.Time{}}
-	e.metrics = metrics.New(e, e.gate.Leased)
-	e.destinations = &destination.Pool{Local: config.REST, Settings: e.settings, OnRequest: e.metrics.KubeRequest, Log: e.log}
-	e.sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: e.log, OnRequest: e.metrics.GitRequest})
-	config.RenderLimits.Log = e.log
-	e.renderer = render.New(e.sources, config.RenderLimits)
-
-	var err error
-	if e.verdicts, err = diff.OpenCache(cacheDir); err != nil {
-		return nil, err
-	}
-	if e.accessFile, err = signin.Open(config.DataDir); err != nil {
-		return nil, err
-	}
-	return e, nil
-}
-
-func (e *Engine) connectHome() (err error) {
-	if e.control, err = control.New(e.config.REST); err != nil {
-		return err
-	}
-	config := ownership.GateConfig{Observe: e.config.Observe, Namespace: e.config.Namespace, Identity: ownership.LeaseIdentity(e.config.DataDir), AnyAdopted: e.anyAdopted}
-	if config.Client, err = control.New(e.config.REST); err != nil {
-		return err
-	}
-	e.gate = ownership.NewGate(config)
-	e.home, err = kube.New(kube.Config{
-		Name: "control", Server: api.LocalServer, REST: e.config.REST, Settings: e.settings.Snapshot, Log: e.log,
-	})
-	return err
-}
-
-// Run works until ctx ends. Running operations are then left for the next process to resume.
-func (e *Engine) Run(ctx context.Context) error {
-	// The Lease and the recorder outlive the apps, whose last writes need them.
-	lastCtx, stopLast := context.WithCancel(context.WithoutCancel(ctx))
-	var last sync.WaitGroup
-	defer last.Wait()
-	defer stopLast()
-	last.Go(func() { _ = e.gate.Lease.Run(lastCtx, e.gateChanged) })
-	last.Go(func() { e.recorder.Run(lastCtx) })
-
-	group, ctx := errgroup.WithContext(ctx)
-	for _, run := range []func(context.Context) error{
-		e.home.Run, e.sources.Run, e.renderer.Run, e.verdicts.Run, e.followControl, e.keepInstalled, e.closeOrphans, e.tick,
-		func(ctx context.Context) error { return e.destinations.Run(ctx, e.settingsChanged) },
-		func(ctx context.Context) error { return e.gate.FollowArgo(ctx, e.home, e.gateChanged) },
-	} {
-		group.Go(func() error { return run(ctx) })
-	}
-	if err := group.Wait(); !errors.Is(err, context.Canceled) {
-		return err
-	}
-	return nil
-}
-
-// followControl starts once the CRDs have had their chance to be installed, so that a first start logs no fault.
-func (e *Engine) followControl(ctx context.Context) error {
-	if err := e.await(ctx, func() bool { return e.install.Load() != nil }); err != nil {
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return e.settings.Follow(ctx, e.home, e.control) })
-	group.Go(func() error {
-		if err := e.await(ctx, e.settings.Tried); err != nil {
-			return err
-		}
-		return e.apps.Run(ctx)
-	})
-	group.Go(func() error {
-		// Else every start would report, on every set, that it does not know the apps yet.
-		if err := e.await(ctx, func() bool { return e.apps.Tried() && e.gate.Decided() }); err != nil {
-			return err
-		}
-		return e.sets.Run(ctx)
-	})
-	return group.Wait()
-}
-
-// tick proves to Alive that the engine's shared locks are free, and notices a Lease that ran out unrenewed.
-func (e *Engine) tick(ctx context.Context) error {
-	for {
-		e.System()
-		e.gateChanged()
-		e.beat.Store(time.Now().UnixNano())
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(5 * time.Second):
-		}
-	}
-}
-
-// Alive fails only when the engine itself has stopped making progress. A dead remote never fails it.
-func (e *Engine) Alive() error {
-	if beat := e.beat.Load(); beat != 0 && time.Since(time.Unix(0, beat)) > 2*time.Minute {
-		return errors.New("the engine has not answered its own check for two minutes")
-	}
-	return e.watchdog.Stuck()
-}
-
-// Ready says what Headway still lacks in order to serve, or returns nil.
-func (e *Engine) Ready() error {
-	install := e.install.Load()
-	switch {
-	case install == nil:
-		return errors.New("starting: " + e.gate.Describe())
-	case !signin.Possible(e.Access()) && install.Error != "":
-		return errors.New(install.Error)
-	case !signin.Possible(e.Access()):
-		return errors.Join(errors.New("the sign-in settings have not been read yet"), e.settings.Fault())
-	}
-	return e.apps.Listed()
-}
-
-// Namespace returns the control namespace.
-func (e *Engine) Namespace() string { return e.config.Namespace }
-
-// Changed returns a channel that is closed at the next change of anything that a page shows.
-func (e *Engine) Changed() <-chan struct{} { return e.changed.Next() }
-
-// Poke makes the repositories at these URLs, and their pull requests, be read again now.
-func (e *Engine) Poke(urls []string) {
-	e.sources.Poke(urls)
-	for _, s := range e.sets.All() {
-		s.Poke(urls)
-	}
-}
-
-// await returns once done does, asking again at every change.
-func (e *Engine) await(ctx context.Context, done func() bool) error {
-	for {
-		changed := e.changed.Next()
-		if done() {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-func (e *Engine) settingsChanged() {
-	e.destinations.Update()
-	for _, a := range e.apps.All() {
-		a.request(dueCompare)
-		a.nudge() // A comparison may be due already, and hang.
-	}
-	for _, s := range e.sets.All() {
-		s.Regenerate()
-	}
-	e.changed.Notify()
-}
-
-// gateChanged wakes every app when what Headway may write is no longer the same.
-func (e *Engine) gateChanged() {
-	now, before := e.gate.Poll()
-	if now.Decided && (now.Description != before.Description || !before.Decided) {
-		e.log.Info("write gate", "state", now.Description)
-	}
-	if now != before {
-		for _, a := range e.apps.All() {
-			a.nudge()
-		}
-		for _, s := range e.sets.All() {
-			s.Wake()
-		}
-		e.changed.Notify()
-	}
-}
-
 // DefaultLimits returns what a zero field of the limits stands for, so that flags can show it.
 func DefaultLimits() (SourceLimits, RenderLimits) {
 	fetch := SourceLimits{
@@ -283,4 +73,186 @@ func DefaultLimits() (SourceLimits, RenderLimits) {
 		Workers: render.DefaultWorkers(), Timeout: render.DefaultTimeout,
 		MemoryBytes: render.DefaultMemoryBytes, ManifestBytes: render.DefaultManifestBytes,
 	}
+}
+
+// Engine keeps clusters equal to git. Its methods, and those of its parts, are safe for concurrent use.
+type Engine struct {
+	*Applications
+	*Operations
+	*Resources
+	*Adoption
+	*ApplicationSets
+	*Settings
+	*Monitor
+
+	// shared is what the controllers are made of.
+	shared *application.Config
+	apps   *application.Controller
+	sets   *applicationset.Controller
+	// home follows Headway's own objects. It is apart from the local destination, which a Secret may limit or remove.
+	home      *kube.Cluster
+	installer *installer
+}
+
+// New prepares an Engine and its data directory. It calls no cluster.
+func New(config Config) (*Engine, error) {
+	e := &Engine{}
+	shared, err := e.connect(config)
+	if err != nil {
+		return nil, err
+	}
+	directory := &directory{}
+	shared.Fleet = &peers.Fleet{
+		Directory: directory, Settings: shared.Settings, Clusters: &ownership.Clusters{}, Namespace: config.Namespace, LastChanges: shared.Sources.LastChanges,
+	}
+	shared.AppChanged = func(app *api.Application) { e.sets.AppChanged(app) }
+	e.shared, e.apps = shared, application.NewController(shared, func() { e.sets.WakeAll() })
+	e.sets = applicationset.NewController(&applicationset.Config{
+		Settings: shared.Settings, Control: shared.Control, Gate: shared.Gate, Peers: directory, Sources: shared.Sources, Runtime: shared.Runtime, Apps: e.apps,
+	})
+	directory.apps, directory.sets = e.apps, e.sets
+
+	accessFile, err := signin.Open(config.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	e.Applications = &Applications{apps: e.apps, feed: shared.Settings, control: shared.Control, gate: shared.Gate}
+	e.Operations = &Operations{apps: e.apps, fleet: shared.Fleet}
+	e.Resources = &Resources{apps: e.apps, feed: shared.Settings}
+	e.Adoption = &Adoption{operations: e.Operations, gate: shared.Gate, control: shared.Control, changed: &shared.Runtime.Changed, observe: config.Observe}
+	e.ApplicationSets = &ApplicationSets{sets: e.sets}
+	e.Settings = &Settings{
+		namespace: config.Namespace, feed: shared.Settings, gate: shared.Gate, control: shared.Control, sources: shared.Sources,
+		accessFile: accessFile, apps: e.Applications, changed: &shared.Runtime.Changed,
+	}
+	e.installer = &installer{Settings: e.Settings, dataDir: config.DataDir, watchdog: shared.Runtime.Watchdog, log: config.Log}
+	e.Monitor = &Monitor{config: config, startedAt: time.Now(), shared: shared, apps: e.apps, settings: e.Settings, home: e.home, installer: e.installer}
+	return e, nil
+}
+
+// connect makes the parts that reach clusters and repositories.
+func (e *Engine) connect(config Config) (c *application.Config, err error) {
+	log, cacheDir := config.Log, filepath.Join(config.DataDir, "cache")
+	c = &application.Config{
+		Settings: settingsfeed.New(config.Namespace, config.AppNamespaces, config.Observe, e.settingsChanged),
+		Recorder: recorder.New(config.History, log), OperationTimeout: config.OperationTimeout,
+	}
+	if c.Control, err = control.New(config.REST); err != nil {
+		return nil, err
+	}
+	gate := ownership.GateConfig{Observe: config.Observe, Namespace: config.Namespace, Identity: ownership.LeaseIdentity(config.DataDir)}
+	gate.AnyAdopted = func() bool {
+		return slices.ContainsFunc(e.apps.All(), func(a *application.App) bool { return argocd.Adopted(a.Object()) })
+	}
+	if gate.Client, err = control.New(config.REST); err != nil {
+		return nil, err
+	}
+	if e.home, err = kube.New(kube.Config{Name: "control", Server: api.LocalServer, REST: config.REST, Settings: c.Settings.Snapshot, Log: log}); err != nil {
+		return nil, err
+	}
+	c.Gate = ownership.NewGate(gate)
+	c.Runtime = &runtime.Shared{Watchdog: runtime.NewWatchdog(filepath.Join(config.DataDir, "stacks.txt"), log), Log: log, Follow: e.home.Follow, Get: c.Control.Get}
+	c.Metrics = metrics.New(e, c.Gate.Leased)
+	c.Destinations = &destination.Pool{Local: config.REST, Settings: c.Settings, OnRequest: c.Metrics.KubeRequest, Log: log}
+	c.Sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: log, OnRequest: c.Metrics.GitRequest})
+	config.RenderLimits.Log = log
+	c.Renderer = render.New(c.Sources, config.RenderLimits)
+	c.Verdicts, err = diff.OpenCache(cacheDir)
+	return c, err
+}
+
+// Run works until ctx ends. Running operations are then left for the next process to resume.
+func (e *Engine) Run(ctx context.Context) error {
+	c := e.shared
+	// The Lease and the recorder outlive the apps, whose last writes need them.
+	lastCtx, stopLast := context.WithCancel(context.WithoutCancel(ctx))
+	var last sync.WaitGroup
+	defer last.Wait()
+	defer stopLast()
+	last.Go(func() { _ = c.Gate.Lease.Run(lastCtx, e.gateChanged) })
+	last.Go(func() { c.Recorder.Run(lastCtx) })
+
+	group, ctx := errgroup.WithContext(ctx)
+	start := func(ready func() bool, run func(context.Context) error) {
+		group.Go(func() error {
+			if err := c.Runtime.Changed.Await(ctx, ready); err != nil {
+				return err
+			}
+			return run(ctx)
+		})
+	}
+	for _, run := range []func(context.Context) error{
+		e.home.Run, c.Sources.Run, c.Renderer.Run, c.Verdicts.Run, e.installer.run, e.tick,
+		func(ctx context.Context) error { return c.Destinations.Run(ctx, e.settingsChanged) },
+		func(ctx context.Context) error { return c.Gate.FollowWorkloads(ctx, e.home, e.gateChanged) },
+	} {
+		group.Go(func() error { return run(ctx) })
+	}
+	// The CRDs get their chance to be installed first, so that a first start logs no fault.
+	start(func() bool { return e.installer.status.Load() != nil }, func(ctx context.Context) error { return c.Settings.Follow(ctx, e.home, c.Control) })
+	start(c.Settings.Tried, e.apps.Run)
+	// Else every start would report, on every set, that it does not know the apps yet.
+	start(func() bool { return e.apps.Tried() && c.Gate.Decided() }, e.sets.Run)
+	if err := group.Wait(); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// tick proves to Alive that the engine's shared locks are free, and notices a Lease that ran out unrenewed.
+func (e *Engine) tick(ctx context.Context) error {
+	wait.UntilWithContext(ctx, func(context.Context) {
+		e.System()
+		e.gateChanged()
+		e.heartbeat.Store(time.Now().UnixNano())
+	}, 5*time.Second)
+	return nil
+}
+
+// Namespace returns the control namespace.
+func (e *Engine) Namespace() string { return e.shared.Fleet.Namespace }
+
+// Changed returns a channel that is closed at the next change of anything that a page shows.
+func (e *Engine) Changed() <-chan struct{} { return e.shared.Runtime.Changed.Next() }
+
+// Poke makes the repositories at these URLs, and their pull requests, be read again now.
+func (e *Engine) Poke(urls []string) {
+	e.shared.Sources.Poke(urls)
+	e.sets.Webhook(urls)
+}
+
+func (e *Engine) settingsChanged() {
+	e.shared.Destinations.Update()
+	e.apps.SettingsChanged()
+	e.sets.SettingsChanged()
+	e.shared.Runtime.Changed.Notify()
+}
+
+// gateChanged wakes every app and set when what Headway may write is no longer the same.
+func (e *Engine) gateChanged() {
+	now, before := e.shared.Gate.Poll()
+	if now.Decided && (now.Description != before.Description || !before.Decided) {
+		e.shared.Runtime.Log.Info("write gate", "state", now.Description)
+	}
+	if now != before {
+		e.apps.WakeAll()
+		e.sets.WakeAll()
+		e.shared.Runtime.Changed.Notify()
+	}
+}
+
+// coded gives an error of a cluster or a repository the code that a caller should see.
+func coded(err error) error {
+	switch {
+	case err == nil, model.CodeOf(err) != model.Internal:
+		return err
+	case apierrors.IsNotFound(err):
+		return model.Errorf(model.NotFound, "%w", err)
+	case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err):
+		return model.Errorf(model.Conflict, "%w", err)
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err),
+		model.IsInvalidSpec(err), errors.As(err, new(*render.Error)):
+		return model.Errorf(model.Invalid, "%w", err)
+	}
+	return model.Errorf(model.Unavailable, "%w", err)
 }

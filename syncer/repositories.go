@@ -16,8 +16,8 @@ import (
 
 func repositoryKey(repoURL string) string { return settings.NormalizeURL(api.Redact(repoURL)) }
 
-func (e *Engine) configured(repoURL, project string) (settings.Repository, bool) {
-	all := e.settings.Snapshot().Repositories
+func (s *Settings) configured(repoURL, project string) (settings.Repository, bool) {
+	all := s.feed.Snapshot().Repositories
 	at := slices.IndexFunc(all, func(r settings.Repository) bool {
 		return r.Project == project && repositoryKey(r.URL) == repositoryKey(repoURL)
 	})
@@ -28,8 +28,8 @@ func (e *Engine) configured(repoURL, project string) (settings.Repository, bool)
 }
 
 // AddRepository saves a repository and its credentials in a Secret.
-func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) error {
-	switch _, exists := e.configured(repo.URL, repo.Project); {
+func (s *Settings) AddRepository(ctx context.Context, repo model.NewRepository) error {
+	switch _, exists := s.configured(repo.URL, repo.Project); {
 	case strings.TrimSpace(repo.URL) == "":
 		return model.Errorf(model.Invalid, "a repository needs a URL")
 	case api.Redact(repo.URL) != strings.TrimSpace(repo.URL):
@@ -47,7 +47,7 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 		fields["enableOCI"] = "true"
 	}
 	sum := sha256.Sum256([]byte(repo.Project + " " + repositoryKey(repo.URL)))
-	return e.saveSecret(ctx, e.gate.Own, fmt.Sprintf("repo-%x", sum[:6]), map[string]string{settings.LabelSecretType: "repository"}, func(data map[string][]byte) error {
+	return s.saveSecret(ctx, s.gate.Own, fmt.Sprintf("repo-%x", sum[:6]), map[string]string{settings.LabelSecretType: "repository"}, func(data map[string][]byte) error {
 		for key, value := range fields {
 			if value != "" {
 				data[key] = []byte(value)
@@ -58,34 +58,34 @@ func (e *Engine) AddRepository(ctx context.Context, repo model.NewRepository) er
 }
 
 // RemoveRepository deletes a repository's Secret.
-func (e *Engine) RemoveRepository(ctx context.Context, repoURL, project string) error {
-	repo, ok := e.configured(repoURL, project)
+func (s *Settings) RemoveRepository(ctx context.Context, repoURL, project string) error {
+	repo, ok := s.configured(repoURL, project)
 	if !ok {
 		return model.Errorf(model.NotFound, "the repository %s is not configured", api.Redact(repoURL))
 	}
-	key := kube.Key{Resource: control.Secrets, Namespace: e.config.Namespace, Name: repo.SecretName}
-	secret, err := e.control.Get(ctx, key)
+	key := kube.Key{Resource: control.Secrets, Namespace: s.namespace, Name: repo.SecretName}
+	secret, err := s.control.Get(ctx, key)
 	if err == nil {
-		err = e.control.Delete(ctx, e.gate.Own, key, secret.GetUID())
+		err = s.control.Delete(ctx, s.gate.Own, key, secret.GetUID())
 	}
 	if err == nil {
-		e.settings.Forget(secret)
+		s.feed.Forget(secret)
 	}
 	return coded(err)
 }
 
 // CheckRepository connects to a repository that is configured or in use. It calls no other URL.
-func (e *Engine) CheckRepository(ctx context.Context, repoURL, project string) error {
-	if !slices.ContainsFunc(e.repositories(e.Apps()), func(r model.Repository) bool { return repositoryKey(r.URL) == repositoryKey(repoURL) }) {
+func (s *Settings) CheckRepository(ctx context.Context, repoURL, project string) error {
+	if !slices.ContainsFunc(s.repositories(s.apps.Apps()), func(r model.Repository) bool { return repositoryKey(r.URL) == repositoryKey(repoURL) }) {
 		return model.Errorf(model.NotFound, "the repository %s is neither configured nor in use", api.Redact(repoURL))
 	}
-	snapshot := e.settings.Snapshot()
-	defer e.changed.Notify()
-	return coded(e.sources.Check(ctx, snapshot, snapshot.Repository(repoURL, project)))
+	snapshot := s.feed.Snapshot()
+	defer s.changed.Notify()
+	return coded(s.sources.Check(ctx, snapshot, snapshot.Repository(repoURL, project)))
 }
 
 // repositories joins what is configured, what has been fetched, and which apps use each.
-func (e *Engine) repositories(apps []*model.App) []model.Repository {
+func (s *Settings) repositories(apps []*model.App) []model.Repository {
 	users, fetched := map[string][]string{}, map[string]model.Repository{}
 	for _, shown := range apps {
 		for _, src := range shown.Object.Spec.AllSources() {
@@ -94,14 +94,14 @@ func (e *Engine) repositories(apps []*model.App) []model.Repository {
 			}
 		}
 	}
-	for _, repo := range e.sources.Status() {
+	for _, repo := range s.sources.Status() {
 		if key := repositoryKey(repo.URL); fetched[key].Error == "" {
 			fetched[key] = repo
 		}
 	}
 	var all []model.Repository
 	listed := map[string]bool{}
-	for _, repo := range e.settings.Snapshot().Repositories {
+	for _, repo := range s.feed.Snapshot().Repositories {
 		key := repositoryKey(repo.URL)
 		shown := model.Repository{
 			Contact: fetched[key].Contact, URL: api.Redact(repo.URL), Type: repo.Type, Name: repo.Name, Project: repo.Project,

@@ -9,32 +9,71 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
+	"headway/syncer/internal/config/signin"
+	"headway/syncer/internal/controller/application"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/report/bundle"
 	"headway/syncer/model"
 )
 
-// System returns the state of Headway itself, and of all that it depends on.
-func (e *Engine) System() *model.System {
-	apps := e.Apps()
-	system := &model.System{
-		Version: e.config.Version, Namespace: e.config.Namespace, StartedAt: e.startedAt,
-		Repositories: e.repositories(apps), Clusters: e.clusters(apps), Parts: e.parts(),
-		Work: e.watchdog.Running(), Overdue: e.watchdog.Overdue(), Renders: e.renderer.Status(),
+// Monitor tells how Headway itself is doing.
+type Monitor struct {
+	config    Config
+	startedAt time.Time
+	shared    *application.Config
+	apps      *application.Controller
+	settings  *Settings
+	home      *kube.Cluster
+	installer *installer
+	// heartbeat is when the engine last checked itself, in Unix nanoseconds.
+	heartbeat atomic.Int64
+}
+
+// Alive fails only when the engine itself has stopped making progress. A dead remote never fails it.
+func (m *Monitor) Alive() error {
+	if beat := m.heartbeat.Load(); beat != 0 && time.Since(time.Unix(0, beat)) > 2*time.Minute {
+		return errors.New("the engine has not answered its own check for two minutes")
 	}
-	if err := e.gate.Own(); err != nil {
+	return m.shared.Runtime.Watchdog.Stuck()
+}
+
+// Ready says what Headway still lacks in order to serve, or returns nil.
+func (m *Monitor) Ready() error {
+	switch install := m.installer.status.Load(); {
+	case install == nil:
+		return errors.New("starting: " + m.shared.Gate.Describe())
+	case signin.Possible(m.settings.Access()):
+		return m.apps.Listed()
+	case install.Error != "":
+		return errors.New(install.Error)
+	}
+	return errors.Join(errors.New("the sign-in settings have not been read yet"), m.shared.Settings.Fault())
+}
+
+// System returns the state of Headway itself, and of all that it depends on.
+func (m *Monitor) System() *model.System {
+	apps := m.settings.apps.Apps()
+	system := &model.System{
+		Version: m.config.Version, Namespace: m.config.Namespace, StartedAt: m.startedAt,
+		Repositories: m.settings.repositories(apps), Clusters: m.clusters(apps), Parts: m.parts(),
+		Work: m.shared.Runtime.Watchdog.Running(), Overdue: m.shared.Runtime.Watchdog.Overdue(), Renders: m.shared.Renderer.Status(),
+	}
+	if err := m.shared.Gate.Own(); err != nil {
 		system.ReadOnly = err.Error()
 	}
 	return system
 }
 
-func (e *Engine) clusters(apps []*model.App) []model.Cluster {
+func (m *Monitor) clusters(apps []*model.App) []model.Cluster {
 	users := map[string][]string{}
 	for _, shown := range apps {
 		users[shown.Server] = append(users[shown.Server], shown.ID)
 	}
 	var all []model.Cluster
-	for _, dest := range e.destinations.All() {
+	for _, dest := range m.shared.Destinations.All() {
 		shown := model.Cluster{Name: dest.Name, Server: dest.Server}
 		if dest.Live != nil {
 			shown = dest.Live.Status()
@@ -50,41 +89,41 @@ func (e *Engine) clusters(apps []*model.App) []model.Cluster {
 	return all
 }
 
-func (e *Engine) parts() []model.Part {
-	home := e.home.Status()
+func (m *Monitor) parts() []model.Part {
+	home := m.home.Status()
 	control := model.Part{Name: "Control cluster", Contact: home.Contact, Detail: "Kubernetes " + home.Version}
-	if at := slices.IndexFunc(home.Watches, e.watchFails); at >= 0 && control.Error == "" {
+	if at := slices.IndexFunc(home.Watches, m.watchFails); at >= 0 && control.Error == "" {
 		control.Contact = home.Watches[at].Contact
 		control.Error = "the watch of " + home.Watches[at].Kind + " fails: " + control.Error
 	}
 	settings := model.Part{Name: "Settings", Contact: model.Contact{LastSuccess: home.LastSuccess}}
-	if settings.Error = strings.Join(e.settings.Snapshot().Problems, "; "); e.settings.Fault() != nil {
-		settings.Error = e.settings.Fault().Error()
+	if settings.Error = strings.Join(m.shared.Settings.Snapshot().Problems, "; "); m.shared.Settings.Fault() != nil {
+		settings.Error = m.shared.Settings.Fault().Error()
 	}
-	parts := []model.Part{control, settings, e.gate.Lease.Status(), e.recorder.Status(), {Name: "Data directory", Contact: e.sources.Disk()}}
-	if install := e.install.Load(); install != nil && install.Error != "" {
+	parts := []model.Part{control, settings, m.shared.Gate.Lease.Status(), m.shared.Recorder.Status(), {Name: "Data directory", Contact: m.shared.Sources.Disk()}}
+	if install := m.installer.status.Load(); install != nil && install.Error != "" {
 		parts = append(parts, model.Part{Name: "Setup", Contact: *install})
 	}
-	if err := e.watchdog.Stuck(); err != nil {
+	if err := m.shared.Runtime.Watchdog.Stuck(); err != nil {
 		parts = append(parts, model.Part{Name: "Watchdog", Contact: model.Contact{Error: err.Error()}})
 	}
 	return parts
 }
 
 // watchFails passes over the Secrets that an observer's credentials are not meant to read.
-func (e *Engine) watchFails(watch model.Watch) bool {
-	expected := e.config.Observe && watch.Kind == "Secret" && watch.LastSuccess.IsZero()
+func (m *Monitor) watchFails(watch model.Watch) bool {
+	expected := m.config.Observe && watch.Kind == "Secret" && watch.LastSuccess.IsZero()
 	return watch.Error != "" && !expected
 }
 
 // Bundle writes the support bundle, a zip of state, recent errors and profiles.
-func (e *Engine) Bundle(ctx context.Context, w io.Writer) error {
-	stacks, err := e.watchdog.Stacks()
+func (m *Monitor) Bundle(ctx context.Context, w io.Writer) error {
+	stacks, err := m.shared.Runtime.Watchdog.Stacks()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return bundle.Write(ctx, w, e.System(), e.Apps(), stacks)
+	return bundle.Write(ctx, w, m.System(), m.settings.apps.Apps(), stacks)
 }
 
 // Metrics serves every series in Prometheus's format.
-func (e *Engine) Metrics() http.Handler { return e.metrics.Handler() }
+func (m *Monitor) Metrics() http.Handler { return m.shared.Metrics.Handler() }

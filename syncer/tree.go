@@ -1,64 +1,67 @@
 package syncer
 
 import (
-	"headway/syncer/api"
+	"headway/syncer/internal/config/settingsfeed"
+	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/report/tree"
 	"headway/syncer/model"
 )
 
+// Resources reads the objects of an app, in git and in the cluster, and runs their actions.
+type Resources struct {
+	apps *application.Controller
+	feed *settingsfeed.Feed
+}
+
 // Tree returns what an app declares or tracks, each with what Kubernetes made for it. It reads only memory.
-func (e *Engine) Tree(id string) []*model.Node {
-	a, err := e.findApp(id)
-	if err != nil {
+func (s *Resources) Tree(id string) []*model.Node {
+	a, ok := s.apps.Find(id)
+	if !ok {
 		return nil
 	}
-	return a.tree()
+	return treeOf(a, a.Details())
 }
 
-func (a *app) tree() []*model.Node {
-	found := a.assessment.Load()
-	if found == nil || found.place == nil {
+func treeOf(a *application.App, details *application.Details) []*model.Node {
+	if details.Connection == nil {
 		return nil
 	}
-	return a.scope(a.object(), found.place).Build(found.items(), found.rendered != nil)
+	return a.Scope(a.Object(), details.Connection).Build(details.Items(), details.Rendered != nil)
 }
 
-func (a *app) scope(obj *api.Application, p *place) tree.Scope {
-	return tree.Scope{App: obj, ControlNamespace: a.engine.config.Namespace, View: p.view, Rules: p.rules}
-}
-
-// part is an object of an app, with the means to read it.
-type part struct {
-	*place
-	app  *app
+// resource is an object of an app, with the means to read it.
+type resource struct {
+	*application.Connection
+	app  *application.App
 	node *model.Node
 }
 
-// findPart is the one check that an object belongs to an app, and that its project allows it.
-func (e *Engine) findPart(id string, ref model.Ref) (*part, error) {
-	a, err := e.findApp(id)
+// findResource is the one check that an object belongs to an app, and that its project allows it.
+func findResource(apps *application.Controller, id string, ref model.Ref) (*resource, error) {
+	a, err := apps.Get(id)
 	if err != nil {
 		return nil, err
 	}
-	p, err := a.connect(a.object())
+	c, err := a.Connect(a.Object())
 	if err != nil {
 		return nil, coded(err)
 	}
-	node := tree.Find(a.tree(), ref)
-	if found := a.assessment.Load(); node == nil || found.place.dest.Server != p.dest.Server || p.rules.Object(ref) != nil {
+	details := a.Details()
+	node := tree.Find(treeOf(a, details), ref)
+	if node == nil || details.Connection.Destination.Server != c.Destination.Server || c.Rules.Object(ref) != nil {
 		return nil, model.Errorf(model.NotFound, "%s is no part of the app %s", ref, id)
 	}
-	return &part{place: p, app: a, node: node}, nil
+	return &resource{Connection: c, app: a, node: node}, nil
 }
 
 // findFor returns the app, after checking that ref, unless it is zero, is part of it.
-func (e *Engine) findFor(id string, ref model.Ref) (*app, error) {
+func findFor(apps *application.Controller, id string, ref model.Ref) (*application.App, error) {
 	if ref.IsZero() {
-		return e.findApp(id)
+		return apps.Get(id)
 	}
-	p, err := e.findPart(id, ref)
+	r, err := findResource(apps, id, ref)
 	if err != nil {
 		return nil, err
 	}
-	return p.app, nil
+	return r.app, nil
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -28,6 +29,39 @@ func (c *Cause) String() string {
 		text.WriteString(link.Ref.Short() + " > ")
 	}
 	return text.String() + c.Summary
+}
+
+// WithRemedies returns a copy of the cause with more ways out. It is nil for a nil cause.
+func (c *Cause) WithRemedies(remedies ...Remedy) *Cause {
+	if c == nil || len(remedies) == 0 {
+		return c
+	}
+	more := *c
+	more.Remedies = slices.Clone(c.Remedies)
+	for _, remedy := range remedies {
+		if remedy.Action == RemedyForceDelete { // Forcing the app covers forcing one of its objects.
+			more.Remedies = slices.DeleteFunc(more.Remedies, func(r Remedy) bool { return r.Action == remedy.Action })
+		}
+		if !slices.ContainsFunc(more.Remedies, func(r Remedy) bool {
+			return r == remedy || (r.Action != "" && r.Action == remedy.Action && r.Ref == remedy.Ref)
+		}) {
+			more.Remedies = append(more.Remedies, remedy)
+		}
+	}
+	return &more
+}
+
+// Advise adds to a message the ways out that need no button, for those who read only the message. The cause may be nil.
+func (c *Cause) Advise(message string) string {
+	if c == nil {
+		return message
+	}
+	for _, remedy := range c.Remedies {
+		if remedy.Action == "" && !strings.Contains(message, remedy.Text) {
+			message += " " + remedy.Text
+		}
+	}
+	return message
 }
 
 // Link is one object in a chain of causes.
@@ -75,6 +109,12 @@ const (
 	RemedyKeepResources  RemedyAction = "keep-resources"  // DeleteRequest.KeepResources
 	RemedyForceDelete    RemedyAction = "force-delete"    // DeleteRequest.Force and RemoveFinalizers; of Ref, if set
 	RemedyLogs           RemedyAction = "logs"            // Logs, of the pod in Ref
+)
+
+// Remedies that many causes offer.
+var (
+	SyncAgain  = Remedy{Action: RemedySync, Text: "Sync again"}
+	SyncAnyway = Remedy{Action: RemedySyncAnyway, Text: "Sync anyway"}
 )
 
 // Wait is something that has not happened yet, with the reason. For an app it also stands for a failure or ill health.

@@ -73,3 +73,16 @@ func (f *Fault) Unwrap() error { return f.Err }
 
 // ErrPanic is wrapped by the error of work that panicked.
 var ErrPanic = errors.New("hit a bug in Headway")
+
+// IsFault reports whether err wraps a Fault.
+func IsFault(err error) bool { return errors.As(err, new(*Fault)) }
+
+type invalidSpecError struct{ error }
+
+func (e invalidSpecError) Unwrap() error { return e.error }
+
+// InvalidSpec marks an error that lies in the Application or its project, and not in git or the cluster.
+func InvalidSpec(err error) error { return invalidSpecError{err} }
+
+// IsInvalidSpec reports whether err has that mark.
+func IsInvalidSpec(err error) bool { return errors.As(err, new(invalidSpecError)) }

@@ -147,6 +147,14 @@ type Step struct {
 	Evidence []Evidence `json:"evidence,omitempty"`
 }
 
+// Active reports whether the step has started and not ended.
+func (s Step) Active() bool { return s.State == StepRunning || s.State == StepWaiting }
+
+// Begun also holds for a step that is known only from an Application's status, which has no times.
+func (s Step) Begun() bool {
+	return !s.StartedAt.IsZero() || (s.State != StepPending && s.State != StepSkipped)
+}
+
 // Preview is a plan that has not run.
 type Preview struct {
 	Kind      OperationKind `json:"kind"`

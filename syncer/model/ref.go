@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"headway/syncer/api"
 )
 
 // Ref is the identity of an object within one cluster.
@@ -34,6 +36,11 @@ func (r Ref) Short() string { return r.Kind + " " + r.Name }
 
 // Key is the form for URLs and forms: "apps/Deployment/shop/web".
 func (r Ref) Key() string { return r.Group + "/" + r.Kind + "/" + r.Namespace + "/" + r.Name }
+
+// RefOf names the object of an entry in an Application's status.
+func RefOf(r api.ResourceStatus) Ref {
+	return Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
+}
 
 // ParseRef reads what Key wrote.
 func ParseRef(key string) (Ref, error) {

@@ -4,32 +4,12 @@ import (
 	"encoding/json"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/yaml"
 
-	"headway/syncer/api"
-	"headway/syncer/model"
+	"headway/syncer/internal/argocd"
 )
-
-// isArgoCD reports whether an object is the heart of an Argo CD installation.
-func isArgoCD(ref model.Ref) bool {
-	controller := ref.Group == "apps" && strings.Contains(ref.Name, "argo") && strings.HasSuffix(ref.Name, "application-controller")
-	return controller || ref.Is(api.GroupVersion.Group, "ArgoCD") ||
-		(ref.Kind == "CustomResourceDefinition" && ref.Name == "applications."+api.GroupVersion.Group)
-}
-
-// upstream is where Argo CD's own manifests are published.
-var upstream = regexp.MustCompile(`(?i)argoproj/argo-cd(\.git)?(/|\?|$)|argoproj-labs/argocd-autopilot/+manifests`)
-
-func namesArgoCD(spec *api.ApplicationSpec) bool {
-	return slices.ContainsFunc(spec.AllSources(), func(s api.Source) bool {
-		return path.Base(s.Chart) == "argo-cd" || strings.HasSuffix(s.RepoURL, "argo-helm/argo-cd") ||
-			(upstream.MatchString(s.RepoURL) && strings.HasPrefix(s.Path, "manifests"))
-	})
-}
 
 type chartName struct {
 	Name string `json:"name"`
@@ -53,11 +33,11 @@ func pullsInArgoCD(files fs.FS, folder string) bool {
 		}
 		seen[queue[0]] = true
 		in := importsOf(files, queue[0])
-		if slices.Contains(slices.Concat(in.HelmCharts, in.Dependencies), chartName{"argo-cd"}) {
+		if slices.Contains(slices.Concat(in.HelmCharts, in.Dependencies), chartName{argocd.ChartName}) {
 			return true
 		}
 		for _, resource := range slices.Concat(in.Resources, in.Bases, in.Components) {
-			if upstream.MatchString(resource) {
+			if argocd.Upstream.MatchString(resource) {
 				return true
 			}
 			queue = append(queue, path.Join(queue[0], resource))

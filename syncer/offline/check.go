@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/config/feature"
 	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settings"
@@ -111,7 +112,7 @@ func (s *subject) judgeApp(snapshot *settings.Snapshot, namespace string, comple
 		kinds = append(kinds, ref.GroupKind())
 	}
 	s.add(feature.OfKinds(snapshot.Health, kinds)...)
-	if s.InstallsArgoCD = s.InstallsArgoCD || namesArgoCD(spec) || slices.ContainsFunc(s.objects, isArgoCD); s.InstallsArgoCD {
+	if s.InstallsArgoCD = s.InstallsArgoCD || argocd.IsSourceOf(spec); s.InstallsArgoCD {
 		s.add(feature.InstallsArgoCD())
 	}
 }
@@ -129,7 +130,7 @@ func (s *subject) judgeSet(snapshot *settings.Snapshot, namespace string) {
 		finding.Where = "template: " + finding.Where
 		s.add(finding)
 	}
-	if s.InstallsArgoCD = namesArgoCD(&template.Spec); s.InstallsArgoCD {
+	if s.InstallsArgoCD = argocd.IsSourceOf(&template.Spec); s.InstallsArgoCD {
 		s.add(feature.InstallsArgoCD())
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/manifest"
@@ -111,6 +112,7 @@ func (r *clusterReader) learnFromStatus(s *subject) {
 	}
 	s.Unrendered = "it was read from the cluster; check a checkout to render it"
 	for _, resource := range s.app.Status.Resources {
-		s.objects = append(s.objects, model.Ref{Group: resource.Group, Kind: resource.Kind, Namespace: resource.Namespace, Name: resource.Name})
+		ref := model.RefOf(resource)
+		s.objects, s.InstallsArgoCD = append(s.objects, ref), s.InstallsArgoCD || argocd.IsInstallation(ref, nil)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/config/feature"
 	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/render"
@@ -59,7 +60,7 @@ func (c *folderCheck) followApp(ctx context.Context, s *subject) {
 			s.add(Finding{Support: feature.Differs, Where: "render", Message: difference})
 		}
 		for _, m := range result.Manifests {
-			s.objects = append(s.objects, m.Ref)
+			s.objects, s.InstallsArgoCD = append(s.objects, m.Ref), s.InstallsArgoCD || argocd.IsInstallation(m.Ref, m.Object())
 			c.inv.take(m, "app "+s.Name)
 		}
 	}

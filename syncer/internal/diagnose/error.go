@@ -9,21 +9,28 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/render"
 	"headway/syncer/model"
 )
 
 // Error explains a failed call to a repository, a renderer or a cluster, or a project's refusal. It is never nil.
-func Error(err error) *model.Cause {
+func Error(err error) *model.Cause { return explain(err, err.Error()) }
+
+// Rejection is Error for a cause whose chain names the object, so that its summary need not.
+func Rejection(rejection *kube.Rejection) *model.Cause { return explain(rejection, rejection.Message) }
+
+// explain uses summary where it has nothing better to say.
+func explain(err error, summary string) *model.Cause {
 	if errors.Is(err, model.ErrPanic) {
-		return advise(&model.Cause{Code: codePanic, Summary: err.Error()}, "Report it, with the support bundle from the System page.")
+		return advise(&model.Cause{Code: codePanic, Summary: summary}, "Report it, with the support bundle from the System page.")
 	}
 	if no, ok := errors.AsType[*project.Refusal](err); ok {
-		c := &model.Cause{Code: codeProject, Summary: err.Error(), Blocker: true}
+		c := &model.Cause{Code: codeProject, Summary: summary, Blocker: true}
 		return advise(c, "Change the app, or have spec.%s of project %s changed.", no.Field, no.Project)
 	}
 	if _, ok := errors.AsType[*render.Error](err); ok {
-		c := &model.Cause{Code: codeRender, Summary: err.Error(), Blocker: true}
+		c := &model.Cause{Code: codeRender, Summary: summary, Blocker: true}
 		return advise(c, "Mend it in git, or in the app's source. headway render shows the same error on your machine.")
 	}
 	if fault, ok := errors.AsType[*model.Fault](err); ok {
@@ -33,9 +40,9 @@ func Error(err error) *model.Cause {
 		return prove(c, note("Answer of the API server", model.Ref{}, err.Error()))
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return advise(&model.Cause{Code: codeRejected, Summary: err.Error(), Blocker: true}, "Mend the manifest in git.")
+		return advise(&model.Cause{Code: codeRejected, Summary: summary, Blocker: true}, "Mend the manifest in git.")
 	}
-	return &model.Cause{Code: codeError, Summary: err.Error()}
+	return &model.Cause{Code: codeError, Summary: summary}
 }
 
 func faultCause(fault *model.Fault) *model.Cause {

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
 )
@@ -24,15 +25,16 @@ type Gate struct {
 	Lease *Lease
 
 	config GateConfig
-	argo   argoWatch
+	argo   *argocd.Presence
+	own    ownWorkloads
 	// handovers counts adoptions and releases under way, which need the Lease while no app is adopted.
 	handovers atomic.Int32
 	lastState atomic.Pointer[State]
 }
 
-// NewGate returns a Gate that refuses until FollowArgo and the Lease have had their first try.
+// NewGate returns a Gate that refuses until FollowWorkloads and the Lease have had their first try.
 func NewGate(config GateConfig) *Gate {
-	g := &Gate{config: config, argo: argoWatch{unread: map[string]error{}, running: map[model.Ref]argoComponent{}, own: map[model.Ref]ownWorkload{}}}
+	g := &Gate{config: config, argo: argocd.NewPresence(), own: ownWorkloads{byRef: map[model.Ref]ownWorkload{}}}
 	g.Lease = newLease(config.Client, config.Namespace, config.Identity, g.seeksLease)
 	return g
 }
@@ -45,7 +47,7 @@ func (g *Gate) Observing() error {
 	if g.config.Observe {
 		return ErrObserve
 	}
-	return g.argo.blocksApps()
+	return g.argo.RunsApps()
 }
 
 // seeksLease keeps a process that only observes from writing even a Lease.
@@ -84,15 +86,15 @@ func (g *Gate) Own() error {
 
 // Sets guards ApplicationSets and the apps that they make.
 func (g *Gate) Sets() error {
-	if err := g.argo.blocksSets(); err != nil && !g.config.Observe {
+	if err := g.argo.RunsSets(); err != nil && !g.config.Observe {
 		return err
 	}
 	return g.Own()
 }
 
-// Foreign says why an app is not Headway's to run, whoever holds the Lease.
-func (g *Gate) Foreign(app *api.Application) error {
-	if Adopted(app) && !g.config.Observe {
+// Unmanaged says why an app is not Headway's to run, whoever holds the Lease.
+func (g *Gate) Unmanaged(app *api.Application) error {
+	if argocd.Adopted(app) && !g.config.Observe {
 		return nil
 	}
 	if err := g.Observing(); err != nil {
@@ -106,7 +108,7 @@ func (g *Gate) Foreign(app *api.Application) error {
 
 // App guards an Application and all that it deploys.
 func (g *Gate) App(app *api.Application) error {
-	if err := g.Foreign(app); err != nil {
+	if err := g.Unmanaged(app); err != nil {
 		return err
 	}
 	return g.Leased()
@@ -114,7 +116,7 @@ func (g *Gate) App(app *api.Application) error {
 
 // Decided reports whether the gate has left its starting state, in which it refuses for want of knowledge.
 func (g *Gate) Decided() bool {
-	return g.argo.tried() && (g.Observing() != nil || g.Lease.Attempted())
+	return g.argo.Tried() && (g.Observing() != nil || g.Lease.Attempted())
 }
 
 // Describe says in a clause whether this process writes.
@@ -142,7 +144,8 @@ func (g *Gate) Poll() (now, before State) {
 	return now, before
 }
 
-// Adopted reports whether an app has the annotations that make Argo CD leave it alone, and Headway run it.
-func Adopted(app *api.Application) bool {
-	return app.Annotations[api.AnnotationSkipReconcile] == "true" && app.Annotations[api.AnnotationManaged] == "true"
+// ArgoStopped says which of Argo CD's controllers must not be started again unasked.
+func (g *Gate) ArgoStopped() argocd.Stopped {
+	apps := g.Observing() == nil
+	return argocd.Stopped{Apps: apps, Sets: apps && g.argo.RunsSets() == nil}
 }

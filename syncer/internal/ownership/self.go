@@ -57,12 +57,12 @@ func runsHeadway(container corev1.Container) bool {
 
 // RunsHeadway reports whether an object of the control cluster is Headway's own workload, or its PVC or ServiceAccount.
 func (g *Gate) RunsHeadway(ref model.Ref) bool {
-	g.argo.mu.Lock()
-	defer g.argo.mu.Unlock()
-	if _, ok := g.argo.own[ref]; ok || ref.Namespace != g.config.Namespace {
+	g.own.mu.Lock()
+	defer g.own.mu.Unlock()
+	if _, ok := g.own.byRef[ref]; ok || ref.Namespace != g.config.Namespace {
 		return ok
 	}
-	return slices.ContainsFunc(slices.Collect(maps.Values(g.argo.own)), func(own ownWorkload) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(g.own.byRef)), func(own ownWorkload) bool {
 		return (ref.Is("", "ServiceAccount") && ref.Name == own.serviceAccount) ||
 			(ref.Is("", "PersistentVolumeClaim") && own.pvcs != nil && own.pvcs.MatchString(ref.Name))
 	})

@@ -113,6 +113,9 @@ type Step struct {
 // Removes reports whether the step is a prune or a delete.
 func (s *Step) Removes() bool { return s.Action == model.ActionPrune || s.Action == model.ActionDelete }
 
+// IsHook reports whether the step runs a hook.
+func (s *Step) IsHook() bool { return s.Action == model.ActionHook }
+
 // Writes reports whether the step sends a manifest to the cluster.
 func (s *Step) Writes() bool { return !s.Removes() && s.Action != model.ActionKeep }
 
@@ -130,6 +133,17 @@ func (s *Step) Model() model.Step {
 
 // Plan is steps in the order in which they start.
 type Plan []Step
+
+// Removals returns the objects that the plan prunes or deletes.
+func (p Plan) Removals() []model.Ref {
+	var refs []model.Ref
+	for i := range p {
+		if p[i].Removes() {
+			refs = append(refs, p[i].Ref)
+		}
+	}
+	return refs
+}
 
 // Wave is the steps of one position, as indexes into the plan.
 type Wave struct {

@@ -36,9 +36,11 @@ var (
 // Feed is safe for concurrent use.
 type Feed struct {
 	namespace string
-	observe   bool
-	changed   func()
-	latest    atomic.Pointer[state]
+	// appNamespaces are those of the flag.
+	appNamespaces []string
+	observe       bool
+	changed       func()
+	latest        atomic.Pointer[state]
 
 	mu      sync.Mutex
 	objects map[string]map[string]*unstructured.Unstructured // by kind and name
@@ -60,9 +62,9 @@ type state struct {
 }
 
 // New returns a Feed that calls changed after each new snapshot. With observe, Secrets that may not be read are no fault.
-func New(namespace string, observe bool, changed func()) *Feed {
+func New(namespace string, appNamespaces []string, observe bool, changed func()) *Feed {
 	f := &Feed{
-		namespace: namespace, observe: observe, changed: changed,
+		namespace: namespace, appNamespaces: appNamespaces, observe: observe, changed: changed,
 		objects: map[string]map[string]*unstructured.Unstructured{}, unread: map[string]error{},
 	}
 	for _, kind := range settingsKinds {

@@ -1,7 +1,6 @@
 package applicationset
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -41,7 +40,7 @@ func (u *updater) ignore(ctx context.Context, live, wanted api.SetTemplate) (api
 }
 
 func (u *updater) mark(ctx context.Context, app api.SetTemplate, rules []api.IgnoreAppDifference) (marked, error) {
-	m := marked{value: plain(app)}
+	m := marked{value: fields.Plain(app)}
 	for _, rule := range rules {
 		for _, pointer := range rule.JSONPointers {
 			if !strings.HasPrefix(pointer, "/") {
@@ -99,19 +98,4 @@ func (p *picks) pick(ctx context.Context, expression string, app map[string]any)
 	}
 	p.paths[key] = paths
 	return paths, nil
-}
-
-// plain turns a typed value into maps and lists. Numbers keep their digits.
-func plain(typed any) any {
-	data, err := json.Marshal(typed)
-	var value any
-	if err == nil {
-		decoder := json.NewDecoder(bytes.NewReader(data))
-		decoder.UseNumber()
-		err = decoder.Decode(&value)
-	}
-	if err != nil {
-		panic(fmt.Sprintf("a part of an Application is not plain data: %v", err))
-	}
-	return value
 }

@@ -1,255 +1,191 @@
-// Package applicationset keeps the Applications of one set equal to what the set wants.
-//
-// Each pass starts from the present state, so an event only saves time. A cached app is a hint
-// that something needs doing: what is written or deleted rests on the API server's answer.
-// Generators run beside the passes, so a hung repository delays no repair.
 package applicationset
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/controller/applicationset/generators"
-	"headway/syncer/internal/controller/runtime"
-	"headway/syncer/internal/kube"
-	"headway/syncer/internal/kube/control"
+	"headway/syncer/internal/controller/applicationset/reconcile"
+	"headway/syncer/internal/diagnose"
+	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/model"
 )
 
-const (
-	// passEvery is the longest rest between two passes. A pass that finds nothing to do sends no request.
-	passEvery = 30 * time.Second
-	slowAfter = 5 * time.Second
-	// pokeGap keeps a flood of webhooks, which anyone may be able to send, from using up a rate limit.
-	pokeGap   = 10 * time.Second
-	workLimit = 10 * time.Minute
-	// Failed work is repeated after firstRetry, and then ever less often.
-	firstRetry, lastRetry = time.Second, time.Minute
-)
+// loop is the goroutine of one set.
+type loop struct {
+	*Set
+	*Config
+	log       *slog.Logger
+	generator *generator
+	picks     picks
 
-// Engine is what a set needs of the rest of Headway. Apps are those of the set's namespace, by name.
-type Engine interface {
-	// Unready says why the settings or the apps are not known. Nothing may be concluded then.
-	Unready() error
-	// Gate says why the set and its apps may not be written now.
-	Gate() error
-	// LeasedSince is when this process last took the Lease.
-	LeasedSince() time.Time
-	// Params are the installation's settings for all sets.
-	Params() settings.SetParams
-	// World is what the generators read in one run. With refresh, repositories are asked anew.
-	World(set *api.ApplicationSet, refresh bool) (world generators.World, done func())
-	// Validate says why an app could not run, such as an unknown project.
-	Validate(app *api.Application) error
-	App(name string) (App, bool)
-	Owned(set types.UID) []App
-	// Saw and Lost pass on what the API server has answered about an app.
-	Saw(obj *unstructured.Unstructured)
-	Lost(name string, uid types.UID)
-	// SawSet passes on the set itself.
-	SawSet(obj *unstructured.Unstructured)
-	// Current reports whether the app's State is still its latest, and rests on a look at its repositories
-	// that began after since. If not, it asks for such a look.
-	Current(app App, since time.Time) bool
-	// Sync starts an automatic sync, unless the app has moved on from its State.
-	Sync(ctx context.Context, app App, sync api.SyncOperation) error
-	// Changed announces a new State.
-	Changed()
+	jobs           sync.WaitGroup
+	cancelGenerate context.CancelFunc
 }
 
-// App is an Application that exists.
-type App struct {
-	// Object is the newest version that has been seen. State may lag behind it.
-	Object *api.Application
-	State  *model.App
-	// Settled marks a State from a comparison of the present spec, begun after the last operation ended.
-	Settled bool
-	// Last is the last operation that was no dry run. It may be nil.
-	Last *api.OperationState
-	// Hold says why nothing but a person may sync the app, such as a pause.
-	Hold string
-}
-
-// Options are what a Loop is given.
-type Options struct {
-	// IDPrefix makes an ID of the name of the set, or of one of its apps.
-	IDPrefix string
-	Engine   Engine
-	Control  *control.Client
-	Watchdog *runtime.Watchdog
-	Log      *slog.Logger
-}
-
-// Loop runs one set. Its methods are safe for concurrent use.
-type Loop struct {
-	Options
-	key kube.Key
-
-	set   atomic.Pointer[api.ApplicationSet]
-	state atomic.Pointer[model.Set]
-	wake  chan struct{}
-	reach atomic.Pointer[generators.Reach]
-	// outcome is nil before the first pass.
-	outcome atomic.Pointer[outcome]
-	// asked is the time after which the sources must have been read.
-	asked atomic.Pointer[time.Time]
-	// staleAt is when something that the generators read last changed.
-	staleAt atomic.Pointer[time.Time]
-	// stale asks for a run of the generators, and refresh for one that believes no cache.
-	// poked is a refresh that a webhook has asked for.
-	stale, refresh, poked atomic.Bool
-
-	// Only Run touches these.
-	generation generation
-	// readOnly is whether the gate refused in the last pass, and leasedSince what the engine said then.
-	readOnly    bool
-	leasedSince time.Time
-	retry       time.Duration
-	// approved are the apps whose deletion a person has confirmed. Reverse order takes several passes.
-	approved map[types.UID]bool
-	// due is when each app was first seen to need the sync that it now needs.
-	due   map[string]dueSync
-	picks picks
-}
-
-// New returns the Loop of a set. It starts nothing.
-func New(set *api.ApplicationSet, options Options) *Loop {
-	l := &Loop{
-		Options: options, leasedSince: options.Engine.LeasedSince(), wake: make(chan struct{}, 1),
-		key: kube.Key{Resource: control.Sets, Namespace: set.Namespace, Name: set.Name},
-	}
-	l.set.Store(set)
-	l.reach.Store(new(generators.ReachOf(set)))
-	l.asked.Store(&time.Time{})
-	l.staleAt.Store(&time.Time{})
-	l.state.Store(&model.Set{ID: options.IDPrefix + set.Name, Object: set})
-	return l
-}
-
-// State returns the set as pages show it.
-func (l *Loop) State() *model.Set { return l.state.Load() }
-
-// Set returns the version of the set that the loop goes by.
-func (l *Loop) Set() *api.ApplicationSet { return l.set.Load() }
-
-// See takes a newer version of the set.
-func (l *Loop) See(set *api.ApplicationSet) {
-	if set.Generation != l.Set().Generation {
-		l.reach.Store(new(generators.ReachOf(set)))
-	}
-	_, askedBefore := l.set.Swap(set).Annotations[api.AnnotationSetRefresh]
-	if _, asked := set.Annotations[api.AnnotationSetRefresh]; asked && !askedBefore {
-		l.refresh.Store(true)
-	}
-	l.Wake()
-}
-
-// Wake asks for a pass.
-func (l *Loop) Wake() { runtime.Wake(l.wake) }
-
-// Regenerate asks for a run of the generators, as something that they read may have changed.
-func (l *Loop) Regenerate() {
-	l.staleAt.Store(new(time.Now()))
-	l.stale.Store(true)
-	l.Wake()
-}
-
-// Refresh is Regenerate, with every repository, plugin and git host asked anew.
-func (l *Loop) Refresh() {
-	l.refresh.Store(true)
-	l.Wake()
-}
-
-// Poke is Refresh, if the set lists the pull requests of the repository at one of urls.
-func (l *Loop) Poke(urls []string) {
-	if generators.ListsPulls(l.Set().Spec.Generators, urls) {
-		l.poked.Store(true)
-		l.Wake()
+func newLoop(s *Set) *loop {
+	config := s.controller.config
+	return &loop{
+		Set: s, Config: config, log: config.Runtime.Log.With("set", s.ID),
+		generator: &generator{config: config, id: s.ID, sources: config.Sources.Watch(s.sourceChanged)},
 	}
 }
 
-// Run works until ctx ends.
-func (l *Loop) Run(ctx context.Context) {
-	var jobs sync.WaitGroup
-	defer jobs.Wait()
+func (l *loop) run(ctx context.Context) {
+	defer l.generator.sources.Close()
+	defer l.jobs.Wait()
 	for {
-		l.step(ctx, &jobs)
+		requeueAt := time.Now().Add(time.Minute)
+		err := l.Runtime.Watchdog.Do(ctx, "set "+l.ID, "updating its apps", reconcile.WorkTimeout, func(roundCtx context.Context) error {
+			requeueAt = l.round(ctx, roundCtx)
+			return nil
+		})
+		if err != nil {
+			l.showPanic(err)
+		}
 		// A large set rests in proportion, so that a storm of events from its apps costs a bounded share of a core.
-		if !rest(ctx, 10*time.Millisecond+time.Duration(len(l.State().Apps))*500*time.Microsecond, nil) {
+		select {
+		case <-ctx.Done():
 			return
+		case <-time.After(10*time.Millisecond + time.Duration(len(l.published.Load().state.Apps))*500*time.Microsecond):
 		}
-		if !rest(ctx, l.untilNext(), l.wake) {
+		select {
+		case <-ctx.Done():
 			return
+		case <-l.wake:
+		case <-time.After(time.Until(requeueAt)):
 		}
 	}
 }
 
-func rest(ctx context.Context, pause time.Duration, woken <-chan struct{}) bool {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-	case <-woken:
-	}
-	return true
-}
-
-func (l *Loop) untilNext() time.Duration {
-	pause := passEvery
-	if l.retry > 0 {
-		pause = l.retry
-	}
-	g := &l.generation
-	if g.running {
-		return min(pause, slowAfter) // Its end wakes the loop.
-	}
-	if !g.next.IsZero() {
-		pause = min(pause, time.Until(g.next))
-	}
-	if l.poked.Load() {
-		pause = min(pause, max(time.Until(g.pokedAt.Add(pokeGap)), time.Second))
-	}
-	return pause
-}
-
-func (l *Loop) step(ctx context.Context, jobs *sync.WaitGroup) {
-	p := &pass{Loop: l, written: l.Set(), before: l.State(), readOnly: l.Engine.Gate(), unready: l.Engine.Unready()}
-	params := l.Engine.Params() // After Unready, so that they are not those from before the settings were read.
-	if p.set, p.dryRun = effective(p.written, params), params.DryRun; p.dryRun && p.readOnly == nil {
-		p.readOnly = errDryRun
-	}
-	l.generate(ctx, jobs, p)
-	if err := l.Watchdog.Do(ctx, "set "+l.key.Name, "updating its apps", workLimit, p.run); err != nil {
-		p.err = err
-	}
-	if ctx.Err() != nil {
-		return
-	}
-	if l.retry = backOff(l.retry); p.err == nil && !p.plan.failed() {
-		l.retry = 0
-	}
-	if next := p.state(); !reflect.DeepEqual(next, p.before) {
-		if failed := next.Object.Status.Condition(api.ErrorOccurred); failed.Status == "True" && failed.Message != p.before.Object.Status.Condition(api.ErrorOccurred).Message {
-			l.Log.Warn("set has an error", "error", failed.Message)
+// round gives ctx to the work that outlives it.
+func (l *loop) round(ctx, roundCtx context.Context) (requeueAt time.Time) {
+	written, seen := l.observe(roundCtx)
+	w := &writer{loop: l, set: seen.Set, leaseSince: seen.LeaseSince}
+	state := l.published.Load().state
+	for {
+		var result reconcile.Result
+		state, result = reconcile.Reconcile(state, seen, time.Now())
+		seen.Outcome = reconcile.Outcome{Apps: map[string]reconcile.AppFailure{}}
+		for _, effect := range result.Effects {
+			switch effect := effect.(type) {
+			case reconcile.Generate:
+				l.generate(ctx, effect)
+			case reconcile.CancelGenerate:
+				l.cancelGenerate()
+			default:
+				if seen.Outcome.Err == nil {
+					seen.Outcome.Err = w.run(roundCtx, effect, seen.Outcome.Apps)
+				}
+			}
 		}
-		l.state.Store(next)
-		l.Engine.Changed()
-	}
-	if now, last := p.outcomeNow(), l.outcome.Load(); last == nil || *last != now {
-		l.outcome.Store(&now)
-		l.Engine.Changed()
+		if result.Report != nil {
+			if ctx.Err() == nil {
+				l.publish(state, written, result.Report)
+			}
+			return result.RequeueAt
+		}
 	}
 }
 
-func backOff(last time.Duration) time.Duration { return min(max(2*last, firstRetry), lastRetry) }
+// observe also returns the set as the cluster has it.
+func (l *loop) observe(ctx context.Context) (*api.ApplicationSet, reconcile.Observed) {
+	l.mu.Lock()
+	written, seen := l.object, reconcile.Observed{Requests: l.requests, Generated: l.generated}
+	l.requests = reconcile.Requests{ReadAfter: l.requests.ReadAfter}
+	l.mu.Unlock()
+
+	namespaces := l.Settings.AppNamespaces()
+	seen.Refusal, seen.LeaseSince, seen.IDPrefix = l.Gate.Sets(), l.Gate.Lease.HeldSince(), namespaces.ID(written.Namespace, "")
+	snapshot, unread := l.Settings.Whole()
+	if unread != nil {
+		snapshot = l.Settings.Snapshot()
+	}
+	apps, unlisted := l.Peers.Apps()
+	seen.Set, seen.DryRun = reconcile.Effective(written, snapshot.Params.Sets), snapshot.Params.Sets.DryRun
+	if seen.Unknown = cmp.Or(unread, snapshot.Unsafe, snapshot.Params.Sets.Unknown, unlisted); unread == nil && !namespaces.Has(written.Namespace) {
+		seen.Unknown = fmt.Errorf("apps in namespace %s are not run. Add it to application.namespaces in %s", written.Namespace, settings.ParamsName)
+	}
+	if seen.Unknown != nil {
+		return written, seen
+	}
+	if seen.Generated != nil {
+		l.picks.nextPass()
+		for i := range seen.Generated.Apps {
+			seen.Wanted = append(seen.Wanted, l.compare(ctx, snapshot, &seen, &seen.Generated.Apps[i]))
+		}
+	}
+	for app := range apps {
+		if metav1.IsControlledBy(app.Object, written) && app.Object.Namespace == written.Namespace {
+			seen.Owned = append(seen.Owned, app)
+		}
+	}
+	return written, seen
+}
+
+// compare leaves the project's limits to the app itself, which enforces them like any other.
+func (l *loop) compare(ctx context.Context, snapshot *settings.Snapshot, seen *reconcile.Observed, app *generators.App) reconcile.Wanted {
+	wanted, name := reconcile.Wanted{App: app, Invalid: app.Err}, app.Object.Spec.ProjectName()
+	if _, exists := snapshot.Project(name); wanted.Invalid == nil && !exists {
+		wanted.Invalid = fmt.Errorf("the project %s does not exist. Create it, or change the template", name)
+	} else if wanted.Invalid == nil {
+		_, wanted.Invalid = snapshot.Cluster(app.Object.Spec.Destination, name)
+	}
+	if live, presence := l.Peers.App(seen.IDPrefix + app.Object.Name); presence == peers.Present {
+		if wanted.Live = &live; wanted.Invalid == nil {
+			edits, err := (&updater{set: seen.Set, picks: &l.picks}).edits(ctx, live.Object, app.Object)
+			wanted.Differs, wanted.Undecided = len(edits) > 0, err
+		}
+	}
+	return wanted
+}
+
+func (l *loop) generate(ctx context.Context, effect reconcile.Generate) {
+	ctx, cancel := context.WithCancel(ctx)
+	l.cancelGenerate = cancel
+	l.jobs.Go(func() {
+		defer cancel()
+		ended := &reconcile.Generated{Run: effect.Run, Expansion: l.generator.run(ctx, effect), At: time.Now()}
+		l.request(func(*reconcile.Requests) { l.generated = ended })
+	})
+}
+
+func (l *loop) publish(state reconcile.State, written *api.ApplicationSet, report *reconcile.Report) {
+	before := l.published.Load()
+	next := &published{state: state, snapshot: report.Update(before.snapshot, written)}
+	failed := next.snapshot.Object.Status.Condition(api.ErrorOccurred)
+	if failed.Status == metav1.ConditionTrue && failed.Message != before.snapshot.Object.Status.Condition(api.ErrorOccurred).Message {
+		l.log.Warn("set has an error", "error", failed.Message)
+	}
+	shown := !reflect.DeepEqual(next.snapshot, before.snapshot)
+	if !shown {
+		next.snapshot = before.snapshot
+	}
+	if l.published.Store(next); shown || state.Published != before.state.Published {
+		l.Runtime.Changed.Notify()
+	}
+}
+
+// showPanic also starts afresh, as a new process would, since the round may have started work that its state does not know of.
+func (l *loop) showPanic(err error) {
+	if l.cancelGenerate != nil {
+		l.cancelGenerate()
+	}
+	l.jobs.Wait()
+	l.mu.Lock()
+	l.generated = nil
+	l.mu.Unlock()
+	shown := *l.Snapshot()
+	shown.Waits = []*model.Wait{{Reason: "Headway failed on this set", Since: time.Now(), Stalled: true, Cause: diagnose.Error(err)}}
+	l.published.Store(&published{state: reconcile.NewState(shown.Object, time.Time{}), snapshot: &shown})
+	l.Runtime.Changed.Notify()
+}

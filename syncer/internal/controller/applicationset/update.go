@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/kube/fields"
 )
 
 // keptAnnotations are set on an app by people and controllers, never by its set.
@@ -51,7 +52,7 @@ func (u *updater) edits(ctx context.Context, live, wanted *api.Application) ([]e
 			edits = append(edits, edit{Op: "add", Path: path, Value: value})
 		}
 	}
-	set("/spec", !equality.Semantic.DeepEqual(from.Spec, to.Spec) && !reflect.DeepEqual(plain(from.Spec), plain(to.Spec)), to.Spec)
+	set("/spec", !equality.Semantic.DeepEqual(from.Spec, to.Spec) && !reflect.DeepEqual(fields.Plain(from.Spec), fields.Plain(to.Spec)), to.Spec)
 	set("/metadata/labels", !maps.Equal(from.Metadata.Labels, to.Metadata.Labels), to.Metadata.Labels)
 	set("/metadata/annotations", !maps.Equal(from.Metadata.Annotations, to.Metadata.Annotations), to.Metadata.Annotations)
 	set("/metadata/finalizers", !sameNames(from.Metadata.Finalizers, to.Metadata.Finalizers), to.Metadata.Finalizers)

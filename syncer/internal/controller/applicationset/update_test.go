@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/kube/fields"
 )
 
 func parse[T any](t testing.TB, text string) *T {
@@ -22,7 +23,7 @@ func parse[T any](t testing.TB, text string) *T {
 	return value
 }
 
-func newSet(t testing.TB, spec string) *api.ApplicationSet {
+func parseSet(t testing.TB, spec string) *api.ApplicationSet {
 	t.Helper()
 	return parse[api.ApplicationSet](t, "{metadata: {name: shop, namespace: argocd, uid: set}, spec: {"+spec+"}}")
 }
@@ -65,7 +66,7 @@ func TestUpdate(t *testing.T) {
 	}
 	for _, test := range tests {
 		t.Run(test.title, func(t *testing.T) {
-			set, wanted := newSet(t, test.set), parse[api.Application](t, test.wanted)
+			set, wanted := parseSet(t, test.set), parse[api.Application](t, test.wanted)
 			live := parse[api.Application](t, test.live)
 			live.OwnerReferences = []metav1.OwnerReference{ownerReference(set)}
 			edits, err := newUpdater(set).edits(t.Context(), live, wanted)
@@ -76,7 +77,7 @@ func TestUpdate(t *testing.T) {
 				return
 			}
 			got := applyEdits(t, live, edits)
-			if diff := cmp.Diff(plain(governed(parse[api.Application](t, test.result))), plain(governed(got))); diff != "" {
+			if diff := cmp.Diff(fields.Plain(governed(parse[api.Application](t, test.result))), fields.Plain(governed(got))); diff != "" {
 				t.Error(diff)
 			}
 			if again, _ := newUpdater(set).edits(t.Context(), got, wanted); len(again) > 0 {
@@ -106,7 +107,7 @@ func applyEdits(t *testing.T, app *api.Application, edits []edit) *api.Applicati
 
 func TestBadIgnoreRuleIsNamed(t *testing.T) {
 	for rule, want := range map[string]string{`jsonPointers: [spec]`: "must begin with /", `jqPathExpressions: [".spec["]`: ".spec["} {
-		_, err := newUpdater(newSet(t, "ignoreApplicationDifferences: [{"+rule+"}]")).edits(t.Context(), &api.Application{}, &api.Application{})
+		_, err := newUpdater(parseSet(t, "ignoreApplicationDifferences: [{"+rule+"}]")).edits(t.Context(), &api.Application{}, &api.Application{})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v; want %q", rule, err, want)
 		}
@@ -115,7 +116,7 @@ func TestBadIgnoreRuleIsNamed(t *testing.T) {
 
 func TestIgnoreRuleThatPassesALimitFailsItsApps(t *testing.T) {
 	for expression, want := range map[string]string{"last(repeat(.))": "did not end", `.spec | select(reduce range(40) as $i ("x"; . + .) | length > 0)`: "memory"} {
-		u := newUpdater(newSet(t, "ignoreApplicationDifferences: [{jqPathExpressions: ['"+expression+"']}]"))
+		u := newUpdater(parseSet(t, "ignoreApplicationDifferences: [{jqPathExpressions: ['"+expression+"']}]"))
 		for _, name := range []string{"a", "b"} {
 			app := &api.Application{ObjectMeta: metav1.ObjectMeta{Name: name}}
 			if _, err := u.edits(t.Context(), app, app); err == nil || !strings.Contains(err.Error(), want) {
@@ -142,7 +143,7 @@ func FuzzUpdateSettles(f *testing.F) {
 		return app
 	}
 	f.Fuzz(func(t *testing.T, pointers, have, want string) {
-		set, live, wanted := newSet(t, ""), app(have), app(want)
+		set, live, wanted := parseSet(t, ""), app(have), app(want)
 		set.Spec.IgnoreApplicationDifferences = []api.IgnoreAppDifference{{JSONPointers: strings.Fields(pointers)}}
 		edits, err := newUpdater(set).edits(t.Context(), live, wanted)
 		if err != nil {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 )
@@ -24,14 +25,10 @@ const lateness = 5 * time.Minute
 
 // RegistryConfig is a kind of object, and what to do with each.
 type RegistryConfig[T any] struct {
-	Kind schema.GroupVersionKind
-	// Namespace is the one to watch. It is empty for all.
-	Namespace string
-	Follow    func(context.Context, kube.FollowSpec) error
-	Get       func(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error)
-
-	// ID is empty for an object that gets no loop.
-	ID func(*unstructured.Unstructured) string
+	Kind     schema.GroupVersionKind
+	Resource schema.GroupVersionResource
+	// Namespaces are those whose objects get a loop.
+	Namespaces settingsfeed.Namespaces
 	// New makes the member for an object, or reports that it cannot. It must not use the Registry.
 	New func(id string, obj *unstructured.Unstructured) (T, bool)
 	// See hands a member a newer version. Calls for one member never overlap.
@@ -39,8 +36,8 @@ type RegistryConfig[T any] struct {
 	// Run is a member's loop. Its context ends with the cause Gone when the object has.
 	Run  func(context.Context, T)
 	Gone error
-	// Changed is called when a member has come or gone, and OnList after each full list.
-	Changed, OnList func()
+	// OnList is called after each full list.
+	OnList func()
 }
 
 // Registry runs one loop for each object of a kind, from its creation to its deletion. It is safe for concurrent use.
@@ -48,9 +45,10 @@ type RegistryConfig[T any] struct {
 // It hears of objects from a watch, and from the replies to reads and writes, which often overtake the watch.
 // In whatever order they arrive, a member gets only newer versions of its object, and a deleted object does not come back.
 type Registry[T any] struct {
-	config   RegistryConfig[T]
-	notTried error
-	doubt    chan struct{}
+	shared    *Shared
+	config    RegistryConfig[T]
+	notTried  error
+	verifyNow chan struct{}
 
 	mu sync.Mutex
 	// start is set while Run runs.
@@ -78,10 +76,10 @@ type entry[T any] struct {
 }
 
 // NewRegistry returns an empty Registry.
-func NewRegistry[T any](config RegistryConfig[T]) *Registry[T] {
+func NewRegistry[T any](shared *Shared, config RegistryConfig[T]) *Registry[T] {
 	notTried := fmt.Errorf("the %ss have not been listed yet", config.Kind.Kind)
 	return &Registry[T]{
-		config: config, notTried: notTried, unlisted: notTried, doubt: make(chan struct{}, 1),
+		shared: shared, config: config, notTried: notTried, unlisted: notTried, verifyNow: make(chan struct{}, 1),
 		byID: map[string]*entry[T]{}, gone: map[types.UID]time.Time{},
 	}
 }
@@ -99,11 +97,40 @@ func (r *Registry[T]) Run(ctx context.Context) error {
 	})
 	defer r.locked(func() { r.start = nil })
 	loops.Go(func() { r.verify(ctx) })
-	return r.config.Follow(ctx, kube.FollowSpec{
-		Kind: r.config.Kind, Namespace: r.config.Namespace, Relist: control.RelistEvery,
+	for ctx.Err() == nil {
+		if err := r.follow(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow watches the control namespace, or all if others are enabled. It returns when those change.
+func (r *Registry[T]) follow(ctx context.Context) error {
+	spec := kube.FollowSpec{
+		Kind: r.config.Kind, Namespace: r.config.Namespaces.Control, Relist: control.RelistEvery,
 		OnList: r.replace, OnChange: r.watch, OnError: r.fail,
-		OnDelete: func(obj *unstructured.Unstructured) { r.Forget(r.config.ID(obj), obj.GetUID()) },
-	})
+		OnDelete: func(obj *unstructured.Unstructured) { r.Forget(r.idOf(obj), obj.GetUID()) },
+	}
+	patterns := r.config.Namespaces.Patterns()
+	if len(patterns) > 0 {
+		spec.Namespace = ""
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer stop()
+		_ = r.shared.Changed.Await(ctx, func() bool { return !slices.Equal(r.config.Namespaces.Patterns(), patterns) }) // Either way the watch ends.
+	}()
+	return r.shared.Follow(ctx, spec)
+}
+
+// idOf is empty for an object in a namespace that is not enabled.
+func (r *Registry[T]) idOf(obj *unstructured.Unstructured) string {
+	if !r.config.Namespaces.Has(obj.GetNamespace()) {
+		return ""
+	}
+	return r.config.Namespaces.ID(obj.GetNamespace(), obj.GetName())
 }
 
 func (r *Registry[T]) locked(f func()) {
@@ -121,14 +148,17 @@ func (r *Registry[T]) watch(obj *unstructured.Unstructured) {
 // replace takes a list. An object that it lacks may have been made since, so the API server is asked.
 func (r *Registry[T]) replace(all []*unstructured.Unstructured) {
 	for _, e := range r.entries() {
-		e.watched.Store(false)
+		if e.watched.Store(false); !r.config.Namespaces.Has(e.key.Namespace) {
+			r.Forget(e.id, e.uid)
+		}
 	}
 	for _, obj := range all {
 		r.watch(obj)
 	}
 	r.locked(func() { r.unlisted = nil })
-	Wake(r.doubt)
+	Wake(r.verifyNow)
 	r.config.OnList()
+	r.shared.Changed.Notify()
 }
 
 func (r *Registry[T]) fail(err error) {
@@ -137,7 +167,7 @@ func (r *Registry[T]) fail(err error) {
 			r.unlisted = err
 		}
 	})
-	r.config.Changed()
+	r.shared.Changed.Notify()
 }
 
 // verify keeps asking for the objects that the watch has never told of, as their deletion would pass unseen.
@@ -146,7 +176,7 @@ func (r *Registry[T]) verify(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-r.doubt:
+		case <-r.verifyNow:
 		case <-time.After(control.RelistEvery):
 		}
 		r.locked(func() {
@@ -169,7 +199,7 @@ func (r *Registry[T]) Reload(ctx context.Context, id string) error {
 }
 
 func (r *Registry[T]) reload(ctx context.Context, e *entry[T]) error {
-	obj, err := r.config.Get(ctx, e.key.Namespace, e.key.Name)
+	obj, err := r.shared.Get(ctx, kube.Key{Resource: r.config.Resource, Namespace: e.key.Namespace, Name: e.key.Name})
 	switch {
 	case apierrors.IsNotFound(err):
 		r.Forget(e.id, e.uid)
@@ -185,7 +215,7 @@ func (r *Registry[T]) See(obj *unstructured.Unstructured) { r.see(obj) }
 
 // see returns the object's entry, if it has one now.
 func (r *Registry[T]) see(obj *unstructured.Unstructured) *entry[T] {
-	id := r.config.ID(obj)
+	id := r.idOf(obj)
 	if id == "" {
 		return nil
 	}
@@ -203,7 +233,7 @@ func (r *Registry[T]) see(obj *unstructured.Unstructured) *entry[T] {
 			return nil
 		}
 		if added, raced := r.add(id, obj, held); !raced {
-			r.config.Changed()
+			r.shared.Changed.Notify()
 			return added
 		}
 	}
@@ -260,7 +290,7 @@ func (r *Registry[T]) Forget(id string, uid types.UID) {
 			r.remove(e)
 		}
 	})
-	r.config.Changed()
+	r.shared.Changed.Notify()
 }
 
 func (r *Registry[T]) remove(e *entry[T]) {

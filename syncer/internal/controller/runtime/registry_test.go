@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/kube"
 )
 
@@ -30,13 +31,15 @@ func TestNewsMayComeInAnyOrder(t *testing.T) {
 			see := func(member *string, obj *unstructured.Unstructured) {
 				*member = string(obj.GetUID()) + "@" + obj.GetResourceVersion()
 			}
-			r := NewRegistry(RegistryConfig[*string]{
+			shared := &Shared{
 				Follow: func(ctx context.Context, spec kube.FollowSpec) error {
 					watch = spec
 					<-ctx.Done()
 					return nil
 				},
-				ID: (*unstructured.Unstructured).GetName, See: see, Run: func(context.Context, *string) {}, Changed: func() {},
+			}
+			r := NewRegistry(shared, RegistryConfig[*string]{
+				Namespaces: settingsfeed.Namespaces{Patterns: func() []string { return nil }}, See: see, Run: func(context.Context, *string) {},
 				New: func(_ string, obj *unstructured.Unstructured) (*string, bool) {
 					member := new("")
 					see(member, obj)

@@ -1,6 +1,9 @@
 package runtime
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // Broadcast wakes any number of waiters. Its zero value is ready.
 type Broadcast struct {
@@ -33,5 +36,20 @@ func Wake(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:
+	}
+}
+
+// Await returns once done does, and asks again at each Notify.
+func (b *Broadcast) Await(ctx context.Context, done func() bool) error {
+	for {
+		changed := b.Next()
+		if done() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 }

@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	// Manager is the field manager of every write.
-	Manager = "headway"
 	// maxCalls keeps a fleet's status writes from crowding out its applies.
 	maxCalls = 16
 
@@ -63,8 +61,8 @@ func New(config *rest.Config) (*Client, error) {
 	return &Client{kube: client, slots: make(chan struct{}, maxCalls)}, nil
 }
 
-// Crowded reports that many calls are in flight, so that a write which can wait had better.
-func (c *Client) Crowded() bool { return len(c.slots) >= maxCalls/4 }
+// Busy reports that many calls are in flight, so that a write which can wait had better.
+func (c *Client) Busy() bool { return len(c.slots) >= maxCalls/4 }
 
 // limited makes a call once there is a slot for it. The gate of a write is asked only then, as the Lease may have gone meanwhile.
 func (c *Client) limited(ctx context.Context, call func() (*unstructured.Unstructured, error)) (*unstructured.Unstructured, error) {
@@ -85,21 +83,21 @@ func (c *Client) Get(ctx context.Context, key kube.Key) (*unstructured.Unstructu
 // Create posts obj, a pointer to a typed or unstructured object with its apiVersion and kind set.
 func (c *Client) Create(ctx context.Context, gate Gate, resource schema.GroupVersionResource, obj metav1.Object) (*unstructured.Unstructured, error) {
 	return c.limited(ctx, func() (*unstructured.Unstructured, error) {
-		return c.kube.Create(ctx, resource, obj, kube.WriteOptions{Gate: gate, FieldManager: Manager})
+		return c.kube.Create(ctx, resource, obj, kube.WriteOptions{Gate: gate, FieldManager: api.FieldManager})
 	})
 }
 
 // Patch sends a merge patch.
 func (c *Client) Patch(ctx context.Context, gate Gate, key kube.Key, patch []byte) (*unstructured.Unstructured, error) {
 	return c.limited(ctx, func() (*unstructured.Unstructured, error) {
-		return c.kube.Patch(ctx, key, types.MergePatchType, patch, kube.WriteOptions{Gate: gate, FieldManager: Manager})
+		return c.kube.Patch(ctx, key, types.MergePatchType, patch, kube.WriteOptions{Gate: gate, FieldManager: api.FieldManager})
 	})
 }
 
 // JSONPatch sends a JSON patch. subresource may be empty.
 func (c *Client) JSONPatch(ctx context.Context, gate Gate, key kube.Key, patch []byte, subresource string) (*unstructured.Unstructured, error) {
 	return c.limited(ctx, func() (*unstructured.Unstructured, error) {
-		return c.kube.Patch(ctx, key, types.JSONPatchType, patch, kube.WriteOptions{Gate: gate, FieldManager: Manager, Subresource: subresource})
+		return c.kube.Patch(ctx, key, types.JSONPatchType, patch, kube.WriteOptions{Gate: gate, FieldManager: api.FieldManager, Subresource: subresource})
 	})
 }
 

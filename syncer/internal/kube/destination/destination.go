@@ -19,6 +19,8 @@ import (
 // Destination is a cluster under one version of its Secret.
 type Destination struct {
 	settings.Cluster
+	// Serial tells it from every other that the Pool has opened. It counts from 1.
+	Serial uint64
 	// Live is nil when Err says why the Secret cannot be used.
 	Live  *kube.Cluster
 	Err   error
@@ -38,6 +40,7 @@ type Pool struct {
 	mu sync.Mutex
 	// start is set while Run is.
 	start    func(*kube.Cluster) (stop func())
+	opened   uint64
 	byDigest map[string]*Destination
 	// settingsDigest is that of the rules by which the clusters last cut their objects.
 	settingsDigest string
@@ -92,7 +95,8 @@ func (d *Pool) Update() {
 }
 
 func (d *Pool) open(config settings.Cluster) *Destination {
-	dest := &Destination{Cluster: config}
+	d.opened++
+	dest := &Destination{Cluster: config, Serial: d.opened}
 	connection, err := config.RESTConfig(d.Local)
 	if err == nil {
 		dest.Live, err = kube.New(kube.Config{

@@ -46,8 +46,8 @@ func (t *SyncLimiter) Enter(ctx context.Context) (leave func()) {
 // Moved is told of each write that has been answered.
 func (t *SyncLimiter) Moved() { t.change(t.stopStall) }
 
-// Crowded reports whether half the places are taken.
-func (t *SyncLimiter) Crowded() bool {
+// Busy reports whether half the places are taken.
+func (t *SyncLimiter) Busy() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.inside) >= busySyncs/2

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -137,3 +138,12 @@ func (a Annotations) DeletePolicy() DeletePolicy {
 
 // HelmKeeps reports whether Helm's keep policy spares the object when its app is deleted.
 func (a Annotations) HelmKeeps() bool { return a[helmResourcePolicy] == "keep" }
+
+// Timeout returns the value of api.AnnotationTimeout, or nil if that is not set.
+func (a Annotations) Timeout() (*time.Duration, error) {
+	if a[api.AnnotationTimeout] == "" {
+		return nil, nil
+	}
+	d, err := api.ParseDuration("the annotation "+api.AnnotationTimeout, a[api.AnnotationTimeout])
+	return &d, err
+}

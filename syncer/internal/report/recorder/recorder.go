@@ -34,7 +34,8 @@ const (
 
 // Recorder writes to a History. Its methods are safe for concurrent use.
 type Recorder struct {
-	history History
+	// History may be read directly.
+	History History
 	log     *slog.Logger
 	savers  sync.WaitGroup
 
@@ -54,7 +55,7 @@ type saveQueue struct {
 
 // New returns a Recorder. Without Run, it does not try a failed write again.
 func New(history History, log *slog.Logger) *Recorder {
-	return &Recorder{history: history, log: log, queues: map[string]*saveQueue{}, unsaved: map[string]*model.Operation{}}
+	return &Recorder{History: history, log: log, queues: map[string]*saveQueue{}, unsaved: map[string]*model.Operation{}}
 }
 
 // Record never blocks. States of one operation are stored and passed to show in order, and some may be skipped. show may be nil.
@@ -109,7 +110,7 @@ func (r *Recorder) drain(ctx context.Context, id string, queue *saveQueue) {
 func (r *Recorder) save(ctx context.Context, op *model.Operation) {
 	ctx, cancel := context.WithTimeout(ctx, saveLimit)
 	defer cancel()
-	err := r.history.SaveOperation(ctx, op)
+	err := r.History.SaveOperation(ctx, op)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err == nil {
@@ -149,7 +150,7 @@ func (r *Recorder) Run(ctx context.Context) {
 
 // Status describes the store for the System page.
 func (r *Recorder) Status() model.Part {
-	part := r.history.Status()
+	part := r.History.Status()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if part.Error == "" {

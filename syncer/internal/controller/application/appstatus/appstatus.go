@@ -78,11 +78,11 @@ func Summary(result *diff.Result) api.Summary {
 func Second(t time.Time) *metav1.Time { return &metav1.Time{Time: t.Truncate(time.Second)} }
 
 // KeepTimes stamps each condition with when it began.
-func KeepTimes(conditions, before []api.Condition) []api.Condition {
+func KeepTimes(conditions, before []api.Condition, now time.Time) []api.Condition {
 	conditions = slices.Clone(conditions)
 	for i, condition := range conditions {
 		at := slices.IndexFunc(before, func(old api.Condition) bool { return old.Type == condition.Type && old.Message == condition.Message })
-		if conditions[i].LastTransitionTime = Second(time.Now()); at >= 0 && before[at].LastTransitionTime != nil {
+		if conditions[i].LastTransitionTime = Second(now); at >= 0 && before[at].LastTransitionTime != nil {
 			conditions[i].LastTransitionTime = before[at].LastTransitionTime
 		}
 	}

@@ -18,7 +18,6 @@ const (
 	maxConditions   = 20
 	maxSummary      = 100
 	maxMessage      = 4000
-	maxLineMessage  = 200
 	maxHistoryBytes = 128 << 10
 )
 
@@ -46,14 +45,14 @@ func Cut(status api.ApplicationStatus) api.ApplicationStatus {
 		}
 		r.Health = new(*r.Health)
 		return &r.Health.Message
-	}, maxLineMessage)
+	}, model.LineLength)
 	if status.OperationState != nil {
 		status.OperationState = cutState(*status.OperationState, &notes)
 	}
 	for len(status.History) > 1 && encodedSize(status.History) > maxHistoryBytes {
 		status.History = status.History[1:]
 	}
-	status.Health.Message = shorten(status.Health.Message, maxMessage)
+	status.Health.Message = model.Shorten(status.Health.Message, maxMessage)
 	status.Summary.Images, status.Summary.ExternalURLs = first(status.Summary.Images, maxSummary), first(status.Summary.ExternalURLs, maxSummary)
 	if total := len(status.Conditions); total > maxConditions {
 		notes = append(notes, fmt.Sprintf("%d of %d conditions", maxConditions, total))
@@ -69,7 +68,7 @@ func Cut(status api.ApplicationStatus) api.ApplicationStatus {
 }
 
 func cutState(state api.OperationState, notes *[]string) *api.OperationState {
-	state.Message = shorten(state.Message, maxMessage)
+	state.Message = model.Shorten(state.Message, maxMessage)
 	if state.SyncResult == nil {
 		return &state
 	}
@@ -78,7 +77,7 @@ func cutState(state api.OperationState, notes *[]string) *api.OperationState {
 		*notes = append(*notes, fmt.Sprintf("%d of %d sync results", maxResults, total))
 		result.Resources = mostTelling(result.Resources, maxResults, func(r api.ResourceResult) bool { return r.HookType != "" || r.Status != api.ResultSynced })
 	}
-	result.Resources = shortenEach(result.Resources, func(r *api.ResourceResult) *string { return &r.Message }, 2*maxLineMessage)
+	result.Resources = shortenEach(result.Resources, func(r *api.ResourceResult) *string { return &r.Message }, 2*model.LineLength)
 	state.SyncResult = &result
 	return &state
 }
@@ -95,19 +94,9 @@ func shortenEach[T any](items []T, message func(*T) *string, limit int) []T {
 	items = slices.Clone(items)
 	for i := range items {
 		text := message(&items[i])
-		*text = shorten(*text, limit)
+		*text = model.Shorten(*text, limit)
 	}
 	return items
-}
-
-// Line shortens the message about one object.
-func Line(message string) string { return shorten(message, maxLineMessage) }
-
-func shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
 }
 
 func encodedSize(history []api.HistoryEntry) int {

@@ -30,9 +30,9 @@ type Facts struct {
 	Rerendered bool
 	// Untouched marks a new revision that changed none of the app's manifest-generate-paths.
 	Untouched bool
-	// Mended marks manifests that have changed since Last, an automatic sync, was left unfinished.
+	// Unfinished marks manifests that have changed since Last, an automatic sync, was left unfinished.
 	// They are synced even if the cluster already matches, as its waits and hooks are still owed.
-	Mended bool
+	Unfinished bool
 	// Curable marks a Last that changed nothing, or failed for a reason outside the manifests.
 	Curable bool
 	Now     time.Time
@@ -53,7 +53,7 @@ type Decision struct {
 // Decide applies the rules of auto-sync and selfHeal.
 func Decide(f Facts) Decision {
 	auto := f.Spec.AutoSync()
-	if auto != nil && f.Status == api.Synced && f.Mended {
+	if auto != nil && f.Status == api.Synced && f.Unfinished {
 		return Decision{Sync: f.wholeSync(auto.Prune)}
 	}
 	if auto == nil || f.Status != api.OutOfSync {

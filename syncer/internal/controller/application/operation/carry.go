@@ -26,13 +26,13 @@ func LastReal(state *api.OperationState) *api.OperationState {
 func carryOver(op *api.Operation, replaced *api.OperationState) {
 	carryLastReal(op, replaced)
 	op.SetInfo(infoNamespace, "")
-	if metadata := namespaceMetadataOf(replaced); metadata != nil {
+	if metadata := NamespaceMetadata(replaced); metadata != nil {
 		op.SetInfo(infoNamespace, encode(*metadata))
 	}
 }
 
-// namespaceMetadataOf returns what syncs have put on the app's namespace, up to this state.
-func namespaceMetadataOf(state *api.OperationState) (metadata *api.NamespaceMetadata) {
+// NamespaceMetadata returns what syncs have put on the app's namespace, up to this state.
+func NamespaceMetadata(state *api.OperationState) (metadata *api.NamespaceMetadata) {
 	switch {
 	case state == nil:
 		return nil
@@ -44,12 +44,12 @@ func namespaceMetadataOf(state *api.OperationState) (metadata *api.NamespaceMeta
 	return metadata
 }
 
-// syncedNamespaceMetadata is the same for an app, whose last state a request may have cleared.
-func syncedNamespaceMetadata(app *api.Application) *api.NamespaceMetadata {
+// SyncedNamespaceMetadata is the same for an app, whose last state a request may have cleared.
+func SyncedNamespaceMetadata(app *api.Application) *api.NamespaceMetadata {
 	if app.Status.OperationState == nil && app.Operation != nil {
-		return namespaceMetadataOf(&api.OperationState{Operation: *app.Operation})
+		return NamespaceMetadata(&api.OperationState{Operation: *app.Operation})
 	}
-	return namespaceMetadataOf(app.Status.OperationState)
+	return NamespaceMetadata(app.Status.OperationState)
 }
 
 // carryLastReal has a dry run keep what later decisions need of the state that it replaces.

@@ -19,18 +19,18 @@ func FuzzRetriesNeverComeSoonerAndStayWithinTheirLimit(f *testing.F) {
 	f.Add("2562047h", "2562047h47m16.854775807s", int64(9), uint8(9))
 	f.Fuzz(func(t *testing.T, first, limit string, factor int64, n uint8) {
 		retry := api.Retry{Backoff: &api.Backoff{Duration: first, MaxDuration: limit, Factor: &factor}}
-		pause, err := backoff(retry, int64(n))
+		pause, err := RetryDelay(retry, int64(n))
 		if err != nil {
 			return
 		}
-		if next, _ := backoff(retry, int64(n)+1); pause < firstPoll || next < pause {
+		if next, _ := RetryDelay(retry, int64(n)+1); pause < minRetryDelay || next < pause {
 			t.Errorf("retry %d waits %s, and the next %s", n, pause, next)
 		}
-		if most, err := parseDuration("", limit); err == nil && most > firstPoll && pause > most {
+		if most, err := api.ParseDuration("", limit); err == nil && most > minRetryDelay && pause > most {
 			t.Errorf("retry %d waits %s, past the limit of %s", n, pause, most)
 		}
 		if seconds, err := strconv.ParseUint(first, 10, 31); err == nil {
-			if d, _ := parseDuration("", first); d != time.Duration(seconds)*time.Second {
+			if d, _ := api.ParseDuration("", first); d != time.Duration(seconds)*time.Second {
 				t.Errorf("%q is read as %s", first, d)
 			}
 		}
@@ -44,14 +44,14 @@ func FuzzHandWrittenStateIsSafe(f *testing.F) {
 	f.Fuzz(func(t *testing.T, id, progressText, deletion, recreate string) {
 		app := &api.Application{ObjectMeta: metav1.ObjectMeta{UID: "app", Annotations: map[string]string{api.AnnotationDeletion: deletion}}}
 		op := api.Operation{Info: []api.Info{{Name: infoID, Value: id}, {Name: infoProgress, Value: progressText}, {Name: infoRecreate, Value: recreate}}}
-		if state := Begin(app, op, time.Now()); !validID(ID(app, &state)) || !reflect.DeepEqual(progressOf(&state), progress{}) {
+		if state := Begin(app, op, time.Now(), NewID()); !validID(ID(app, &state)) || !reflect.DeepEqual(ProgressOf(&state), Progress{}) {
 			t.Errorf("a new operation begins as %+v", state.Operation)
 		}
-		if c := choiceOf(app); !validID(c.ID) || (c.App != "app" && c != choice{ID: c.ID}) {
+		if c := DeletionOf(app); !validID(c.ID) || (c.App != "app" && c != (Deletion{ID: c.ID})) {
 			t.Errorf("the deletion is %+v", c)
 		}
 		refs := refsIn(&op, infoRecreate)
-		if again, _ := NewSync(app, model.SyncRequest{Recreate: refs}, false); !reflect.DeepEqual(refsIn(&again, infoRecreate), refs) {
+		if again, _ := NewSync(app, model.SyncRequest{Recreate: refs}, false, NewID()); !reflect.DeepEqual(refsIn(&again, infoRecreate), refs) {
 			t.Errorf("%v comes back as %v", refs, refsIn(&again, infoRecreate))
 		}
 	})

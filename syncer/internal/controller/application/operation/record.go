@@ -2,7 +2,6 @@ package operation
 
 import (
 	"cmp"
-	"slices"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -10,13 +9,13 @@ import (
 
 // Record returns what the status alone tells of an operation.
 func Record(app *api.Application, appID string, state *api.OperationState) *model.Operation {
-	outcome := progressOf(state).Outcome
+	outcome := ProgressOf(state).Outcome
 	op := &model.Operation{
-		ID: ID(app, state), App: appID, Project: app.Spec.ProjectName(), Kind: kindOf(&state.Operation),
+		ID: ID(app, state), App: appID, Project: app.Spec.ProjectName(), Kind: KindOf(&state.Operation),
 		Actor: state.Operation.InitiatedBy.Username, Automated: state.Operation.InitiatedBy.Automated,
 		DryRun: state.Operation.Sync != nil && state.Operation.Sync.DryRun,
 		Phase:  state.Phase, Message: api.RedactText(state.Message), StartedAt: state.StartedAt.Time,
-		Terminated: outcome == terminated || outcome == superseded, Superseded: outcome == superseded,
+		Terminated: outcome == OutcomeTerminated || outcome == OutcomeSuperseded, Superseded: outcome == OutcomeSuperseded,
 	}
 	attempt := model.Attempt{StartedAt: op.StartedAt}
 	if state.FinishedAt != nil {
@@ -26,7 +25,7 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 		op.FinishedAt = attempt.FinishedAt
 	}
 	if result := state.SyncResult; result != nil {
-		op.Sources = withoutValues(result.AllSources())
+		op.Sources = WithoutValues(result.AllSources())
 		for _, id := range result.AllRevisions() {
 			op.Revisions = append(op.Revisions, model.Revision{ID: id})
 		}
@@ -38,8 +37,8 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 	return op
 }
 
-// withoutValues leaves out the parts of a source that may hold secrets.
-func withoutValues(sources []api.Source) []api.Source {
+// WithoutValues leaves out the parts of a source that may hold secrets.
+func WithoutValues(sources []api.Source) []api.Source {
 	var bare []api.Source
 	for _, s := range sources {
 		bare = append(bare, api.Source{RepoURL: api.Redact(s.RepoURL), Path: s.Path, TargetRevision: s.TargetRevision, Chart: s.Chart, Ref: s.Ref, Name: s.Name})
@@ -72,11 +71,11 @@ func stepOf(result api.ResourceResult, ended bool) model.Step {
 	return step
 }
 
-// resultsOf gives the steps that have started, in Argo CD's form.
-func resultsOf(steps []model.Step) []api.ResourceResult {
+// ResultsOf gives the steps that have started, in Argo CD's form.
+func ResultsOf(steps []model.Step) []api.ResourceResult {
 	var results []api.ResourceResult
 	for _, step := range steps {
-		if begun(step) || step.Action == model.ActionKeep {
+		if step.Begun() || step.Action == model.ActionKeep {
 			results = append(results, resultOf(step))
 		}
 	}
@@ -98,7 +97,7 @@ func resultOf(step model.Step) api.ResourceResult {
 	default:
 	}
 	switch {
-	case active(step.State), step.State == model.StepPending:
+	case step.Active(), step.State == model.StepPending:
 		result.HookPhase = api.Running
 	case step.State != model.StepSucceeded && step.Action != model.ActionKeep:
 		result.HookPhase = api.Failed
@@ -108,14 +107,4 @@ func resultOf(step model.Step) api.ResourceResult {
 		}
 	}
 	return result
-}
-
-// copyOf returns a copy that shares nothing that the journal changes in place.
-func copyOf(op *model.Operation) *model.Operation {
-	clone := *op
-	clone.Attempts = slices.Clone(op.Attempts)
-	if n := len(clone.Attempts); n > 0 {
-		clone.Attempts[n-1].Steps = slices.Clone(clone.Attempts[n-1].Steps)
-	}
-	return &clone
 }

@@ -1,7 +1,6 @@
 package operation
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -30,9 +29,9 @@ const (
 // automatedRetries is the retry limit of an automatic sync whose app sets none.
 const automatedRetries = 5
 
-// NewSync turns a request into an operation with a fresh ID. An automated one that
+// NewSync turns a request into an operation with this ID, which must be new. An automated one that
 // selects resources is a self-heal.
-func NewSync(app *api.Application, req model.SyncRequest, automated bool) (api.Operation, error) {
+func NewSync(app *api.Application, req model.SyncRequest, automated bool, id string) (api.Operation, error) {
 	op := api.Operation{
 		Sync:        req.Sync.DeepCopy(),
 		InitiatedBy: api.Initiator{Username: req.Actor, Automated: automated},
@@ -55,10 +54,10 @@ func NewSync(app *api.Application, req model.SyncRequest, automated bool) (api.O
 			return api.Operation{}, err
 		}
 	}
-	if _, err := backoff(op.Retry, 1); err != nil && !automated {
+	if _, err := RetryDelay(op.Retry, 1); err != nil && !automated {
 		return api.Operation{}, model.Errorf(model.Invalid, "%w", err)
 	}
-	op.SetInfo(infoID, newID())
+	op.SetInfo(infoID, id)
 	carryOver(&op, app.Status.OperationState)
 	op.SetInfo(infoRecreate, joinRefs(req.Recreate))
 	op.SetInfo(infoRegenerate, joinRefs(req.Regenerate))
@@ -88,11 +87,11 @@ func rollBack(op *api.Operation, app *api.Application, id int64) error {
 }
 
 // Begin returns the first state of an operation. One that was written by hand, or copied
-// from the app's last state, gets an ID of its own.
-func Begin(app *api.Application, op api.Operation, now time.Time) api.OperationState {
+// from the app's last state, gets newID.
+func Begin(app *api.Application, op api.Operation, now time.Time, newID string) api.OperationState {
 	last := app.Status.OperationState
 	if id := op.InfoValue(infoID); !validID(id) || op.InfoValue(infoProgress) != "" || (last != nil && id == ID(app, last)) {
-		op.SetInfo(infoID, newID())
+		op.SetInfo(infoID, newID)
 	}
 	op.SetInfo(infoProgress, "")
 	if last != nil {
@@ -105,15 +104,67 @@ func Begin(app *api.Application, op api.Operation, now time.Time) api.OperationS
 func RequestID(op *api.Operation) string { return op.InfoValue(infoID) }
 
 // IsRollback reports whether op goes back to an entry of the history.
-func IsRollback(op *api.Operation) bool { return kindOf(op) == model.KindRollback }
+func IsRollback(op *api.Operation) bool { return KindOf(op) == model.KindRollback }
 
-// IsDeletion reports whether op is the app's deletion, which Delete and not Sync resumes.
-func IsDeletion(op *api.Operation) bool { return kindOf(op).Deletes() }
+// IsDeletion reports whether op is the app's deletion, and no sync.
+func IsDeletion(op *api.Operation) bool { return KindOf(op).Deletes() }
 
 // Anyway reports whether a person chose to sync without preflight, and without waiting for other apps.
 func Anyway(op *api.Operation) bool { return op.InfoValue(infoAnyway) == "true" }
 
-func kindOf(op *api.Operation) model.OperationKind {
+// ToRecreate returns the objects that the sync is to delete and create anew.
+func ToRecreate(op *api.Operation) []model.Ref { return refsIn(op, infoRecreate) }
+
+// ToRegenerate returns the objects whose generated values the sync is to make anew.
+func ToRegenerate(op *api.Operation) []model.Ref { return refsIn(op, infoRegenerate) }
+
+// Confirmed is what a person was shown of a sync, as two digests: of what it deploys, and of what it prunes.
+type Confirmed struct{ Content, Prunes string }
+
+// ConfirmedOf returns false for a sync that is bound to no preview.
+func ConfirmedOf(op *api.Operation) (Confirmed, bool) {
+	content, prunes, ok := strings.Cut(op.InfoValue(infoConfirmed), " ")
+	return Confirmed{content, prunes}, ok
+}
+
+// Bind has op name the sources and revisions that were shown, and fail if they come to render otherwise.
+func Bind(op *api.Operation, shown *api.SyncResult, confirmed Confirmed) {
+	op.Sync.Source, op.Sync.Sources, op.Sync.Revision, op.Sync.Revisions = shown.Source, shown.Sources, shown.Revision, shown.Revisions
+	op.Retry.Refresh = false
+	op.SetInfo(infoConfirmed, confirmed.Content+" "+confirmed.Prunes)
+}
+
+// Requested returns the result of a sync before any revision has been resolved.
+func Requested(app *api.Application, sync api.SyncOperation) *api.SyncResult {
+	result := &api.SyncResult{Source: sync.Source, Sources: sync.Sources, Revision: sync.Revision, Revisions: sync.Revisions}
+	if spec := app.Spec.DeepCopy(); len(result.AllSources()) == 0 && spec.MultiSource() {
+		result.Sources = spec.Sources
+	} else if len(result.AllSources()) == 0 {
+		result.Source = spec.Source
+	}
+	return result
+}
+
+// Confirmation returns a person's latest confirmation, if it was given since the operation, or the app's deletion, began.
+func Confirmation(app *api.Application, started time.Time) string {
+	since := started.Truncate(time.Second)
+	if app.DeletionTimestamp != nil && app.DeletionTimestamp.Time.Before(since) {
+		since = app.DeletionTimestamp.Time
+	}
+	value := app.Annotations[api.AnnotationDeletionApproved]
+	if at, err := time.Parse(time.RFC3339, value); err != nil || at.Before(since) {
+		return ""
+	}
+	return value
+}
+
+// WaitsForDependencies reports whether op is a sync that waits for the apps that its own depends on.
+func WaitsForDependencies(op *api.Operation) bool {
+	return op.Sync != nil && !op.Sync.DryRun && !Anyway(op) && !IsRollback(op)
+}
+
+// KindOf tells what op sets out to do.
+func KindOf(op *api.Operation) model.OperationKind {
 	switch kind := model.OperationKind(op.InfoValue(infoKind)); {
 	case kind == model.KindRollback, kind.Deletes() && op.Sync == nil:
 		return kind
@@ -143,17 +194,8 @@ func refsIn(op *api.Operation, info string) []model.Ref {
 	return refs
 }
 
-const idLength = 20
-
-func newID() string { return strings.ToLower(rand.Text()[:idLength]) }
-
-// validID keeps out of URLs whatever else a hand-written operation may hold.
-func validID(id string) bool {
-	return len(id) == idLength && strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") == ""
-}
-
 // encode is for structs that always have a JSON form.
-func encode[T choice | progress | api.OperationState | api.ApplicationSpec | api.Destination | api.NamespaceMetadata](value T) string {
+func encode[T Deletion | Progress | api.OperationState | api.NamespaceMetadata](value T) string {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err)

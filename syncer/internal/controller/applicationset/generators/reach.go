@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/ownership/peers"
 )
 
 // Any stands for a URL, or a field of a destination, that a parameter decides.
@@ -52,4 +53,10 @@ func orAny(text string) string {
 		return Any
 	}
 	return text
+}
+
+// PeerReach is what a set publishes of its reach to the apps.
+func PeerReach(set *api.ApplicationSet) peers.Reach {
+	reach := ReachOf(set)
+	return peers.Reach{Repositories: reach.Repositories, Destinations: reach.Destinations, Generated: Repositories(set.Spec.Generators), Project: Project(set)}
 }

@@ -1,0 +1,227 @@
+// Package application is the Application controller. Each app has one goroutine that gathers what has been observed,
+// calls reconcile.Reconcile, and starts the effects that it returns. That goroutine holds no rule and does no I/O,
+// so a hung repository or cluster never delays a decision.
+package application
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/config/settingsfeed"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/application/reconcile"
+	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube"
+	"headway/syncer/internal/kube/control"
+	"headway/syncer/internal/kube/destination"
+	"headway/syncer/internal/ownership"
+	"headway/syncer/internal/ownership/peers"
+	"headway/syncer/internal/render"
+	"headway/syncer/internal/report/metrics"
+	"headway/syncer/internal/report/recorder"
+	"headway/syncer/internal/source"
+	"headway/syncer/model"
+)
+
+// Config is what the controller shares with the rest of the engine.
+type Config struct {
+	Settings     *settingsfeed.Feed
+	Control      *control.Client
+	Gate         *ownership.Gate
+	Fleet        *peers.Fleet
+	Destinations *destination.Pool
+	Sources      *source.Hub
+	Renderer     *render.Renderer
+	Verdicts     *diff.Cache
+	Recorder     *recorder.Recorder
+	Metrics      *metrics.Metrics
+	Runtime      *runtime.Shared
+	// OperationTimeout is how long a sync may take unless its app says otherwise. Zero is for ever.
+	OperationTimeout time.Duration
+	// AppChanged is told of an app that has come, gone or published a new state.
+	AppChanged func(*api.Application)
+}
+
+// Controller runs every Application. Its methods are safe for concurrent use.
+type Controller struct {
+	*runtime.Registry[*App]
+	config *Config
+	// claims has the objects that each app claims, and dependencies the IDs that it waits for.
+	claims       runtime.Index[*App, model.Ref]
+	dependencies runtime.Index[*App, string]
+
+	mu sync.Mutex
+	// lastDeletion is when the deletion of an app was last first seen, by the name of its set.
+	lastDeletion map[string]time.Time
+}
+
+var errAppGone = fmt.Errorf("%w by the removal of the Application", operation.ErrSuperseded)
+
+// NewController starts nothing. onList is called after each full list of the Applications.
+func NewController(config *Config, onList func()) *Controller {
+	c := &Controller{config: config, lastDeletion: map[string]time.Time{}}
+	c.Registry = runtime.NewRegistry(config.Runtime, runtime.RegistryConfig[*App]{
+		Kind: api.ApplicationKind, Resource: control.Applications, Namespaces: config.Settings.AppNamespaces(),
+		New: func(id string, obj *unstructured.Unstructured) (*App, bool) { return newApp(c, id, obj), true },
+		See: (*App).see, Run: func(ctx context.Context, a *App) { a.run(ctx) }, Gone: errAppGone,
+		OnList: func() {
+			for _, a := range c.All() {
+				if a.Object().Annotations[api.AnnotationDependsOn] != "" {
+					a.inbox.wake()
+				}
+			}
+			onList()
+		},
+	})
+	return c
+}
+
+// Run works until ctx ends. Running operations are then left for the next process to resume.
+func (c *Controller) Run(ctx context.Context) error {
+	left := unfinishedOperations(ctx, c.config.Recorder, "")
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.Registry.Run(ctx) })
+	group.Go(func() error {
+		err := c.config.Runtime.Changed.Await(ctx, func() bool { return c.Listed() == nil })
+		for _, op := range left {
+			if _, exists := c.Find(op.App); err == nil && !exists {
+				c.config.Recorder.Record(ctx, interrupted(op, "The Application was removed while Headway was stopped, so the end of this operation was not seen."), nil)
+			}
+		}
+		return err
+	})
+	return group.Wait()
+}
+
+// Get fails with model.NotFound for an ID that is no app's.
+func (c *Controller) Get(id string) (*App, error) {
+	if a, ok := c.Find(id); ok {
+		return a, nil
+	}
+	return nil, model.Errorf(model.NotFound, "there is no app %q", id)
+}
+
+// WakeAll has every app reconciled.
+func (c *Controller) WakeAll() {
+	for _, a := range c.All() {
+		a.inbox.wake()
+	}
+}
+
+// SettingsChanged has every app compared again.
+func (c *Controller) SettingsChanged() {
+	for _, a := range c.All() {
+		a.inbox.request(reconcile.DueCluster)
+		a.inbox.wake() // A comparison may be due already, and hang.
+	}
+}
+
+// Claiming is peers.Directory.Claiming, for the apps of this process.
+func (c *Controller) Claiming(ref model.Ref) []*App { return c.claims.Holders(ref) }
+
+// LastDeletion is peers.Directory.LastDeletion.
+func (c *Controller) LastDeletion(set string) time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lastDeletion[set]
+}
+
+func (c *Controller) noteDeletion(app *api.Application) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.lastDeletion, func(_ string, at time.Time) bool { return time.Since(at) > time.Minute })
+	c.lastDeletion[app.OwningSet()] = time.Now()
+}
+
+// announce wakes those that wait for an app that has come, gone or changed.
+func (c *Controller) announce(a *App) {
+	c.config.AppChanged(a.Object())
+	for _, dependent := range c.dependencies.Holders(a.ID) {
+		dependent.inbox.wake()
+		runtime.Wake(dependent.inbox.operationWake)
+	}
+}
+
+// SyncsItself reports whether an app is synced with no person asking: by auto-sync, or by the rollout of its set.
+func (c *Controller) SyncsItself(app *api.Application) bool {
+	return app.Spec.AutoSync() != nil || c.syncedBySet(app)
+}
+
+func (c *Controller) syncedBySet(app *api.Application) bool {
+	id := c.setID(app)
+	if id == "" || c.config.Settings.Snapshot().Params.Sets.NoProgressiveSyncs {
+		return false
+	}
+	set, presence := c.config.Fleet.Set(id)
+	return presence == peers.Present && metav1.IsControlledBy(app, set.Object) && set.Object.Spec.Strategy.Rolling()
+}
+
+// setID is that of the set that owns an app, if one does.
+func (c *Controller) setID(app *api.Application) string {
+	if name := app.OwningSet(); name != "" {
+		return c.config.Settings.AppNamespaces().ID(app.Namespace, name)
+	}
+	return ""
+}
+
+// Refusal says why this process may not act on an app now.
+func (c *Controller) Refusal(app *api.Application) error {
+	if err := c.config.Gate.App(app); err != nil {
+		return err
+	}
+	if cluster, err := c.config.Settings.Snapshot().Cluster(app.Spec.Destination, app.Spec.ProjectName()); err == nil && cluster.SkipReconcile {
+		return model.Errorf(model.Refused, "the app is left alone, as the Secret of cluster %s has the annotation %s", cluster.Name, api.AnnotationSkipReconcile)
+	}
+	return nil
+}
+
+// Rules checks an app's spec against its project, before anything is fetched or read.
+func (c *Controller) Rules(app *api.Application) (*settings.Snapshot, *project.Rules, error) {
+	snapshot, err := c.config.Settings.Whole()
+	if err != nil {
+		return nil, nil, err
+	}
+	rules, err := project.For(snapshot, app, c.config.Fleet.Namespace)
+	if err != nil {
+		return nil, nil, model.InvalidSpec(err)
+	}
+	return snapshot, rules, nil
+}
+
+// Window is project.Rules.Window. A project that cannot be read has none: the comparison reports it.
+func (c *Controller) Window(app *api.Application, now, startedAt time.Time, manual bool) *model.Wait {
+	_, rules, err := c.Rules(app)
+	if err != nil {
+		return nil
+	}
+	return rules.Window(now, startedAt, manual)
+}
+
+// AwaitProject lets the watch deliver a project that was made a moment before its app is used.
+func (c *Controller) AwaitProject(ctx context.Context, app *api.Application) {
+	const mostLag = 10 * time.Second
+	key := kube.Key{Resource: control.Projects, Namespace: c.config.Fleet.Namespace, Name: app.Spec.ProjectName()}
+	known := func() bool {
+		_, ok := c.config.Settings.Snapshot().Project(key.Name)
+		return ok
+	}
+	if known() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, mostLag)
+	defer cancel()
+	if _, err := c.config.Control.Get(ctx, key); err == nil {
+		_ = c.config.Runtime.Changed.Await(ctx, known) // If it does not come, Rules says so.
+	}
+}

@@ -1,0 +1,195 @@
+package application
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/config/feature"
+	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/application/reconcile"
+	"headway/syncer/internal/controller/application/runner"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube"
+	"headway/syncer/internal/kube/destination"
+	"headway/syncer/internal/ownership"
+	"headway/syncer/internal/render"
+	"headway/syncer/internal/render/keep"
+	"headway/syncer/model"
+)
+
+// Workspace renders an app and reaches its destination. It decides nothing, and is safe for concurrent use.
+type Workspace struct {
+	config  *Config
+	rules   func(*api.Application) (*settings.Snapshot, *project.Rules, error)
+	refusal func(*api.Application) error
+	id      string
+	log     *slog.Logger
+	latest  func() version
+	renders *render.Session
+	link    destination.Link
+	// liveChanged is told when one of the app's objects changes.
+	liveChanged func()
+	details     atomic.Pointer[Details]
+}
+
+func (c *Controller) newWorkspace(id string, latest func() version, sourcesChanged, liveChanged func()) *Workspace {
+	w := &Workspace{
+		config: c.config, rules: c.Rules, refusal: c.Refusal, id: id, log: c.config.Runtime.Log.With("app", id),
+		latest: latest, renders: c.config.Renderer.Open(sourcesChanged), liveChanged: liveChanged,
+	}
+	w.details.Store(&Details{})
+	return w
+}
+
+// Draft returns a Workspace for an Application that has not been saved. Nothing hears of it. It must be closed.
+func (c *Controller) Draft(app *api.Application) *Workspace {
+	v := version{Object: reconcile.NewObject(app), repositories: ownership.RepositoriesOf(app.Spec.AllSources())}
+	return c.newWorkspace(app.ID(c.config.Fleet.Namespace), func() version { return v }, func() {}, func() {})
+}
+
+// Close gives up the app's repositories and its view of the cluster.
+func (w *Workspace) Close() {
+	w.renders.Close()
+	w.link.Close()
+}
+
+// Object is the newest version of the Application that has been seen. The caller must not change it.
+func (w *Workspace) Object() *api.Application { return w.latest().Application }
+
+// Hidden takes the values that the app's charts have looked up out of a text.
+func (w *Workspace) Hidden() *render.Hidden { return &w.renders.Hidden }
+
+// Connection is an app's destination, and what the app may do there, under one snapshot of the settings.
+type Connection struct {
+	Settings    *settings.Snapshot
+	Rules       *project.Rules
+	Destination *destination.Destination
+	View        *kube.View
+	Access      kube.Access
+}
+
+func (w *Workspace) destinationOf(snapshot *settings.Snapshot, app *api.Application) (*destination.Destination, error) {
+	cluster, err := snapshot.Cluster(app.Spec.Destination, app.Spec.ProjectName())
+	if err != nil {
+		return nil, model.InvalidSpec(err)
+	}
+	return w.config.Destinations.Find(cluster)
+}
+
+// Connect checks a version of the Application against its project, and makes no request.
+func (w *Workspace) Connect(app *api.Application) (*Connection, error) {
+	if err := w.latest().Unreadable; err != nil {
+		return nil, model.InvalidSpec(err)
+	}
+	snapshot, rules, err := w.rules(app)
+	if err != nil {
+		return nil, err
+	}
+	c := &Connection{Settings: snapshot, Rules: rules, Access: kube.Access{Gate: w.MayWrite, Hide: w.Hidden().Text}}
+	if c.Destination, err = w.destinationOf(snapshot, app); err != nil {
+		return nil, err
+	}
+	if c.Access.Impersonate, err = rules.ServiceAccount(); err != nil {
+		return nil, model.InvalidSpec(err)
+	}
+	c.View, err = w.link.To(c.Destination, w.id, w.liveChanged)
+	return c, err
+}
+
+// MayWrite is asked before each write to the destination, and goes by the Lease and the project as they are then.
+func (w *Workspace) MayWrite(ref model.Ref) error {
+	app := w.Object()
+	if err := w.refusal(app); err != nil {
+		return err
+	}
+	_, rules, err := w.rules(app)
+	if err != nil {
+		return err
+	}
+	return rules.Object(ref)
+}
+
+// CheckSources refuses an app that uses what Headway does not support, or that has no source.
+func CheckSources(s *settings.Snapshot, app *api.Application, sources []api.Source) error {
+	for _, finding := range feature.Unsupported(s, app) {
+		if finding.Blocks() {
+			return model.InvalidSpec(errors.New(finding.String()))
+		}
+	}
+	if len(sources) == 0 {
+		return model.InvalidSpec(errors.New("the app has no source: set spec.source or spec.sources"))
+	}
+	return nil
+}
+
+// Render makes the manifests of a target, for the destination's version and APIs.
+func (w *Workspace) Render(ctx context.Context, target runner.Target) (*render.Result, error) {
+	app := w.Object()
+	c, err := w.Connect(app)
+	if err != nil {
+		return nil, err
+	}
+	return w.render(ctx, app, c, target, false)
+}
+
+func (w *Workspace) render(ctx context.Context, app *api.Application, c *Connection, target runner.Target, hard bool) (*render.Result, error) {
+	if len(target.Manifests) > 0 {
+		return render.Local(target.Manifests)
+	}
+	sources := target.Sources
+	if len(sources) == 0 {
+		sources = app.Spec.AllSources()
+	}
+	if err := CheckSources(c.Settings, app, sources); err != nil {
+		return nil, err
+	}
+	version, apis, err := c.Destination.Live.Capabilities(ctx)
+	if err != nil {
+		return nil, err
+	}
+	op, state := keep.Operation{ID: target.Operation, Regenerate: target.Regenerate}, app.Status.OperationState
+	if state != nil && op.ID != "" && operation.RequestID(&state.Operation) == op.ID {
+		op.Started = state.StartedAt.Time
+	}
+	// A dry run changes nothing that a render depends on.
+	withoutDryRun := *app
+	withoutDryRun.Status.OperationState = operation.LastReal(state)
+	last := withoutDryRun.Status.OperationState
+	return w.renders.Render(ctx, render.Request{
+		App: &withoutDryRun, ID: w.id, Settings: c.Settings, Sources: sources, Revisions: target.Revisions,
+		KubeVersion: version, APIVersions: apis, Refresh: target.Refresh || hard, Hard: hard,
+		Exact: target.Whole || target.Operation == "" && len(target.Revisions) > 0,
+		// Until Headway has synced the app, it may come from Argo CD.
+		Helm3:   last == nil || operation.RequestID(&last.Operation) == "",
+		Cluster: liveObjects{Connection: c, app: w.id, namespace: app.Spec.Destination.Namespace}, Operation: op,
+		Permit: func(url string) error {
+			if err := c.Rules.Source(url); err != nil {
+				return model.InvalidSpec(err)
+			}
+			return nil
+		},
+	})
+}
+
+// diffInput is what to compare. With no render, it finds what the app owns.
+func (w *Workspace) diffInput(app *api.Application, c *Connection, rendered *render.Result) diff.Input {
+	in := diff.Input{
+		App: app, ID: w.id, View: c.View, Access: c.Access, Cache: w.config.Verdicts, Settings: c.Settings, Permit: c.Rules.Object,
+		Guard: w.guard, Unrendered: rendered == nil, Previous: w.Details().Result,
+		// A dry run changes nothing, but it needs the permission to write, and shows in the audit log as a write.
+		ReadOnly: w.config.Gate.Unmanaged(app) != nil,
+	}
+	if rendered != nil {
+		in.Manifests = rendered.Manifests
+	}
+	return in
+}
+
+func (w *Workspace) guard(doing string, work func() error) error {
+	return w.config.Runtime.Watchdog.Guard("app "+w.id, doing, work)
+}

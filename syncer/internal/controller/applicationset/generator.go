@@ -1,0 +1,71 @@
+package applicationset
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/controller/applicationset/generators"
+	"headway/syncer/internal/controller/applicationset/reconcile"
+	"headway/syncer/internal/kube"
+	"headway/syncer/internal/kube/control"
+	"headway/syncer/internal/source"
+)
+
+// generator runs the generators of one set, one run at a time.
+type generator struct {
+	config   *Config
+	id       string
+	sources  *source.Watcher
+	expander generators.Expander
+}
+
+func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansion *generators.Expansion) {
+	if effect.Forget {
+		g.expander.Forget()
+	}
+	err := g.config.Runtime.Watchdog.Do(ctx, "set "+g.id, "running its generators", reconcile.WorkTimeout, func(ctx context.Context) error {
+		set, snapshot, controlNamespace := effect.Set, g.config.Settings.Snapshot(), g.config.Settings.SetNamespaces().Control
+		access := source.Access{Owner: "set " + g.id, Project: generators.Project(set), Settings: snapshot, Refresh: effect.Refresh}
+		home := g.reader(controlNamespace)
+		inputs := generators.World{
+			Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, VanishedClusters: snapshot.VanishedClusters,
+			Params: snapshot.Params.Sets, Secret: home.Secret, ConfigMap: home.ConfigMap,
+		}
+		if set.Namespace != controlNamespace {
+			inputs.Tenant = new(g.reader(set.Namespace))
+			if lender, ok := snapshot.Project(access.Project); !ok || !project.MatchNamespace(lender.Spec.SourceNamespaces, set.Namespace) {
+				access.Project = "" // Naming a project must not be enough to borrow its credentials.
+			}
+		}
+		pass := g.sources.Begin(access)
+		defer pass.End(true)
+		inputs.Open = pass.Open
+		expansion = g.expander.Expand(ctx, inputs, set)
+		return nil
+	})
+	if err != nil {
+		return &generators.Expansion{Failures: []generators.Failure{{Err: err}}}
+	}
+	return expansion
+}
+
+func (g *generator) reader(namespace string) generators.Namespace {
+	return generators.Namespace{
+		Secret: func(ctx context.Context, name string) (*corev1.Secret, error) {
+			return get[corev1.Secret](ctx, g.config.Control, kube.Key{Resource: control.Secrets, Namespace: namespace, Name: name})
+		},
+		ConfigMap: func(ctx context.Context, name string) (*corev1.ConfigMap, error) {
+			return get[corev1.ConfigMap](ctx, g.config.Control, kube.Key{Resource: control.ConfigMaps, Namespace: namespace, Name: name})
+		},
+	}
+}
+
+func get[T any](ctx context.Context, client *control.Client, key kube.Key) (*T, error) {
+	obj, err := client.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return control.Decode[T](obj)
+}

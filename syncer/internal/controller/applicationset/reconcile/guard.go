@@ -1,0 +1,99 @@
+package reconcile
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/kube/fields"
+	"headway/syncer/internal/ownership/peers"
+	"headway/syncer/model"
+)
+
+// massDeletion is the fewest apps whose deletion is held, if they are also more than half of the set.
+const massDeletion = 5
+
+// The reasons of the condition DeletionHeld.
+const (
+	reasonMassDeletion   = "MassDeletion"
+	reasonClusterRemoved = "ClusterRemoved"
+)
+
+// hold is a deletion that waits for a person. The zero value holds nothing.
+type hold struct {
+	// code confirms it.
+	code, reason string
+}
+
+// guard holds the deletions that look like an accident, and adds those that may go ahead to approved.
+// before is the reason of the last hold. A hold lasts although apps are added, or the new ones would outnumber the old.
+func guard(set *api.ApplicationSet, p plan, before string, clusterVanished bool, approved map[types.UID]bool) hold {
+	doomed := slices.DeleteFunc(p.with(model.SetDelete), func(it *item) bool { return approved[it.live.Object.UID] })
+	if len(doomed) == 0 {
+		return hold{}
+	}
+	owned, wanted := 0, map[string]bool{}
+	for _, it := range p {
+		if it.live != nil && it.change != model.SetDeleting && metav1.IsControlledBy(it.live.Object, set) {
+			owned++
+		}
+		if it.wanted != nil {
+			wanted[deployment(&it.wanted.Object.Spec)] = true
+		}
+	}
+	lost := slices.DeleteFunc(slices.Clone(doomed), func(it *item) bool {
+		return wanted[deployment(&it.live.Object.Spec)] && !namesItsObjects(it.live)
+	})
+	held := hold{code: deletionCode(doomed)}
+	switch answer := set.Annotations[api.AnnotationMassDeletion]; {
+	case answer == "allow" || answer == held.code:
+	case clusterVanished || before == reasonClusterRemoved:
+		held.reason = reasonClusterRemoved
+	case len(wanted) == 0 || (len(lost) >= massDeletion && (2*len(lost) > owned || before != "")):
+		held.reason = reasonMassDeletion
+	}
+	if held.reason == "" {
+		for _, it := range doomed {
+			approved[it.live.Object.UID] = true
+		}
+		return hold{}
+	}
+	for _, it := range doomed {
+		it.change, it.note = model.SetHeld, "It is no longer generated. Its deletion waits for a person."
+	}
+	return held
+}
+
+// deployment is what an app deploys, and where. An app that is only renamed keeps it, so nothing is lost with the old name.
+func deployment(spec *api.ApplicationSpec) string {
+	// Helm values are raw JSON, whose keys come in one order only from a map.
+	data, _ := json.Marshal([]any{fields.Plain(spec.AllSources()), spec.Destination}) // It was read from JSON.
+	return string(data)
+}
+
+// namesItsObjects reports an app whose name may be that of a Helm release, so that a new name would replace its objects.
+func namesItsObjects(app *peers.App) bool {
+	for i, source := range app.Object.Spec.AllSources() {
+		mayBeChart := i >= len(app.SourceTypes) || app.SourceTypes[i] == api.SourceHelm
+		if mayBeChart && (source.Helm == nil || source.Helm.ReleaseName == "") {
+			return true
+		}
+	}
+	return false
+}
+
+// deletionCode stands for exactly these apps, so a confirmation never covers one that the person did not see.
+// It begins with a letter, so that YAML reads it as text.
+func deletionCode(doomed plan) string {
+	hash := sha256.New()
+	for _, it := range doomed {
+		hash.Write([]byte(it.live.Object.UID))
+	}
+	return fmt.Sprintf("delete-%d-%s", len(doomed), hex.EncodeToString(hash.Sum(nil)[:4]))
+}

@@ -1,0 +1,220 @@
+package syncer
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"headway/syncer/api"
+	"headway/syncer/internal/controller/application"
+	"headway/syncer/internal/controller/application/runner"
+	"headway/syncer/internal/controller/application/workload"
+	"headway/syncer/internal/diagnose"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube/manifest"
+	"headway/syncer/model"
+)
+
+const maxEvents = 500
+
+// Diffs returns the difference of each object that is not Synced.
+func (s *Resources) Diffs(ctx context.Context, id string) ([]model.Diff, error) {
+	a, err := s.apps.Get(id)
+	if err != nil {
+		return nil, err
+	}
+	found := a.Details()
+	if found.Rendered == nil {
+		return nil, nil
+	}
+	items := slices.DeleteFunc(slices.Clone(found.Items()), func(item diff.Item) bool {
+		return item.Hook || item.Status == api.Synced || item.Forbidden != nil
+	})
+	diffs := make([]model.Diff, len(items))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			diffs[i], err = diff.Describe(ctx, found.Input, item)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, coded(err)
+	}
+	return diffs, nil
+}
+
+// Resource returns all that is known of one object of an app.
+func (s *Resources) Resource(ctx context.Context, id string, ref model.Ref) (*model.Detail, error) {
+	p, err := findResource(s.apps, id, ref)
+	if err != nil {
+		return nil, err
+	}
+	live, err := p.View.Get(ctx, ref)
+	if err != nil {
+		return nil, coded(err)
+	}
+	detail := &model.Detail{Node: p.node}
+	if live != nil {
+		detail.Live, detail.Containers = p.app.Hidden().JSON(diff.Mask(live, p.Settings)), workload.Containers(live)
+		detail.Actions, detail.ActionsErr = p.Settings.Actions.List(ctx, live)
+	}
+	switch {
+	case p.node.Deleting:
+		detail.Cause = diagnose.Deletion(ctx, p.View, ref)
+	case live != nil && p.node.Health.Status.WorseThan(api.Suspended):
+		detail.Cause = diagnose.Health(ctx, p.View, p.Settings.Health, ref)
+	}
+	found := p.app.Details()
+	if at := slices.IndexFunc(found.Items(), func(item diff.Item) bool { return item.Ref == ref }); at >= 0 && found.Rendered != nil {
+		item := found.Items()[at]
+		if item.Desired != nil {
+			detail.Desired = p.app.Hidden().JSON(diff.Mask(item.Desired.Object(), p.Settings))
+		}
+		detail.Generated = found.Rendered.Generated[ref]
+		if !item.Hook {
+			diff, err := diff.Describe(ctx, found.Input, item)
+			if err != nil {
+				return nil, coded(err)
+			}
+			detail.Diff = &diff
+		}
+	}
+	return detail, nil
+}
+
+// Events returns the events of one object, or with a zero ref of all the app's objects. Warnings come first, then the newest.
+func (s *Resources) Events(ctx context.Context, id string, ref model.Ref) ([]model.Event, error) {
+	a, err := findFor(s.apps, id, ref)
+	if err != nil {
+		return nil, err
+	}
+	p, err := a.Connect(a.Object())
+	if err != nil {
+		return nil, coded(err)
+	}
+	asked, ours := []model.Ref{ref}, map[model.Ref]bool{ref: true}
+	if ref.IsZero() {
+		asked = namespacesOf(treeOf(a, a.Details()), p, ours, nil)
+	}
+	var events []model.Event
+	for _, about := range asked {
+		more, err := p.View.Events(ctx, about)
+		if err != nil {
+			return nil, coded(err)
+		}
+		events = append(events, slices.DeleteFunc(more, func(event model.Event) bool { return ref.IsZero() && !ours[event.Ref] })...)
+	}
+	for i := range events {
+		events[i].Message = a.Hidden().Text(events[i].Message)
+	}
+	slices.SortStableFunc(events, func(a, b model.Event) int {
+		switch {
+		case a.Warning == b.Warning:
+			return b.Last.Compare(a.Last)
+		case a.Warning:
+			return -1
+		}
+		return 1
+	})
+	return events[:min(len(events), maxEvents)], nil
+}
+
+// namespacesOf notes each object of a tree in ours, and adds each namespace that they are in.
+func namespacesOf(nodes []*model.Node, p *application.Connection, ours map[model.Ref]bool, namespaces []model.Ref) []model.Ref {
+	for _, node := range nodes {
+		if p.Rules.Object(node.Ref) != nil {
+			continue
+		}
+		ours[node.Ref] = true
+		if namespace := (model.Ref{Namespace: node.Ref.Namespace}); !namespace.IsZero() && !slices.Contains(namespaces, namespace) {
+			namespaces = append(namespaces, namespace)
+		}
+		namespaces = namespacesOf(node.Children, p, ours, namespaces)
+	}
+	return namespaces
+}
+
+// Logs opens the log of one container of the app.
+func (s *Resources) Logs(ctx context.Context, id string, req model.LogRequest) (io.ReadCloser, error) {
+	if !req.Pod.Is("", "Pod") {
+		return nil, model.Errorf(model.Invalid, "%s is no pod", req.Pod)
+	}
+	p, err := findResource(s.apps, id, req.Pod)
+	if err != nil {
+		return nil, err
+	}
+	logs, err := p.View.Logs(ctx, req)
+	return logs, coded(err)
+}
+
+// Manifests returns what the app renders to at these revisions, or at its own, with Secret values masked.
+func (s *Resources) Manifests(ctx context.Context, id string, revisions []string) ([]json.RawMessage, []model.Revision, error) {
+	a, err := s.apps.Get(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	rendered, err := a.Render(ctx, runner.Target{Revisions: revisions})
+	if err != nil {
+		return nil, nil, coded(err)
+	}
+	masked := make([]json.RawMessage, len(rendered.Manifests))
+	for i, m := range rendered.Manifests {
+		masked[i] = a.Hidden().JSON(diff.Mask(m.Object(), s.feed.Snapshot()))
+	}
+	return masked, rendered.Revisions, nil
+}
+
+// Between returns what changed in the app's manifests from one operation to another.
+func (s *Resources) Between(ctx context.Context, id string, before, after *model.Operation) ([]model.Diff, error) {
+	a, ok := s.apps.Find(id)
+	if !ok || before.App != id || after.App != id {
+		return nil, model.Errorf(model.NotFound, "the app %s has no such operations", id)
+	}
+	var manifests [2][]*manifest.Manifest
+	for i, op := range []*model.Operation{before, after} {
+		if len(op.Revisions) == 0 {
+			return nil, model.Errorf(model.Invalid, "operation %s deployed no revision", op.ID)
+		}
+		rendered, err := a.Render(ctx, runner.Target{Sources: sourcesOf(op, a.Object()), Revisions: model.RevisionIDs(op.Revisions)})
+		if err != nil {
+			return nil, coded(err)
+		}
+		manifests[i] = rendered.Manifests
+	}
+	diffs := diff.Between(manifests[0], manifests[1], s.feed.Snapshot())
+	for i, diff := range diffs {
+		diffs[i].Before, diffs[i].After = a.Hidden().Text(diff.Before), a.Hidden().Text(diff.After)
+	}
+	return diffs, nil
+}
+
+// sourcesOf finds an operation's Helm values in the app's own history, as the store keeps none. Past that, today's stand in.
+func sourcesOf(op *model.Operation, obj *api.Application) []api.Source {
+	for _, entry := range slices.Backward(obj.Status.History) {
+		if entry.DeployStartedAt != nil && entry.DeployStartedAt.Unix() == op.StartedAt.Unix() && slices.Equal(entry.AllRevisions(), model.RevisionIDs(op.Revisions)) {
+			return entry.AllSources()
+		}
+	}
+	sources, now := slices.Clone(op.Sources), obj.Spec.AllSources()
+	for i := range min(len(sources), len(now)) {
+		if sources[i].RepoURL == now[i].RepoURL && sources[i].Helm != nil {
+			sources[i].Helm = now[i].Helm
+		}
+	}
+	return sources
+}
+
+// Act runs a resource action on an object of the app.
+func (s *Resources) Act(ctx context.Context, id string, req model.ActionRequest) error {
+	p, err := findResource(s.apps, id, req.Ref)
+	if err != nil {
+		return err
+	}
+	target := workload.Target{View: p.View, Access: p.Access, Actions: p.Settings.Actions, Permit: p.Rules.Object}
+	return coded(target.Act(ctx, req))
+}
