@@ -16,7 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"headway/web/auth"
 	"headway/web/rest"
 )
 
@@ -143,7 +142,7 @@ func (c *client) refusalOf(r request, resp *http.Response) *refusal {
 		failure.Message = fmt.Sprintf("%s answered %s; is that Headway's address, with its scheme and base path?", c.address, resp.Status)
 	case resp.StatusCode == http.StatusUnauthorized && !strings.HasPrefix(r.path, sessionPath):
 		failure.Message += "; run headway login " + c.address
-	case failure.Message == auth.ErrDenied.Error():
+	case resp.Header.Get(rest.HiddenHeader) != "":
 		failure.Message += ": it does not exist, or you may not see it"
 	}
 	return &refusal{status: resp.StatusCode, message: failure.Message}

@@ -20,9 +20,9 @@ import (
 	"headway/store"
 	"headway/syncer/model"
 	"headway/web/auth"
-	"headway/web/guard"
 	"headway/web/pages"
 	"headway/web/rest"
+	"headway/web/service"
 	"headway/web/webhook"
 )
 
@@ -34,7 +34,7 @@ const (
 
 // Engine is all that the server needs of the engine.
 type Engine interface {
-	guard.Unguarded
+	service.Engine
 	auth.Engine
 	Alive() error
 	Poke(urls []string)
@@ -56,6 +56,7 @@ type Config struct {
 type Server struct {
 	config    Config
 	authority *auth.Authority
+	service   *service.Service
 	api       *rest.API
 	// refusePage answers a browser with a page that shows the error.
 	refusePage func(http.ResponseWriter, *http.Request, error)
@@ -67,9 +68,9 @@ type Server struct {
 // New mounts every route. It fails if one names no rule.
 func New(config Config) (*Server, error) {
 	s := &Server{config: config, authority: auth.New(config.Engine, config.Store, config.Log), origins: http.NewCrossOriginProtection()}
-	guarded := guard.New(config.Engine)
-	s.api = rest.New(rest.Config{Engine: guarded, Store: config.Store, Sessions: sessions{s}, Version: config.Version, Log: config.Log})
-	site := pages.New(pages.Config{Engine: guarded, Store: config.Store, BasePath: config.BasePath, Log: config.Log})
+	s.service = service.New(config.Engine, config.Store)
+	s.api = rest.New(rest.Config{Service: s.service, Sessions: sessions{s}, Version: config.Version, Log: config.Log})
+	site := pages.New(pages.Config{Service: s.service, BasePath: config.BasePath, Log: config.Log})
 	s.refusePage = site.Refuse
 	s.routes = slices.Concat(s.ownRoutes(), s.api.Routes(), site.Routes())
 	var err error
@@ -143,7 +144,7 @@ func (s *Server) protect(route auth.Route) http.HandlerFunc {
 		}
 		if err == nil {
 			appID := s.appID(r, route, caller)
-			ctx, err = caller.Admit(r.Context(), route.Rule, appID)
+			ctx, err = s.service.Admit(ctx, route.Rule, appID)
 			err = s.noteDenial(ctx, route, appID, err)
 		}
 		if r = r.WithContext(ctx); err != nil {
@@ -159,7 +160,7 @@ func (s *Server) noteDenial(ctx context.Context, route auth.Route, appID string,
 	switch caller := auth.From(ctx); {
 	case !errors.Is(err, auth.ErrDenied):
 	case appID != "" && s.config.Engine.Ready() != nil:
-		return model.Errorf(model.Unavailable, "Headway has not yet listed the apps")
+		return service.ErrNotListed
 	case route.Method != http.MethodGet && caller.SignedIn():
 		caller.Audit(ctx, "denied", appID, route.Method+" "+route.Pattern, err)
 	}

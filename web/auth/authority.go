@@ -18,7 +18,11 @@ import (
 // Engine is what the authority needs of the engine.
 type Engine interface {
 	Access() *model.Access
-	App(id string) (*model.App, bool)
+	Writer
+}
+
+// Writer stores passwords, tokens and revocations.
+type Writer interface {
 	UpdateAccessSecret(ctx context.Context, change func(data map[string][]byte) error) error
 	UpdateRevoked(ctx context.Context, change func(data map[string][]byte) error) error
 	UpdateProject(ctx context.Context, name string, change func(*api.AppProject) error) error

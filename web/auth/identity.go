@@ -2,12 +2,13 @@ package auth
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"headway/store"
-	"headway/syncer/api"
 	"headway/syncer/model"
 )
 
@@ -33,10 +34,7 @@ type Identity struct {
 	expires time.Time
 }
 
-type (
-	identityKey struct{}
-	appKey      struct{}
-)
+type identityKey struct{}
 
 // From returns the caller of a request. Outside one, that is someone who may do nothing.
 func From(ctx context.Context) *Identity {
@@ -49,29 +47,6 @@ func From(ctx context.Context) *Identity {
 // Context returns ctx with id as its caller.
 func (id *Identity) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, identityKey{}, id)
-}
-
-// AppOf returns the app that a route's OnApp rule was checked against.
-func AppOf(ctx context.Context) *model.App {
-	app, _ := ctx.Value(appKey{}).(*model.App)
-	return app
-}
-
-// Admit checks a route's rule, for which appID is the app that the request names. It returns the handler's context.
-func (id *Identity) Admit(ctx context.Context, rule Rule, appID string) (context.Context, error) {
-	ctx = id.Context(ctx)
-	switch {
-	case rule.Scope == ScopePublic:
-		return ctx, nil
-	case !id.SignedIn() && !id.Anonymous:
-		return ctx, ErrSignIn
-	case rule.Scope == ScopeFiltered, rule.Scope == ScopeAll && id.Can(rule.Permission, "*"):
-		return ctx, nil
-	case rule.Scope == ScopeApp:
-		app, err := id.App(rule.Permission, appID)
-		return context.WithValue(ctx, appKey{}, app), err
-	}
-	return ctx, ErrDenied
 }
 
 // SignedIn reports whether the caller has a good token.
@@ -119,48 +94,20 @@ func (id *Identity) CanScoped(p Permission, project, url string) bool {
 // Sees reports whether the caller may read an app. It suits store.Filter's Visible.
 func (id *Identity) Sees(project, appID string) bool { return id.CanIn(Get, project, appID) }
 
-// App returns an app on which the caller has p. It fails with ErrDenied, also when there is no such app.
-// Only someone who may see the app learns which permission they lack.
-func (id *Identity) App(p Permission, appID string) (*model.App, error) {
-	if id.authority == nil {
-		return nil, ErrDenied
-	}
-	app, ok := id.authority.engine.App(appID)
-	switch {
-	case ok && id.CanApp(p, app):
-		return id.view(app), nil
-	case ok && id.CanApp(Get, app):
-		return nil, Lacks(p)
-	}
-	return nil, ErrDenied
-}
-
-// AppExists says whether there is an app with this ID, in project if that is set.
-// It fails with ErrDenied if there may be one that the caller cannot see.
-func (id *Identity) AppExists(project, appID string) (bool, error) {
-	if id.settings == nil {
-		return false, ErrDenied
-	}
-	app, exists := id.authority.engine.App(appID)
-	if project != "" {
-		if !id.Sees(project, appID) {
-			return false, ErrDenied
-		}
-		return exists && app.Object.Spec.ProjectName() == project, nil
-	}
-	if exists && id.CanApp(Get, app) {
-		return true, nil
-	}
-	hides := func(p *api.AppProject) bool { return !id.Sees(p.Name, appID) }
-	if exists || !id.Sees(api.DefaultProject, appID) || slices.ContainsFunc(id.settings.source.Projects, hides) {
-		return false, ErrDenied
-	}
-	return false, nil
-}
-
 // Lacks returns an ErrDenied that names the permission.
-func Lacks(p Permission) error {
-	return model.Errorf(model.Refused, "%w: this needs the permission %q", ErrDenied, p)
+func Lacks(p Permission) error { return model.Errorf(model.Refused, "%w", lackError{p}) }
+
+type lackError struct{ Permission }
+
+func (e lackError) Error() string {
+	return fmt.Sprintf("%v: this needs the permission %q", ErrDenied, e.Permission)
+}
+func (lackError) Unwrap() error { return ErrDenied }
+
+// Hidden reports whether err leaves open if its subject is missing or forbidden.
+func Hidden(err error) bool {
+	_, named := errors.AsType[lackError](err)
+	return errors.Is(err, ErrDenied) && !named
 }
 
 // Rollback returns the permission that a rollback needs.
@@ -180,49 +127,8 @@ func (id *Identity) enabled(setting string) bool {
 	return id.settings != nil && id.settings.source.Config[setting] == "true"
 }
 
-// Apps returns, in a new slice, those of apps that the caller may see, with the evidence that they may see.
-func (id *Identity) Apps(apps []*model.App) []*model.App {
-	seen := keep(apps, func(app *model.App) bool { return id.CanApp(Get, app) })
-	for i, app := range seen {
-		seen[i] = id.view(app)
-	}
-	return seen
-}
-
-// Projects returns the projects that the caller may see.
-func (id *Identity) Projects() []*api.AppProject {
-	if id.settings == nil {
-		return nil
-	}
-	projects := keep(id.settings.source.Projects, func(p *api.AppProject) bool { return id.Can(GetProject, p.Name) })
-	for i, project := range projects {
-		projects[i] = Redacted(project)
-	}
-	return projects
-}
-
-// System returns as much of all as the caller may see, with the state of the access settings added.
-func (id *Identity) System(all *model.System) *model.System {
-	seen := *all
-	seesApp := func(appID string) bool {
-		app, ok := id.authority.engine.App(appID)
-		return ok && id.CanApp(Get, app)
-	}
-	seen.Repositories = keep(all.Repositories, func(r model.Repository) bool { return id.CanScoped(GetRepository, r.Project, r.URL) })
-	for i, repo := range seen.Repositories {
-		seen.Repositories[i].Apps = keep(repo.Apps, seesApp)
-	}
-	seen.Clusters = keep(all.Clusters, func(c model.Cluster) bool { return id.CanScoped(GetCluster, c.Project, c.Server) })
-	for i, cluster := range seen.Clusters {
-		seen.Clusters[i].Apps = keep(cluster.Apps, seesApp)
-	}
-	if !id.Can(GetSystem, "*") {
-		seen.Parts, seen.Work, seen.Overdue = nil, nil, nil
-	} else if problems := id.settings.problems; len(problems) > 0 {
-		seen.Parts = append(slices.Clip(all.Parts), model.Part{Name: "Access", Contact: model.Contact{Error: strings.Join(problems, "\n")}})
-	}
-	return &seen
-}
+// SettingsProblems says what is wrong with the accounts, the OIDC settings and the policy.
+func (id *Identity) SettingsProblems() []string { return id.settings.problems }
 
 // Site is what pages show of the settings, to anyone.
 type Site struct {

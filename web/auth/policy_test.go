@@ -103,30 +103,12 @@ func TestRegistryNamedLikeAProjectIsNotInIt(t *testing.T) {
 	}
 }
 
-func TestWrongSettingsAreNamedOnTheSystemPage(t *testing.T) {
+func TestWrongSettingsAreNamed(t *testing.T) {
 	id := external(t, map[string]string{"policy.csv": "g, x, role:admin\np, y, applications, get", "scopes": "groups: [", "policy.matchMode": "regexp"}, "x")
-	parts := id.System(&model.System{}).Parts
+	problems := strings.Join(id.SettingsProblems(), "\n")
 	for _, want := range []string{"policy.csv, line 2", "y is denied everything", "project shop, role dev", "scopes", "matchMode"} {
-		if len(parts) != 1 || !strings.Contains(parts[0].Error, want) {
-			t.Errorf("%+v does not say %q", parts, want)
-		}
-	}
-}
-
-func TestLogEvidenceNeedsItsPermission(t *testing.T) {
-	evidence := []model.Evidence{{Text: "event"}, {Text: "log", Log: true}}
-	cause := &model.Cause{Evidence: evidence}
-	op := &model.Operation{
-		App: "web", Project: "shop", Cause: cause, Wait: &model.Wait{Cause: cause},
-		Attempts: []model.Attempt{{Steps: []model.Step{{Evidence: evidence, Cause: cause}}}},
-	}
-	count := func(op *model.Operation) int {
-		return len(op.Cause.Evidence) + len(op.Wait.Cause.Evidence) + len(op.Steps()[0].Evidence) + len(op.Steps()[0].Cause.Evidence)
-	}
-	for policy, want := range map[string]int{"p, x, applications, get, */*, allow": 4, "g, x, role:readonly": 8} {
-		seen, err := external(t, map[string]string{"policy.csv": policy}, "x").Operation(op)
-		if err != nil || count(seen) != want || count(op) != 8 {
-			t.Errorf("under %q the caller sees %+v (%v), want %d pieces and the original unchanged", policy, seen, err, want)
+		if !strings.Contains(problems, want) {
+			t.Errorf("%s does not say %q", problems, want)
 		}
 	}
 }

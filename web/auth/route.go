@@ -2,8 +2,7 @@
 // accounts, tokens, OIDC settings and RBAC policy.
 //
 // Every Route names a Rule, which the server checks before the handler runs. A
-// handler finds the caller with From. What is missing and what is forbidden get
-// the same error, so that names cannot be found by trying them.
+// handler finds the caller with From.
 package auth
 
 import (
@@ -56,7 +55,7 @@ func Public() Rule { return Rule{Scope: ScopePublic} }
 // Filtered lets in whoever is signed in. The handler shows and changes only what that caller may.
 func Filtered() Rule { return Rule{Scope: ScopeFiltered} }
 
-// OnApp needs p on the app whose ID is the pattern's {name}. The handler finds that app with AppOf.
+// OnApp needs p on the app whose ID is the pattern's {name}.
 func OnApp(p Permission) Rule { return Rule{Scope: ScopeApp, Permission: p} }
 
 // OnAll needs p on the object "*".

@@ -11,7 +11,7 @@ func (v *visit) askAdopt() (templ.Component, error) {
 		Dialog: views.Dialog{Title: "Adopt " + v.app.ID, Submit: "Adopt", Post: v.appPath("/adopt"), Wide: true},
 		Text:   "Argo CD stops syncing this app, and Headway takes over. Adopting restarts no pod and runs no hook, and you can hand the app back.",
 	}
-	if preview, err := v.engine.PreviewAdopt(v.ctx, v.app.ID); err != nil {
+	if preview, err := v.service.Operations.PreviewAdopt(v.ctx, v.app.ID); err != nil {
 		ask.Failure, ask.Blocked = sentence(err.Error()), true
 	} else {
 		ask.Plan = v.plan(preview, "/adopt")
@@ -20,7 +20,7 @@ func (v *visit) askAdopt() (templ.Component, error) {
 }
 
 func (v *visit) adopt() (outcome, error) {
-	return outcome{said: "Headway now runs " + v.app.ID + "."}, v.engine.Adopt(v.ctx, v.app.ID)
+	return outcome{said: "Headway now runs " + v.app.ID + "."}, v.service.Operations.Adopt(v.ctx, v.app.ID)
 }
 
 func (v *visit) askRelease() (templ.Component, error) {
@@ -31,5 +31,5 @@ func (v *visit) askRelease() (templ.Component, error) {
 }
 
 func (v *visit) release() (outcome, error) {
-	return outcome{said: "Handed " + v.app.ID + " back to Argo CD."}, v.engine.Release(v.ctx, v.app.ID)
+	return outcome{said: "Handed " + v.app.ID + " back to Argo CD."}, v.service.Operations.Release(v.ctx, v.app.ID)
 }

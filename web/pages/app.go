@@ -12,6 +12,7 @@ import (
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 const maxEvents = 200
@@ -38,7 +39,7 @@ func (v *visit) appPage() (views.Page, error) {
 	switch tab {
 	case "diff":
 		page.Tab = views.DiffTab(convert(load(v, "diffs", comparisonOf(app), longLife, func(ctx context.Context) ([]model.Diff, error) {
-			return v.engine.Diffs(ctx, app.ID)
+			return v.service.Resources.Diffs(ctx, app.ID)
 		}), v.diffs))
 	case "history":
 		page.Tab = views.HistoryTab(v.history())
@@ -47,7 +48,7 @@ func (v *visit) appPage() (views.Page, error) {
 	case "settings":
 		page.Tab = v.settingsTab()
 	default:
-		roots := v.engine.Tree(app.ID)
+		roots := v.service.Resources.Tree(v.ctx, app.ID)
 		page.Tab = views.ResourcesTab(drawTree(roots, v.treeView()))
 		if ref, err := model.ParseRef(v.form.Get("node")); err == nil {
 			page.Drawer = v.drawer(ref, findNode(roots, ref))
@@ -71,7 +72,7 @@ func (v *visit) diffs(list []model.Diff) views.Diffs {
 // events are those of one object or, with no ref, of the whole app: warnings first, and the newest of each first.
 func (v *visit) events(ref model.Ref) views.Loaded[[]model.Event] {
 	return load(v, "events", nil, shortLife, func(ctx context.Context) ([]model.Event, error) {
-		events, err := v.engine.Events(ctx, v.app.ID, ref)
+		events, err := v.service.Resources.Events(ctx, v.app.ID, ref)
 		events = slices.SortedStableFunc(slices.Values(events), func(a, b model.Event) int {
 			return cmp.Or(views.When(b.Warning, 1)-views.When(a.Warning, 1), b.Last.Compare(a.Last))
 		})
@@ -83,10 +84,10 @@ func (v *visit) mainButtons() []views.Action {
 	app := v.app
 	buttons := []views.Action{
 		{ID: "refresh", Label: "Refresh", Icon: "refresh", Post: v.appPath("/refresh")},
-		{ID: "sync", Label: "Sync", Icon: "sync", Style: views.Primary, Dialog: v.appPath("/sync"), Denied: v.whyNoSync(auth.Sync, app)},
+		{ID: "sync", Label: "Sync", Icon: "sync", Style: views.Primary, Dialog: v.appPath("/sync"), Denied: v.whyNoSync(app)},
 	}
 	if app.Argo != nil {
-		adopt := views.Action{ID: "adopt", Label: "Adopt", Dialog: v.appPath("/adopt"), Denied: v.whyNot(auth.Update, app)}
+		adopt := views.Action{ID: "adopt", Label: "Adopt", Dialog: v.appPath("/adopt"), Denied: v.whyNot(service.Adopt.Permission, app)}
 		buttons = slices.Insert(buttons, 0, adopt)
 	}
 	return buttons
@@ -94,7 +95,7 @@ func (v *visit) mainButtons() []views.Action {
 
 func (v *visit) menuButtons() []views.Action {
 	app := v.app
-	noEdit := v.whyNoChange(auth.Update, app)
+	noEdit := v.whyNoChange(service.UpdateApp.Permission, app)
 	buttons := []views.Action{
 		{ID: "hard-refresh", Label: "Refresh, and render again", Icon: "refresh", Post: v.appPath("/refresh", "hard", "true")},
 		{ID: "edit", Label: "Edit", Icon: "edit", Link: v.appPath("/edit"), Denied: noEdit},
@@ -103,13 +104,13 @@ func (v *visit) menuButtons() []views.Action {
 	case app.Paused:
 		buttons = append(buttons, v.resumeButton(app))
 	case app.Object.Spec.AutoSync() != nil:
-		buttons = append(buttons, views.Action{ID: "pause", Label: "Pause auto-sync", Icon: "pause", Post: v.appPath("/pause", "paused", "true"), Denied: v.whyNoChange(auth.Sync, app)})
+		buttons = append(buttons, views.Action{ID: "pause", Label: "Pause auto-sync", Icon: "pause", Post: v.appPath("/pause", "paused", "true"), Denied: v.whyNoChange(service.Pause.Permission, app)})
 	}
 	if app.Adopted {
-		buttons = append(buttons, views.Action{ID: "release", Label: "Hand back to Argo CD", Icon: "undo", Dialog: v.appPath("/release"), Denied: noEdit})
+		buttons = append(buttons, views.Action{ID: "release", Label: "Hand back to Argo CD", Icon: "undo", Dialog: v.appPath("/release"), Denied: v.whyNoChange(service.Release.Permission, app)})
 	}
 	return append(buttons, views.Action{
-		ID: "delete", Label: "Delete app", Icon: "trash", Style: views.Danger, Dialog: v.appPath("/delete"), Denied: v.whyNoChange(auth.Delete, app),
+		ID: "delete", Label: "Delete app", Icon: "trash", Style: views.Danger, Dialog: v.appPath("/delete"), Denied: v.whyNoDelete(app, model.Ref{}, false),
 	})
 }
 
@@ -117,7 +118,7 @@ func (v *visit) menuButtons() []views.Action {
 func (v *visit) notes() []views.Note {
 	app := v.app
 	notes := v.setNotes()
-	if app.ReadOnly != "" && app.ReadOnly != v.engine.System().ReadOnly {
+	if app.ReadOnly != "" && app.ReadOnly != v.service.System.Summary(v.ctx).ReadOnly {
 		notes = append(notes, views.Note{Tone: views.Busy, Text: sentence(app.ReadOnly)})
 	}
 	if app.AutoSyncHold != "" && (app.Trouble == nil || app.Paused && !offersResume(app.Trouble.Cause)) {
@@ -141,7 +142,7 @@ func offersResume(cause *model.Cause) bool {
 
 func (v *visit) relations() []views.Relation {
 	other := func(id string) views.Tab {
-		_, err := v.who.App(auth.Get, id)
+		_, err := v.service.Apps.Get(v.ctx, id)
 		return views.Tab{Label: id, Path: views.When(err == nil, views.AppPath(id))}
 	}
 	var relations []views.Relation
@@ -163,7 +164,7 @@ func (v *visit) relations() []views.Relation {
 }
 
 func (v *visit) settingsTab() templ.Component {
-	denied := v.whyNoChange(auth.Update, v.app)
+	denied := v.whyNoChange(service.UpdateApp.Permission, v.app)
 	tab := views.AppSettings{
 		App:      v.app,
 		Manifest: manifestOf(v.app.Object),
@@ -193,10 +194,7 @@ func (v *visit) refresh() (outcome, error) {
 
 // compareNow fails if the comparison did, which the engine counts as a refresh that is done.
 func (v *visit) compareNow(ctx context.Context, id string) error {
-	if err := v.engine.Refresh(ctx, id, v.flag("hard")); err != nil {
-		return err
-	}
-	app, err := v.who.App(auth.Get, id)
+	app, err := v.service.Apps.Refresh(ctx, id, v.flag("hard"))
 	if err != nil {
 		return err
 	}
@@ -209,11 +207,12 @@ func (v *visit) compareNow(ctx context.Context, id string) error {
 }
 
 func (v *visit) terminate() (outcome, error) {
-	req := model.TerminateRequest{Operation: v.form.Get("operation")}
-	return outcome{said: "Told the operation to stop."}, v.engine.Terminate(v.ctx, v.app.ID, req)
+	return outcome{said: "Told the operation to stop."}, v.service.Operations.Terminate(v.ctx, v.app.ID, v.form.Get("operation"))
 }
 
 func (v *visit) pause() (outcome, error) {
-	said := cmp.Or(views.When(v.flag("paused"), "Auto-sync is paused."), "Auto-sync is on again.")
-	return outcome{said: said}, v.engine.PauseAutoSync(v.ctx, v.app.ID, v.who.Actor(), v.flag("paused"))
+	if v.flag("paused") {
+		return outcome{said: "Auto-sync is paused."}, v.service.Operations.Pause(v.ctx, v.app.ID)
+	}
+	return outcome{said: "Auto-sync is on again."}, v.service.Operations.Resume(v.ctx, v.app.ID)
 }

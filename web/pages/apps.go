@@ -65,7 +65,7 @@ func sharedCause(app *model.App) string {
 }
 
 func (v *visit) apps() (views.Page, error) {
-	visible := v.who.Apps(v.engine.Apps())
+	visible := v.service.Apps.Visible(v.ctx)
 	list := views.AppList{
 		Total: len(visible), Search: v.form.Get("q"), Project: v.form.Get("project"), Cluster: v.form.Get("cluster"),
 		Projects: options("All projects", visible, func(app *model.App) string { return app.Object.Spec.ProjectName() }),
@@ -74,7 +74,7 @@ func (v *visit) apps() (views.Page, error) {
 		Create:   views.Action{ID: "new-app", Label: "New app", Icon: "plus", Link: "/new", Denied: v.whyNoCreate(visible)},
 	}
 	if list.Total == 0 {
-		list.Sample = sampleApp(v.engine.Namespace())
+		list.Sample = sampleApp(v.service.Apps.Namespace())
 		list.Hidden = !slices.ContainsFunc(v.projectNames(nil), func(project string) bool { return v.who.CanIn(auth.Get, project, "*") })
 	}
 	if narrowed := cmp.Or(v.form.Get("cause"), v.form.Get("repository")); narrowed != "" {
@@ -119,7 +119,7 @@ func (v *visit) filter(apps []*model.App) []*model.App {
 	project, cluster, cause, repository := v.form.Get("project"), v.form.Get("cluster"), v.form.Get("cause"), v.form.Get("repository")
 	users := map[string]bool{}
 	if repository != "" {
-		for _, repo := range v.engine.System().Repositories {
+		for _, repo := range v.service.System.Get(v.ctx).Repositories {
 			for _, id := range views.When(repo.URL == repository, repo.Apps) {
 				users[id] = true
 			}
@@ -237,7 +237,7 @@ func banners(apps []*model.App) []views.SharedCause {
 // projectNames are the projects that the person knows of.
 func (v *visit) projectNames(visible []*model.App) []string {
 	names := map[string]bool{api.DefaultProject: true}
-	for _, project := range v.who.Projects() {
+	for _, project := range v.service.Settings.Projects(v.ctx) {
 		names[project.Name] = true
 	}
 	for _, app := range visible {
@@ -257,7 +257,7 @@ func (p *Pages) serveJump(w http.ResponseWriter, r *http.Request) {
 	v := p.visit(r)
 	typed := strings.ToLower(strings.TrimSpace(v.form.Get("q")))
 	words := strings.Fields(typed)
-	found := byUrgency(v.who.Apps(p.engine.Apps()), func(app *model.App) bool { return hasWords(app.ID, words) })
+	found := byUrgency(v.service.Apps.Visible(v.ctx), func(app *model.App) bool { return hasWords(app.ID, words) })
 	closeness := func(app *model.App) int {
 		return views.When(app.ID == typed, 1) + views.When(strings.HasPrefix(app.ID, typed), 1)
 	}

@@ -13,8 +13,8 @@ func (v *visit) audit() (views.Page, error) {
 	typed := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
 	filter := store.AuditFilter{Actor: typed("actor"), Action: typed("action"), App: typed("app"), Before: int64(v.number("page", 0)), Limit: pageSize + 1}
 	page := views.Audit{Actor: v.form.Get("actor"), Action: v.form.Get("action"), App: v.form.Get("app")}
-	page.Entries = load(v, "audit", v.engine.Changed(), shortLife, func(ctx context.Context) ([]views.AuditEntry, error) {
-		stored, err := v.store.Audit(ctx, filter)
+	page.Entries = load(v, "audit", v.service.Apps.Changed(), shortLife, func(ctx context.Context) ([]views.AuditEntry, error) {
+		stored, err := v.service.History.Audit(ctx, filter)
 		entries := make([]views.AuditEntry, len(stored))
 		for i, e := range stored {
 			entries[i] = views.AuditEntry{

@@ -9,7 +9,6 @@ import (
 
 	"headway/syncer/model"
 	"headway/views"
-	"headway/web/auth"
 )
 
 // ticked are the apps of a bulk action.
@@ -35,15 +34,15 @@ func (v *visit) bulkPreview(ids []string) (views.Confirmation, error) {
 	ask := views.Confirmation{Text: "Each is synced as shown here, with its own options. Nothing is pruned."}
 	refusals, plans := make([]string, len(ids)), make([]*model.Preview, len(ids))
 	for i, id := range ids {
-		app, err := v.who.App(auth.Get, id)
+		app, err := v.service.Apps.Get(v.ctx, id)
 		if err != nil {
 			return ask, err
 		}
-		refusals[i] = v.whyNoSync(auth.Sync, app)
+		refusals[i] = v.whyNoSync(app)
 	}
 	errs := v.forEach(ids, func(ctx context.Context, i int) (err error) {
 		if refusals[i] == "" {
-			plans[i], err = v.engine.PreviewSync(ctx, ids[i], model.SyncRequest{})
+			plans[i], err = v.service.Operations.PreviewSync(ctx, ids[i], model.SyncRequest{})
 		}
 		return err
 	})
@@ -85,7 +84,7 @@ func (v *visit) bulkSync() (outcome, error) {
 		return outcome{}, err
 	}
 	errs := v.forEach(ids, func(ctx context.Context, i int) error {
-		_, err := v.engine.Sync(ctx, ids[i], model.SyncRequest{Digest: v.form.Get("digest-" + ids[i])})
+		_, err := v.service.Operations.Sync(ctx, ids[i], model.SyncRequest{Digest: v.form.Get("digest-" + ids[i])})
 		return err
 	})
 	var changed []string

@@ -56,7 +56,7 @@ func (v *visit) deletePreview(req model.DeleteRequest, mode deleteMode, name str
 		},
 		Modes: v.deleteModes(req.Resource, mode),
 	}
-	preview, err := v.engine.PreviewDelete(v.ctx, v.app.ID, req)
+	preview, err := v.service.Operations.PreviewDelete(v.ctx, v.app.ID, req)
 	if err != nil {
 		ask.Failure, ask.Blocked = sentence(err.Error()), true
 		return ask
@@ -119,7 +119,7 @@ func (v *visit) delete() (outcome, error) {
 	}
 	confirmed := req
 	confirmed.Digest, confirmed.ConfirmLoss = v.form.Get("digest"), v.flag("confirm-loss")
-	if err := v.engine.Delete(v.ctx, v.app.ID, confirmed); model.CodeOf(err) == model.Conflict {
+	if err := v.service.Operations.Delete(v.ctx, v.app.ID, confirmed); model.CodeOf(err) == model.Conflict {
 		again := v.deletePreview(req, mode, name)
 		again.Failure = sentence(err.Error())
 		return outcome{dialog: views.Delete(again)}, nil
@@ -128,7 +128,7 @@ func (v *visit) delete() (outcome, error) {
 	}
 	if !req.Resource.IsZero() {
 		// The app's page does not show the deletion of one object, so one that has not ended leads to its timeline.
-		running, _ := v.store.Operations(v.ctx, store.Filter{App: v.app.ID, Phase: api.Running, Visible: v.who.Sees}) // The deletion stands without it.
+		running, _ := v.service.History.Operations(v.ctx, store.Filter{App: v.app.ID, Phase: api.Running}) // The deletion stands without it.
 		if at := slices.IndexFunc(running, func(op *model.Operation) bool { return op.Resource == req.Resource }); at >= 0 {
 			return outcome{next: views.OperationPath(running[at].ID)}, nil
 		}
@@ -160,5 +160,5 @@ func (v *visit) confirm() (outcome, error) {
 		now.Failure = "What waits to be deleted has changed since it was shown, so nothing was confirmed."
 		return outcome{dialog: views.Confirm(now)}, nil
 	}
-	return outcome{said: "Confirmed. The operation goes on."}, v.engine.ConfirmDeletion(v.ctx, v.app.ID)
+	return outcome{said: "Confirmed. The operation goes on."}, v.service.Operations.ConfirmDeletion(v.ctx, v.app.ID)
 }

@@ -9,11 +9,10 @@ import (
 
 	"headway/syncer/model"
 	"headway/views"
-	"headway/web/auth"
 )
 
 func (v *visit) sees(app string) bool {
-	_, err := v.who.App(auth.Get, app)
+	_, err := v.service.Apps.Get(v.ctx, app)
 	return err == nil
 }
 
@@ -63,7 +62,7 @@ func (v *visit) detail(ref model.Ref, node *model.Node) views.Loaded[*model.Deta
 		now.health, now.uid, now.fact = node.Health, node.UID, node.Fact
 	}
 	return load(v, "detail "+ref.Key(), now, shortLife, func(ctx context.Context) (*model.Detail, error) {
-		return v.engine.Resource(ctx, v.app.ID, ref)
+		return v.service.Resources.Resource(ctx, v.app.ID, ref)
 	})
 }
 

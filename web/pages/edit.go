@@ -17,14 +17,14 @@ func (v *visit) newApp() (views.Page, error) {
 	editor := views.Editor{Post: "/new"}
 	var mode string
 	if editor.Modes, mode = v.tabs("/new", "as", "Form", "YAML"); mode == "yaml" {
-		editor.Manifest = sampleApp(v.engine.Namespace())
+		editor.Manifest = sampleApp(v.service.Apps.Namespace())
 	}
 	for _, project := range v.projectNames(nil) {
 		if v.who.CanIn(auth.Create, project, "*") {
 			editor.Projects = append(editor.Projects, views.Option{Value: project})
 		}
 	}
-	system := v.who.System(withoutApps(v.engine.System()))
+	system := v.service.System.Summary(v.ctx)
 	for _, cluster := range system.Clusters {
 		editor.Clusters = append(editor.Clusters, views.Option{Value: cmp.Or(cluster.Name, cluster.Server), Label: cluster.Server})
 	}
@@ -70,8 +70,8 @@ func (v *visit) reviewNew() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	app.Namespace = cmp.Or(app.Namespace, v.engine.Namespace())
-	if id := app.ID(v.engine.Namespace()); v.sees(id) {
+	app.Namespace = cmp.Or(app.Namespace, v.service.Apps.Namespace())
+	if id := app.ID(v.service.Apps.Namespace()); v.sees(id) {
 		return outcome{}, model.Errorf(model.Conflict, "there is an app named %s already", id)
 	}
 	return v.review(views.Review{Dialog: views.Dialog{Title: "Create " + app.Name, Submit: "Create", Post: "/new/save"}}, "", app)
@@ -79,7 +79,7 @@ func (v *visit) reviewNew() (outcome, error) {
 
 // review checks an app, and shows how it differs from before and what a sync would then do.
 func (v *visit) review(review views.Review, before string, app *api.Application) (outcome, error) {
-	if err := v.engine.ValidateApp(v.ctx, app); err != nil {
+	if err := v.service.Edits.Validate(v.ctx, app); err != nil {
 		return outcome{}, err
 	}
 	ref := model.Ref{Group: "argoproj.io", Kind: applicationType.Kind, Name: app.Name}
@@ -89,7 +89,7 @@ func (v *visit) review(review views.Review, before string, app *api.Application)
 		review.Warnings = append(review.Warnings, "Auto-sync is on, so this is deployed as soon as it is saved.")
 	}
 	// An app may be saved before its folder exists, so a failed preview only warns.
-	if preview, err := v.engine.PreviewApp(v.ctx, app); err != nil {
+	if preview, err := v.service.Edits.Preview(v.ctx, app); err != nil {
 		review.Warnings = append(review.Warnings, "It cannot be synced as it is. "+sentence(err.Error()))
 		review.Submit += " anyway"
 	} else {
@@ -103,8 +103,8 @@ func (v *visit) create() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	_, err = v.engine.CreateApp(v.ctx, app)
-	return outcome{next: views.AppPath(app.ID(v.engine.Namespace()))}, err
+	_, err = v.service.Edits.Create(v.ctx, app)
+	return outcome{next: views.AppPath(app.ID(v.service.Apps.Namespace()))}, err
 }
 
 // undoWarnings say who will put an edit back.
@@ -164,7 +164,7 @@ func (v *visit) save() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	_, err = v.engine.UpdateApp(v.ctx, v.app.ID, func(app *api.Application) error {
+	_, err = v.service.Edits.Update(v.ctx, v.app.ID, func(app *api.Application) error {
 		err := v.unchangedSince(app)
 		overwrite(app, edited)
 		return err

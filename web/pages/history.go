@@ -25,13 +25,13 @@ func (v *visit) history() views.History {
 	filter := store.Filter{
 		Phase: api.OperationPhase(h.Result), Kind: model.OperationKind(h.Kind), Actor: strings.TrimSpace(h.Actor),
 		Before: v.form.Get("page"), Limit: pageSize + 1,
-		Visible: func(project, app string) bool { return hasWords(app, words) && v.who.Sees(project, app) },
+		Visible: func(project, app string) bool { return hasWords(app, words) },
 	}
 	if v.app != nil {
 		h.App, filter.App = v.app.ID, v.app.ID
 	}
-	h.Operations = load(v, "history", v.engine.Changed(), shortLife, func(ctx context.Context) ([]*model.Operation, error) {
-		return v.store.Operations(ctx, filter)
+	h.Operations = load(v, "history", v.service.Apps.Changed(), shortLife, func(ctx context.Context) ([]*model.Operation, error) {
+		return v.service.History.Operations(ctx, filter)
 	})
 	// The list may have been read while the person had more rights.
 	ops := slices.DeleteFunc(slices.Clone(h.Operations.Value), func(op *model.Operation) bool { return !v.who.Sees(op.Project, op.App) })
@@ -80,26 +80,8 @@ func isDeployed(app *model.App, entry api.HistoryEntry) bool {
 	return entry.ID == history[len(history)-1].ID && (op == nil || op.Phase == api.Succeeded)
 }
 
-// findOperation prefers the engine's copy, which is there even when the store cannot write.
-func (v *visit) findOperation(id string) (*model.Operation, error) {
-	var op *model.Operation
-	for _, app := range v.engine.Apps() {
-		if app.Operation != nil && app.Operation.ID == id {
-			op = app.Operation
-		}
-	}
-	var err error
-	if op == nil {
-		op, err = v.store.Operation(v.ctx, id)
-	}
-	if err != nil && model.CodeOf(err) != model.NotFound {
-		return nil, err
-	}
-	return v.who.Operation(op)
-}
-
 func (v *visit) operation() (views.Page, error) {
-	op, err := v.findOperation(v.route.URLParam("id"))
+	op, err := v.service.History.Operation(v.ctx, v.route.URLParam("id"))
 	if err != nil {
 		return views.Page{}, err
 	}
@@ -111,7 +93,7 @@ func (v *visit) operation() (views.Page, error) {
 		failure := &model.Wait{Reason: views.Outcome(op), Cause: op.Cause, Since: op.FinishedAt}
 		timeline.Pinned = &views.Stuck{Wait: failure, App: op.App, Tone: views.Bad}
 	}
-	if app, err := v.who.App(auth.Get, op.App); err == nil {
+	if app, err := v.service.Apps.Get(v.ctx, op.App); err == nil {
 		timeline.Linked, timeline.Actions = true, v.operationButtons(app, op)
 		switch pinned := timeline.Pinned; {
 		case pinned != nil && isLatest(app, op):
@@ -155,7 +137,7 @@ func (v *visit) compare() (views.Page, error) {
 	}
 	var ops []*model.Operation
 	for _, id := range ids {
-		op, err := v.findOperation(id)
+		op, err := v.service.History.Operation(v.ctx, id)
 		if err != nil || op.App != v.app.ID {
 			return views.Page{}, cmp.Or(err, auth.ErrDenied)
 		}
@@ -170,14 +152,14 @@ func (v *visit) compare() (views.Page, error) {
 	}
 	slices.SortFunc(ops, func(a, b *model.Operation) int { return a.StartedAt.Compare(b.StartedAt) })
 	diffs := load(v, "between", nil, time.Hour, func(ctx context.Context) ([]model.Diff, error) {
-		return v.engine.Between(ctx, v.app.ID, ops[0], ops[1])
+		return v.service.Resources.Between(ctx, v.app.ID, ops[0], ops[1])
 	})
 	return views.Page{Title: "What changed in " + v.app.ID, Body: views.Comparison(ops[0], ops[1], convert(diffs, v.diffs))}, nil
 }
 
 // deployedBefore is the last sync that succeeded before op. If op went back to that one's revisions, it is the sync that op undid.
 func (v *visit) deployedBefore(op *model.Operation) (*model.Operation, error) {
-	earlier, err := v.store.Operations(v.ctx, store.Filter{App: op.App, Before: op.ID, Visible: v.who.Sees})
+	earlier, err := v.service.History.Operations(v.ctx, store.Filter{App: op.App, Before: op.ID})
 	if err != nil {
 		return nil, err
 	}

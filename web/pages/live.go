@@ -52,7 +52,7 @@ func (p *Pages) serveLive(w http.ResponseWriter, r *http.Request) {
 	}()
 
 	code := websocket.CloseServiceRestart
-	if err := (&feed{visit: v, conn: conn}).run(); errors.Is(err, auth.ErrSignIn) {
+	if err := (&feed{visit: v, opened: v.ctx, conn: conn}).run(); errors.Is(err, auth.ErrSignIn) {
 		code = closeSignedOut
 	}
 	_ = conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, ""), time.Now().Add(time.Second))
@@ -62,7 +62,9 @@ func (p *Pages) serveLive(w http.ResponseWriter, r *http.Request) {
 type feed struct {
 	*visit
 
-	conn *websocket.Conn
+	// opened is the context of the request, with the caller as they were then.
+	opened context.Context
+	conn   *websocket.Conn
 	// sent is what the browser has.
 	sent []views.Region
 	// lastApp is the app that the page showed, if it showed one.
@@ -73,7 +75,7 @@ func (f *feed) run() error {
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
 	for beating := false; ; {
-		changed := f.engine.Changed()
+		changed := f.service.Apps.Changed()
 		if err := f.push(beating); err != nil {
 			return err
 		}
@@ -97,6 +99,7 @@ func (f *feed) push(beating bool) (err error) {
 	if f.who, err = f.who.Recheck(f.ctx); err != nil {
 		return err
 	}
+	f.ctx = f.who.Context(f.opened)
 	message, err := f.changes()
 	if err != nil || len(message) == 0 && !beating {
 		return err

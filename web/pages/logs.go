@@ -13,6 +13,7 @@ import (
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 // logLines is as many as the browser keeps.
@@ -20,7 +21,7 @@ const logLines = 5000
 
 // logsPane stays with one pod while the socket lasts, even once that pod has gone: its last lines may be all that says why.
 func (v *visit) logsPane(pods []*model.Node) templ.Component {
-	logs := views.Logs{Denied: v.whyNot(auth.Logs, v.app), Container: v.form.Get("container"), Previous: v.flag("previous")}
+	logs := views.Logs{Denied: v.whyNot(service.ReadLogs.Permission, v.app), Container: v.form.Get("container"), Previous: v.flag("previous")}
 	if v.memory.pod.IsZero() && len(pods) > 0 {
 		v.memory.pod = pods[max(slices.IndexFunc(pods, func(pod *model.Node) bool { return pod.Ref.Name == v.form.Get("pod") }), 0)].Ref
 	}
@@ -85,13 +86,13 @@ func (v *visit) openLog() (model.LogRequest, io.ReadCloser, error) {
 		return req, nil, err
 	}
 	if !req.Pod.Is("", "Pod") {
-		pods := podsUnder(findNode(v.engine.Tree(v.app.ID), req.Pod))
+		pods := podsUnder(findNode(v.service.Resources.Tree(v.ctx, v.app.ID), req.Pod))
 		if len(pods) == 0 {
 			return req, nil, model.Errorf(model.NotFound, "%s has no pod, and so no log", req.Pod)
 		}
 		req.Pod = pods[0].Ref
 	}
-	log, err := v.engine.Logs(v.ctx, v.app.ID, req)
+	log, err := v.service.Resources.Logs(v.ctx, v.app.ID, req)
 	return req, log, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 const beingDeleted = "The app is being deleted."
@@ -26,41 +27,40 @@ func (v *visit) whyNoChange(p auth.Permission, app *model.App) string {
 	return cmp.Or(v.whyNot(p, app), sentence(app.ReadOnly))
 }
 
-func (v *visit) whyNoSync(p auth.Permission, app *model.App) string {
+func (v *visit) whyNoSync(app *model.App) string {
 	return cmp.Or(
-		v.whyNoChange(p, app),
+		v.whyNoChange(service.Sync.Permission, app),
 		views.When(app.Deleting(), beingDeleted),
 		views.When(app.Operation.Running(), "An operation is running. Wait for it, or terminate it."),
 	)
 }
 
 // whyNoOvertaking is for a sync that may replace one which only waits for other apps.
-func (v *visit) whyNoOvertaking(p auth.Permission, app *model.App) string {
+func (v *visit) whyNoOvertaking(app *model.App) string {
 	if app.Operation.AwaitsApps() {
-		return v.whyNoChange(p, app)
+		return v.whyNoChange(service.Sync.Permission, app)
 	}
-	return v.whyNoSync(p, app)
+	return v.whyNoSync(app)
 }
 
 // whyNoDelete is for the whole app, or for one object if ref is set.
-func (v *visit) whyNoDelete(app *model.App, ref model.Ref, force bool) string {
-	p := auth.Delete
-	if !ref.IsZero() {
-		p = auth.DeleteResource(ref)
+func (v *visit) whyNoDelete(app *model.App, ref model.Ref, force bool) (why string) {
+	for _, p := range service.PermissionsToDelete(ref, force) {
+		why = cmp.Or(why, v.whyNoChange(p, app))
 	}
-	return cmp.Or(v.whyNoChange(p, app), views.When(force, v.whyNot(auth.ForceDelete, app)))
+	return why
 }
 
 // terminateButton names the operation, so that a stale page stops no other. op may be nil.
 func (v *visit) terminateButton(app *model.App, op *model.Operation) views.Action {
 	return views.Action{
-		ID: "terminate", Label: "Terminate", Icon: "stop", Style: views.Danger, Denied: v.whyNoChange(auth.Sync, app),
+		ID: "terminate", Label: "Terminate", Icon: "stop", Style: views.Danger, Denied: v.whyNoChange(service.Terminate.Permission, app),
 		Post: views.With(views.AppPath(app.ID)+"/terminate", "operation", cmp.Or(op, &model.Operation{}).ID),
 	}
 }
 
 func (v *visit) resumeButton(app *model.App) views.Action {
-	return views.Action{Label: "Resume auto-sync", Icon: "sync", Post: views.AppPath(app.ID) + "/pause", Denied: v.whyNoChange(auth.Sync, app)}
+	return views.Action{Label: "Resume auto-sync", Icon: "sync", Post: views.AppPath(app.ID) + "/pause", Denied: v.whyNoChange(service.Resume.Permission, app)}
 }
 
 func (v *visit) rollbackButton(app *model.App, entry int64) views.Action {
@@ -96,7 +96,7 @@ func (v *visit) remedies(app *model.App, cause *model.Cause) []views.Action {
 	}
 	var buttons []views.Action
 	for _, remedy := range cause.Remedies {
-		if owner, err := v.who.App(auth.Get, ownerOf(remedy.Ref, cause, app.ID)); err == nil && remedy.Action != "" {
+		if owner, err := v.service.Apps.Get(v.ctx, ownerOf(remedy.Ref, cause, app.ID)); err == nil && remedy.Action != "" {
 			button := v.remedy(owner, remedy)
 			button.ID, button.Label = "", cmp.Or(remedy.Text, button.Label)
 			buttons = append(buttons, button)
@@ -142,7 +142,7 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 	key := views.When(!remedy.Ref.IsZero(), remedy.Ref.Key())
 	path := func(below string, pairs ...string) string { return views.With(views.AppPath(app.ID)+below, pairs...) }
 	sync := func(pairs ...string) views.Action {
-		return views.Action{Icon: "sync", Dialog: path("/sync", pairs...), Denied: v.whyNoSync(auth.Sync, app)}
+		return views.Action{Icon: "sync", Dialog: path("/sync", pairs...), Denied: v.whyNoSync(app)}
 	}
 	remove := func(mode deleteMode) views.Action {
 		return views.Action{
@@ -154,7 +154,7 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 	case model.RemedySync:
 		return sync()
 	case model.RemedySyncAnyway:
-		return views.Action{Icon: "sync", Dialog: path("/sync", "anyway", "true"), Denied: v.whyNoOvertaking(auth.Sync, app)}
+		return views.Action{Icon: "sync", Dialog: path("/sync", "anyway", "true"), Denied: v.whyNoOvertaking(app)}
 	case model.RemedyRecreate:
 		return sync("recreate", key)
 	case model.RemedyRollback:
@@ -169,7 +169,7 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 	case model.RemedyResume:
 		return v.resumeButton(app)
 	case model.RemedyConfirm:
-		return views.Action{Icon: "trash", Style: views.Danger, Dialog: path("/confirm"), Denied: v.whyNoChange(cmp.Or(views.When(app.Deleting(), auth.Delete), auth.Sync), app)}
+		return views.Action{Icon: "trash", Style: views.Danger, Dialog: path("/confirm"), Denied: v.whyNoChange(service.PermissionToConfirm(app), app)}
 	case model.RemedyDeleteResource, model.RemedyResumeDelete:
 		return remove(cascade)
 	case model.RemedyKeepResources:
@@ -177,7 +177,7 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 	case model.RemedyForceDelete:
 		return remove(removeFinalizers)
 	case model.RemedyLogs:
-		return views.Action{Icon: "logs", Link: path("", "node", key, "pane", "logs"), Denied: v.whyNot(auth.Logs, app)}
+		return views.Action{Icon: "logs", Link: path("", "node", key, "pane", "logs"), Denied: v.whyNot(service.ReadLogs.Permission, app)}
 	}
 	return views.Action{Denied: "The dashboard has no button for this."}
 }

@@ -158,7 +158,7 @@ func (p *Pages) Refuse(w http.ResponseWriter, r *http.Request, err error) {
 func problem(err error) views.Page {
 	symbol, title, text := "warning", "This page cannot be shown", sentence(err.Error())
 	switch {
-	case text == sentence(auth.ErrDenied.Error()):
+	case auth.Hidden(err):
 		symbol, title, text = "lock", "Not found, or not permitted", "Either there is no such thing, or your roles do not let you see it."
 	case model.CodeOf(err) == model.Refused:
 		symbol, title = "lock", "Not permitted"

@@ -2,7 +2,6 @@ package pages
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"slices"
 	"strconv"
@@ -14,17 +13,8 @@ import (
 	"headway/views"
 )
 
-// setEngine is the part of Engine that is about ApplicationSets.
-type setEngine interface {
-	Sets(ctx context.Context) []*model.Set
-	Set(ctx context.Context, name string) (*model.Set, error)
-	RefreshSet(ctx context.Context, name string) error
-	MayConfirmSetDeletion(ctx context.Context, set *model.Set) error
-	ConfirmSetDeletion(ctx context.Context, name, code string) error
-}
-
 func (v *visit) sets() (views.Page, error) {
-	sets := v.engine.Sets(v.ctx)
+	sets := v.service.Sets.Visible(v.ctx)
 	calm := func(set *model.Set) int { return views.When(views.SetTone(set) == "", 1) }
 	slices.SortStableFunc(sets, func(a, b *model.Set) int { return calm(a) - calm(b) })
 	sets, pager := paged(v, sets)
@@ -43,7 +33,9 @@ func paged[T any](v *visit, items []T) ([]T, views.Pager) {
 	}
 }
 
-func (v *visit) findSet() (*model.Set, error) { return v.engine.Set(v.ctx, v.route.URLParam("set")) }
+func (v *visit) findSet() (*model.Set, error) {
+	return v.service.Sets.Get(v.ctx, v.route.URLParam("set"))
+}
 
 func (v *visit) setPage() (views.Page, error) {
 	set, err := v.findSet()
@@ -78,7 +70,7 @@ func (v *visit) setNotes() []views.Note {
 	if v.app.Set == "" {
 		return nil
 	}
-	set, err := v.engine.Set(v.ctx, v.app.Set)
+	set, err := v.service.Sets.Get(v.ctx, v.app.Set)
 	if err != nil {
 		return nil
 	}
@@ -97,14 +89,14 @@ func (v *visit) confirmSetButton(set *model.Set) views.Action {
 		ID: "confirm-deletion", Label: "Delete " + views.Count(len(set.Held()), "app"), Icon: "trash", Style: views.Danger,
 		Dialog: views.SetPath(set.ID) + "/confirm", Denied: sentence(set.ReadOnly),
 	}
-	if err := v.engine.MayConfirmSetDeletion(v.ctx, set); err != nil {
+	if err := v.service.Sets.MayConfirmDeletion(v.ctx, set); err != nil {
 		button.Denied = sentence(err.Error())
 	}
 	return button
 }
 
 func (v *visit) refreshSet() (outcome, error) {
-	return outcome{said: "The generators are running again."}, v.engine.RefreshSet(v.ctx, v.route.URLParam("set"))
+	return outcome{said: "The generators are running again."}, v.service.Sets.Refresh(v.ctx, v.route.URLParam("set"))
 }
 
 func (v *visit) askConfirmSet() (templ.Component, error) {
@@ -135,5 +127,5 @@ func (v *visit) confirmSet() (outcome, error) {
 	if v.form.Get("confirm") != name {
 		return outcome{}, model.Errorf(model.Invalid, "type the name of the set to confirm")
 	}
-	return outcome{said: "The deletion is confirmed."}, v.engine.ConfirmSetDeletion(v.ctx, name, v.form.Get("code"))
+	return outcome{said: "The deletion is confirmed."}, v.service.Sets.ConfirmDeletion(v.ctx, name, v.form.Get("code"))
 }

@@ -10,6 +10,7 @@ import (
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 const repositoriesPath = "/settings/repositories"
@@ -17,9 +18,9 @@ const repositoriesPath = "/settings/repositories"
 func (v *visit) system() (views.Page, error) {
 	bundle := views.Action{
 		Label: "Support bundle", Icon: "download", Link: "/api/v1/system/bundle",
-		Denied: views.When(!v.who.Can(auth.ExportSystem, "*"), lacking(auth.ExportSystem)),
+		Denied: views.When(!service.ExportBundle.Allowed(v.ctx), lacking(service.ExportBundle.Permission)),
 	}
-	system := v.who.System(v.engine.System())
+	system := v.service.System.Get(v.ctx)
 	slices.SortStableFunc(system.Repositories, func(a, b model.Repository) int { return failingFirst(a.Contact, b.Contact) })
 	slices.SortStableFunc(system.Clusters, func(a, b model.Cluster) int { return failingFirst(a.Contact, b.Contact) })
 	return views.Page{Title: "System", Body: views.SystemPage(views.System{System: system, Bundle: bundle})}, nil
@@ -31,7 +32,7 @@ func failingFirst(a, b model.Contact) int {
 
 func (v *visit) repositories() (views.Page, error) {
 	var rows []views.RepositoryRow
-	for _, repo := range v.who.System(v.engine.System()).Repositories {
+	for _, repo := range v.service.System.Get(v.ctx).Repositories {
 		path := func(below string) string {
 			return views.With(repositoriesPath+below, "url", repo.URL, "project", repo.Project)
 		}
@@ -62,21 +63,19 @@ func (v *visit) addRepository() (outcome, error) {
 		SSHPrivateKey: strings.ReplaceAll(v.form.Get("key"), "\r\n", "\n"),
 	}
 	repo.Type, repo.EnableOCI = strings.CutSuffix(field("type"), "-oci")
-	return outcome{said: "Added " + api.Redact(repo.URL) + "."}, v.engine.AddRepository(v.ctx, repo)
+	return outcome{said: "Added " + api.Redact(repo.URL) + "."}, v.service.Settings.AddRepository(v.ctx, repo)
 }
 
 func (v *visit) checkRepository() (outcome, error) {
 	address := v.form.Get("url")
-	return outcome{said: "Connected to " + api.Redact(address) + "."}, v.engine.CheckRepository(v.ctx, address, v.form.Get("project"))
+	return outcome{said: "Connected to " + api.Redact(address) + "."}, v.service.Settings.CheckRepository(v.ctx, address, v.form.Get("project"))
 }
 
 func (v *visit) askRemoveRepository() (templ.Component, error) {
-	repos := v.who.System(v.engine.System()).Repositories
-	at := slices.IndexFunc(repos, func(r model.Repository) bool { return r.URL == v.form.Get("url") && r.Project == v.form.Get("project") })
-	if at < 0 {
-		return nil, auth.ErrDenied
+	repo, err := v.service.Settings.Repository(v.ctx, v.form.Get("url"), v.form.Get("project"))
+	if err != nil {
+		return nil, err
 	}
-	repo := repos[at]
 	return views.Confirm(views.Confirmation{
 		Dialog: views.Dialog{
 			Title: "Remove this repository", Submit: "Remove", Destroys: true,
@@ -89,20 +88,20 @@ func (v *visit) askRemoveRepository() (templ.Component, error) {
 
 func (v *visit) removeRepository() (outcome, error) {
 	address := v.form.Get("url")
-	return outcome{said: "Removed " + api.Redact(address) + "."}, v.engine.RemoveRepository(v.ctx, address, v.form.Get("project"))
+	return outcome{said: "Removed " + api.Redact(address) + "."}, v.service.Settings.RemoveRepository(v.ctx, address, v.form.Get("project"))
 }
 
 func (v *visit) clusters() (views.Page, error) {
-	return views.Page{Title: "Clusters", Body: views.Clusters(v.who.System(v.engine.System()).Clusters)}, nil
+	return views.Page{Title: "Clusters", Body: views.Clusters(v.service.System.Get(v.ctx).Clusters)}, nil
 }
 
 func (v *visit) projects() (views.Page, error) {
 	apps := map[string]int{}
-	for _, app := range v.who.Apps(v.engine.Apps()) {
+	for _, app := range v.service.Apps.Visible(v.ctx) {
 		apps[app.Object.Spec.ProjectName()]++
 	}
 	var list []views.Project
-	for _, project := range v.who.Projects() {
+	for _, project := range v.service.Settings.Projects(v.ctx) {
 		list = append(list, views.Project{AppProject: project, Apps: apps[project.Name]})
 	}
 	slices.SortFunc(list, func(a, b views.Project) int { return strings.Compare(a.Name, b.Name) })

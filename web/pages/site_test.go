@@ -19,12 +19,13 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 // snapshots is the engine's memory, which is all that lists, trees and pushes read.
 // Whatever needs a cluster is tested in e2e.
 type snapshots struct {
-	Engine
+	service.Engine
 
 	mu      sync.Mutex
 	apps    []*model.App
@@ -116,11 +117,12 @@ func newSite(t testing.TB, apps ...*model.App) *site {
 	engine, log := new(snapshots), slog.New(slog.DiscardHandler)
 	engine.setApps(apps...)
 	engine.grant("*, *, *")
-	authority, dashboard, router := auth.New(engine, history, log), New(Config{Engine: engine, Store: history, BasePath: "/base", Log: log}), chi.NewRouter()
+	useCases := service.New(engine, history)
+	authority, dashboard, router := auth.New(engine, history, log), New(Config{Service: useCases, BasePath: "/base", Log: log}), chi.NewRouter()
 	for _, route := range dashboard.Routes() {
 		router.MethodFunc(route.Method, route.Pattern, func(w http.ResponseWriter, r *http.Request) {
 			who, _ := authority.Identify(r.Context(), "", "")
-			ctx, err := who.Admit(r.Context(), route.Rule, chi.URLParam(r, "name"))
+			ctx, err := useCases.Admit(who.Context(r.Context()), route.Rule, chi.URLParam(r, "name"))
 			if r = r.WithContext(ctx); err != nil {
 				dashboard.Refuse(w, r, err)
 				return

@@ -12,7 +12,6 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/views"
-	"headway/web/auth"
 )
 
 // maxPicks is how many of an app's objects a selective sync offers, those that are out of sync first.
@@ -100,11 +99,11 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 		Resources: views.When(req.Rollback == nil, v.picks()),
 	}
 
-	if req.Rollback != nil && !req.Sync.DryRun && v.app.Operation.Running() {
+	if v.mustStop(req) {
 		preview.Stops, preview.Submit = v.app.Operation.ID, "Terminate and roll back"
 	}
 
-	plan, err := v.engine.PreviewSync(v.ctx, v.app.ID, req)
+	plan, err := v.service.Operations.PreviewSync(v.ctx, v.app.ID, req)
 	rejected := false
 	recreatable := slices.Clone(req.Recreate)
 	if err != nil {
@@ -135,6 +134,11 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 		preview.Options = append(preview.Options, anyway)
 	}
 	return preview
+}
+
+// mustStop reports whether req is a rollback that has to terminate an operation first.
+func (v *visit) mustStop(req model.SyncRequest) bool {
+	return req.Rollback != nil && !req.Sync.DryRun && v.app.Operation.Running()
 }
 
 func recreateRemedies(plan *model.Preview) []model.Ref {
@@ -182,12 +186,10 @@ func (v *visit) sync() (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	if err := v.stopFor(req); err != nil {
-		return outcome{}, err
-	}
+	stops := views.When(v.mustStop(req) && v.app.Operation.ID == v.form.Get("stop"), v.form.Get("stop"))
 	confirmed := req
 	confirmed.Digest = v.form.Get("digest")
-	id, err := v.engine.Sync(v.ctx, v.app.ID, confirmed)
+	id, err := v.service.Operations.SyncInsteadOf(v.ctx, v.app.ID, stops, confirmed)
 	switch {
 	case model.CodeOf(err) == model.Conflict:
 		preview := v.syncPreview(req)
@@ -197,31 +199,15 @@ func (v *visit) sync() (outcome, error) {
 		return outcome{next: views.OperationPath(id)}, err
 	}
 	// A quick one has ended already, and its push may have been announced before this answer is.
-	if op, err := v.findOperation(id); err == nil && !op.Running() {
+	if op, err := v.service.History.Operation(v.ctx, id); err == nil && !op.Running() {
 		return outcome{said: views.Outcome(op) + ".", failed: views.Failed(op)}, nil
 	}
 	return outcome{said: cmp.Or(views.When(req.Rollback != nil, "Rolling back "), "Syncing ") + v.app.ID + "."}, nil
 }
 
-// stopFor terminates the operation that a rollback's preview named, and never one that has begun since.
-func (v *visit) stopFor(req model.SyncRequest) error {
-	if op := v.app.Operation; !op.Running() || op.ID != v.form.Get("stop") || req.Rollback == nil || req.Sync.DryRun {
-		return nil
-	}
-	// Someone who may not roll back must not be left with half of it.
-	if _, err := v.who.App(v.who.Rollback(), v.app.ID); err != nil {
-		return err
-	}
-	err := v.engine.Terminate(v.ctx, v.app.ID, model.TerminateRequest{Operation: v.form.Get("stop")})
-	if model.CodeOf(err) == model.Conflict {
-		return nil // It has ended by itself. If another has begun, the rollback is refused and shown again.
-	}
-	return err
-}
-
 // regenerateButtons offer to make anew the values that a chart generated for an object, if it has any.
 func (v *visit) regenerateButtons(ref model.Ref, detail *model.Detail) []views.Action {
 	return views.When(len(detail.Generated) > 0, []views.Action{{
-		ID: "regenerate", Label: "Regenerate values", Icon: "refresh", Dialog: v.appPath("/sync", "regenerate", ref.Key()), Denied: v.whyNoSync(auth.Sync, v.app),
+		ID: "regenerate", Label: "Regenerate values", Icon: "refresh", Dialog: v.appPath("/sync", "regenerate", ref.Key()), Denied: v.whyNoSync(v.app),
 	}})
 }

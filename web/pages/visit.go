@@ -13,6 +13,7 @@ import (
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 // visit is one person at one address, for the length of a request or of one push.
@@ -34,7 +35,7 @@ type visit struct {
 func (p *Pages) visit(r *http.Request) *visit {
 	ctx := r.Context()
 	v := &visit{
-		Pages: p, ctx: ctx, who: auth.From(ctx), app: auth.AppOf(ctx),
+		Pages: p, ctx: ctx, who: auth.From(ctx), app: service.AppOf(ctx),
 		view: r.URL.RequestURI(), form: r.URL.Query(), route: chi.RouteContext(ctx), memory: newMemory(pagePatience),
 	}
 	if cookie, err := r.Cookie("headway.theme"); err == nil && (cookie.Value == "light" || cookie.Value == "dark") {
@@ -55,10 +56,10 @@ func (v *visit) at(view string) (*visit, page, error) {
 	if !ok {
 		return nil, nil, errNoPage
 	}
-	if next.ctx, err = v.who.Admit(v.ctx, found.rule, next.route.URLParam("name")); err != nil {
+	if next.ctx, err = v.service.Admit(v.ctx, found.rule, next.route.URLParam("name")); err != nil {
 		return nil, nil, err
 	}
-	next.app = auth.AppOf(next.ctx)
+	next.app = service.AppOf(next.ctx)
 	return &next, found.show, nil
 }
 
@@ -95,17 +96,17 @@ func (v *visit) tabs(from, name string, labels ...string) ([]views.Tab, string) 
 
 // frame is what surrounds a page. It is live if socket is set.
 func (v *visit) frame(socket string) *views.Frame {
-	system := v.engine.System()
+	system := v.service.System.Summary(v.ctx)
 	frame := v.bareFrame()
 	frame.Socket, frame.Notice, frame.Banner = socket, sentence(system.ReadOnly), v.who.Site().Banner
 	frame.Sections = []views.Tab{
 		{Label: "Apps", Path: "/apps"},
 		{Label: "Sets", Path: "/sets"},
 		{Label: "History", Path: "/history"},
-		{Label: "System", Path: "/system", Count: v.who.System(withoutApps(system)).Faults()},
+		{Label: "System", Path: "/system", Count: system.Faults()},
 		{Label: "Settings", Path: "/settings"},
 	}
-	if v.who.Can(auth.GetAudit, "*") {
+	if service.ReadAudit.Allowed(v.ctx) {
 		frame.Sections = append(frame.Sections, views.Tab{Label: "Audit", Path: "/audit"})
 	}
 	for i, section := range frame.Sections {
@@ -117,19 +118,6 @@ func (v *visit) frame(socket string) *views.Frame {
 // bareFrame is enough for a fragment, or for a page that anyone may see.
 func (v *visit) bareFrame() *views.Frame {
 	return &views.Frame{Base: v.base, View: v.view, Theme: v.theme, User: v.who.Name}
-}
-
-// withoutApps spares the badge a permission check for every app.
-func withoutApps(system *model.System) *model.System {
-	bare := *system
-	bare.Repositories, bare.Clusters = slices.Clone(system.Repositories), slices.Clone(system.Clusters)
-	for i := range bare.Repositories {
-		bare.Repositories[i].Apps = nil
-	}
-	for i := range bare.Clusters {
-		bare.Clusters[i].Apps = nil
-	}
-	return &bare
 }
 
 // sentence gives an error's text a capital and a full stop. A first word with anything but letters, such as an address, stays as it is.

@@ -66,7 +66,7 @@ func (v *visit) chosenAction() (*model.Detail, model.OfferedAction, error) {
 	if err != nil {
 		return nil, model.OfferedAction{}, err
 	}
-	detail, err := v.engine.Resource(v.ctx, v.app.ID, ref)
+	detail, err := v.service.Resources.Resource(v.ctx, v.app.ID, ref)
 	if err != nil {
 		return nil, model.OfferedAction{}, err
 	}
@@ -114,5 +114,5 @@ func (v *visit) act() (outcome, error) {
 			req.Params[name] = v.form.Get(field)
 		}
 	}
-	return outcome{said: "Ran " + string(req.Action) + " on " + ref.Short() + "."}, v.engine.Act(v.ctx, v.app.ID, req)
+	return outcome{said: "Ran " + string(req.Action) + " on " + ref.Short() + "."}, v.service.Resources.Act(v.ctx, v.app.ID, req)
 }

@@ -11,7 +11,7 @@ import (
 	"headway/web/auth"
 )
 
-func (a *API) sessionEndpoints() []endpoint {
+func (a sessionRoutes) endpoints() []endpoint {
 	signIn, signOut := raw(jsonType, a.signIn), raw(jsonType, a.signOut)
 	signIn.body, signIn.reply, signOut.reply = reflect.TypeFor[Credentials](), reflect.TypeFor[Token](), reflect.TypeFor[Token]()
 	return []endpoint{
@@ -23,7 +23,7 @@ func (a *API) sessionEndpoints() []endpoint {
 	}
 }
 
-func (a *API) accountEndpoints() []endpoint {
+func accountEndpoints() []endpoint {
 	const account, role = "/api/v1/account", "/api/v1/projects/{project}/roles/{role}/token"
 	return []endpoint{
 		{http.MethodGet, account, "List the local accounts that the caller may see.", auth.Filtered(), typed(listAccounts)},
@@ -47,7 +47,7 @@ type Token struct {
 	Token string `json:"token"`
 }
 
-func (a *API) signIn(w http.ResponseWriter, r *http.Request, _ none) error {
+func (a sessionRoutes) signIn(w http.ResponseWriter, r *http.Request, _ none) error {
 	var body Credentials
 	if err := readJSON(r, &body); err != nil {
 		return err
@@ -59,7 +59,7 @@ func (a *API) signIn(w http.ResponseWriter, r *http.Request, _ none) error {
 	return writeJSON(w, Token{token})
 }
 
-func (a *API) signOut(w http.ResponseWriter, r *http.Request, _ none) error {
+func (a sessionRoutes) signOut(w http.ResponseWriter, r *http.Request, _ none) error {
 	if err := a.sessions.End(w, r); err != nil {
 		return err
 	}

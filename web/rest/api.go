@@ -18,11 +18,10 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"headway/store"
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
-	"headway/web/guard"
+	"headway/web/service"
 )
 
 const (
@@ -38,38 +37,70 @@ type Sessions interface {
 
 // Config is all that an API is given.
 type Config struct {
-	Engine   *guard.Engine
-	Store    *store.Store
+	Service  *service.Service
 	Sessions Sessions
 	Version  string
 	Log      *slog.Logger
 }
 
-// API holds the handlers.
+// API holds the endpoints.
 type API struct {
-	engine   *guard.Engine
-	store    *store.Store
-	sessions Sessions
-	version  string
-	log      *slog.Logger
+	apps      *service.Apps
+	endpoints []endpoint
+	log       *slog.Logger
 }
 
-// New returns the API of an engine.
+// The handlers, by subject, each with the use cases that it needs.
+type (
+	sessionRoutes struct{ sessions Sessions }
+	appRoutes     struct {
+		apps  *service.Apps
+		edits *service.Edits
+	}
+	operationRoutes struct {
+		apps       *service.Apps
+		operations *service.Operations
+	}
+	resourceRoutes struct {
+		operationRoutes
+
+		resources *service.Resources
+	}
+	historyRoutes struct {
+		apps    *service.Apps
+		history *service.History
+	}
+	setRoutes struct {
+		apps *service.Apps
+		sets *service.Sets
+	}
+	settingsRoutes struct {
+		settings *service.Settings
+		system   *service.System
+	}
+	systemRoutes struct {
+		system  *service.System
+		version string
+		all     func() []endpoint
+	}
+)
+
+// New returns the API of a service.
 func New(c Config) *API {
-	return &API{engine: c.Engine, store: c.Store, sessions: c.Sessions, version: c.Version, log: c.Log}
-}
-
-func (a *API) endpoints() []endpoint {
-	return slices.Concat(
-		a.sessionEndpoints(), a.appEndpoints(), a.operationEndpoints(), a.resourceEndpoints(),
-		a.historyEndpoints(), a.setEndpoints(), a.accountEndpoints(), a.settingsEndpoints(), a.systemEndpoints(),
+	s := c.Service
+	a, operations := &API{apps: s.Apps, log: c.Log}, operationRoutes{s.Apps, s.Operations}
+	a.endpoints = slices.Concat(
+		sessionRoutes{c.Sessions}.endpoints(), appRoutes{s.Apps, s.Edits}.endpoints(), operations.endpoints(), resourceRoutes{operations, s.Resources}.endpoints(),
+		historyRoutes{s.Apps, s.History}.endpoints(), setRoutes{s.Apps, s.Sets}.endpoints(), accountEndpoints(), settingsRoutes{s.Settings, s.System}.endpoints(),
+		systemRoutes{s.System, c.Version, func() []endpoint { return a.endpoints }}.endpoints(),
 	)
+	return a
 }
 
 // Routes returns every route of the API.
 func (a *API) Routes() []auth.Route {
 	var routes []auth.Route
-	for _, e := range a.endpoints() {
+	for _, e := range a.endpoints {
 		routes = append(routes, auth.Route{Method: e.method, Pattern: e.pattern, Rule: e.rule, Handler: func(w http.ResponseWriter, r *http.Request) {
 			err := checkProject(r)
 			if err == nil {
@@ -85,9 +116,8 @@ func (a *API) Routes() []auth.Route {
 
 // AppID returns the ID of the app that a request names. Like Argo CD, it takes the namespace from the query or the body.
 func (a *API) AppID(r *http.Request) string {
-	app := api.Application{}
-	app.Name, app.Namespace = chi.URLParam(r, "name"), r.URL.Query().Get("appNamespace")
-	if app.Namespace == "" && r.ContentLength != 0 {
+	namespace := r.URL.Query().Get("appNamespace")
+	if namespace == "" && r.ContentLength != 0 {
 		// A body that is cut or is not JSON fails again, with its message, when the handler reads it.
 		data, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(data), r.Body))
@@ -98,14 +128,14 @@ func (a *API) AppID(r *http.Request) string {
 			} `json:"metadata"`
 		}
 		_ = json.Unmarshal(data, &body)
-		app.Namespace = cmp.Or(body.AppNamespace, body.Metadata.Namespace)
+		namespace = cmp.Or(body.AppNamespace, body.Metadata.Namespace)
 	}
-	return app.ID(a.engine.Namespace())
+	return a.apps.ID(namespace, chi.URLParam(r, "name"))
 }
 
 // checkProject holds a request about an app to the project that it names, if any.
 func checkProject(r *http.Request) error {
-	app, project := auth.AppOf(r.Context()), r.URL.Query().Get("project")
+	app, project := service.AppOf(r.Context()), r.URL.Query().Get("project")
 	if app != nil && project != "" && project != app.Object.Spec.ProjectName() {
 		return notInProject(r, project)
 	}
@@ -118,16 +148,18 @@ func notInProject(r *http.Request, project string) error {
 
 // sharpen turns "permission denied" into "not found" for a caller who names a project in which they would see the app.
 func (a *API) sharpen(r *http.Request, err error) error {
-	project, caller := r.URL.Query().Get("project"), auth.From(r.Context())
+	project := r.URL.Query().Get("project")
 	if project == "" || chi.URLParam(r, "name") == "" || !errors.Is(err, auth.ErrDenied) {
 		return err
 	}
-	id := a.AppID(r)
-	if app, ok := a.engine.App(id); caller.Sees(project, id) && (!ok || app.Object.Spec.ProjectName() != project) {
+	if exists, unknown := a.apps.Exists(r.Context(), project, a.AppID(r)); !exists && unknown == nil {
 		return notInProject(r, project)
 	}
 	return err
 }
+
+// HiddenHeader marks a refusal that leaves open whether its subject is missing or forbidden.
+const HiddenHeader = "Headway-Hidden"
 
 // Failure is the body of every reply that is not a success.
 type Failure struct {
@@ -158,7 +190,11 @@ func failureOf(err error) (int, Failure) {
 
 // Refuse answers with an error.
 func (a *API) Refuse(w http.ResponseWriter, r *http.Request, err error) {
-	status, failure := failureOf(a.sharpen(r, err))
+	err = a.sharpen(r, err)
+	if auth.Hidden(err) {
+		w.Header().Set(HiddenHeader, "true")
+	}
+	status, failure := failureOf(err)
 	if status == http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
 		a.log.ErrorContext(r.Context(), "a request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}

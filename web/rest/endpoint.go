@@ -17,6 +17,7 @@ import (
 
 	"headway/syncer/model"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 const jsonType = "application/json"
@@ -83,7 +84,7 @@ func raw[P any](media string, serve func(http.ResponseWriter, *http.Request, P) 
 
 // onApp makes a handler of a request that needs nothing but the app's ID, and answers {}.
 func onApp(do func(ctx context.Context, id string) error) handler {
-	return typed(func(ctx context.Context, _ none) (none, error) { return none{}, do(ctx, auth.AppOf(ctx).ID) })
+	return typed(func(ctx context.Context, _ none) (none, error) { return none{}, do(ctx, service.AppOf(ctx).ID) })
 }
 
 func writeJSON[T any](w http.ResponseWriter, reply T) error {

@@ -12,18 +12,19 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 const maxPage = 1000
 
-func (a *API) historyEndpoints() []endpoint {
+func (a historyRoutes) endpoints() []endpoint {
 	return []endpoint{
-		{http.MethodGet, appPath + "/state", "Read what an app is doing and waiting for, with the chain of causes.", auth.OnApp(auth.Get), typed(a.getState)},
-		{http.MethodGet, "/api/v1/stream/applications/{name}/state", "Follow that state. The last one of a deleted app has gone set.", auth.OnApp(auth.Get), streamed(a.watchState)},
+		{http.MethodGet, appPath + "/state", "Read what an app is doing and waiting for, with the chain of causes.", service.GetApp.Rule, typed(a.getState)},
+		{http.MethodGet, "/api/v1/stream/applications/{name}/state", "Follow that state. The last one of a deleted app has gone set.", service.GetApp.Rule, streamed(a.watchState)},
 		{http.MethodGet, "/api/v1/states", "List the state of many apps, without the steps of their operations.", auth.Filtered(), typed(a.listStates)},
 		{http.MethodGet, "/api/v1/operations", "List operations, newest first and without steps. before is the last ID of the page before.", auth.Filtered(), typed(a.listOperations)},
 		{http.MethodGet, "/api/v1/operations/{id}", "Read an operation, with its attempts, steps and evidence.", auth.Filtered(), typed(a.getOperation)},
-		{http.MethodGet, "/api/v1/audit", "List the audit trail, newest first.", auth.OnAll(auth.GetAudit), typed(a.listAudit)},
+		{http.MethodGet, "/api/v1/audit", "List the audit trail, newest first.", service.ReadAudit.Rule, typed(a.listAudit)},
 	}
 }
 
@@ -77,16 +78,16 @@ func (s State) ComparisonFailure() string {
 	return ""
 }
 
-func (a *API) getState(ctx context.Context, q refreshQuery) (State, error) {
-	app, err := a.refreshed(ctx, q)
+func (a historyRoutes) getState(ctx context.Context, q refreshQuery) (State, error) {
+	app, err := q.app(ctx, a.apps)
 	if err != nil {
 		return State{}, err
 	}
 	return stateOf(app), nil
 }
 
-func (a *API) listStates(ctx context.Context, q appQuery) (List[State], error) {
-	apps, err := a.matching(auth.From(ctx), q)
+func (a historyRoutes) listStates(ctx context.Context, q appQuery) (List[State], error) {
+	apps, err := a.apps.List(ctx, q.filter())
 	states := make([]State, len(apps))
 	for i, app := range apps {
 		if states[i] = stateOf(app); app.Operation != nil {
@@ -98,32 +99,18 @@ func (a *API) listStates(ctx context.Context, q appQuery) (List[State], error) {
 	return listOf(states), err
 }
 
-var errGone = errors.New("the app is gone")
-
-func (a *API) watchState(ctx context.Context, _ none, out *stream[State]) error {
-	first := auth.AppOf(ctx)
+func (a historyRoutes) watchState(ctx context.Context, _ none, out *stream[State]) error {
+	first := service.AppOf(ctx)
 	var last *model.App
-	var sent State
-	err := a.follow(ctx, out.ping, func(caller *auth.Identity) error {
-		// A set may bring the app back at once, as another object.
-		current, ok := a.engine.App(first.ID)
-		if !ok || current.Object.UID != first.Object.UID {
-			return errGone
-		}
-		app, err := caller.App(auth.Get, first.ID)
-		if err != nil {
-			if _, ok := a.engine.App(first.ID); !ok {
-				return errGone
-			}
+	err := out.follow(ctx, a.apps, func(ctx context.Context) error {
+		app, err := a.apps.Reread(ctx, first)
+		if err != nil || app == last || last != nil && service.SameJSON(stateOf(last), stateOf(app)) {
 			return err
 		}
-		if current == last || last != nil && sameJSON(sent, stateOf(app)) {
-			return nil
-		}
-		last, sent = current, stateOf(app)
-		return out.send(sent)
+		last = app
+		return out.send(stateOf(app))
 	})
-	if errors.Is(err, errGone) {
+	if errors.Is(err, service.ErrGone) {
 		return out.send(State{App: first.ID, Project: first.Object.Spec.ProjectName(), Gone: true})
 	}
 	return err
@@ -166,18 +153,14 @@ func oneOf[T ~string](name, value string, known ...T) error {
 	return nil
 }
 
-func (a *API) listOperations(ctx context.Context, q operationsQuery) (List[*model.Operation], error) {
+func (a historyRoutes) listOperations(ctx context.Context, q operationsQuery) (List[*model.Operation], error) {
 	if err := q.check(); err != nil {
 		return List[*model.Operation]{}, err
 	}
-	caller := auth.From(ctx)
-	ops, err := a.store.Operations(ctx, store.Filter{
+	ops, err := a.history.Operations(ctx, store.Filter{
 		App: q.App, Actor: q.Actor, Phase: api.OperationPhase(q.Phase), Kind: model.OperationKind(q.Kind),
-		Before: q.Before, Limit: int(q.Limit), Visible: caller.Sees,
+		Before: q.Before, Limit: int(q.Limit),
 	})
-	for i := 0; err == nil && i < len(ops); i++ {
-		ops[i], err = caller.Operation(ops[i])
-	}
 	return listOf(ops), err
 }
 
@@ -185,12 +168,8 @@ type idPath struct {
 	ID string `path:"id"`
 }
 
-func (a *API) getOperation(ctx context.Context, p idPath) (*model.Operation, error) {
-	op, err := a.store.Operation(ctx, p.ID)
-	if err != nil && model.CodeOf(err) != model.NotFound {
-		return nil, err
-	}
-	return auth.From(ctx).Operation(op)
+func (a historyRoutes) getOperation(ctx context.Context, p idPath) (*model.Operation, error) {
+	return a.history.Operation(ctx, p.ID)
 }
 
 type auditQuery struct {
@@ -200,10 +179,10 @@ type auditQuery struct {
 	Before int64  `query:"before"`
 }
 
-func (a *API) listAudit(ctx context.Context, q auditQuery) (List[store.AuditEntry], error) {
+func (a historyRoutes) listAudit(ctx context.Context, q auditQuery) (List[store.AuditEntry], error) {
 	if err := q.check(); err != nil {
 		return List[store.AuditEntry]{}, err
 	}
-	entries, err := a.store.Audit(ctx, store.AuditFilter{App: q.App, Actor: q.Actor, Action: q.Action, Before: q.Before, Limit: int(q.Limit)})
+	entries, err := a.history.Audit(ctx, store.AuditFilter{App: q.App, Actor: q.Actor, Action: q.Action, Before: q.Before, Limit: int(q.Limit)})
 	return listOf(entries), err
 }

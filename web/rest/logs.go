@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"headway/syncer/model"
-	"headway/web/auth"
+	"headway/web/service"
 )
 
 const (
@@ -76,8 +76,8 @@ func (q logsQuery) pods(tree []*model.Node) ([]model.Ref, error) {
 }
 
 // getLogs goes on with the other pods when one has no log, and reports that one at the end.
-func (a *API) getLogs(ctx context.Context, q logsQuery, out *stream[LogLine]) error {
-	pods, err := q.pods(a.engine.Tree(auth.AppOf(ctx).ID))
+func (a resourceRoutes) getLogs(ctx context.Context, q logsQuery, out *stream[LogLine]) error {
+	pods, err := q.pods(a.resources.Tree(ctx, service.AppOf(ctx).ID))
 	if err != nil {
 		return err
 	}
@@ -121,8 +121,8 @@ func relay(lines <-chan LogLine, out *stream[LogLine]) (err error) {
 	return err
 }
 
-func (a *API) readLog(ctx context.Context, q logsQuery, pod model.Ref, lines chan<- LogLine) error {
-	log, err := a.engine.Logs(ctx, auth.AppOf(ctx).ID, model.LogRequest{
+func (a resourceRoutes) readLog(ctx context.Context, q logsQuery, pod model.Ref, lines chan<- LogLine) error {
+	log, err := a.resources.Logs(ctx, service.AppOf(ctx).ID, model.LogRequest{
 		Pod: pod, Container: q.Container, Previous: q.Previous, Follow: q.Follow, Timestamps: true, TailLines: q.TailLines, SinceSeconds: q.SinceSeconds,
 	})
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"headway/web/service"
 )
 
 var update = flag.Bool("update", false, "write docs/openapi.json")
@@ -15,8 +17,8 @@ var update = flag.Bool("update", false, "write docs/openapi.json")
 const openAPIFile = "../../docs/openapi.json"
 
 func TestOpenAPIFileDescribesEveryRoute(t *testing.T) {
-	api := New(Config{})
-	want, err := json.MarshalIndent(describe(api.endpoints()), "", " ")
+	api := New(Config{Service: service.New(nil, nil)})
+	want, err := json.MarshalIndent(describe(api.endpoints), "", " ")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,25 +7,24 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/model"
-	"headway/web/auth"
+	"headway/web/service"
 )
 
 // OperationHeader carries the ID of the operation that a sync or a rollback began.
 const OperationHeader = "Headway-Operation"
 
-func (a *API) operationEndpoints() []endpoint {
-	// Where the permission depends on the request, the rule asks to see the app and the guard asks for the rest.
-	get, sync, update := auth.OnApp(auth.Get), auth.OnApp(auth.Sync), auth.OnApp(auth.Update)
+func (a operationRoutes) endpoints() []endpoint {
+	get := service.GetApp.Rule
 	return []endpoint{
-		{http.MethodPost, appPath + "/sync", "Begin a sync, and answer at once.", sync, starting[SyncRequest](a)},
+		{http.MethodPost, appPath + "/sync", "Begin a sync, and answer at once.", service.Sync.Rule, starting[SyncRequest](a)},
 		{http.MethodPost, appPath + "/rollback", "Begin a rollback to an entry of status.history. It needs the right to sync.", get, starting[RollbackRequest](a)},
-		{http.MethodDelete, appPath + "/operation", "Terminate the running operation. With operation, only if it has that ID.", sync, typed(a.terminate)},
-		{http.MethodDelete, appPath, "Begin to delete an app, or change how it is being deleted. force needs force-delete too.", auth.OnApp(auth.Delete), typed(a.deleteApp)},
-		{http.MethodPost, appPath + "/confirm-deletion", "Let a prune or a deletion that waits for a person go on. It needs the right to sync, or to delete.", get, onApp(a.engine.ConfirmDeletion)},
-		{http.MethodPost, appPath + "/pause", "Hold auto-sync.", sync, onApp(a.pausing(true))},
-		{http.MethodPost, appPath + "/resume", "Lift a pause of auto-sync, or the hold after a rollback or a takeover.", sync, onApp(a.pausing(false))},
-		{http.MethodPost, appPath + "/adopt", "Take an app over from Argo CD.", update, onApp(a.engine.Adopt)},
-		{http.MethodPost, appPath + "/release", "Hand an adopted app back to Argo CD.", update, onApp(a.engine.Release)},
+		{http.MethodDelete, appPath + "/operation", "Terminate the running operation. With operation, only if it has that ID.", service.Terminate.Rule, typed(a.terminate)},
+		{http.MethodDelete, appPath, "Begin to delete an app, or change how it is being deleted. force needs force-delete too.", service.DeleteApp.Rule, typed(a.deleteApp)},
+		{http.MethodPost, appPath + "/confirm-deletion", "Let a prune or a deletion that waits for a person go on. It needs the right to sync, or to delete.", get, onApp(a.operations.ConfirmDeletion)},
+		{http.MethodPost, appPath + "/pause", "Hold auto-sync.", service.Pause.Rule, onApp(a.operations.Pause)},
+		{http.MethodPost, appPath + "/resume", "Lift a pause of auto-sync, or the hold after a rollback or a takeover.", service.Resume.Rule, onApp(a.operations.Resume)},
+		{http.MethodPost, appPath + "/adopt", "Take an app over from Argo CD.", service.Adopt.Rule, onApp(a.operations.Adopt)},
+		{http.MethodPost, appPath + "/release", "Hand an adopted app back to Argo CD.", service.Release.Rule, onApp(a.operations.Release)},
 		{http.MethodPost, appPath + "/preview/sync", "Show the plan of a sync, with diffs. Nothing changes.", get, previewing[SyncRequest](a)},
 		{http.MethodPost, appPath + "/preview/rollback", "Show the plan of a rollback. Nothing changes.", get, previewing[RollbackRequest](a)},
 		{http.MethodGet, appPath + "/preview/delete", "Show the plan of a deletion: of the app, or with kind and resourceName of one object.", get, typed(a.previewDelete)},
@@ -123,22 +122,22 @@ func (b RollbackRequest) request(*api.ApplicationSpec) (model.SyncRequest, error
 	return model.SyncRequest{Rollback: new(int64(*b.ID)), Sync: api.SyncOperation{Prune: b.Prune, DryRun: b.DryRun}, Digest: b.Digest}, nil
 }
 
-func starting[B syncBody](a *API) handler {
+func starting[B syncBody](a operationRoutes) handler {
 	h := raw(jsonType, func(w http.ResponseWriter, r *http.Request, _ none) error {
 		var body B
 		if err := readJSON(r, &body); err != nil {
 			return err
 		}
-		app := auth.AppOf(r.Context())
+		app := service.AppOf(r.Context())
 		req, err := body.request(&app.Object.Spec)
 		if err != nil {
 			return err
 		}
-		operation, err := a.engine.Sync(r.Context(), app.ID, req)
+		operation, err := a.operations.Sync(r.Context(), app.ID, req)
 		if err != nil {
 			return err
 		}
-		if now, err := auth.From(r.Context()).App(auth.Get, app.ID); err == nil {
+		if now, err := a.apps.Get(r.Context(), app.ID); err == nil {
 			app = now
 		}
 		w.Header().Set(OperationHeader, operation)
@@ -148,14 +147,14 @@ func starting[B syncBody](a *API) handler {
 	return h
 }
 
-func previewing[B syncBody](a *API) handler {
+func previewing[B syncBody](a operationRoutes) handler {
 	return typedBody(func(ctx context.Context, _ none, body B) (*model.Preview, error) {
-		app := auth.AppOf(ctx)
+		app := service.AppOf(ctx)
 		req, err := body.request(&app.Object.Spec)
 		if err != nil {
 			return nil, err
 		}
-		return a.engine.PreviewSync(ctx, app.ID, req)
+		return a.operations.PreviewSync(ctx, app.ID, req)
 	})
 }
 
@@ -163,23 +162,19 @@ type terminateQuery struct {
 	Operation *string `query:"operation"`
 }
 
-func (a *API) terminate(ctx context.Context, q terminateQuery) (none, error) {
-	var req model.TerminateRequest
+func (a operationRoutes) terminate(ctx context.Context, q terminateQuery) (none, error) {
+	var operation string
 	if q.Operation != nil {
 		// A variable that is not set must not come to mean whichever runs.
-		if req.Operation = *q.Operation; req.Operation == "" {
+		if operation = *q.Operation; operation == "" {
 			return none{}, model.Errorf(model.Invalid, "operation is empty: give an ID, or leave it out")
 		}
 	}
-	return none{}, a.engine.Terminate(ctx, auth.AppOf(ctx).ID, req)
+	return none{}, a.operations.Terminate(ctx, service.AppOf(ctx).ID, operation)
 }
 
-func (a *API) pausing(paused bool) func(context.Context, string) error {
-	return func(ctx context.Context, id string) error { return a.engine.PauseAutoSync(ctx, id, "", paused) }
-}
-
-func (a *API) previewAdopt(ctx context.Context, _ none) (*model.Preview, error) {
-	return a.engine.PreviewAdopt(ctx, auth.AppOf(ctx).ID)
+func (a operationRoutes) previewAdopt(ctx context.Context, _ none) (*model.Preview, error) {
+	return a.operations.PreviewAdopt(ctx, service.AppOf(ctx).ID)
 }
 
 type forceQuery struct {
@@ -216,12 +211,12 @@ func (q deleteQuery) request() (model.DeleteRequest, error) {
 	return req, err
 }
 
-func (a *API) deleteApp(ctx context.Context, q deleteQuery) (none, error) {
+func (a operationRoutes) deleteApp(ctx context.Context, q deleteQuery) (none, error) {
 	req, err := q.request()
 	if err != nil {
 		return none{}, err
 	}
-	return none{}, a.engine.Delete(ctx, auth.AppOf(ctx).ID, req)
+	return none{}, a.operations.Delete(ctx, service.AppOf(ctx).ID, req)
 }
 
 type previewDeleteQuery struct {
@@ -229,7 +224,7 @@ type previewDeleteQuery struct {
 	resourceQuery
 }
 
-func (a *API) previewDelete(ctx context.Context, q previewDeleteQuery) (*model.Preview, error) {
+func (a operationRoutes) previewDelete(ctx context.Context, q previewDeleteQuery) (*model.Preview, error) {
 	req, err := q.request()
 	if err == nil && q.resourceQuery != (resourceQuery{}) {
 		req.Resource, err = q.ref()
@@ -237,5 +232,5 @@ func (a *API) previewDelete(ctx context.Context, q previewDeleteQuery) (*model.P
 	if err != nil {
 		return nil, err
 	}
-	return a.engine.PreviewDelete(ctx, auth.AppOf(ctx).ID, req)
+	return a.operations.PreviewDelete(ctx, service.AppOf(ctx).ID, req)
 }

@@ -12,14 +12,14 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/model"
-	"headway/web/auth"
+	"headway/web/service"
 )
 
 // parallelReads bounds what one request asks of a cluster at a time.
 const parallelReads = 8
 
-func (a *API) resourceEndpoints() []endpoint {
-	get, logs := auth.OnApp(auth.Get), auth.OnApp(auth.Logs)
+func (a resourceRoutes) endpoints() []endpoint {
+	get, logs := service.GetApp.Rule, service.ReadLogs.Rule
 	return []endpoint{
 		{http.MethodGet, appPath + "/resource-tree", "List an app's objects and their children.", get, typed(a.getTree)},
 		{http.MethodGet, appPath + "/managed-resources", "Read the desired and live state of an app's objects.", get, typed(a.getManaged)},
@@ -60,12 +60,12 @@ func (q resourceQuery) matches(ref model.Ref) bool {
 	}
 }
 
-func (a *API) detail(ctx context.Context, q resourceQuery) (*model.Detail, error) {
+func (a resourceRoutes) detail(ctx context.Context, q resourceQuery) (*model.Detail, error) {
 	ref, err := q.ref()
 	if err != nil {
 		return nil, err
 	}
-	return a.engine.Resource(ctx, auth.AppOf(ctx).ID, ref)
+	return a.resources.Resource(ctx, service.AppOf(ctx).ID, ref)
 }
 
 type liveResource struct {
@@ -73,7 +73,7 @@ type liveResource struct {
 	Manifest string `json:"manifest"`
 }
 
-func (a *API) getResource(ctx context.Context, q resourceQuery) (liveResource, error) {
+func (a resourceRoutes) getResource(ctx context.Context, q resourceQuery) (liveResource, error) {
 	detail, err := a.detail(ctx, q)
 	if err != nil {
 		return liveResource{}, err
@@ -91,7 +91,7 @@ type deleteResourceQuery struct {
 	Orphan bool `query:"orphan"`
 }
 
-func (a *API) deleteResource(ctx context.Context, q deleteResourceQuery) (none, error) {
+func (a resourceRoutes) deleteResource(ctx context.Context, q deleteResourceQuery) (none, error) {
 	if q.Orphan {
 		return none{}, model.Errorf(model.Invalid, "orphan is not supported: use kubectl delete --cascade=orphan")
 	}
@@ -102,7 +102,7 @@ func (a *API) deleteResource(ctx context.Context, q deleteResourceQuery) (none, 
 	if req.Resource, err = q.ref(); err != nil {
 		return none{}, err
 	}
-	return none{}, a.engine.Delete(ctx, auth.AppOf(ctx).ID, req)
+	return none{}, a.operations.Delete(ctx, service.AppOf(ctx).ID, req)
 }
 
 // ActionList holds the actions of one object, disabled ones included.
@@ -110,7 +110,7 @@ type ActionList struct {
 	Actions []model.OfferedAction `json:"actions"`
 }
 
-func (a *API) listActions(ctx context.Context, q resourceQuery) (ActionList, error) {
+func (a resourceRoutes) listActions(ctx context.Context, q resourceQuery) (ActionList, error) {
 	detail, err := a.detail(ctx, q)
 	if err != nil {
 		return ActionList{}, err
@@ -126,11 +126,11 @@ type ActionRequest struct {
 	Parameters []api.Info           `json:"resourceActionParameters,omitempty"`
 }
 
-func (a *API) runNamedAction(ctx context.Context, q resourceQuery, action model.ResourceAction) (none, error) {
+func (a resourceRoutes) runNamedAction(ctx context.Context, q resourceQuery, action model.ResourceAction) (none, error) {
 	return a.runAction(ctx, none{}, ActionRequest{resourceQuery: q, Action: action})
 }
 
-func (a *API) runAction(ctx context.Context, _ none, body ActionRequest) (none, error) {
+func (a resourceRoutes) runAction(ctx context.Context, _ none, body ActionRequest) (none, error) {
 	ref, err := body.ref()
 	if err != nil {
 		return none{}, err
@@ -139,7 +139,7 @@ func (a *API) runAction(ctx context.Context, _ none, body ActionRequest) (none, 
 	for _, parameter := range body.Parameters {
 		req.Params[parameter.Name] = parameter.Value
 	}
-	return none{}, a.engine.Act(ctx, auth.AppOf(ctx).ID, req)
+	return none{}, a.resources.Act(ctx, service.AppOf(ctx).ID, req)
 }
 
 type managedQuery struct {
@@ -161,10 +161,10 @@ type managedResource struct {
 	PredictedLiveState  string `json:"predictedLiveState"`
 }
 
-func (a *API) getManaged(ctx context.Context, q managedQuery) (List[managedResource], error) {
-	id := auth.AppOf(ctx).ID
+func (a resourceRoutes) getManaged(ctx context.Context, q managedQuery) (List[managedResource], error) {
+	id := service.AppOf(ctx).ID
 	var items []managedResource
-	for node := range walk(a.engine.Tree(id)) {
+	for node := range walk(a.resources.Tree(ctx, id)) {
 		if (node.Sync != "" || node.Hook) && resourceQuery(q).matches(node.Ref) {
 			items = append(items, managedResource{Ref: node.Ref, Hook: node.Hook, Modified: node.Sync == api.OutOfSync})
 		}
@@ -173,7 +173,7 @@ func (a *API) getManaged(ctx context.Context, q managedQuery) (List[managedResou
 	group.SetLimit(parallelReads)
 	for i := range items {
 		group.Go(func() error {
-			detail, err := a.engine.Resource(ctx, id, items[i].Ref)
+			detail, err := a.resources.Resource(ctx, id, items[i].Ref)
 			if model.CodeOf(err) == model.NotFound { // It went after the tree was read.
 				detail, err = &model.Detail{}, nil
 			}
@@ -202,12 +202,12 @@ func (m *managedResource) fill(detail *model.Detail) error {
 	return err
 }
 
-func (a *API) getDiffs(ctx context.Context, q refreshQuery) (List[model.Diff], error) {
-	app, err := a.refreshed(ctx, q)
+func (a resourceRoutes) getDiffs(ctx context.Context, q refreshQuery) (List[model.Diff], error) {
+	app, err := q.app(ctx, a.apps)
 	if err != nil {
 		return List[model.Diff]{}, err
 	}
-	diffs, err := a.engine.Diffs(ctx, app.ID)
+	diffs, err := a.resources.Diffs(ctx, app.ID)
 	return listOf(diffs), err
 }
 
@@ -227,8 +227,8 @@ type Manifests struct {
 	Server     string         `json:"server,omitempty"`
 }
 
-func (a *API) getManifests(ctx context.Context, q manifestsQuery) (Manifests, error) {
-	app := auth.AppOf(ctx)
+func (a resourceRoutes) getManifests(ctx context.Context, q manifestsQuery) (Manifests, error) {
+	app := service.AppOf(ctx)
 	positions := make([]Integer, len(q.Positions))
 	for i, text := range q.Positions {
 		if err := json.Unmarshal([]byte(text), &positions[i]); err != nil {
@@ -239,7 +239,7 @@ func (a *API) getManifests(ctx context.Context, q manifestsQuery) (Manifests, er
 	if err != nil {
 		return Manifests{}, err
 	}
-	objects, revisions, err := a.engine.Manifests(ctx, app.ID, wanted)
+	objects, revisions, err := a.resources.Manifests(ctx, app.ID, wanted)
 	reply := Manifests{Manifests: []string{}, SourceType: app.Object.Status.SourceType, Namespace: app.Object.Spec.Destination.Namespace, Server: app.Server}
 	for _, object := range objects {
 		reply.Manifests = append(reply.Manifests, string(object))
@@ -266,12 +266,12 @@ type event struct {
 	LastTimestamp  time.Time `json:"lastTimestamp"`
 }
 
-func (a *API) getEvents(ctx context.Context, q eventsQuery) (List[event], error) {
-	id := auth.AppOf(ctx).ID
+func (a resourceRoutes) getEvents(ctx context.Context, q eventsQuery) (List[event], error) {
+	id := service.AppOf(ctx).ID
 	refs := []model.Ref{{}}
 	if q != (eventsQuery{}) {
 		refs = nil
-		for node := range walk(a.engine.Tree(id)) {
+		for node := range walk(a.resources.Tree(ctx, id)) {
 			if (resourceQuery{Namespace: q.Namespace, Name: q.Name}).matches(node.Ref) && cmp.Or(q.UID, node.UID) == node.UID {
 				refs = append(refs, node.Ref)
 			}
@@ -279,7 +279,7 @@ func (a *API) getEvents(ctx context.Context, q eventsQuery) (List[event], error)
 	}
 	var events []event
 	for _, ref := range refs {
-		found, err := a.engine.Events(ctx, id, ref)
+		found, err := a.resources.Events(ctx, id, ref)
 		if err != nil {
 			return List[event]{}, err
 		}

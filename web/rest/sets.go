@@ -3,16 +3,13 @@ package rest
 import (
 	"context"
 	"net/http"
-	"slices"
-
-	"k8s.io/apimachinery/pkg/labels"
 
 	"headway/syncer/api"
-	"headway/syncer/model"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
-func (a *API) setEndpoints() []endpoint {
+func (a setRoutes) endpoints() []endpoint {
 	const sets = "/api/v1/applicationsets"
 	return []endpoint{
 		{http.MethodGet, sets, "List the ApplicationSets that the caller may see.", auth.Filtered(), typed(a.listSets)},
@@ -26,22 +23,13 @@ type setFilter struct {
 	Namespace string   `query:"appsetNamespace"`
 }
 
-func (a *API) listSets(ctx context.Context, filter setFilter) (List[*api.ApplicationSet], error) {
-	selector, err := labels.Parse(filter.Selector)
-	if err != nil {
-		return List[*api.ApplicationSet]{}, model.Errorf(model.Invalid, "the selector cannot be read: %w", err)
+func (a setRoutes) listSets(ctx context.Context, q setFilter) (List[*api.ApplicationSet], error) {
+	sets, err := a.sets.List(ctx, service.Filter{Projects: q.Projects, Selector: q.Selector, Namespace: q.Namespace})
+	objects := make([]*api.ApplicationSet, len(sets))
+	for i, set := range sets {
+		objects[i] = set.Object
 	}
-	if a.engine.Ready() != nil && len(a.engine.Sets(ctx)) == 0 {
-		return List[*api.ApplicationSet]{}, model.Errorf(model.Unavailable, "Headway has not yet listed the ApplicationSets")
-	}
-	var sets []*api.ApplicationSet
-	for _, set := range a.engine.Sets(ctx) {
-		if selector.Matches(labels.Set(set.Object.Labels)) && (len(filter.Projects) == 0 || slices.Contains(filter.Projects, set.Project())) &&
-			(filter.Namespace == "" || filter.Namespace == set.Object.Namespace) {
-			sets = append(sets, set.Object)
-		}
-	}
-	return listOf(sets), nil
+	return listOf(objects), err
 }
 
 type setPath struct {
@@ -49,12 +37,8 @@ type setPath struct {
 	Namespace string `query:"appsetNamespace"`
 }
 
-func (a *API) getSet(ctx context.Context, p setPath) (*api.ApplicationSet, error) {
-	id := p.Name
-	if p.Namespace != "" && p.Namespace != a.engine.Namespace() {
-		id = p.Namespace + "_" + p.Name
-	}
-	set, err := a.engine.Set(ctx, id)
+func (a setRoutes) getSet(ctx context.Context, p setPath) (*api.ApplicationSet, error) {
+	set, err := a.sets.Get(ctx, a.apps.ID(p.Namespace, p.Name))
 	if err != nil {
 		return nil, err
 	}

@@ -10,11 +10,11 @@ import (
 	"headway/web/auth"
 )
 
-func (a *API) settingsEndpoints() []endpoint {
+func (a settingsRoutes) endpoints() []endpoint {
 	const repositories = "/api/v1/repositories"
 	return []endpoint{
-		{http.MethodGet, "/api/v1/projects", "List the projects that the caller may see.", auth.Filtered(), typed(listProjects)},
-		{http.MethodGet, "/api/v1/projects/{project}", "Read a project.", auth.Filtered(), typed(getProject)},
+		{http.MethodGet, "/api/v1/projects", "List the projects that the caller may see.", auth.Filtered(), typed(a.listProjects)},
+		{http.MethodGet, "/api/v1/projects/{project}", "Read a project.", auth.Filtered(), typed(a.getProject)},
 		{http.MethodGet, "/api/v1/clusters", "List the clusters that the caller may see, without credentials.", auth.Filtered(), typed(a.listClusters)},
 		{http.MethodGet, repositories, "List the configured repositories that the caller may see, without credentials.", auth.Filtered(), typed(a.listRepositories)},
 		{http.MethodPost, repositories, "Add a repository, if it connects. It needs repositories, create.", auth.Filtered(), typedBody(a.addRepository)},
@@ -22,25 +22,16 @@ func (a *API) settingsEndpoints() []endpoint {
 	}
 }
 
-func listProjects(ctx context.Context, _ none) (List[*api.AppProject], error) {
-	return listOf(auth.From(ctx).Projects()), nil
+func (a settingsRoutes) listProjects(ctx context.Context, _ none) (List[*api.AppProject], error) {
+	return listOf(a.settings.Projects(ctx)), nil
 }
 
 type projectPath struct {
 	Project string `path:"project"`
 }
 
-func getProject(ctx context.Context, p projectPath) (*api.AppProject, error) {
-	caller := auth.From(ctx)
-	for _, project := range caller.Projects() {
-		if project.Name == p.Project {
-			return project, nil
-		}
-	}
-	if caller.Can(auth.GetProject, p.Project) {
-		return nil, model.Errorf(model.NotFound, "project %q not found", p.Project)
-	}
-	return nil, auth.ErrDenied
+func (a settingsRoutes) getProject(ctx context.Context, p projectPath) (*api.AppProject, error) {
+	return a.settings.Project(ctx, p.Project)
 }
 
 type connectionState struct {
@@ -79,9 +70,9 @@ type clusterInfo struct {
 	ApplicationsCount int             `json:"applicationsCount"`
 }
 
-func (a *API) listClusters(ctx context.Context, _ none) (List[Cluster], error) {
+func (a settingsRoutes) listClusters(ctx context.Context, _ none) (List[Cluster], error) {
 	var clusters []Cluster
-	for _, c := range auth.From(ctx).System(a.engine.System()).Clusters {
+	for _, c := range a.system.Get(ctx).Clusters {
 		state := connectionOf(c.Contact)
 		clusters = append(clusters, Cluster{
 			Server: c.Server, Name: c.Name, Project: c.Project, Namespaces: c.Namespaces, ConnectionState: state, ServerVersion: c.Version,
@@ -100,9 +91,9 @@ type repository struct {
 	ConnectionState connectionState `json:"connectionState,omitzero"`
 }
 
-func (a *API) listRepositories(ctx context.Context, _ none) (List[repository], error) {
+func (a settingsRoutes) listRepositories(ctx context.Context, _ none) (List[repository], error) {
 	var repositories []repository
-	for _, r := range auth.From(ctx).System(a.engine.System()).Repositories {
+	for _, r := range a.system.Get(ctx).Repositories {
 		if r.Configured {
 			repositories = append(repositories, repository{r.URL, r.Type, r.Name, r.Project, connectionOf(r.Contact)})
 		}
@@ -121,8 +112,8 @@ type newRepository struct {
 	EnableOCI     bool   `json:"enableOCI,omitempty"`
 }
 
-func (a *API) addRepository(ctx context.Context, _ none, r newRepository) (repository, error) {
-	return repository{Repo: r.Repo, Type: r.Type, Name: r.Name, Project: r.Project}, a.engine.AddRepository(ctx, model.NewRepository{
+func (a settingsRoutes) addRepository(ctx context.Context, _ none, r newRepository) (repository, error) {
+	return repository{Repo: r.Repo, Type: r.Type, Name: r.Name, Project: r.Project}, a.settings.AddRepository(ctx, model.NewRepository{
 		URL: r.Repo, Type: r.Type, Name: r.Name, Project: r.Project,
 		Username: r.Username, Password: r.Password, SSHPrivateKey: r.SSHPrivateKey, EnableOCI: r.EnableOCI,
 	})
@@ -133,6 +124,6 @@ type repositoryPath struct {
 	Project string `query:"appProject"`
 }
 
-func (a *API) removeRepository(ctx context.Context, p repositoryPath) (none, error) {
-	return none{}, a.engine.RemoveRepository(ctx, p.Repo, p.Project)
+func (a settingsRoutes) removeRepository(ctx context.Context, p repositoryPath) (none, error) {
+	return none{}, a.settings.RemoveRepository(ctx, p.Repo, p.Project)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 const (
@@ -91,16 +92,16 @@ func (s *stream[T]) put(text string) error {
 }
 
 // follow calls push now and after each change, with the caller's rights of that moment, until it fails or ctx ends.
-func (a *API) follow(ctx context.Context, ping func() error, push func(*auth.Identity) error) error {
+func (s *stream[T]) follow(ctx context.Context, apps *service.Apps, push func(context.Context) error) error {
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
 	for {
-		changed := a.engine.Changed()
+		changed := apps.Changed()
 		caller, err := auth.From(ctx).Recheck(ctx)
 		if err != nil {
 			return err
 		}
-		if err := push(caller); err != nil {
+		if err := push(caller.Context(ctx)); err != nil {
 			return err
 		}
 		rested := time.After(pushPause)
@@ -109,7 +110,7 @@ func (a *API) follow(ctx context.Context, ping func() error, push func(*auth.Ide
 			return nil
 		case <-changed:
 		case <-beat.C:
-			if err := ping(); err != nil {
+			if err := s.ping(); err != nil {
 				return err
 			}
 		}

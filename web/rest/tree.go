@@ -7,7 +7,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/model"
-	"headway/web/auth"
+	"headway/web/service"
 )
 
 // walk yields every node under roots with its parent, which is nil for a root.
@@ -57,9 +57,9 @@ func refOf(node *model.Node) nodeRef {
 	return nodeRef{Ref: node.Ref, Version: node.Version, UID: node.UID}
 }
 
-func (a *API) getTree(ctx context.Context, _ none) (resourceTree, error) {
+func (a resourceRoutes) getTree(ctx context.Context, _ none) (resourceTree, error) {
 	tree := resourceTree{Nodes: []treeNode{}}
-	for _, root := range a.engine.Tree(auth.AppOf(ctx).ID) {
+	for _, root := range a.resources.Tree(ctx, service.AppOf(ctx).ID) {
 		into := &tree.Nodes
 		if root.Orphan {
 			into = &tree.OrphanedNodes

@@ -1,4 +1,4 @@
-package guard
+package service
 
 import (
 	"context"
@@ -12,12 +12,12 @@ import (
 )
 
 // Act needs the permission to run that action on that kind.
-func (e *Engine) Act(ctx context.Context, id string, req model.ActionRequest) error {
+func (s *Resources) Act(ctx context.Context, id string, req model.ActionRequest) error {
 	detail := string(req.Action) + " " + req.Ref.String() + describeParams(req.Params)
-	c := change{action: "resource-action", app: id, detail: detail, needs: needs(auth.RunAction(req.Ref, req.Action))}
-	return c.run(ctx, func(actor string) error {
+	c := change{action: "resource-action", app: id, detail: detail, needs: []auth.Permission{auth.RunAction(req.Ref, req.Action)}}
+	return s.apps.run(ctx, c, func(actor string) error {
 		req.Actor = actor
-		return e.inner.Act(ctx, id, req)
+		return s.engine.Act(ctx, id, req)
 	})
 }
 

@@ -1,4 +1,4 @@
-package guard
+package service
 
 import (
 	"cmp"
@@ -10,17 +10,16 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/model"
-	"headway/web/auth"
 )
 
 // withheld stands for a text that may tell of a hidden app. That the set is not done must still show.
 const withheld = "The details are not shown, as the set has apps that you may not see."
 
-// visible returns as much of a set as the caller may see: nothing of an app that they are denied, and no credentials.
-func (e *Engine) visible(caller *auth.Identity, set *model.Set) *model.Set {
-	hidden := e.hiddenApps(caller, set)
+// set returns as much of a set as the caller may see: nothing of an app that they are denied, and no credentials.
+func (v viewer) set(set *model.Set) *model.Set {
+	hidden := v.hiddenApps(set)
 	seen := *set
-	seen.Object, seen.Apps, seen.Waits = auth.Redacted(set.Object), nil, nil
+	seen.Object, seen.Apps, seen.Waits = redacted(set.Object), nil, nil
 	for _, app := range set.Apps {
 		if !hidden[app.Name] {
 			app.Note, app.Parameters = hidden.censor(app.Note), redactedParameters(app.Parameters)
@@ -33,7 +32,7 @@ func (e *Engine) visible(caller *auth.Identity, set *model.Set) *model.Set {
 	var rest *model.Wait
 	for _, wait := range set.Waits {
 		if len(hidden) == 0 || hidden.spares(wait, seen.HeldDeletion != "") {
-			seen.Waits = append(seen.Waits, caller.Wait(wait))
+			seen.Waits = append(seen.Waits, v.wait(wait))
 			continue
 		}
 		rest = cmp.Or(rest, &model.Wait{Reason: "The set is not up to date", Since: wait.Since, Cause: &model.Cause{Code: "Hidden", Summary: withheld}})
@@ -68,7 +67,7 @@ func redactedParameters(parameters []api.Info) []api.Info {
 type hiddenNames map[string]bool
 
 // hiddenApps also goes by the status, which is all that there is until the generators have run.
-func (e *Engine) hiddenApps(caller *auth.Identity, set *model.Set) hiddenNames {
+func (v viewer) hiddenApps(set *model.Set) hiddenNames {
 	projects := map[string]string{}
 	for _, resource := range set.Object.Status.Resources {
 		projects[appID(set, resource.Name)] = ""
@@ -83,11 +82,11 @@ func (e *Engine) hiddenApps(caller *auth.Identity, set *model.Set) hiddenNames {
 	for name, project := range projects {
 		if project == "" {
 			project = set.Project()
-			if app, ok := e.App(name); ok {
+			if app, ok := v.engine.App(name); ok {
 				project = app.Object.Spec.ProjectName()
 			}
 		}
-		if !caller.Sees(project, name) {
+		if !v.Sees(project, name) {
 			// Texts and the status have it without its namespace.
 			hidden[name], hidden[name[strings.IndexByte(name, '_')+1:]] = true, true
 		}

@@ -1,4 +1,4 @@
-package auth
+package service
 
 import (
 	"bytes"
@@ -32,14 +32,14 @@ func maskedApp(app *api.Application) *api.Application {
 	return app
 }
 
-// Redacted returns an object that cannot be edited here, or a copy of it with no credentials in its URLs.
-func Redacted[T any](object *T) *T {
+// redacted returns an object that cannot be edited here, or a copy of it with no credentials in its URLs.
+func redacted[T any](object *T) *T {
 	data, err := json.Marshal(object)
 	clean := api.RedactJSON(data)
 	if err == nil && bytes.Equal(clean, data) {
 		return object
 	}
-	redacted := new(T)
-	_ = json.Unmarshal(clean, redacted) // Only strings were changed, and an empty object would give nothing away.
-	return redacted
+	copied := new(T)
+	_ = json.Unmarshal(clean, copied) // Only strings were changed, and an empty object would give nothing away.
+	return copied
 }

@@ -1,29 +1,27 @@
-package auth
+package service
 
 import (
+	"context"
 	"slices"
 
 	"headway/syncer/model"
+	"headway/web/auth"
 )
 
-// Operation returns an operation as the caller may see it, or ErrDenied. Evidence from a container's log needs Logs.
-func (id *Identity) Operation(op *model.Operation) (*model.Operation, error) {
-	if op == nil || !id.Sees(op.Project, op.App) {
-		return nil, ErrDenied
-	}
-	return id.censor(op.Project, op.App).operation(op), nil
+// viewer cuts values down to what one caller may see. Evidence from a container's log needs auth.Logs.
+type viewer struct {
+	*auth.Identity
+
+	engine AppEngine
 }
 
-// Cause returns a cause of app's, which may be nil, with only the evidence that the caller may see.
-func (id *Identity) Cause(app *model.App, cause *model.Cause) *model.Cause {
-	return id.censor(app.Object.Spec.ProjectName(), app.ID).cause(cause)
-}
+func (s *Apps) viewer(ctx context.Context) viewer { return viewer{auth.From(ctx), s.engine} }
 
-// Wait returns a wait that is no app's own, such as a set's, with only the evidence that the caller may see of the apps in its chain.
-func (id *Identity) Wait(wait *model.Wait) *model.Wait { return censor{id: id, logs: true}.wait(wait) }
+// wait is for one that is no app's own, such as a set's.
+func (v viewer) wait(wait *model.Wait) *model.Wait { return censor{viewer: v, logs: true}.wait(wait) }
 
-// view returns app, or a copy with only the evidence that the caller may see, and no credentials.
-func (id *Identity) view(app *model.App) *model.App {
+// app returns app, or a copy with only the evidence that the caller may see, and no credentials.
+func (v viewer) app(app *model.App) *model.App {
 	if masked := maskedApp(app.Object); masked != app.Object {
 		seen := *app
 		seen.Object, app = masked, &seen
@@ -31,10 +29,10 @@ func (id *Identity) view(app *model.App) *model.App {
 	if app.Trouble == nil && app.Operation == nil {
 		return app
 	}
-	c := id.censor(app.Object.Spec.ProjectName(), app.ID)
+	c := v.censor(app.Object.Spec.ProjectName(), app.ID)
 	trouble, op := c.wait(app.Trouble), c.operation(app.Operation)
 	// The last operation may be from before a move, or of an earlier app of this name in another project.
-	if op != nil && op.Project != app.Object.Spec.ProjectName() && !op.Running() && !id.Sees(op.Project, op.App) {
+	if op != nil && op.Project != app.Object.Spec.ProjectName() && !op.Running() && !v.Sees(op.Project, op.App) {
 		op = nil
 	}
 	if trouble == app.Trouble && op == app.Operation {
@@ -47,12 +45,12 @@ func (id *Identity) view(app *model.App) *model.App {
 
 // censor drops evidence from the values of one app. Each method returns its argument if it has nothing to drop.
 type censor struct {
-	id   *Identity
-	logs bool
+	viewer viewer
+	logs   bool
 }
 
-func (id *Identity) censor(project, appID string) censor {
-	return censor{id: id, logs: id.CanIn(Logs, project, appID)}
+func (v viewer) censor(project, appID string) censor {
+	return censor{viewer: v, logs: v.CanIn(auth.Logs, project, appID)}
 }
 
 func isLog(e model.Evidence) bool { return e.Log }
@@ -64,8 +62,8 @@ func (c censor) cause(cause *model.Cause) *model.Cause {
 	sees, logs := true, c.logs
 	for _, link := range cause.Chain {
 		if link.App != "" {
-			other, ok := c.id.authority.engine.App(link.App)
-			sees, logs = sees && ok && c.id.CanApp(Get, other), logs && ok && c.id.CanApp(Logs, other)
+			other, ok := c.viewer.engine.App(link.App)
+			sees, logs = sees && ok && c.viewer.CanApp(auth.Get, other), logs && ok && c.viewer.CanApp(auth.Logs, other)
 		}
 	}
 	if sees && (logs || !slices.ContainsFunc(cause.Evidence, isLog)) {

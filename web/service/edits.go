@@ -1,4 +1,4 @@
-package guard
+package service
 
 import (
 	"cmp"
@@ -15,6 +15,21 @@ import (
 	"headway/web/auth"
 )
 
+// EditEngine checks and saves Applications.
+type EditEngine interface {
+	ValidateApp(ctx context.Context, app *api.Application) error
+	TryRender(ctx context.Context, app *api.Application) error
+	PreviewApp(ctx context.Context, app *api.Application) (*model.Preview, error)
+	CreateApp(ctx context.Context, app *api.Application) (*api.Application, error)
+	UpdateApp(ctx context.Context, id string, change func(*api.Application) error) (*api.Application, error)
+}
+
+// Edits create and change Applications.
+type Edits struct {
+	apps   *Apps
+	engine EditEngine
+}
+
 // checkName comes before any check of rights: a name with "_" or "/" would pass for another app.
 func checkName(app *api.Application) error {
 	if problems := validation.IsDNS1123Subdomain(app.Name); len(problems) > 0 {
@@ -26,19 +41,19 @@ func checkName(app *api.Application) error {
 	return nil
 }
 
-func (e *Engine) mayCreate(ctx context.Context, app *api.Application) error {
+func (s *Edits) mayCreate(ctx context.Context, app *api.Application) error {
 	if err := checkName(app); err != nil {
 		return err
 	}
-	if !auth.From(ctx).CanIn(auth.Create, app.Spec.ProjectName(), app.ID(e.Namespace())) {
+	if !auth.From(ctx).CanIn(auth.Create, app.Spec.ProjectName(), app.ID(s.apps.Namespace())) {
 		return auth.Lacks(auth.Create)
 	}
 	return nil
 }
 
 // mayChange checks what an edit needs beside the right to update.
-func (e *Engine) mayChange(ctx context.Context, before, after *api.Application) error {
-	caller, id, project := auth.From(ctx), after.ID(e.Namespace()), after.Spec.ProjectName()
+func (s *Edits) mayChange(ctx context.Context, before, after *api.Application) error {
+	caller, id, project := auth.From(ctx), after.ID(s.apps.Namespace()), after.Spec.ProjectName()
 	if project != before.Spec.ProjectName() && !caller.CanIn(auth.Create, project, id) {
 		return model.Errorf(model.Refused, "move the app to project %s: %w", project, auth.Lacks(auth.Create))
 	}
@@ -51,21 +66,21 @@ func (e *Engine) mayChange(ctx context.Context, before, after *api.Application) 
 }
 
 // mayPropose checks that the caller could save app. If its name is taken, a preview would show that app's objects.
-func (e *Engine) mayPropose(ctx context.Context, app *api.Application) error {
-	id := app.ID(e.Namespace())
-	if _, exists := e.App(id); !exists {
-		return e.mayCreate(ctx, app)
+func (s *Edits) mayPropose(ctx context.Context, app *api.Application) error {
+	id := app.ID(s.apps.Namespace())
+	if _, exists := s.apps.engine.App(id); !exists {
+		return s.mayCreate(ctx, app)
 	}
 	if err := checkName(app); err != nil {
 		return err
 	}
 	caller := auth.From(ctx)
-	old, err := caller.App(auth.Update, id)
+	old, err := s.apps.find(ctx, UpdateApp.Permission, id)
 	switch {
 	case err == nil:
 		before := *app
 		before.Spec = old.Object.Spec
-		return e.mayChange(ctx, &before, app)
+		return s.mayChange(ctx, &before, app)
 	case caller.CanIn(auth.Create, app.Spec.ProjectName(), id):
 		return model.Errorf(model.Conflict, "the name %s is taken", app.Name)
 	}
@@ -73,12 +88,12 @@ func (e *Engine) mayPropose(ctx context.Context, app *api.Application) error {
 }
 
 // proposed checks that the caller could save app, and returns it with the credentials that they were not shown.
-func (e *Engine) proposed(ctx context.Context, app *api.Application) (*api.Application, error) {
-	if err := e.mayPropose(ctx, app); err != nil {
+func (s *Edits) proposed(ctx context.Context, app *api.Application) (*api.Application, error) {
+	if err := s.mayPropose(ctx, app); err != nil {
 		return nil, err
 	}
 	var stored *api.Application
-	if old, exists := e.App(app.ID(e.Namespace())); exists && auth.From(ctx).CanApp(auth.Update, old) {
+	if old, exists := s.apps.engine.App(app.ID(s.apps.Namespace())); exists && auth.From(ctx).CanApp(UpdateApp.Permission, old) {
 		stored = old.Object
 	}
 	whole := app.DeepCopy()
@@ -92,40 +107,32 @@ func unmask(app, stored *api.Application) error {
 	return nil
 }
 
-// ValidateApp needs the right to create the app, or to update it if it exists.
-func (e *Engine) ValidateApp(ctx context.Context, app *api.Application) error {
-	app, err := e.proposed(ctx, app)
+// Validate needs the right to create the app, or to update it if it exists.
+func (s *Edits) Validate(ctx context.Context, app *api.Application) error {
+	app, err := s.proposed(ctx, app)
 	if err != nil {
 		return err
 	}
-	return e.inner.ValidateApp(ctx, app)
+	return s.engine.ValidateApp(ctx, app)
 }
 
-// TryRender needs the right to create the app, or to update it if it exists.
-func (e *Engine) TryRender(ctx context.Context, app *api.Application) error {
-	app, err := e.proposed(ctx, app)
-	if err != nil {
-		return err
-	}
-	return e.inner.TryRender(ctx, app)
-}
-
-// PreviewApp needs the right to create the app, or to update it if it exists.
-func (e *Engine) PreviewApp(ctx context.Context, app *api.Application) (*model.Preview, error) {
-	app, err := e.proposed(ctx, app)
+// Preview needs the right to create the app, or to update it if it exists.
+func (s *Edits) Preview(ctx context.Context, app *api.Application) (*model.Preview, error) {
+	app, err := s.proposed(ctx, app)
 	if err != nil {
 		return nil, err
 	}
-	return redactedPreview(e.inner.PreviewApp(ctx, app))
+	return redactedPreview(s.engine.PreviewApp(ctx, app))
 }
 
-// CreateApp needs the right to create an app of that name in that project.
-func (e *Engine) CreateApp(ctx context.Context, app *api.Application) (*api.Application, error) {
+// Create needs the right to create an app of that name in that project.
+func (s *Edits) Create(ctx context.Context, app *api.Application) (*api.Application, error) {
 	var created *api.Application
-	err := change{action: "create", app: app.ID(e.Namespace()), detail: "in project " + app.Spec.ProjectName()}.run(ctx, func(string) error {
-		err := cmp.Or(e.mayCreate(ctx, app), unmask(app, nil))
+	c := change{action: "create", app: app.ID(s.apps.Namespace()), detail: "in project " + app.Spec.ProjectName()}
+	err := s.apps.run(ctx, c, func(string) error {
+		err := cmp.Or(s.mayCreate(ctx, app), unmask(app, nil))
 		if err == nil {
-			created, err = e.inner.CreateApp(ctx, app)
+			created, err = s.engine.CreateApp(ctx, app)
 		}
 		return err
 	})
@@ -135,18 +142,18 @@ func (e *Engine) CreateApp(ctx context.Context, app *api.Application) (*api.Appl
 	return created.Masked(), nil
 }
 
-// UpdateApp needs the right to update the app, and for a move the right to create it in the other project.
-func (e *Engine) UpdateApp(ctx context.Context, id string, edit func(*api.Application) error) (*api.Application, error) {
+// Update needs the right to update the app, and for a move the right to create it in the other project.
+func (s *Edits) Update(ctx context.Context, id string, edit func(*api.Application) error) (*api.Application, error) {
 	var (
 		updated *api.Application
 		detail  string
 	)
 	caller := auth.From(ctx)
-	err := need(ctx, id, auth.Update)
+	err := s.apps.need(ctx, id, UpdateApp.Permission)
 	if err == nil {
-		updated, err = e.inner.UpdateApp(ctx, id, func(app *api.Application) error {
+		updated, err = s.engine.UpdateApp(ctx, id, func(app *api.Application) error {
 			// The app may have moved since the snapshot was taken.
-			if !caller.CanIn(auth.Update, app.Spec.ProjectName(), id) {
+			if !caller.CanIn(UpdateApp.Permission, app.Spec.ProjectName(), id) {
 				return auth.ErrDenied
 			}
 			edited := app.Masked().DeepCopy()
@@ -158,15 +165,14 @@ func (e *Engine) UpdateApp(ctx context.Context, id string, edit func(*api.Applic
 			}
 			edited.Name, edited.Namespace = app.Name, app.Namespace
 			detail = describeEdit(app, edited)
-			if err := e.mayChange(ctx, app, edited); err != nil {
+			if err := s.mayChange(ctx, app, edited); err != nil {
 				return err
 			}
 			app.Spec, app.Labels, app.Annotations, app.Finalizers = edited.Spec, edited.Labels, edited.Annotations, edited.Finalizers
 			return nil
 		})
 	}
-	caller.Audit(ctx, "update", id, detail, err)
-	if err != nil {
+	if audited(ctx, UpdateApp.on(id, detail), err) != nil {
 		return nil, err
 	}
 	return updated.Masked(), nil

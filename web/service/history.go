@@ -1,0 +1,53 @@
+package service
+
+import (
+	"context"
+
+	"headway/store"
+	"headway/syncer/model"
+	"headway/web/auth"
+)
+
+// History reads past operations and the audit trail.
+type History struct {
+	apps  *Apps
+	store *store.Store
+}
+
+// Operations lists those that the caller may see, newest first and without steps. filter.Visible may narrow them further.
+func (s *History) Operations(ctx context.Context, filter store.Filter) ([]*model.Operation, error) {
+	v, wanted := s.apps.viewer(ctx), filter.Visible
+	filter.Visible = func(project, app string) bool { return (wanted == nil || wanted(project, app)) && v.Sees(project, app) }
+	ops, err := s.store.Operations(ctx, filter)
+	for i, op := range ops {
+		ops[i] = v.censor(op.Project, op.App).operation(op)
+	}
+	return ops, err
+}
+
+// Operation prefers the engine's copy, which is there even when the store cannot write.
+func (s *History) Operation(ctx context.Context, id string) (op *model.Operation, err error) {
+	for _, app := range s.apps.engine.Apps() {
+		if app.Operation != nil && app.Operation.ID == id {
+			op = app.Operation
+		}
+	}
+	if op == nil {
+		if op, err = s.store.Operation(ctx, id); err != nil && model.CodeOf(err) != model.NotFound {
+			return nil, err
+		}
+	}
+	v := s.apps.viewer(ctx)
+	if op == nil || !v.Sees(op.Project, op.App) {
+		return nil, auth.ErrDenied
+	}
+	return v.censor(op.Project, op.App).operation(op), nil
+}
+
+// Audit lists the audit trail, newest first.
+func (s *History) Audit(ctx context.Context, filter store.AuditFilter) ([]store.AuditEntry, error) {
+	if err := ReadAudit.check(ctx); err != nil {
+		return nil, err
+	}
+	return s.store.Audit(ctx, filter)
+}

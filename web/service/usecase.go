@@ -1,0 +1,93 @@
+package service
+
+import (
+	"context"
+
+	"headway/syncer/model"
+	"headway/web/auth"
+)
+
+// UseCase is the permission that something needs, and its name in the audit trail if it is a change.
+// The method that carries it out checks it. A route names the same value, to refuse before it reads a body.
+type UseCase struct {
+	auth.Rule
+
+	action string
+}
+
+// The use cases whose permission does not depend on the request. Routes to the others name GetApp.
+var (
+	GetApp    = UseCase{Rule: auth.OnApp(auth.Get)}
+	ReadLogs  = UseCase{Rule: auth.OnApp(auth.Logs)}
+	UpdateApp = UseCase{auth.OnApp(auth.Update), "update"}
+	DeleteApp = UseCase{auth.OnApp(auth.Delete), "delete"}
+	Sync      = UseCase{auth.OnApp(auth.Sync), "sync"}
+	Terminate = UseCase{auth.OnApp(auth.Sync), "terminate"}
+	// A rollback holds auto-sync too, and whoever may roll back must be able to undo that.
+	Pause   = UseCase{auth.OnApp(auth.Sync), "pause"}
+	Resume  = UseCase{Pause.Rule, "resume"}
+	Adopt   = UseCase{auth.OnApp(auth.Update), "adopt"}
+	Release = UseCase{auth.OnApp(auth.Update), "release"}
+
+	ReadAudit    = UseCase{Rule: auth.OnAll(auth.GetAudit)}
+	ReadMetrics  = UseCase{Rule: auth.OnAll(auth.GetSystem)}
+	ExportBundle = UseCase{auth.OnAll(auth.ExportSystem), "support-bundle"}
+)
+
+// Allowed reports whether the caller may use something that is about no one app.
+func (u UseCase) Allowed(ctx context.Context) bool { return auth.From(ctx).Can(u.Permission, "*") }
+
+func (u UseCase) check(ctx context.Context) error {
+	if !u.Allowed(ctx) {
+		return auth.Lacks(u.Permission)
+	}
+	return nil
+}
+
+func (u UseCase) on(app, detail string) change {
+	return change{action: u.action, app: app, detail: detail, needs: []auth.Permission{u.Permission}}
+}
+
+// change is one audited request about an app.
+type change struct {
+	action, app, detail string
+	needs               []auth.Permission
+}
+
+// run checks the caller's permissions, does the work, and records the outcome, a refusal included.
+func (s *Apps) run(ctx context.Context, c change, work func(actor string) error) error {
+	err := s.need(ctx, c.app, c.needs...)
+	if err == nil {
+		err = work(auth.From(ctx).Actor())
+	}
+	return audited(ctx, c, err)
+}
+
+func audited(ctx context.Context, c change, outcome error) error {
+	auth.From(ctx).Audit(ctx, c.action, c.app, c.detail, outcome)
+	return outcome
+}
+
+type appKey struct{}
+
+// AppOf returns the app that Admit checked.
+func AppOf(ctx context.Context) *model.App {
+	app, _ := ctx.Value(appKey{}).(*model.App)
+	return app
+}
+
+// Admit checks a route's rule, for which appID is the app that the request names. It returns the handler's context.
+func (s *Service) Admit(ctx context.Context, rule auth.Rule, appID string) (context.Context, error) {
+	switch caller := auth.From(ctx); {
+	case rule.Scope == auth.ScopePublic:
+		return ctx, nil
+	case !caller.SignedIn() && !caller.Anonymous:
+		return ctx, auth.ErrSignIn
+	case rule.Scope == auth.ScopeFiltered, rule.Scope == auth.ScopeAll && caller.Can(rule.Permission, "*"):
+		return ctx, nil
+	case rule.Scope == auth.ScopeApp:
+		app, err := s.Apps.find(ctx, rule.Permission, appID)
+		return context.WithValue(ctx, appKey{}, app), err
+	}
+	return ctx, auth.ErrDenied
+}
