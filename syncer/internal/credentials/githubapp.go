@@ -1,4 +1,4 @@
-package source
+package credentials
 
 import (
 	"cmp"
@@ -13,10 +13,16 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"headway/syncer/internal/config/settings"
 )
 
 // gitHubApp trades an app's key for the token of an installation, and keeps that until shortly before it expires.
 type gitHubApp struct {
+	config settings.Credentials
+	// path is that of the repository's URL.
+	path    string
+	send    Send
 	current atomic.Pointer[installationToken]
 }
 
@@ -25,31 +31,39 @@ type installationToken struct {
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-func (a *gitHubApp) forget() { a.current.Store(nil) }
+func (a *gitHubApp) Refused() { a.current.Store(nil) }
 
-func (a *gitHubApp) token(ctx context.Context, c *client) (string, error) {
+func (a *gitHubApp) Token(ctx context.Context) (Token, error) {
+	token, err := a.installationToken(ctx)
+	if err != nil {
+		return Token{}, fmt.Errorf("sign in as GitHub App %d: %w", a.config.GitHubAppID, err)
+	}
+	return Token{Password: token}, nil
+}
+
+func (a *gitHubApp) installationToken(ctx context.Context) (string, error) {
 	if t := a.current.Load(); t != nil && time.Until(t.ExpiresAt) > time.Minute {
 		return t.Token, nil
 	}
 	installation := struct {
 		ID int64 `json:"id"`
-	}{c.at.config.GitHubAppInstallationID}
+	}{a.config.GitHubAppInstallationID}
 	if installation.ID == 0 {
-		repo := strings.TrimSuffix(strings.Trim(c.at.url.Path, "/"), ".git")
-		if err := askGitHub(ctx, c, http.MethodGet, "/repos/"+repo+"/installation", &installation); err != nil {
+		repo := strings.TrimSuffix(strings.Trim(a.path, "/"), ".git")
+		if err := askGitHub(ctx, a, http.MethodGet, "/repos/"+repo+"/installation", &installation); err != nil {
 			return "", fmt.Errorf("find its installation: %w", err)
 		}
 	}
 	t := &installationToken{}
-	if err := askGitHub(ctx, c, http.MethodPost, fmt.Sprintf("/app/installations/%d/access_tokens", installation.ID), t); err != nil {
+	if err := askGitHub(ctx, a, http.MethodPost, fmt.Sprintf("/app/installations/%d/access_tokens", installation.ID), t); err != nil {
 		return "", err
 	}
 	a.current.Store(t)
 	return t.Token, nil
 }
 
-func askGitHub[T any](ctx context.Context, c *client, method, path string, answer *T) error {
-	repo := c.at.config
+func askGitHub[T any](ctx context.Context, a *gitHubApp, method, path string, answer *T) error {
+	repo := a.config
 	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(repo.GitHubAppPrivateKey))
 	if err != nil {
 		return errors.New("githubAppPrivateKey is not an RSA key in PEM form")
@@ -66,16 +80,13 @@ func askGitHub[T any](ctx context.Context, c *client, method, path string, answe
 	base := cmp.Or(strings.TrimRight(repo.GitHubAppEnterpriseBaseURL, "/"), "https://api.github.com")
 	req, err := http.NewRequestWithContext(ctx, method, base+path, nil)
 	if err != nil {
-		return withoutURL(err)
+		return errors.New("githubAppEnterpriseBaseUrl is not a URL")
 	}
 	req.Header = http.Header{"Authorization": {"Bearer " + proof}, "Accept": {"application/vnd.github+json"}}
-	resp, err := c.http().Do(req)
+	resp, err := a.send(req)
 	if err != nil {
-		return withoutURL(err)
+		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if resp.StatusCode/100 != 2 {
-		return errStatus(resp.StatusCode, true)
-	}
 	return json.NewDecoder(resp.Body).Decode(answer)
 }

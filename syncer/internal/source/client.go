@@ -2,7 +2,6 @@ package source
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -19,6 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+
+	"headway/syncer/internal/credentials"
 )
 
 // Some hosts refuse Go's default agent, and some serve charts only to Helm.
@@ -26,9 +27,9 @@ const defaultAgent, helmAgent = "headway", "Helm/4.3 (headway)"
 
 // client speaks HTTP for one repository. Credentials, a client certificate and "insecure" apply to its own host and port only.
 type client struct {
-	at    *remote
-	certs map[string][]byte
-	app   gitHubApp
+	at     *remote
+	certs  map[string][]byte
+	tokens credentials.Source
 	// rateLimits are those of the Hub.
 	rateLimits *rateLimits
 	// demanded is set once the host has asked for credentials that are borrowed.
@@ -39,7 +40,9 @@ type client struct {
 }
 
 func newClient(at *remote, certs map[string][]byte) *client {
-	return &client{at: at, certs: certs, transports: map[string]*http.Transport{}}
+	c := &client{at: at, certs: certs, transports: map[string]*http.Transport{}}
+	c.tokens = credentials.ForRepository(at.config.Credentials, at.url.Path, c.do)
+	return c
 }
 
 func (c *client) close() {
@@ -188,22 +191,6 @@ func (c *client) tlsConfig(to *url.URL) (*tls.Config, error) {
 	return config, nil
 }
 
-func (c *client) signIn(req *http.Request) error {
-	switch repo := c.at.config; {
-	case repo.GitHubAppPrivateKey != "":
-		token, err := c.app.token(req.Context(), c)
-		if err != nil {
-			return fmt.Errorf("sign in as GitHub App %d: %w", repo.GitHubAppID, err)
-		}
-		req.SetBasicAuth("x-access-token", token)
-	case repo.BearerToken != "":
-		req.Header.Set("Authorization", "Bearer "+repo.BearerToken)
-	case repo.Username != "" || repo.Password != "":
-		req.SetBasicAuth(cmp.Or(repo.Username, "x-access-token"), repo.Password)
-	}
-	return nil
-}
-
 // request is a call to the repository.
 type request struct {
 	url    *url.URL
@@ -240,10 +227,16 @@ func (c *client) sendAs(ctx context.Context, r request, signedIn bool) (*http.Re
 		req.Header = r.header.Clone()
 	}
 	if signedIn {
-		if err := c.signIn(req); err != nil {
+		token, err := c.tokens.Token(ctx)
+		if err != nil {
 			return nil, err
 		}
+		token.Authorize(req)
 	}
+	return c.do(req)
+}
+
+func (c *client) do(req *http.Request) (*http.Response, error) {
 	resp, err := c.http().Do(req)
 	if err != nil {
 		return nil, withoutURL(err)
@@ -253,7 +246,7 @@ func (c *client) sendAs(ctx context.Context, r request, signedIn bool) (*http.Re
 	}
 	_ = resp.Body.Close()
 	if resp.StatusCode == http.StatusUnauthorized {
-		c.app.forget()
+		c.tokens.Refused()
 	}
 	return nil, errStatus(resp.StatusCode, resp.Request.Header.Get("Authorization") != "")
 }

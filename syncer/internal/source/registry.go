@@ -20,6 +20,8 @@ import (
 	orasremote "oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"headway/syncer/internal/credentials"
 )
 
 const largestManifest = 4 << 20
@@ -50,9 +52,15 @@ func tagOf(version string) string { return strings.ReplaceAll(version, "+", "_")
 func (r *registry) repository() *orasremote.Repository {
 	at := r.remote
 	r.once.Do(func() {
-		r.client = &auth.Client{Client: at.http(), Cache: auth.NewCache(), Credential: auth.StaticCredential(at.url.Host, auth.Credential{
-			Username: at.config.Username, Password: at.config.Password, AccessToken: at.config.BearerToken,
-		})}
+		tokens := credentials.ForRegistry(at.config.Credentials)
+		r.client = &auth.Client{Client: at.http(), Cache: auth.NewCache(), Credential: func(ctx context.Context, host string) (auth.Credential, error) {
+			token, err := tokens.Token(ctx)
+			if err != nil {
+				return auth.EmptyCredential, err
+			}
+			// It gives them to the registry's own host only.
+			return auth.StaticCredential(at.url.Host, auth.Credential{Username: token.Username, Password: token.Password, AccessToken: token.Bearer})(ctx, host)
+		}}
 	})
 	return &orasremote.Repository{
 		Client: r.client, PlainHTTP: at.url.Scheme == "http",

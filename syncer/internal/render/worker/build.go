@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	"sigs.k8s.io/kustomize/api/konfig"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/kube/manifest"
@@ -77,19 +76,12 @@ func (b *build) renderSafely() (err error) {
 	if err := b.override(); err != nil {
 		return err
 	}
-	if b.output.Type, err = b.sourceType(); err != nil {
+	tool, err := b.tool()
+	if err != nil {
 		return err
 	}
-	switch b.output.Type {
-	case api.SourceHelm:
-		return b.helm()
-	case api.SourceKustomize:
-		return b.kustomize()
-	case api.SourceDirectory:
-		return b.directory()
-	default:
-		return errPlugin(b.Source.Plugin.Name)
-	}
+	b.output.Type = tool.Type()
+	return tool.Render()
 }
 
 func errPlugin(name string) error {
@@ -101,7 +93,7 @@ func errPlugin(name string) error {
 
 func (b *build) findFolder() error {
 	dir := b.Source.Path
-	if b.Source.Chart != "" && !strings.HasPrefix(b.Source.RepoURL, "oci://") {
+	if b.fromHelmRepository() {
 		return nil
 	}
 	if path.IsAbs(dir) {
@@ -157,54 +149,6 @@ func patched(before api.Source, patch map[string]any) (after api.Source, err err
 	}
 	after.RepoURL, after.Path, after.Chart = before.RepoURL, before.Path, before.Chart
 	return after, nil
-}
-
-func (b *build) sourceType() (api.SourceType, error) {
-	s := b.Source
-	var named []api.SourceType
-	for kind, set := range map[api.SourceType]bool{
-		api.SourceHelm: isSet(s.Helm), api.SourceKustomize: isSet(s.Kustomize), api.SourceDirectory: isSet(s.Directory), api.SourcePlugin: s.Plugin != nil,
-	} {
-		if set {
-			named = append(named, kind)
-		}
-	}
-	isOff := func(tool api.SourceType) bool {
-		off := tool == api.SourceHelm && b.HelmOff || tool == api.SourceKustomize && b.KustomizeOff
-		if off {
-			b.warn("%s was read as plain manifests, as %s.enable in argocd-cm switches %s off.", b.own.label(b.dir), strings.ToLower(string(tool)), tool)
-		}
-		return off
-	}
-	switch slices.Sort(named); {
-	case len(named) > 1:
-		return "", fmt.Errorf("the source has options for both %s and %s; keep one of them", named[0], named[1])
-	case len(named) == 1 && isOff(named[0]):
-	case len(named) == 1:
-		return named[0], nil
-	case s.Chart != "" && !strings.HasPrefix(s.RepoURL, "oci://") && !isOff(api.SourceHelm):
-		return api.SourceHelm, nil
-	case b.kustomizationIn(b.own, b.dir) != "" && !isOff(api.SourceKustomize):
-		return api.SourceKustomize, nil
-	case b.own.is(source.File, path.Join(b.dir, "Chart.yaml")) && !isOff(api.SourceHelm):
-		return api.SourceHelm, nil
-	}
-	return api.SourceDirectory, nil
-}
-
-func (b *build) kustomizationIn(t *tree, dir string) string {
-	for _, name := range konfig.RecognizedKustomizationFileNames() {
-		if file := path.Join(dir, name); t.is(source.File, file) || t.isDangling(file) {
-			return file
-		}
-	}
-	return ""
-}
-
-// isSet is false for a block such as "helm: {}", which decides nothing.
-func isSet[T any](block *T) bool {
-	text, _ := json.Marshal(block)
-	return !slices.Contains([]string{"null", "{}", `{"jsonnet":{}}`}, string(text))
 }
 
 func orEmpty[T any](block *T) *T {

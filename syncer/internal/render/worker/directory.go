@@ -23,7 +23,7 @@ var (
 
 func keyPattern(key string) *regexp.Regexp { return regexp.MustCompile(key + `["']? *:`) }
 
-func (b *build) directory() error {
+func (b directoryTool) Render() error {
 	options := orEmpty(b.Source.Directory)
 	if err := errors.Join(pattern.Check(options.Include), pattern.Check(options.Exclude)); err != nil {
 		return fmt.Errorf("directory.include or directory.exclude: %w", err)
@@ -42,7 +42,7 @@ func (b *build) directory() error {
 	})
 }
 
-func (b *build) manifestFile(file string) error {
+func (b directoryTool) manifestFile(file string) error {
 	text, err := b.own.text(file)
 	if err != nil || bytes.Contains(text, []byte(skipMarker)) {
 		return err
@@ -69,7 +69,7 @@ func looksLikeManifest(text []byte) bool {
 	return !slices.ContainsFunc(objectKeys, func(key *regexp.Regexp) bool { return !key.Match(text) })
 }
 
-func (b *build) jsonFile(file string, text []byte) error {
+func (b directoryTool) jsonFile(file string, text []byte) error {
 	value, err := document.ParseJSON(text)
 	if err != nil {
 		return document.In(file, err)
@@ -85,7 +85,7 @@ func (b *build) jsonFile(file string, text []byte) error {
 }
 
 // yamlFile passes over a file, such as values.yaml, that does not begin with an object and does not look as if it held one.
-func (b *build) yamlFile(file string, text []byte) error {
+func (b directoryTool) yamlFile(file string, text []byte) error {
 	before := len(b.output.Manifests)
 	err := b.emitDocuments(file, text)
 	_, malformed := errors.AsType[*document.SyntaxError](err)
@@ -98,7 +98,7 @@ func (b *build) yamlFile(file string, text []byte) error {
 	return err
 }
 
-func (b *build) firstValue(text []byte) any {
+func (b directoryTool) firstValue(text []byte) any {
 	for _, d := range document.Split(text) {
 		if value, err := b.parse(d); value != nil || err != nil {
 			return value
@@ -107,7 +107,7 @@ func (b *build) firstValue(text []byte) any {
 	return nil
 }
 
-func (b *build) emitDocuments(file string, text []byte) error {
+func (b directoryTool) emitDocuments(file string, text []byte) error {
 	for _, d := range document.Split(text) {
 		value, err := b.parse(d)
 		if err != nil {
@@ -126,7 +126,7 @@ func (b *build) emitDocuments(file string, text []byte) error {
 
 // Parse reads manifests in the calling process, so the data must be small or the user's own.
 func Parse(name string, data []byte, manifestBytes int64) ([]*manifest.Manifest, error) {
-	b := newBuild(Job{ManifestBytes: manifestBytes}, nil)
+	b := directoryTool{newBuild(Job{ManifestBytes: manifestBytes}, nil)}
 	if err := b.emitDocuments(name, document.Text(data)); err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ type release struct {
 	skipCRDs, skipTests, skipHooks, skipSchema, passCredentials bool
 }
 
-func (b *build) helm() error {
+func (b helmTool) Render() error {
 	options := orEmpty(b.Source.Helm)
 	if !slices.Contains([]string{"", "v3", "v4"}, options.Version) {
 		return fmt.Errorf("helm.version %q is not supported; remove it", options.Version)
@@ -60,7 +60,7 @@ func (b *build) helm() error {
 }
 
 // capabilities fills in from the cluster what the app does not set.
-func (b *build) capabilities(version string, apiVersions []string) (string, []string) {
+func (b helmTool) capabilities(version string, apiVersions []string) (string, []string) {
 	if version != "" && len(apiVersions) > 0 {
 		return version, apiVersions
 	}
@@ -71,7 +71,7 @@ func (b *build) capabilities(version string, apiVersions []string) (string, []st
 	return cmp.Or(version, cluster.Text), apiVersions
 }
 
-func (b *build) template(r release) ([]object, error) {
+func (b helmTool) template(r release) ([]object, error) {
 	ch, err := b.loadChart(r)
 	if err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ const mostNamed = 3
 
 // noteHelm3 renders the chart as Helm 3 would, where that is known to differ, and names the objects that come out otherwise.
 // top is values that no render has changed yet, and funcs is as it was before the chart's own render.
-func (b *build) noteHelm3(r release, ch *chart.Chart, top common.Values, funcs chartFuncs, rendered map[string]string, objects []object) {
+func (b helmTool) noteHelm3(r release, ch *chart.Chart, top common.Values, funcs chartFuncs, rendered map[string]string, objects []object) {
 	values, _ := top["Values"].(common.Values)
 	cause := "keeps the blank lines at the end of a template"
 	if nulls := restoreNulls(ch, values, r.values, ""); len(nulls) > 0 {

@@ -30,7 +30,7 @@ var (
 )
 
 // loadChart reads a chart, and fetches the dependencies that it does not hold, as "helm dependency build" would.
-func (b *build) loadChart(r release) (*chart.Chart, error) {
+func (b helmTool) loadChart(r release) (*chart.Chart, error) {
 	chartFile := r.files.label(path.Join(r.dir, "Chart.yaml"))
 	ch, err := b.readChart(r.files, r.dir)
 	if err != nil {
@@ -67,7 +67,7 @@ func lockedVersion(lock *chart.Lock, wanted *chart.Dependency) string {
 	return wanted.Version
 }
 
-func (b *build) dependency(r release, wanted *chart.Dependency, version string) (*chart.Chart, error) {
+func (b helmTool) dependency(r release, wanted *chart.Dependency, version string) (*chart.Chart, error) {
 	dir, isLocal := strings.CutPrefix(wanted.Repository, "file://")
 	switch {
 	case wanted.Repository == "":
@@ -89,7 +89,7 @@ func (b *build) dependency(r release, wanted *chart.Dependency, version string) 
 	return b.readChart(files, "")
 }
 
-func (b *build) readChart(t *tree, dir string) (*chart.Chart, error) {
+func (b helmTool) readChart(t *tree, dir string) (*chart.Chart, error) {
 	if _, err := t.read(path.Join(dir, "Chart.yaml")); err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (b *build) readChart(t *tree, dir string) (*chart.Chart, error) {
 
 // parseSettings reads a chart's YAML files ahead of Helm's loader, which would take one with a stray indent for a shorter one.
 // It returns the chart's own values, and spares the loader parsing those again.
-func (b *build) parseSettings(folder *chartFolder) (values map[string]any, err error) {
+func (b helmTool) parseSettings(folder *chartFolder) (values map[string]any, err error) {
 	for _, file := range folder.files {
 		if !chartSettings.MatchString(file.Name) {
 			continue

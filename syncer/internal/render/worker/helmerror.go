@@ -20,7 +20,7 @@ import (
 var composed = regexp.MustCompile(`(?s)(execution error at \([^)]*\): |can't iterate over )(.*)|()("(?:[^"\\]|\\.)*"|` + "`[^`]*`)")
 
 // explain gives Helm's error with the repository's paths, and without what the templates do not say themselves.
-func (b *build) explain(r release, ch *chart.Chart, values map[string]any, err error) error {
+func (b helmTool) explain(r release, ch *chart.Chart, values map[string]any, err error) error {
 	var code strings.Builder
 	writeCode(&code, ch)
 	_, _ = fmt.Fprintln(&code, r.name, r.namespace, r.kubeVersion, "gotpl")

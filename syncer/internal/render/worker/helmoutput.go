@@ -28,7 +28,7 @@ type printed struct {
 }
 
 // collect reads a chart's output. As in Helm 3, trimAll takes the blank lines off the end of each document, and not only of the last.
-func (b *build) collect(r release, ch *chart.Chart, rendered map[string]string, trimAll bool) ([]object, error) {
+func (b helmTool) collect(r release, ch *chart.Chart, rendered map[string]string, trimAll bool) ([]object, error) {
 	var documents []*printed
 	add := func(file string, text []byte, isCRD bool) {
 		for _, d := range document.SplitAsHelm(text) {
@@ -86,7 +86,7 @@ func (d *printed) comesAfter(other *printed) bool {
 	return cmp.Or(cmp.Compare(rank(d.kind), rank(other.kind)), cmp.Compare(d.kind, other.kind)) >= 0
 }
 
-func (b *build) parsePrinted(d *printed, trim bool) error {
+func (b helmTool) parsePrinted(d *printed, trim bool) error {
 	if trim {
 		d.Text = slices.Concat(bytes.TrimSpace(d.Text), []byte("\n"))
 	}

@@ -23,7 +23,7 @@ const (
 )
 
 // checkSchemas checks values against the schema of a chart and those of its subcharts.
-func (b *build) checkSchemas(r release, ch *chart.Chart, values map[string]any) error {
+func (b helmTool) checkSchemas(r release, ch *chart.Chart, values map[string]any) error {
 	if ch.Schema != nil {
 		if err := b.checkSchema(ch.Schema, values); err != nil {
 			return document.In(r.label(path.Join(ch.ChartFullPath(), "values.schema.json")), err)
@@ -39,7 +39,7 @@ func (b *build) checkSchemas(r release, ch *chart.Chart, values map[string]any) 
 	return nil
 }
 
-func (b *build) checkSchema(text []byte, values map[string]any) error {
+func (b helmTool) checkSchema(text []byte, values map[string]any) error {
 	if _, err := document.ParseJSON(text); err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (b *build) checkSchema(text []byte, values map[string]any) error {
 		return err
 	}
 	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(schemaLoader{b})
+	compiler.UseLoader(schemaLoader{b.build})
 	if err := compiler.AddResource(schemaURL, parsed); err != nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func mapLeaves(value any, change func(any) any) any {
 }
 
 // helmValues merges, lowest first: value files, inline values, parameters, string parameters and file parameters.
-func (b *build) helmValues(options *api.Helm) (map[string]any, error) {
+func (b helmTool) helmValues(options *api.Helm) (map[string]any, error) {
 	files, err := b.valueFiles(options)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (b *build) helmValues(options *api.Helm) (map[string]any, error) {
 	return values, b.setParameters(values, options)
 }
 
-func (b *build) setParameters(values map[string]any, options *api.Helm) error {
+func (b helmTool) setParameters(values map[string]any, options *api.Helm) error {
 	for _, forceString := range []bool{false, true} {
 		parse := strvals.ParseInto
 		if forceString {
@@ -150,7 +150,7 @@ func (b *build) readPlace(p place) ([]byte, error) {
 }
 
 // place resolves the name of a value file or a file parameter.
-func (b *build) place(name string) (place, error) {
+func (b helmTool) place(name string) (place, error) {
 	if parts := refPath.FindStringSubmatch(name); parts != nil && !strings.HasPrefix(parts[1], "ARGOCD_APP_") {
 		found := b.ask(Query{Op: Ref, Path: parts[1]})
 		if found.Err != "" {
@@ -174,7 +174,7 @@ func (b *build) place(name string) (place, error) {
 func (p place) isGlob() bool { return p.tree != nil && strings.ContainsAny(p.path, "*?[") }
 
 // valueFiles expands globs in place. A file counts once, and where it is named outright if it is.
-func (b *build) valueFiles(options *api.Helm) ([]place, error) {
+func (b helmTool) valueFiles(options *api.Helm) ([]place, error) {
 	var named, files []place
 	for _, name := range options.ValueFiles {
 		file, err := b.place(name)

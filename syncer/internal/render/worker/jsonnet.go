@@ -23,7 +23,7 @@ var (
 	jsonnetRaise = regexp.MustCompile(`\A.*\b(error|assert|assertEqual|parseInt|parseJson)\b`)
 )
 
-func (b *build) jsonnet(file string) error {
+func (b directoryTool) jsonnet(file string) error {
 	options := orEmpty(b.Source.Directory).Jsonnet
 	// Later libraries win, and all of them over the app's own folder.
 	search := append([]string{b.dir}, options.Libs...)
@@ -51,7 +51,7 @@ func (b *build) jsonnet(file string) error {
 	return b.emit(objects)
 }
 
-func (b *build) setVariables(variables []api.JsonnetVar, asText, asCode func(name, value string)) {
+func (b directoryTool) setVariables(variables []api.JsonnetVar, asText, asCode func(name, value string)) {
 	for _, variable := range variables {
 		set := asText
 		if variable.Code {
@@ -62,7 +62,7 @@ func (b *build) setVariables(variables []api.JsonnetVar, asText, asCode func(nam
 }
 
 // jsonnetError keeps the message and its place. The lines after them quote the source.
-func (b *build) jsonnetError(file string, err error) error {
+func (b directoryTool) jsonnetError(file string, err error) error {
 	message, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "RUNTIME ERROR: "), "\n")
 	if place := jsonnetPlace.FindStringSubmatch(err.Error()); place != nil {
 		file = place[1] + ":" + place[2]
@@ -77,7 +77,7 @@ func (b *build) jsonnetError(file string, err error) error {
 }
 
 // statementAt returns the code from a line up to the next that ends with a comma or a semicolon.
-func (b *build) statementAt(file, line string) string {
+func (b directoryTool) statementAt(file, line string) string {
 	text, _ := b.own.text(file) // Code that is in no file, such as a variable's, has no text.
 	number, _ := strconv.Atoi(line)
 	var code strings.Builder

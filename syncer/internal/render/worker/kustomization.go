@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
 
 	"headway/syncer/internal/kube/document"
@@ -128,7 +129,7 @@ func (k *kustomizeFS) locate(u *kustomization, entry *string) (string, error) {
 		return "", err
 	case found.Kind == source.Missing:
 		return "", fmt.Errorf("%s does not exist", t.label(name))
-	case found.Kind == source.Folder && k.b.kustomizationIn(t, found.Path) == "":
+	case found.Kind == source.Folder && t.kustomizationIn(found.Path) == "":
 		return "", fmt.Errorf("the folder %s has no kustomization.yaml", t.label(name))
 	}
 	return mounted(t, found.Path), nil
@@ -154,4 +155,13 @@ func (k *kustomizeFS) noteGenerators(u *kustomization) {
 			k.b.secrets.addLines(string(text))
 		}
 	}
+}
+
+func (t *tree) kustomizationIn(dir string) string {
+	for _, name := range konfig.RecognizedKustomizationFileNames() {
+		if file := path.Join(dir, name); t.is(source.File, file) || t.isDangling(file) {
+			return file
+		}
+	}
+	return ""
 }

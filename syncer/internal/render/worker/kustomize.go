@@ -22,7 +22,7 @@ type buildOptions struct {
 	apiVersions        []string
 }
 
-func (b *build) buildOptions() (o buildOptions, err error) {
+func (b kustomizeTool) buildOptions() (o buildOptions, err error) {
 	words := strings.Fields(strings.ReplaceAll(b.KustomizeBuildOptions, "=", " "))
 	for i, word := range words {
 		value := strings.Join(words[i+1:min(i+2, len(words))], "")
@@ -49,8 +49,8 @@ func (b *build) buildOptions() (o buildOptions, err error) {
 	return o, nil
 }
 
-func (b *build) kustomize() error {
-	top := b.kustomizationIn(b.own, b.dir)
+func (b kustomizeTool) Render() error {
+	top := b.own.kustomizationIn(b.dir)
 	if top == "" {
 		return fmt.Errorf("%s has no kustomization.yaml, but the source has kustomize options", b.own.label(b.dir))
 	}
@@ -121,7 +121,7 @@ func (k *kustomizeFS) explain(err error, top string) error {
 	}
 	if base := kustomizeBase.FindStringSubmatch(message); base != nil {
 		if t, dir, err := k.resolve(base[1]); err == nil {
-			top, message = t.label(cmp.Or(k.b.kustomizationIn(t, dir), dir)), message[len(base[0]):]
+			top, message = t.label(cmp.Or(t.kustomizationIn(dir), dir)), message[len(base[0]):]
 		}
 	}
 	if tried, _, ok := strings.Cut(message, "': must build at directory"); ok {

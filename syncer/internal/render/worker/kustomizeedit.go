@@ -17,7 +17,7 @@ import (
 )
 
 // edit applies an app's options to its top kustomization, as "kustomize edit" would.
-func (b *build) edit(u *kustomization, options *api.Kustomize) error {
+func (b kustomizeTool) edit(u *kustomization, options *api.Kustomize) error {
 	u.changed = true
 	for field, value := range map[*string]string{&u.NamePrefix: options.NamePrefix, &u.NameSuffix: options.NameSuffix, &u.Namespace: options.Namespace} {
 		if value != "" {
@@ -80,7 +80,7 @@ func setReplicas(u *kustomization, options *api.Kustomize) error {
 	return nil
 }
 
-func (b *build) addLabels(u *kustomization, options *api.Kustomize) error {
+func (b kustomizeTool) addLabels(u *kustomization, options *api.Kustomize) error {
 	if len(options.CommonLabels) == 0 {
 		return nil
 	}
@@ -100,7 +100,7 @@ func (b *build) addLabels(u *kustomization, options *api.Kustomize) error {
 	return nil
 }
 
-func (b *build) addAnnotations(u *kustomization, options *api.Kustomize) error {
+func (b kustomizeTool) addAnnotations(u *kustomization, options *api.Kustomize) error {
 	expand := func(text string) string { return text }
 	if options.CommonAnnotationsEnvsubst {
 		expand = b.expand
@@ -125,7 +125,7 @@ func addPairs(to *map[string]string, pairs map[string]string, expand func(string
 	return replaced
 }
 
-func (b *build) addPatches(u *kustomization, options *api.Kustomize) error {
+func (b kustomizeTool) addPatches(u *kustomization, options *api.Kustomize) error {
 	for _, patch := range options.Patches {
 		if orEmpty(patch.Target).Kind == "Secret" || secretKind.MatchString(patch.Patch) {
 			b.secrets.addDocument(patch.Patch)

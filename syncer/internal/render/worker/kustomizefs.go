@@ -21,7 +21,7 @@ const mountPrefix = "/@tree"
 type kustomizeFS struct {
 	// FileSystem is empty. It answers what a build never asks.
 	filesys.FileSystem
-	b       *build
+	b       kustomizeTool
 	options buildOptions
 
 	// made are the files that exist only here, and verbatim those whose bytes are data rather than text to parse.
@@ -37,7 +37,7 @@ type kustomizeFS struct {
 	failure error
 }
 
-func newKustomizeFS(b *build, options buildOptions) *kustomizeFS {
+func newKustomizeFS(b kustomizeTool, options buildOptions) *kustomizeFS {
 	return &kustomizeFS{FileSystem: filesys.MakeFsInMemory(), b: b, options: options, made: map[string][]byte{}, verbatim: map[string]bool{}, literal: map[string]bool{}}
 }
 

@@ -63,7 +63,7 @@ func parseRemote(entry string) (remoteBase, bool) {
 }
 
 // openRemote returns the tree and folder of a remote base. It returns no tree for the URL of a file, which Kustomize reads itself.
-func (b *build) openRemote(entry string) (*tree, string, error) {
+func (b kustomizeTool) openRemote(entry string) (*tree, string, error) {
 	base, ok := parseRemote(entry)
 	if isHTTP := strings.HasPrefix(entry, "http://") || strings.HasPrefix(entry, "https://"); isHTTP && !base.marked {
 		address, _, _ := strings.Cut(entry, "?")
@@ -81,9 +81,11 @@ func (b *build) openRemote(entry string) (*tree, string, error) {
 	return t, base.dir, err
 }
 
-func (b *build) sniff(url string) bool { return b.ask(Query{Op: Sniff, Path: url}).Kind == source.File }
+func (b kustomizeTool) sniff(url string) bool {
+	return b.ask(Query{Op: Sniff, Path: url}).Kind == source.File
+}
 
-func (b *build) checkRemoteFile(url string) error {
+func (b kustomizeTool) checkRemoteFile(url string) error {
 	file, err := b.openURL(url)
 	if err == nil && !b.sniff(url) {
 		err = errors.New(file.name + ": the server has no such manifest, or needs credentials for it")
