@@ -167,7 +167,7 @@ func TestSetReadsItsRepositoryBeforeItStartsToWrite(t *testing.T) {
 	set := h.NewSet(appFolders("1", "a", "old"), spec)
 	set.WaitApps("a", "old")
 	h.Kube.Apply(controller)
-	h.Eventually("Headway to stand back", func() bool { return strings.Contains(h.Admin().Get("/sets/"+set.Name), "sets stay with it") })
+	h.Eventually("Headway to stand back", func() bool { return strings.Contains(h.Admin().Get("/sets/"+set.Name), "ApplicationSets stay with it") })
 
 	// The other controller follows a commit that Headway is not told of.
 	set.Repo.Apply(gitserver.Change{Write: appFolders("1", "new"), Remove: []string{"apps/old"}})

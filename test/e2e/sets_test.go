@@ -346,7 +346,7 @@ func TestSetStaysWithArgoCDsController(t *testing.T) {
 	h := harness.Start(t, harness.Options{Setup: controller})
 	set := h.NewSet(appFolders("1", "a"), folderSet)
 	h.Eventually("the page to show what Headway would do", func() bool {
-		return harness.HoldsAll(h.Admin().Do(http.MethodGet, "/sets/"+set.Name, nil).Body, "sets stay with it", "To create", set.Name+"-a")
+		return harness.HoldsAll(h.Admin().Do(http.MethodGet, "/sets/"+set.Name, nil).Body, "ApplicationSets stay with it", "To create", set.Name+"-a")
 	})
 	if writes := h.Writes(0).To("applicationsets"); len(writes) > 0 || len(set.Apps()) > 0 {
 		t.Errorf("Headway wrote beside Argo CD: apps %v\n%s", set.Apps(), writes)

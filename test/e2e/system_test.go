@@ -50,7 +50,7 @@ func TestMetricsKeepArgoCDsNamesAndTellOfTrouble(t *testing.T) {
 	zipped := h.Admin().Get("/api/v1/system/bundle")
 	bundle, err := zip.NewReader(strings.NewReader(zipped), int64(len(zipped)))
 	scope.Check(t, err)
-	for name, want := range map[string]string{"apps.json": "shop:1.4-missing", "system.json": "syncing", "goroutines.txt": "syncer.(*app).loop", "heap.pprof": "\x1f\x8b"} {
+	for name, want := range map[string]string{"apps.json": "shop:1.4-missing", "system.json": "syncing", "goroutines.txt": "application.(*loop).run", "heap.pprof": "\x1f\x8b"} {
 		if text, err := fs.ReadFile(bundle, name); !strings.Contains(string(text), want) {
 			t.Errorf("%s in the bundle lacks %q (%v)", name, want, err)
 		}

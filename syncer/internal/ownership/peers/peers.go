@@ -5,9 +5,8 @@
 // Nothing here does I/O.
 package peers
 
-import "iter"
-
 import (
+	"iter"
 	"reflect"
 	"slices"
 	"time"

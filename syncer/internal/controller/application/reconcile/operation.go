@@ -17,8 +17,9 @@ import (
 
 // Causes that stop an operation without ending it.
 var (
-	errWithdrawn = errors.New("the request was replaced or removed before the operation began")
-	errReconnect = errors.New("the cluster's Secret has changed")
+	errWithdrawn      = errors.New("the request was replaced or removed before the operation began")
+	errEndedElsewhere = errors.New("the Application shows that the operation has ended")
+	errReconnect      = errors.New("the cluster's Secret has changed")
 )
 
 // Operation is what this process is doing about the app's operation. The Application says what is asked.
@@ -87,7 +88,7 @@ func operate(s *State, p *pass) {
 	if s.Writer.Refusal != nil || s.handingBack || !p.Due(o.notBefore) {
 		return
 	}
-	if state := nextOperation(s, p); state != nil && s.Writer.reloaded(p) {
+	if state := nextOperation(s, p); state != nil && s.Writer.reloaded(p, s.Write.running != nil) {
 		start(s, p, *state)
 	}
 }
@@ -172,6 +173,13 @@ func withdrawn(s *State, p *pass) bool {
 	}
 	// Auto-sync decided on it.
 	return app.Operation != nil || operation.LastID(origin) != operation.LastID(app) || !reflect.DeepEqual(&origin.Spec, &app.Spec) || s.Hold(p.App) != NoHold
+}
+
+// endedElsewhere reports a sync that runs although the status shows its end, as when the last write of an earlier writer
+// arrives late. A deletion is left out, as it is tried again under the same ID.
+func (o *Operation) endedElsewhere(app *api.Application) bool {
+	return o.State != nil && o.Phase != Ended && !operation.IsDeletion(&o.State.Operation) &&
+		operation.LastID(app) == operation.ID(app, o.State) && app.Status.OperationState.Phase.Ended()
 }
 
 func (o *Operation) stop(p *pass, cause error) {

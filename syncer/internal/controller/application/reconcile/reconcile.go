@@ -50,6 +50,8 @@ func Reconcile(s State, seen Observed, now time.Time) (State, Result) {
 	s.Writer.observe(p, s.Operation.Busy())
 	if s.Writer.Refusal != nil {
 		s.Operation.abandon(p, s.Writer.Refusal)
+	} else if s.Operation.endedElsewhere(p.App.Application) {
+		s.Operation.abandon(p, errEndedElsewhere)
 	}
 	for _, message := range seen.Messages {
 		message.deliver(&s, p)

@@ -40,11 +40,12 @@ func (w *Writer) reloading() bool { return !w.reloadBegan.IsZero() }
 
 // reloaded reports whether the Application has been read since this process became its writer, and otherwise has it read.
 // A watch that lags may still show an operation that the last writer has long ended, or lack a rollback's hold.
-func (w *Writer) reloaded(p *pass) bool {
+// The read waits for a write that is on its way, which may be from before the Lease lapsed.
+func (w *Writer) reloaded(p *pass, writing bool) bool {
 	if !w.reloadedAt.IsZero() && !w.reloadedAt.Before(w.Since) {
 		return true
 	}
-	if !w.reloading() && p.Due(w.reloadRetryAt) {
+	if !writing && !w.reloading() && p.Due(w.reloadRetryAt) {
 		w.reloadBegan = p.Now
 		p.run(Reload{})
 	}
