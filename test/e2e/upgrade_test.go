@@ -6,12 +6,20 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/crypto/bcrypt"
 
+	"headway/syncer/api"
+	"headway/syncer/model"
 	"headway/test/e2e/harness"
+	"headway/test/sandbox"
+	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/kubelet"
+	"headway/test/sandbox/sandboxtest"
 	"headway/test/sandbox/scope"
 )
 
@@ -28,11 +36,7 @@ func TestDataFolderAndTokensOfTheFirstReleaseStillWork(t *testing.T) {
 	scope.Check(t, os.WriteFile(filepath.Join(h.DataDir, "access.json"), access, 0o600))
 	history, err := os.ReadFile("../../store/testdata/format1.sql")
 	scope.Check(t, err)
-	db, err := sql.Open("sqlite", filepath.Join(h.DataDir, "headway.db"))
-	scope.Check(t, err)
-	_, err = db.ExecContext(t.Context(), string(history))
-	scope.Check(t, err)
-	scope.Check(t, db.Close())
+	restoreHistory(t, h, string(history))
 
 	h.Start()
 	h.As("admin")
@@ -45,4 +49,59 @@ func TestDataFolderAndTokensOfTheFirstReleaseStillWork(t *testing.T) {
 		scope.Check(t, err)
 		wantAnswer(t, client, http.MethodGet, "/api/v1/operations/op-1", nil, tt.want)
 	}
+}
+
+// The samples were written by the first release. Only what differs from run to run has been replaced, by names such as __GIT__.
+func TestAHoldAndARunningHookOfTheFirstReleaseAreCarriedOn(t *testing.T) {
+	t.Parallel()
+	// The namespaces' names are in the samples' digests, so they cannot be unique ones.
+	h := harness.Start(t, harness.Options{Stopped: true, Cluster: sandboxtest.Private(t, sandbox.Options{})})
+	harness.InstallCRDs(t, h.Kube)
+	samples, files := gitserver.ReadDir(t, "testdata/format1"), gitserver.ReadDir(t, "testdata/format1/repository")
+	newApp := func(name string) *harness.App {
+		h.Kube.CreateNamespace(name)
+		app := h.App(name, name)
+		app.Repo = h.Git.Repo(t, name)
+		return app
+	}
+	held, hook := newApp("format1-held"), newApp("format1-hook")
+	good := held.Repo.Commit(harness.Files{"a.yaml": files["a.yaml"]})
+	bad := held.Repo.Commit(harness.Files{"a.yaml": strings.Replace(files["a.yaml"], `"1"`, `"2"`, 1)})
+	h.Kube.Apply(samples["objects.yaml"])
+	job := hook.UID("Job/migrate")
+	fill := strings.NewReplacer(
+		"__GIT__", h.Git.URL, "__NAMESPACE__", h.Namespace, "__GOOD__", good, "__BAD__", bad, "__HOOK__", hook.Repo.Commit(files),
+		"__JOB_UID__", string(job), "__DEADLINE__", time.Now().Add(time.Hour).UTC().Format(time.RFC3339),
+	)
+	h.Kube.Apply(fill.Replace(samples["applications.yaml"]))
+	restoreHistory(t, h, fill.Replace(samples["history.sql"]))
+	running := hook.Application().Status.OperationState.Operation.InfoValue("headway/id")
+	h.Start()
+
+	hook.WaitRecord("be resumed", func(op *model.Operation) bool { return op.Wait != nil })
+	hook.Finish("migrate", kubelet.Succeed)
+	hook.WaitSynced()
+	if history := hook.History(); len(history) != 1 || history[0].ID != running || hook.UID("Job/migrate") != job || len(hook.Runs()) > 0 || hook.Value("a") != "1" {
+		t.Errorf("the sync was not carried on with the hook that ran: history %+v, Jobs created %v", history, hook.Runs())
+	}
+
+	held.Commit(harness.Files{"README.md": "No manifest changes."})
+	held.WaitStatus(api.OutOfSync)
+	held.Refresh()
+	if held.WaitCondition(api.SyncHeldWarning, "rollback"); held.Value("a") != "1" || len(held.Application().Status.History) != 3 {
+		t.Fatalf("the hold did not last: the value is %s", held.Value("a"))
+	}
+	if held.CommitAndWait(harness.Files{"a.yaml": harness.ConfigMap("a", "3")}); held.Value("a") != "3" {
+		t.Error("a change of the manifests did not lift the hold")
+	}
+}
+
+func restoreHistory(t *testing.T, h *harness.Headway, statements string) {
+	t.Helper()
+	scope.Check(t, os.MkdirAll(h.DataDir, 0o700))
+	db, err := sql.Open("sqlite", filepath.Join(h.DataDir, "headway.db"))
+	scope.Check(t, err)
+	_, err = db.ExecContext(t.Context(), statements)
+	scope.Check(t, err)
+	scope.Check(t, db.Close())
 }
