@@ -141,6 +141,6 @@ require (
 	sigs.k8s.io/randfill v1.0.0 // indirect
 )
 
-// Argo CD's go.mod names this version, which does not exist, and replaces it with a folder of its own.
+// Argo CD's go.mod names this version, which does not exist, and replaces it with a directory of its own.
 // Headway imports nothing from it, but `go mod download` would ask for it.
 exclude github.com/argoproj/argo-cd/gitops-engine v0.7.1-0.20250908182407-97ad5b59a627

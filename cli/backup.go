@@ -13,7 +13,7 @@ import (
 	"headway/store"
 )
 
-// dataDirFlag adds --data-dir. Its default is empty for a user with no home folder.
+// dataDirFlag adds --data-dir. Its default is empty for a user with no home directory.
 func dataDirFlag(flags *pflag.FlagSet, dir *string) {
 	standard := ""
 	if base := os.Getenv("XDG_DATA_HOME"); base != "" {
@@ -21,10 +21,10 @@ func dataDirFlag(flags *pflag.FlagSet, dir *string) {
 	} else if home, err := os.UserHomeDir(); err == nil {
 		standard = filepath.Join(home, ".local", "share", "headway")
 	}
-	flags.StringVar(dir, "data-dir", standard, "folder of the history and the caches")
+	flags.StringVar(dir, "data-dir", standard, "directory of the history and the caches")
 }
 
-// dataCommand makes a command that works on the data folder and one file.
+// dataCommand makes a command that works on the data directory and one file.
 func dataCommand(use, short, example string, run func(cmd *cobra.Command, dir, file string) error) *cobra.Command {
 	var dir string
 	cmd := &cobra.Command{

@@ -46,11 +46,11 @@ It writes nothing and fetches nothing. The exit code is 0 when nothing is blocke
 func runCheck(ctx context.Context, args []string, kubeconfig, namespace string) (*offline.Report, error) {
 	if len(args) > 0 {
 		if kubeconfig != "" {
-			return nil, errors.New("give a folder or --kubeconfig, not both")
+			return nil, errors.New("give a directory or --kubeconfig, not both")
 		}
-		return offline.CheckFolder(ctx, args[0], namespace)
+		return offline.CheckDirectory(ctx, args[0], namespace)
 	}
-	config, err := loadKubeconfig(kubeconfig, "nothing to check: name the folder of a checkout, or a cluster with --kubeconfig or KUBECONFIG")
+	config, err := loadKubeconfig(kubeconfig, "nothing to check: name the directory of a checkout, or a cluster with --kubeconfig or KUBECONFIG")
 	if err != nil {
 		return nil, err
 	}

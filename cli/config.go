@@ -124,7 +124,7 @@ func loadConfig() (*config, error) {
 	c := &config{}
 	path, err := configPath()
 	if err != nil {
-		return c, nil // With no home folder, flags and variables still work.
+		return c, nil // With no home directory, flags and variables still work.
 	}
 	data, err := os.ReadFile(path)
 	if err == nil {

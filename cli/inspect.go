@@ -53,7 +53,7 @@ func diffCommand(c *client) *cobra.Command {
 	output, refresh = formatFlag(cmd), refreshFlags(cmd)
 	cmd.Flag("refresh").Usage = "compare with the repository first, as diff always does"
 	cmd.Flags().StringVar(&revision, "revision", "", "compare with this revision in place of the app's target")
-	cmd.Flags().StringVar(&local, "local", "", "compare with your copy of the app's folder")
+	cmd.Flags().StringVar(&local, "local", "", "compare with your copy of the app's directory")
 	cmd.MarkFlagsMutuallyExclusive("revision", "local")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", true, "exit with 1 when there is a difference")
 	return cmd

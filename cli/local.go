@@ -15,11 +15,11 @@ import (
 	"headway/web/rest"
 )
 
-// renderLocal renders an app from dir, the caller's copy of its source's folder, and returns YAML documents.
+// renderLocal renders an app from dir, the caller's copy of its source's directory, and returns YAML documents.
 func renderLocal(ctx context.Context, c *client, name appName, dir string) (string, error) {
-	// A variable that is not set must not pass for the present folder, or for no flag.
+	// A variable that is not set must not pass for the present directory, or for no flag.
 	if dir == "" {
-		return "", errors.New("it names no folder")
+		return "", errors.New("it names no directory")
 	}
 	app, err := c.app(ctx, name)
 	if err != nil {
@@ -56,7 +56,7 @@ func renderLocal(ctx context.Context, c *client, name appName, dir string) (stri
 func checkoutOf(app *api.Application, dir string) (string, error) {
 	sources := app.Spec.AllSources()
 	if len(sources) != 1 || sources[0].Chart != "" {
-		return "", errors.New("it needs an app with one source, which is a folder in git")
+		return "", errors.New("it needs an app with one source, which is a directory in git")
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -65,7 +65,7 @@ func checkoutOf(app *api.Application, dir string) (string, error) {
 	below := strings.TrimSuffix(filepath.Join(string(filepath.Separator), sources[0].Path), string(filepath.Separator))
 	checkout, ok := strings.CutSuffix(dir, below)
 	if !ok {
-		return "", fmt.Errorf("%s is not a copy of the app's folder %s", dir, sources[0].Path)
+		return "", fmt.Errorf("%s is not a copy of the app's directory %s", dir, sources[0].Path)
 	}
 	return checkout, nil
 }

@@ -65,7 +65,7 @@ func (f *format) print(w io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// inert drops control characters, so that text from a cluster or a repository cannot steer the terminal.
+// inert drops control characters, so that text from a cluster or a repository cannot control the terminal.
 func inert(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {

@@ -14,10 +14,10 @@ func renderCommand() *cobra.Command {
 	var options offline.RenderOptions
 	cmd := &cobra.Command{
 		Use:   "render [--app FILE | --set FILE] DIR",
-		Short: "Print what a folder, an Application or an ApplicationSet renders to, with no cluster",
-		Long: `Print what a folder or an Application renders to, as YAML, with the controller's own code.
+		Short: "Print what a directory, an Application or an ApplicationSet renders to, with no cluster",
+		Long: `Print what a directory or an Application renders to, as YAML, with the controller's own code.
 
-It reads the files on disk, committed or not. Without --app, DIR is the folder to render, and the
+It reads the files on disk, committed or not. Without --app, DIR is the directory to render, and the
 git checkout around it is the repository. With --app, DIR stands in for the Application's repository.
 Remote bases, charts and other repositories are fetched, with no credentials.
 
@@ -33,7 +33,7 @@ repository. FILE may also hold cluster Secrets, and the Secrets and ConfigMaps t
 			case appFile != "":
 				rendered, err = offline.RenderApp(cmd.Context(), appFile, args[0], options)
 			default:
-				rendered, err = offline.RenderFolder(cmd.Context(), args[0], options)
+				rendered, err = offline.RenderDirectory(cmd.Context(), args[0], options)
 			}
 			if err != nil {
 				return err

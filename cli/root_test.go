@@ -42,7 +42,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"app get":                                             "usage: headway app get APP",
 		"app wait shop --timeout soon":                        "expected seconds",
 		"app wait shop --timeout 5m":                          "no server is known",
-		"app diff shop --local=":                              "names no folder",
+		"app diff shop --local=":                              "names no directory",
 		"backup no/such.db":                                   "write no/such.db",
 		"app set shop":                                        "what to change",
 		"app sync shop --resource apps/v1:Deployment:web":     "not of the form",

@@ -30,7 +30,7 @@ func serve(ctx context.Context, o *serveOptions, version string) (err error) {
 	if o.engine.REST, err = loadKubeconfig(o.kubeconfig, "no cluster to talk to: pass --kubeconfig, set KUBECONFIG, or run Headway in a pod"); err != nil {
 		return err
 	}
-	// The ports come first: a second start by mistake then fails before it touches the data folder.
+	// The ports come first: a second start by mistake then fails before it touches the data directory.
 	ports, err := listen(o, log)
 	if err != nil {
 		return err

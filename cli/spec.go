@@ -118,10 +118,10 @@ func (s *specFlags) addPlace() {
 
 func (s *specFlags) addSource() {
 	s.text("repo", "URL of the repository", func(t *target, v string) { t.source().RepoURL = v })
-	s.text("path", "folder in the repository", func(t *target, v string) { t.source().Path = v })
+	s.text("path", "directory in the repository", func(t *target, v string) { t.source().Path = v })
 	s.text("helm-chart", "name of the chart in a Helm repository", func(t *target, v string) { t.source().Chart = v })
 	s.text("revision", "branch, tag, commit or chart version to follow", func(t *target, v string) { t.source().TargetRevision = v })
-	s.toggle("directory-recurse", "read plain manifests in subfolders too", func(t *target, on bool) error {
+	s.toggle("directory-recurse", "read plain manifests in subdirectories too", func(t *target, on bool) error {
 		// Any directory block would stop Helm and Kustomize from being detected.
 		if on || t.source().Directory != nil {
 			ensure(&t.source().Directory).Recurse = on

@@ -175,7 +175,7 @@ func (f *follower) awaitOperation(ctx context.Context, name appName, id string) 
 	return op, err
 }
 
-// leftOver fails if a sync passed over objects that keep the app OutOfSync until they are pruned.
+// leftOver fails if a sync skipped objects that keep the app OutOfSync until they are pruned.
 // It goes by that sync's own steps, as another may have begun since.
 func leftOver(ctx context.Context, c *client, name appName, op *model.Operation) error {
 	count := 0

@@ -20,7 +20,7 @@ const restoredName = "restored.db"
 func Backup(ctx context.Context, dir string, w io.Writer) error {
 	path := filepath.Join(dir, fileName)
 	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("no history in the data folder: %w", err)
+		return fmt.Errorf("no history in the data directory: %w", err)
 	}
 	return withScratch(dir, func(scratch *os.File) error {
 		db, err := connect(path, "mode=rw", 1)
@@ -71,7 +71,7 @@ func checkBackup(ctx context.Context, db *sql.DB) error {
 	return migrate(ctx, db)
 }
 
-// withScratch lends a private file in the data folder, which may be the only place that can be written.
+// withScratch lends a private file in the data directory, which may be the only place that can be written.
 func withScratch(dir string, use func(*os.File) error) error {
 	scratch, err := os.CreateTemp(dir, "scratch-*.db")
 	if err != nil {

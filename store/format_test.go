@@ -212,11 +212,11 @@ func TestBackupOfAnOpenStoreIsRestored(t *testing.T) {
 	}
 	kept, _ := filepath.Glob(filepath.Join(dir, "headway-replaced-*.db"))
 	if scratch, _ := filepath.Glob(filepath.Join(dir, "scratch*")); len(kept) != 1 || len(scratch) > 0 {
-		t.Errorf("the folder has %v and %v, want only the replaced history", kept, scratch)
+		t.Errorf("the directory has %v and %v, want only the replaced history", kept, scratch)
 	}
 }
 
-// watcher looks at the data folder while the backup is being sent.
+// watcher looks at the data directory while the backup is being sent.
 type watcher struct {
 	dir     string
 	scratch []string

@@ -267,7 +267,7 @@ func TestOldEntriesExpire(t *testing.T) {
 	}
 }
 
-func TestOneProcessUsesAFolder(t *testing.T) {
+func TestOneProcessUsesADirectory(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	first := openIn(t, dir)

@@ -43,7 +43,7 @@ func (s *Settings) Access() *model.Access {
 	return access
 }
 
-// UpdateAccessSecret edits argocd-secret, or its stand-in in the data folder while Headway only observes.
+// UpdateAccessSecret edits argocd-secret, or its stand-in in the data directory while Headway only observes.
 func (s *Settings) UpdateAccessSecret(ctx context.Context, change func(data map[string][]byte) error) error {
 	if s.gate.Observing() != nil {
 		defer s.changed.Notify()

@@ -166,7 +166,7 @@ func handBackFields(ctx context.Context, a *application.App) error {
 	if err != nil {
 		return err
 	}
-	// An object that is passed over would stay Headway's for good.
+	// An object that is skipped would stay Headway's for good.
 	compared, details := a.State().Comparison, a.Details()
 	switch {
 	case compared == nil:

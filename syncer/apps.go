@@ -48,7 +48,7 @@ func (s *Applications) App(id string) (*model.App, bool) {
 }
 
 // Refresh asks the app's repositories what they hold now, and returns once it has been compared with that.
-// A hard one also renders and dry-runs anew.
+// A hard one also renders and dry-runs again.
 func (s *Applications) Refresh(ctx context.Context, id string, hard bool) error {
 	a, err := s.apps.Get(id)
 	if err != nil {

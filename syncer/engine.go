@@ -215,9 +215,9 @@ func (e *Engine) Namespace() string { return e.shared.Fleet.Namespace }
 // Changed returns a channel that is closed at the next change of anything that a page shows.
 func (e *Engine) Changed() <-chan struct{} { return e.shared.Runtime.Changed.Next() }
 
-// Poke makes the repositories at these URLs, and their pull requests, be read again now.
-func (e *Engine) Poke(urls []string) {
-	e.shared.Sources.Poke(urls)
+// RefreshRepositories makes the repositories at these URLs, and their pull requests, be read again now.
+func (e *Engine) RefreshRepositories(urls []string) {
+	e.shared.Sources.Refresh(urls)
 	e.sets.Webhook(urls)
 }
 

@@ -110,7 +110,7 @@ func (m *Monitor) parts() []model.Part {
 	return parts
 }
 
-// watchFails passes over the Secrets that an observer's credentials are not meant to read.
+// watchFails skips the Secrets that an observer's credentials are not meant to read.
 func (m *Monitor) watchFails(watch model.Watch) bool {
 	expected := m.config.Observe && watch.Kind == "Secret" && watch.LastSuccess.IsZero()
 	return watch.Error != "" && !expected

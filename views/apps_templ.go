@@ -1120,7 +1120,7 @@ func firstRun(v AppList) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = empty("stack", "No apps yet", "An app ties a folder in git to a namespace in a cluster. Headway reads the same Application manifests as Argo CD, and this page fills in as soon as there is one.").Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = empty("stack", "No apps yet", "An app ties a directory in git to a namespace in a cluster. Headway reads the same Application manifests as Argo CD, and this page fills in as soon as there is one.").Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

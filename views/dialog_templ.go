@@ -29,7 +29,7 @@ type Dialog struct {
 	Name     string
 	// Loss, if set, is what Headway itself loses. It has to be accepted apart from the rest.
 	Loss string
-	// Reload, if set, gives the dialog anew whenever a choice changes.
+	// Reload, if set, gives the dialog again whenever a choice changes.
 	Reload string
 	Wide   bool
 	// Failure is why the last try was refused, or why there is no plan. Blocked takes the button away.

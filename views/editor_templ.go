@@ -230,7 +230,7 @@ func appForm(v Editor) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = textField("path", "Path", "A folder in the repository.", templ.Attributes{"placeholder": "."}).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = textField("path", "Path", "A directory in the repository.", templ.Attributes{"placeholder": "."}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -19,7 +19,7 @@ import (
 	"headway/syncer/model"
 )
 
-// SetTone tells a set that has failed from one that only waits for a person. It is empty when all is well.
+// SetTone tells an ApplicationSet that has failed from one that only waits for a person. It is empty when all is well.
 func SetTone(set *model.Set) Tone {
 	if set.Object.Status.Condition(api.ErrorOccurred).Status == "True" {
 		return Bad
@@ -99,7 +99,7 @@ func Sets(sets []*model.Set, pages Pager) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if len(sets) == 0 {
-				templ_7745c5c3_Err = empty("stack", "No sets to show", "An ApplicationSet makes an app for each folder, cluster or pull request. Apply one with kubectl, and it shows here if your roles let you see it.").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = empty("stack", "No sets to show", "An ApplicationSet makes an app for each directory, cluster or pull request. Apply one with kubectl, and it shows here if your roles let you see it.").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -306,16 +306,16 @@ func setRow(set *model.Set) templ.Component {
 type SetPage struct {
 	*model.Set
 	Refresh Action
-	// Remedies are the buttons for the first of the set's waits.
+	// Remedies are the buttons for the first of the ApplicationSet's waits.
 	Remedies []Action
-	// Idle says why Headway changes nothing for the set.
+	// Idle says why Headway changes nothing for the ApplicationSet.
 	Idle   string
 	Search string
 	Rows   []SetRow
 	Pager  Pager
 }
 
-// SetRow is one app of a set. It is Linked if it exists and the person may see it.
+// SetRow is one app of an ApplicationSet. It is Linked if it exists and the person may see it.
 type SetRow struct {
 	model.SetApp
 	Linked bool
@@ -552,7 +552,7 @@ func Set(v SetPage) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = search("q", "Search this set's apps", v.Search).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = search("q", "Search this ApplicationSet's apps", v.Search).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -789,7 +789,7 @@ func setApps(v SetPage) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		if len(v.Rows) > 0 {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 41, "<table class=\"table\"><thead><tr><th>In the set</th><th>App</th><th>Made from</th>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 41, "<table class=\"table\"><thead><tr><th>In the ApplicationSet</th><th>App</th><th>Made from</th>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -823,7 +823,7 @@ func setApps(v SetPage) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		} else {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 45, "<p class=\"padded muted\">The set has no apps.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 45, "<p class=\"padded muted\">The ApplicationSet has no apps.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

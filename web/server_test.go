@@ -75,10 +75,10 @@ func (e *settingsOnly) UpdateProject(_ context.Context, _ string, change func(*a
 	return e.edit(func(a *model.Access) error { return change(a.Projects[0]) })
 }
 
-func (*settingsOnly) Alive() error          { return nil }
-func (*settingsOnly) Ready() error          { return nil }
-func (*settingsOnly) Poke([]string)         {}
-func (*settingsOnly) System() *model.System { return &model.System{} }
+func (*settingsOnly) Alive() error                 { return nil }
+func (*settingsOnly) Ready() error                 { return nil }
+func (*settingsOnly) RefreshRepositories([]string) {}
+func (*settingsOnly) System() *model.System        { return &model.System{} }
 
 // site is a server with the accounts admin and ada, and the project shop.
 type site struct {

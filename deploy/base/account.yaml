@@ -1,4 +1,4 @@
-# What Headway needs for itself. The rights to deploy are apart, in deployer.yaml.
+# What Headway needs for itself. The permissions to deploy are apart, in deployer.yaml.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

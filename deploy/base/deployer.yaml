@@ -1,4 +1,4 @@
-# The rights to deploy into the cluster that Headway runs in. Git may hold any kind, so these are wide.
+# The permissions to deploy into the cluster that Headway runs in. Git may hold any kind, so these are wide.
 # To confine them, delete the binding below and bind the role in each namespace: see docs/install.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

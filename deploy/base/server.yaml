@@ -15,7 +15,7 @@ metadata:
 spec:
   replicas: 1
   serviceName: headway
-  # With the default, a pod that never gets ready would also block the update that mends it.
+  # With the default, a pod that never gets ready would also block the update that fixes it.
   podManagementPolicy: Parallel
   selector: {}
   template:

@@ -1,4 +1,4 @@
-# Headway beside Argo CD, with --observe and with rights that could not write anyway.
+# Headway beside Argo CD, with --observe and with permissions that could not write anyway.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

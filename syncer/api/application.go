@@ -75,7 +75,7 @@ type Retry struct {
 	// Limit is the number of retries. A negative one is endless.
 	Limit   int64    `json:"limit,omitempty"`
 	Backoff *Backoff `json:"backoff,omitempty"`
-	// Refresh makes each retry resolve the revision anew.
+	// Refresh makes each retry resolve the revision again.
 	Refresh bool `json:"refresh,omitempty"`
 }
 
@@ -151,7 +151,7 @@ func (s *ApplicationSpec) AutoSync() *Automated {
 	return auto
 }
 
-// ID is the name that an app goes by in tracking marks, URLs and history: its
+// ID is the name that an app goes by in tracking annotations, URLs and history: its
 // own inside the control namespace, and namespace_name elsewhere.
 func (a *Application) ID(controlNamespace string) string {
 	if a.Namespace == "" || a.Namespace == controlNamespace {

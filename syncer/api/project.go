@@ -47,14 +47,14 @@ type KindPattern struct {
 	Name string `json:"name,omitempty"`
 }
 
-// DestinationServiceAccount is the account that syncs impersonate at a destination.
+// DestinationServiceAccount is the ServiceAccount that syncs impersonate at a destination.
 type DestinationServiceAccount struct {
 	Server                string `json:"server"`
 	Namespace             string `json:"namespace,omitempty"`
 	DefaultServiceAccount string `json:"defaultServiceAccount"`
 }
 
-// ProjectRole is a set of rights inside one project.
+// ProjectRole is a set of permissions inside one project.
 type ProjectRole struct {
 	Name        string      `json:"name"`
 	Description string      `json:"description,omitempty"`

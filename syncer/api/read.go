@@ -14,7 +14,7 @@ import (
 const maxManifestBytes = 4 << 20
 
 // ReadApplications reads the manifests of a file that holds nothing else. It refuses a field that it does
-// not know, which would otherwise be dropped in silence, but passes over the status of an exported app.
+// not know, which would otherwise be dropped in silence, but skips the status of an exported app.
 func ReadApplications(file []byte) ([]*Application, error) {
 	var apps []*Application
 	for _, manifest := range document.Split(document.Text(file)) {

@@ -2,7 +2,7 @@ package api
 
 import "k8s.io/apimachinery/pkg/util/intstr"
 
-// Source is a folder of a git repository or OCI artifact, or a chart, at a revision.
+// Source is a directory of a git repository or OCI artifact, or a chart, at a revision.
 type Source struct {
 	RepoURL        string `json:"repoURL"`
 	Path           string `json:"path,omitempty"`
@@ -110,7 +110,7 @@ type KustomizeTarget struct {
 	AnnotationSelector string `json:"annotationSelector,omitempty"`
 }
 
-// Directory holds the options of a folder of plain manifests.
+// Directory holds the options of a directory of plain manifests.
 type Directory struct {
 	Recurse                bool   `json:"recurse,omitempty"`
 	Include                string `json:"include,omitempty"`

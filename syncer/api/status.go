@@ -124,7 +124,7 @@ const (
 const (
 	// DependencyError is a cycle, or an unknown name, in AnnotationDependsOn.
 	DependencyError ConditionType = "DependencyError"
-	// ManifestWarning is a manifest or an option that was mended or passed over.
+	// ManifestWarning is a manifest or an option that was fixed or skipped.
 	ManifestWarning ConditionType = "ManifestWarning"
 	// ComparisonWarning is a verdict that is less sure than usual, or a field that keeps drifting.
 	ComparisonWarning ConditionType = "ComparisonWarning"

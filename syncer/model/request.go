@@ -12,9 +12,9 @@ type SyncRequest struct {
 	Info  []api.Info
 	// Rollback is the id of the history entry to go back to.
 	Rollback *int64
-	// Recreate lists objects to delete and create anew. A StatefulSet keeps its pods.
+	// Recreate lists objects to delete and create again. A StatefulSet keeps its pods.
 	Recreate []Ref
-	// Regenerate lists objects whose generated values, such as a chart's random password, are made anew.
+	// Regenerate lists objects whose generated values, such as a chart's random password, are made again.
 	Regenerate []Ref
 	// Anyway defers preflight to each wave, and does not wait for other apps.
 	Anyway bool

@@ -70,7 +70,7 @@ const (
 	SetSkip SetChange = "skip"
 )
 
-// Project is the template's, which rights to the set go by.
+// Project is the template's, which permissions on the set go by.
 func (s *Set) Project() string { return s.Object.Spec.Template.Spec.ProjectName() }
 
 // Held returns the apps whose deletion waits for a person.

@@ -24,10 +24,10 @@ type imports struct {
 	Dependencies []chartName `json:"dependencies"`
 }
 
-// pullsInArgoCD reports whether a folder takes in Argo CD from elsewhere, which a render with no network cannot show.
-func pullsInArgoCD(files fs.FS, folder string) bool {
+// pullsInArgoCD reports whether a directory takes in Argo CD from elsewhere, which a render with no network cannot show.
+func pullsInArgoCD(files fs.FS, directory string) bool {
 	seen := map[string]bool{}
-	for queue := []string{folder}; len(queue) > 0; queue = queue[1:] {
+	for queue := []string{directory}; len(queue) > 0; queue = queue[1:] {
 		if seen[queue[0]] {
 			continue
 		}
@@ -46,9 +46,9 @@ func pullsInArgoCD(files fs.FS, folder string) bool {
 	return false
 }
 
-func importsOf(files fs.FS, folder string) (in imports) {
+func importsOf(files fs.FS, directory string) (in imports) {
 	for _, name := range []string{"kustomization.yaml", "kustomization.yml", "Kustomization", "Chart.yaml"} {
-		if text, err := fs.ReadFile(files, path.Join(folder, name)); err == nil && yaml.Unmarshal(text, &in) == nil {
+		if text, err := fs.ReadFile(files, path.Join(directory, name)); err == nil && yaml.Unmarshal(text, &in) == nil {
 			break
 		}
 	}

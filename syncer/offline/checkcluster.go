@@ -35,7 +35,7 @@ func CheckCluster(ctx context.Context, config *rest.Config, namespace string) (*
 		}
 	}
 	if len(r.inv.subjects) == 0 {
-		return nil, fmt.Errorf("the cluster at %s has no Application or ApplicationSet. To check a checkout, name its folder", config.Host)
+		return nil, fmt.Errorf("the cluster at %s has no Application or ApplicationSet. To check a checkout, name its directory", config.Host)
 	}
 	for _, s := range r.inv.subjects {
 		r.learnFromStatus(s)

@@ -24,18 +24,18 @@ import (
 // maxSubjects ends a chart that renders itself under ever new names.
 const maxSubjects = 20000
 
-// folderCheck follows what a checkout declares down to the apps that its sets and parents make.
-type folderCheck struct {
+// directoryCheck follows what a checkout declares down to the apps that its sets and parents make.
+type directoryCheck struct {
 	inv   *inventory
 	local *workspace
 	files fs.FS
-	// charts are the folders of those that make Applications.
+	// charts are the directories of those that make Applications.
 	charts []string
 }
 
-// CheckFolder checks the apps, sets and settings in and below dir. It renders what the checkout around dir holds, and fetches nothing.
+// CheckDirectory checks the apps, sets and settings in and below dir. It renders what the checkout around dir holds, and fetches nothing.
 // With no namespace, the control namespace is the one that most of them name.
-func CheckFolder(ctx context.Context, dir, namespace string) (*Report, error) {
+func CheckDirectory(ctx context.Context, dir, namespace string) (*Report, error) {
 	top, inside, err := enclosingCheckout(dir)
 	if err != nil {
 		return nil, err
@@ -45,12 +45,12 @@ func CheckFolder(ctx context.Context, dir, namespace string) (*Report, error) {
 		return nil, err
 	}
 	defer local.close()
-	c := &folderCheck{inv: newInventory(), local: local, files: local.root.FS()}
+	c := &directoryCheck{inv: newInventory(), local: local, files: local.root.FS()}
 	if err := c.discover(ctx, inside); err != nil {
 		return nil, err
 	}
 	if len(c.inv.subjects) == 0 {
-		return nil, fmt.Errorf("%s holds no Application or ApplicationSet that can be read. %s", dir, strings.Join(append(c.inv.notes, "To check a cluster, name no folder"), " "))
+		return nil, fmt.Errorf("%s holds no Application or ApplicationSet that can be read. %s", dir, strings.Join(append(c.inv.notes, "To check a cluster, name no directory"), " "))
 	}
 	c.settleProjects()
 	if len(c.inv.config) == 0 {
@@ -60,7 +60,7 @@ func CheckFolder(ctx context.Context, dir, namespace string) (*Report, error) {
 	return c.inv.judge(c.inv.snapshot(), namespace, false), nil
 }
 
-func (c *folderCheck) discover(ctx context.Context, dir string) error {
+func (c *directoryCheck) discover(ctx context.Context, dir string) error {
 	if err := fs.WalkDir(c.files, dir, c.visit); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (c *folderCheck) discover(ctx context.Context, dir string) error {
 	for next := 0; ctx.Err() == nil && (next < len(c.inv.subjects) || len(c.charts) > 0); {
 		switch {
 		case len(c.inv.subjects) > maxSubjects:
-			return fmt.Errorf("the checkout makes more than %d apps. Check one folder of it at a time", maxSubjects)
+			return fmt.Errorf("the checkout makes more than %d apps. Check one directory of it at a time", maxSubjects)
 		case next == len(c.inv.subjects):
 			c.followChart(ctx, c.charts[0])
 		default:
@@ -84,7 +84,7 @@ var (
 	relevant     = regexp.MustCompile(`kind["']?:\s*["']?(Application|AppProject)|argocd-cm|argocd\.argoproj\.io/secret-type`)
 )
 
-func (c *folderCheck) visit(name string, entry fs.DirEntry, err error) error {
+func (c *directoryCheck) visit(name string, entry fs.DirEntry, err error) error {
 	switch {
 	case err != nil:
 		return err
@@ -104,7 +104,7 @@ func (c *folderCheck) visit(name string, entry fs.DirEntry, err error) error {
 	return err
 }
 
-func (c *folderCheck) read(name string, text []byte) {
+func (c *directoryCheck) read(name string, text []byte) {
 	if chart := c.chartOfTemplate(name); chart != "" {
 		if declaresApps.Match(text) && !slices.Contains(c.charts, chart) {
 			c.charts = append(c.charts, chart)
@@ -129,8 +129,8 @@ func (c *folderCheck) read(name string, text []byte) {
 	}
 }
 
-// chartOfTemplate returns the folder of the chart that a file is a template of, if it is one.
-func (c *folderCheck) chartOfTemplate(name string) string {
+// chartOfTemplate returns the directory of the chart that a file is a template of, if it is one.
+func (c *directoryCheck) chartOfTemplate(name string) string {
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 		if path.Base(dir) == "templates" && c.exists(path.Dir(dir)+"/Chart.yaml") {
 			return path.Dir(dir)
@@ -139,13 +139,13 @@ func (c *folderCheck) chartOfTemplate(name string) string {
 	return ""
 }
 
-func (c *folderCheck) exists(name string) bool {
+func (c *directoryCheck) exists(name string) bool {
 	_, err := fs.Stat(c.files, path.Clean(name))
 	return err == nil
 }
 
 // settleProjects drops a project that is defined in several ways, as for several clusters, since which applies cannot be told.
-func (c *folderCheck) settleProjects() {
+func (c *directoryCheck) settleProjects() {
 	all := slices.Clone(c.inv.projects)
 	c.inv.projects = slices.DeleteFunc(c.inv.projects, func(p *api.AppProject) bool {
 		unclear := slices.ContainsFunc(all, func(other *api.AppProject) bool {
@@ -158,7 +158,7 @@ func (c *folderCheck) settleProjects() {
 	})
 }
 
-func (c *folderCheck) usualNamespace() string {
+func (c *directoryCheck) usualNamespace() string {
 	counts, usual := map[string]int{}, "argocd"
 	for _, project := range c.inv.projects {
 		counts[project.Namespace] += maxSubjects // A project is always in the control namespace.

@@ -14,7 +14,7 @@ import (
 	"headway/syncer/internal/source"
 )
 
-func (c *folderCheck) follow(ctx context.Context, s *subject) {
+func (c *directoryCheck) follow(ctx context.Context, s *subject) {
 	switch {
 	case s.app != nil:
 		c.followApp(ctx, s)
@@ -23,19 +23,19 @@ func (c *folderCheck) follow(ctx context.Context, s *subject) {
 	}
 }
 
-// isOwn reports whether the checkout is that repository. A fork, or a copy with no remote, is known by holding the folder.
-func (c *folderCheck) isOwn(url, folder string) bool {
+// isOwn reports whether the checkout is that repository. A fork, or a copy with no remote, is known by holding the directory.
+func (c *directoryCheck) isOwn(url, directory string) bool {
 	if c.local.isCloneOf(url) {
 		return true
 	}
-	if path.Clean(folder) == "." || !c.exists(folder) {
+	if path.Clean(directory) == "." || !c.exists(directory) {
 		return false
 	}
 	c.local.remotes = append(c.local.remotes, url)
 	return true
 }
 
-func (c *folderCheck) followApp(ctx context.Context, s *subject) {
+func (c *directoryCheck) followApp(ctx context.Context, s *subject) {
 	sources, elsewhere := s.app.Spec.AllSources(), false
 	for _, src := range sources {
 		if src.Chart == "" && c.isOwn(src.RepoURL, src.Path) {
@@ -66,9 +66,9 @@ func (c *folderCheck) followApp(ctx context.Context, s *subject) {
 	}
 }
 
-func (c *folderCheck) followChart(ctx context.Context, chart string) {
+func (c *directoryCheck) followChart(ctx context.Context, chart string) {
 	c.charts = c.charts[1:]
-	switch result, remote, err := c.render(ctx, folderApp(chart)); {
+	switch result, remote, err := c.render(ctx, directoryApp(chart)); {
 	case remote != "":
 		c.inv.note("The apps of chart %s were not checked: it needs %s.", chart, remote)
 	case err != nil:
@@ -85,7 +85,7 @@ type notFetchedError struct{ url string }
 func (e *notFetchedError) Error() string { return "a check does not fetch " + e.url }
 
 // render returns, as remote, the address outside the checkout at which the render stopped.
-func (c *folderCheck) render(ctx context.Context, app *api.Application) (result *render.Result, remote string, err error) {
+func (c *directoryCheck) render(ctx context.Context, app *api.Application) (result *render.Result, remote string, err error) {
 	// The real options may be in a file that is not found, and Argo CD must have had those that the app needs.
 	const buildOptions = "--enable-helm --load-restrictor LoadRestrictionsNone"
 	tree := c.local.tree()
@@ -105,7 +105,7 @@ func (c *folderCheck) render(ctx context.Context, app *api.Application) (result 
 	return result, remote, err
 }
 
-func (c *folderCheck) followSet(ctx context.Context, s *subject) {
+func (c *directoryCheck) followSet(ctx context.Context, s *subject) {
 	if feature.AsksServers(s.set) || len(feature.OfSet(s.set)) > 0 {
 		s.Unrendered = "its generators ask a server"
 		return
@@ -129,7 +129,7 @@ func (c *folderCheck) followSet(ctx context.Context, s *subject) {
 }
 
 // expand lets generators read the checkout, and nothing else. It returns, as remote, another repository that one asked for.
-func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *generators.Expansion, remote string) {
+func (c *directoryCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *generators.Expansion, remote string) {
 	open := func(_ context.Context, spec source.Spec) (*source.Tree, error) {
 		if len(c.local.remotes) > 0 && !c.local.isCloneOf(spec.URL) {
 			remote = api.Redact(spec.URL)
@@ -138,6 +138,6 @@ func (c *folderCheck) expand(ctx context.Context, set *api.ApplicationSet) (expa
 		return c.local.tree(), nil
 	}
 	snapshot := c.inv.snapshot()
-	expansion = new(generators.Expander).Expand(ctx, generators.World{Clusters: snapshot.Clusters, Params: snapshot.Params.Sets, Open: open}, set)
+	expansion = new(generators.Expander).Expand(ctx, generators.Environment{Clusters: snapshot.Clusters, Params: snapshot.Params.Sets, Open: open}, set)
 	return expansion, remote
 }

@@ -29,7 +29,7 @@ type RenderOptions struct {
 	KustomizeBuildOptions string
 }
 
-// Rendered is the objects of a folder or an app. It holds Secret values.
+// Rendered is the objects of a directory or an app. It holds Secret values.
 type Rendered struct{ result *render.Result }
 
 // Warnings returns what would be the app's conditions.
@@ -58,16 +58,16 @@ func (r Rendered) WriteYAML(w io.Writer) error {
 	return nil
 }
 
-// RenderFolder renders dir as a source with no options. The git checkout around it, or else dir itself, is the repository.
-func RenderFolder(ctx context.Context, dir string, o RenderOptions) (Rendered, error) {
+// RenderDirectory renders dir as a source with no options. The git checkout around it, or else dir itself, is the repository.
+func RenderDirectory(ctx context.Context, dir string, o RenderOptions) (Rendered, error) {
 	top, inside, err := enclosingCheckout(dir)
 	if err != nil {
 		return Rendered{}, err
 	}
-	return renderIn(ctx, top, folderApp(inside), o)
+	return renderIn(ctx, top, directoryApp(inside), o)
 }
 
-// RenderApp renders the Application in file. The folder checkout stands in for its repository, and any other is fetched.
+// RenderApp renders the Application in file. The directory checkout stands in for its repository, and any other is fetched.
 func RenderApp(ctx context.Context, file, checkout string, o RenderOptions) (Rendered, error) {
 	app, err := readApp(file)
 	if err != nil {
@@ -92,11 +92,11 @@ func renderIn(ctx context.Context, dir string, app *api.Application, o RenderOpt
 	return Rendered{result}, err
 }
 
-// standInURL is the repository of an app that is made up for a folder.
+// standInURL is the repository of an app that is made up for a directory.
 const standInURL = "checkout"
 
-func folderApp(folder string) *api.Application {
-	app := &api.Application{Spec: api.ApplicationSpec{Source: &api.Source{RepoURL: standInURL, Path: folder}}}
+func directoryApp(directory string) *api.Application {
+	app := &api.Application{Spec: api.ApplicationSpec{Source: &api.Source{RepoURL: standInURL, Path: directory}}}
 	app.Name = "release-name" // As in "helm template".
 	return app
 }

@@ -26,7 +26,7 @@ type setFile struct {
 	settings.Input
 }
 
-// RenderSets returns the Applications that the sets in file would make. The folder checkout stands in for
+// RenderSets returns the Applications that the sets in file would make. The directory checkout stands in for
 // their repository, any other is fetched, and the Secrets and ConfigMaps in file are those of the cluster.
 func RenderSets(ctx context.Context, file, checkout string) (Rendered, error) {
 	in, err := readSets(file)
@@ -89,7 +89,7 @@ func (f *setFile) expand(ctx context.Context, w *workspace, set *api.Application
 	defer watcher.Close()
 	pass := watcher.Begin(source.Access{Project: generators.Project(set), Settings: snapshot, Checkout: w.standIn(generators.Repositories(set.Spec.Generators))})
 	defer pass.End(true)
-	return new(generators.Expander).Expand(ctx, generators.World{
+	return new(generators.Expander).Expand(ctx, generators.Environment{
 		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Params: snapshot.Params.Sets, Open: pass.Open,
 		Secret: finder("Secret", f.Secrets), ConfigMap: finder("ConfigMap", f.ConfigMaps),
 	}, set)

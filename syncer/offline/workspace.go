@@ -15,10 +15,10 @@ import (
 	"headway/syncer/internal/source"
 )
 
-// workspace is a folder that stands in for a git repository, with the means to render it and to fetch others.
+// workspace is a directory that stands in for a git repository, with the means to render it and to fetch others.
 type workspace struct {
 	root *os.Root
-	// head is the commit that the folder is at, and remotes are where it came from, if git says.
+	// head is the commit that the directory is at, and remotes are where it came from, if git says.
 	head    string
 	remotes []string
 
@@ -30,7 +30,7 @@ type workspace struct {
 }
 
 func openWorkspace(ctx context.Context, dir string) (*workspace, error) {
-	dir, err := existingFolder(dir)
+	dir, err := existingDirectory(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (w *workspace) close() {
 	_ = w.root.Close()
 }
 
-// askGit gives nothing for a folder that is no clone.
+// askGit gives nothing for a directory that is no clone.
 func askGit(dir string) (head string, urls []string) {
 	repo, err := git.PlainOpenWithOptions(dir, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
 	if err != nil {
@@ -80,7 +80,7 @@ func (w *workspace) isCloneOf(url string) bool {
 	return slices.ContainsFunc(w.remotes, func(remote string) bool { return source.SameRepository(url, remote) })
 }
 
-// standIn gives the folder's files for one of the git repositories at urls: one that it is a clone of, else the first.
+// standIn gives the directory's files for one of the git repositories at urls: one that it is a clone of, else the first.
 func (w *workspace) standIn(urls []string) func(url string) *source.Tree {
 	own, tree := max(0, slices.IndexFunc(urls, w.isCloneOf)), w.tree()
 	return func(url string) *source.Tree {
@@ -100,9 +100,9 @@ func (w *workspace) render(ctx context.Context, req render.Request, kustomizeBui
 	return session.Render(ctx, req)
 }
 
-func existingFolder(dir string) (string, error) {
+func existingDirectory(dir string) (string, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return "", fmt.Errorf("%s is not a folder", dir)
+		return "", fmt.Errorf("%s is not a directory", dir)
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -113,7 +113,7 @@ func existingFolder(dir string) (string, error) {
 
 // enclosingCheckout returns the git checkout around dir, or else dir itself, and the path of dir within it.
 func enclosingCheckout(dir string) (top, inside string, err error) {
-	if dir, err = existingFolder(dir); err != nil {
+	if dir, err = existingDirectory(dir); err != nil {
 		return "", "", err
 	}
 	for top = dir; ; top = filepath.Dir(top) {

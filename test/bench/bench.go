@@ -27,7 +27,7 @@ type Options struct {
 	Rest time.Duration
 	// ArgoCD is the path of an argocd binary to measure too.
 	ArgoCD string
-	// Profiles is a folder for Headway's CPU and heap profiles. Taking them slows it down.
+	// Profiles is a directory for Headway's CPU and heap profiles. Taking them slows it down.
 	Profiles string
 }
 

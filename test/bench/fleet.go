@@ -123,7 +123,7 @@ func (r *run) restart(g *rig, floor time.Duration) {
 	took := time.Since(start)
 	time.Sleep(settlePause)
 	writes := g.Writes(mark).Where(g.inAppNamespace)
-	r.report("Restart with a warm data folder, until current", "1 × floor; no apply or dry run", "%s; %d applies, %d dry runs",
+	r.report("Restart with a warm data directory, until current", "1 × floor; no apply or dry run", "%s; %d applies, %d dry runs",
 		inFloors(took, floor), len(writes.Real()), len(writes.DryRuns()))
 }
 

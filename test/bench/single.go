@@ -104,7 +104,7 @@ func (r *run) unmanaged(t scope.T) {
 		peak-peakBefore, rest-restBefore)
 }
 
-// memoryAfterRestart starts Headway anew, and has it sync a new version of every app.
+// memoryAfterRestart starts Headway again, and has it sync a new version of every app.
 func (r *run) memoryAfterRestart(g *rig, version string) (peakMiB, restMiB float64) {
 	g.Kill()
 	var commit string

@@ -44,15 +44,15 @@ func wantField(t *testing.T, app *harness.App, ref, path, want string) {
 	}
 }
 
-// comparedAnew returns the app after a comparison that trusts no cached verdict.
-func comparedAnew(app *harness.App) *api.Application {
+// comparedAgain returns the app after a comparison that trusts no cached verdict.
+func comparedAgain(app *harness.App) *api.Application {
 	app.Update(harness.Annotate(api.AnnotationRefresh, "hard"))
-	return app.WaitFor("be compared anew", func(app *api.Application) bool { return app.Annotations[api.AnnotationRefresh] == "" })
+	return app.WaitFor("be compared again", func(app *api.Application) bool { return app.Annotations[api.AnnotationRefresh] == "" })
 }
 
-func wantSyncedAnew(t *testing.T, app *harness.App) *api.Application {
+func wantSyncedAgain(t *testing.T, app *harness.App) *api.Application {
 	t.Helper()
-	compared := comparedAnew(app)
+	compared := comparedAgain(app)
 	if compared.Status.Sync.Status != api.Synced {
 		t.Errorf("the app is %s, want Synced", compared.Status.Sync.Status)
 	}
@@ -87,7 +87,7 @@ func TestAnUnknownFieldIsLeftOutAndNamed(t *testing.T) {
 	app.WaitCondition(api.ManifestWarning, "Deployment", "containers[0].securityContext.enabled")
 	app.Commit(web("enabled: {nested: true}, runAsUser: 2"))
 	app.MustSync()
-	if web, _ := liveWeb(app); *web.Spec.Template.Spec.Containers[0].SecurityContext.RunAsUser != 2 || len(wantSyncedAnew(t, app).Status.Conditions) != 1 {
+	if web, _ := liveWeb(app); *web.Spec.Template.Spec.Containers[0].SecurityContext.RunAsUser != 2 || len(wantSyncedAgain(t, app).Status.Conditions) != 1 {
 		t.Errorf("the container is %+v, want the new user and still a warning", web.Spec.Template.Spec.Containers[0])
 	}
 	app.Commit(web("runAsUser: 2"))
@@ -106,7 +106,7 @@ func TestANullThatTheSchemaLacksIsApplied(t *testing.T) {
 		app.Commit(files("2"))
 		app.MustSync()
 		wantField(t, app, gizmoRef(app), "spec", "map[size:2 template:map[metadata:map[name:a]]]")
-		if conditions := wantSyncedAnew(t, app).Status.Conditions; len(conditions) > 0 {
+		if conditions := wantSyncedAgain(t, app).Status.Conditions; len(conditions) > 0 {
 			t.Errorf("the conditions are %v", conditions)
 		}
 	})
@@ -137,7 +137,7 @@ subjects: [{kind: %s, name: nobody, namespace: __APP__}]`
 			t.Errorf("the %s is %+v", kind, binding)
 		}
 	}
-	wantSyncedAnew(t, app)
+	wantSyncedAgain(t, app)
 }
 
 func TestAFieldThatGitDropsGoesWhoeverElseSetIt(t *testing.T) {
@@ -200,7 +200,7 @@ func TestAnObjectMovesToANewVersionOfItsKind(t *testing.T) {
 		for _, spec := range []string{"size: 2, old: true", "size: 3"} {
 			app.Commit(oneFile(crd, gizmo("v2", spec)))
 			app.MustSync()
-			wantSyncedAnew(t, app)
+			wantSyncedAgain(t, app)
 		}
 		wantField(t, app, gizmoRef(app), "spec.size", "3")
 		wantField(t, app, gizmoRef(app), "spec.old", "<nil>")
@@ -218,7 +218,7 @@ func TestAPartialManifestChangesOnlyItsFields(t *testing.T) {
 	if after, _ := liveWeb(app); !reflect.DeepEqual(after.Spec, before.Spec) {
 		t.Errorf("more than replicas changed:\n%s", cmp.Diff(before.Spec, after.Spec))
 	}
-	wantSyncedAnew(t, app)
+	wantSyncedAgain(t, app)
 }
 
 func TestAWorkloadThatGetsAnAutoscalerNeverShrinks(t *testing.T) {
@@ -279,7 +279,7 @@ spec: {project: default, source: {repoURL: "` + h.Git.URL + `", path: ` + path +
 		app.StartSync()
 		h.Eventually("the new path", func() bool { return printedField(app, ref, "spec.source.path") == "b" })
 		wantField(t, app, ref, "spec.syncPolicy", "<nil>")
-		wantSyncedAnew(t, app)
+		wantSyncedAgain(t, app)
 	})
 }
 
@@ -376,7 +376,7 @@ func TestAnotherSpellingOfAKnownTypeIsNoDrift(t *testing.T) {
 	app := h.SyncedApp(oneFile(strings.ReplaceAll(manifests, harness.NameToken, group)))
 	ref := "Widget." + group + ".example.com/w"
 	app.Patch(ref, "spec: {pools: [{size: {cpu: 100m}}], every: 1h0m0s, pod: {hostPID: null, containers: [{name: a, resources: {}}]}}")
-	wantSyncedAnew(t, app)
+	wantSyncedAgain(t, app)
 	app.Patch(ref, "spec: {pod: {mine: 2}}")
 	app.WaitStatus(api.OutOfSync)
 	app.Patch(ref, "spec: {pod: {mine: 1}}")
@@ -408,7 +408,7 @@ func TestAnUpgradeRewritesNothingAndADroppedFieldStillGoes(t *testing.T) {
 	}
 	app.Patch("Deployment/web", "spec: {template: {spec: {nodeSelector: {by: hand}}}}")
 	app.Patch(gizmoRef(app), "spec: {items: [{name: git}, {name: operator}]}")
-	wantSyncedAnew(t, app)
+	wantSyncedAgain(t, app)
 	app.Update(harness.SelfHeal)
 	if app.Refresh(); len(app.Writes(0).Real()) > 0 {
 		t.Errorf("the upgrade alone wrote:\n%s", app.Writes(0).Real())

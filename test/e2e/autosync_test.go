@@ -151,13 +151,13 @@ func TestARetryTakesANewCommitOnlyWithRefresh(t *testing.T) {
 				op.Retry = api.Retry{Limit: 1, Refresh: refresh, Backoff: &api.Backoff{Duration: "0"}}
 			})
 			app.WaitRunning("migrate")
-			mended := app.Commit(oneFile(harness.Job("migrate", "db:1", harness.Hook(api.PreSync))))
+			fixed := app.Commit(oneFile(harness.Job("migrate", "db:1", harness.Hook(api.PreSync))))
 			app.Finish("migrate", kubelet.Fail)
 			if !refresh {
 				app.WaitOperation("be on its retry", func(state *api.OperationState) bool { return state.RetryCount == 1 && state.FinishedAt == nil })
 				app.Finish("migrate", kubelet.Fail)
 			}
-			if op := wait(); op.Phase != phase || (op.SyncResult.Revision == mended) != refresh {
+			if op := wait(); op.Phase != phase || (op.SyncResult.Revision == fixed) != refresh {
 				t.Errorf("at %s: %s", op.SyncResult.Revision, op.Timeline())
 			}
 		})

@@ -25,7 +25,7 @@ func TestBadInputIsAConditionAndTouchesNothing(t *testing.T) {
 			commit(harness.Files{"Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0}", "templates/b.yaml": "\n\n{{ .Values.a.b }}"}),
 			[]string{"templates/b.yaml:3"},
 		},
-		"path":     {source(func(s *api.Source) { s.Path = "no/such/folder" }), []string{"no/such/folder"}},
+		"path":     {source(func(s *api.Source) { s.Path = "no/such/directory" }), []string{"no/such/directory"}},
 		"revision": {source(func(s *api.Source) { s.TargetRevision = "no-such-branch" }), []string{"no-such-branch"}},
 		"url":      {source(func(s *api.Source) { s.RepoURL += "-absent" }), []string{".git-absent"}},
 	} {

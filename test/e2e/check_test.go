@@ -134,7 +134,7 @@ func TestCheckExitCodes(t *testing.T) {
 	}{
 		{[]string{fine}, 0, "1 checked: 1 work"},
 		{[]string{t.TempDir()}, 2, "holds no Application"},
-		{[]string{filepath.Join(fine, "absent")}, 2, "is not a folder"},
+		{[]string{filepath.Join(fine, "absent")}, 2, "is not a directory"},
 		{[]string{fine, "-o", "xml"}, 2, "expected one of"},
 		{[]string{"--kubeconfig", filepath.Join(fine, "absent")}, 2, "read the kubeconfig"},
 	} {

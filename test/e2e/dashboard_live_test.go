@@ -190,7 +190,7 @@ func TestBrowserPagesAreAccessibleInBothThemesAndOnAPhone(t *testing.T) {
 	app.Replace(files)
 	app.WaitStatus(api.OutOfSync)
 	app.Sync()
-	set := h.NewSet(appFolders("1", "a"), folderSet)
+	set := h.NewSet(appDirectories("1", "a"), directorySet)
 
 	page, drawer := "/apps/"+app.Name, "/apps/"+app.Name+"?node=apps/Deployment/"+app.Name+"/web"
 	tab := adminTab(t, h, page)

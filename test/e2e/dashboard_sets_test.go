@@ -13,12 +13,12 @@ import (
 func TestBrowserFollowsASetAndConfirmsItsMassDeletion(t *testing.T) {
 	browserTest(t)
 	h := harness.Shared(t)
-	set := h.NewSet(appFolders("1", "a"), folderSet)
+	set := h.NewSet(appDirectories("1", "a"), directorySet)
 	tab := adminTab(t, h, "/sets")
 	tab.Click("a", set.Name)
 	tab.See("#generator-0", "Succeeded", "apps/*")
 	tab.Click("summary", "parameters")
-	set.Commit(appFolders("1", "b", "c", "d", "e"))
+	set.Commit(appDirectories("1", "b", "c", "d", "e"))
 	tab.See("tr", set.Name+"-e", "Healthy", "Synced")
 	tab.See("pre", "path.basename: a")
 
@@ -34,7 +34,7 @@ func TestBrowserFollowsASetAndConfirmsItsMassDeletion(t *testing.T) {
 	tab.See("p", "The set has no apps.")
 	tab.See("#verdict", "Up to date")
 
-	set.Repo.Commit(appFolders("1", "f"))
+	set.Repo.Commit(appDirectories("1", "f"))
 	tab.Click("#refresh")
 	tab.See("tr", set.Name+"-f", "Healthy")
 }
@@ -42,7 +42,7 @@ func TestBrowserFollowsASetAndConfirmsItsMassDeletion(t *testing.T) {
 func TestBrowserWarnsThatASetOrAParentWillUndoAChange(t *testing.T) {
 	browserTest(t)
 	h := harness.Shared(t)
-	set := h.NewSet(appFolders("1", "a"), folderSet)
+	set := h.NewSet(appDirectories("1", "a"), directorySet)
 	set.App("a").WaitSynced()
 	child := h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")})
 	manifest, err := yaml.Marshal(h.Application(child.Name, child.Repo.URL))

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	ownNamespace = "apiVersion: v1\nkind: Namespace\nmetadata: {name: __APP__}\n"
-	ownRights    = `apiVersion: v1
+	ownNamespace   = "apiVersion: v1\nkind: Namespace\nmetadata: {name: __APP__}\n"
+	ownPermissions = `apiVersion: v1
 kind: ServiceAccount
 metadata: {name: account}
 ---
@@ -57,7 +57,7 @@ func TestDeletionLeavesNothingAndNeedsNoRepository(t *testing.T) {
 		t.Run("finalizer"+form, func(t *testing.T) {
 			t.Parallel()
 			app := harness.Shared(t).SyncedApp(
-				oneFile(harness.Deployment("web", "web:1"), harness.Service("web"), ownRights, harness.ConfigMap("top", "1", harness.Wave(1)), harness.Job("migrate", "db:1", harness.Hook(api.PostSync))),
+				oneFile(harness.Deployment("web", "web:1"), harness.Service("web"), ownPermissions, harness.ConfigMap("top", "1", harness.Wave(1)), harness.Job("migrate", "db:1", harness.Hook(api.PostSync))),
 				harness.SelfHeal, func(app *api.Application) { app.Finalizers = []string{api.FinalizerResources + form} })
 			app.Update(func(app *api.Application) { app.Spec.Source.RepoURL += "-gone" })
 			mark := app.Mark()
@@ -168,7 +168,7 @@ func TestANamespaceGoesWithItsLastApp(t *testing.T) {
 
 func TestAnOperatorOutlastsItsObjects(t *testing.T) {
 	t.Parallel()
-	app := harness.Shared(t).SyncedApp(oneFile(widgetCRD, widget(""), ownRights, harness.Deployment("operator", "operator:1", harness.Wave(1))), harness.Cascade)
+	app := harness.Shared(t).SyncedApp(oneFile(widgetCRD, widget(""), ownPermissions, harness.Deployment("operator", "operator:1", harness.Wave(1))), harness.Cascade)
 	addFinalizer(app, widgetRef(app))
 	app.Refresh()
 	app.DeleteApp()
@@ -206,7 +206,7 @@ func TestDeleteHooksRunOnceAndInOrderWhileEventsLag(t *testing.T) {
 	h.Eventually("the hooks to be cleaned up", func() bool { return len(app.List("Job")) == 0 })
 }
 
-func TestDeleteHooksRunAlthoughTheirFolderHasGone(t *testing.T) {
+func TestDeleteHooksRunAlthoughTheirDirectoryHasGone(t *testing.T) {
 	t.Parallel()
 	files := oneFile(harness.ConfigMap("a", "1"), harness.Job("backup", "tool:1", harness.Hook(api.PreDelete)))
 	app := harness.Shared(t).SyncedApp(files.Under("shop"), harness.Cascade, harness.Path("shop"))

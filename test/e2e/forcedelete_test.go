@@ -21,7 +21,7 @@ const forceAll = "?force=true&removeFinalizers=true"
 func TestAStuckFinalizerIsNamedAndOneForceDeleteEndsIt(t *testing.T) {
 	t.Parallel()
 	app := harness.Shared(t).SyncedApp(oneFile(
-		harness.Deployment("web", "web:1"), harness.Service("web"), ownRights, harness.ConfigMap("kept", "1", harness.ObjectOptions("Delete=false")),
+		harness.Deployment("web", "web:1"), harness.Service("web"), ownPermissions, harness.ConfigMap("kept", "1", harness.ObjectOptions("Delete=false")),
 	), harness.Cascade)
 	addFinalizer(app, "Role/role")
 	app.DeleteApp()

@@ -30,7 +30,7 @@ import (
 	"headway/test/sandbox/scope"
 )
 
-func deployFolder(t *testing.T, name string) string {
+func deployDirectory(t *testing.T, name string) string {
 	t.Helper()
 	path, err := filepath.Abs(filepath.Join("..", "..", "deploy", name))
 	scope.Check(t, err)
@@ -38,15 +38,15 @@ func deployFolder(t *testing.T, name string) string {
 }
 
 // installBase applies the base to a cluster that has no CRDs, and returns a Headway, not yet started, that has its account.
-func installBase(t *testing.T) (h *harness.Headway, apply func(folder string)) {
+func installBase(t *testing.T) (h *harness.Headway, apply func(directory string)) {
 	t.Helper()
 	cluster := sandboxtest.Private(t, sandbox.Options{Bare: true})
 	kube := sandboxtest.Connect(t, cluster.Config).CreateNamespace("argocd")
 	renderer := harness.Start(t, harness.Options{Cluster: cluster, Stopped: true})
-	apply = func(folder string) {
-		rendered := renderer.Run("render", deployFolder(t, folder))
+	apply = func(directory string) {
+		rendered := renderer.Run("render", deployDirectory(t, directory))
 		if rendered.Code != 0 {
-			t.Fatalf("deploy/%s does not render: %s", folder, rendered.Stderr)
+			t.Fatalf("deploy/%s does not render: %s", directory, rendered.Stderr)
 		}
 		kube.Apply(rendered.Stdout)
 	}
@@ -108,10 +108,10 @@ template:
 	set.WaitApps("one")
 	set.WaitCondition("ResourcesUpToDate", true)
 	if log := h.Log(); strings.Contains(log, "forbidden") {
-		t.Errorf("the confined account lacks a right")
+		t.Errorf("the confined account lacks a permission")
 	}
 
-	// With the whole base, it deploys anywhere, roles with rights that it lacks included.
+	// With the whole base, it deploys anywhere, roles with permissions that it lacks included.
 	apply("base")
 	h.Kube.Patch("Secret/local", `{"data":{"namespaces":null}}`)
 	h.Restart()
@@ -121,7 +121,7 @@ kind: ClusterRole
 metadata: {name: __APP__}
 rules: [{nonResourceURLs: [/metrics], verbs: [get]}]`}, harness.SyncOptions("CreateNamespace=true"))
 
-	// The observer's overlay sees drift, on rights that cannot write.
+	// The observer's overlay sees drift, on permissions that cannot write.
 	h.Stop()
 	apply("observe")
 	app.Patch("ConfigMap/a", `{"data": {"value": "drifted"}}`)
@@ -154,7 +154,7 @@ func TestBackupOfARunningHeadwayIsRestored(t *testing.T) {
 		t.Fatalf("restore gave %+v", got)
 	}
 	if got := h.Run("serve", "--kubeconfig", h.Kubeconfig, "--listen", "127.0.0.1:0", "--data-dir", h.DataDir); got.Code != 1 || !strings.Contains(got.Stderr, "another Headway") {
-		t.Errorf("a second Headway on the same folder gave %+v", got)
+		t.Errorf("a second Headway on the same directory gave %+v", got)
 	}
 	h.Restart()
 	wantAnswer(t, admin, http.MethodGet, "/api/v1/operations/"+first, nil, http.StatusOK, `"kind":"ConfigMap"`)
@@ -256,7 +256,7 @@ func TestSeriesAreThoseOfTheDocsAndTheAlertRules(t *testing.T) {
 	h.NewSet(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, `
 generators: [{list: {elements: []}}]
 template: {metadata: {name: never}, spec: {project: default, destination: {name: in-cluster}}}`)
-	rules, err := os.ReadFile(deployFolder(t, "alerts.yaml"))
+	rules, err := os.ReadFile(deployDirectory(t, "alerts.yaml"))
 	scope.Check(t, err)
 	docs, err := os.ReadFile("../../docs/operating.md")
 	scope.Check(t, err)

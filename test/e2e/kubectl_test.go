@@ -194,7 +194,7 @@ func (o *objectHistory) editByHand(t *testing.T, random *rand.Rand, places ...*s
 	o.story = append(o.story, fmt.Sprintf("by hand (%s, %v): %s", how, err, patch))
 }
 
-// difference leaves out what Headway adds to an object, and what the cluster gives each object anew.
+// difference leaves out what Headway adds to an object, and what the cluster gives each object again.
 func (o *objectHistory) difference(byHeadway, byKubectl *sandboxtest.Kube) string {
 	var sides [2]block
 	for i, place := range []*sandboxtest.Kube{byKubectl, byHeadway} {
@@ -288,7 +288,7 @@ func followHistories(t *testing.T, random *rand.Rand) {
 				t.Fatalf("the sync left something else than kubectl apply:\n%s", report)
 			}
 		}
-		wantSyncedAnew(t, app)
+		wantSyncedAgain(t, app)
 	}
 }
 

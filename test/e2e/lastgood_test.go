@@ -115,7 +115,7 @@ func TestVanishedSecretsLiftNoLimitAndLoseNoPassword(t *testing.T) {
 	h.Kube.Delete("Secret/local")
 	waitSettingsProblem(h, "argocd-secret is missing", "limited the local cluster")
 	if app.Refresh(); app.Exists("ConfigMap/a") || h.Kube.Exists("Secret/argocd-secret") {
-		t.Fatal("the app was deployed outside the cluster's namespaces, or argocd-secret was made anew")
+		t.Fatal("the app was deployed outside the cluster's namespaces, or argocd-secret was made again")
 	}
 	secret.Object["metadata"] = map[string]any{"name": secret.GetName(), "namespace": h.Namespace}
 	h.Kube.ApplyObject(secret)

@@ -63,7 +63,7 @@ func TestWithoutTheLeaseHeadwayStopsWritingAndKeepsServing(t *testing.T) {
 	}
 }
 
-func TestAProcessOnACopyOfTheDataFolderIsAStandby(t *testing.T) {
+func TestAProcessOnACopyOfTheDataDirectoryIsAStandby(t *testing.T) {
 	t.Parallel()
 	first := harness.Start(t, harness.Options{})
 	second := harness.Start(t, harness.Options{Namespace: first.Namespace, Stopped: true})
@@ -75,7 +75,7 @@ func TestAProcessOnACopyOfTheDataFolderIsAStandby(t *testing.T) {
 		t.Errorf("the second process says %q, and wrote:\n%s", readOnly, writes)
 	}
 
-	// On the folder itself, a restart need not wait for the Lease.
+	// On the directory itself, a restart need not wait for the Lease.
 	first.Restart()
 	if readOnly := first.System().ReadOnly; readOnly != "" {
 		t.Errorf("after a restart the first process says %q", readOnly)

@@ -49,11 +49,11 @@ func (m markerSeeker) in(where, text string) {
 	}
 }
 
-// inFiles also looks inside gzip, which profiles use. It passes over git's own objects, which hold whatever was committed.
+// inFiles also looks inside gzip, which profiles use. It skips git's own objects, which hold whatever was committed.
 func (m markerSeeker) inFiles(where string, files fs.FS) (count int) {
 	m.t.Helper()
 	scope.Check(m.t, fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
-		data, _ := fs.ReadFile(files, path) // It is a folder, or a scratch file that has gone.
+		data, _ := fs.ReadFile(files, path) // It is a directory, or a scratch file that has gone.
 		if err != nil || entry.IsDir() || strings.HasPrefix(path, "cache/git/") {
 			return nil
 		}
@@ -111,7 +111,7 @@ func TestMarkerShowsNowhere(t *testing.T) {
 	files, err := zip.NewReader(strings.NewReader(bundle), int64(len(bundle)))
 	scope.Check(t, err)
 	h.Stop() // It saves its caches.
-	if seeker.inFiles("the bundle's", files) == 0 || seeker.inFiles("the data folder's", os.DirFS(h.DataDir)) == 0 {
+	if seeker.inFiles("the bundle's", files) == 0 || seeker.inFiles("the data directory's", os.DirFS(h.DataDir)) == 0 {
 		t.Error("there were no files to look in")
 	}
 	seeker.in("the log", h.Log())

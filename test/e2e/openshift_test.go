@@ -106,6 +106,6 @@ func TestOpenShiftsProjectAndTemplateAreApplied(t *testing.T) {
 		app.MustSync()
 		wantField(t, app, "Project."+group+"/"+name, "spec.size", "2")
 		wantField(t, app, "Template."+group+"/"+name, "spec.size", "2")
-		wantSyncedAnew(t, app)
+		wantSyncedAgain(t, app)
 	})
 }

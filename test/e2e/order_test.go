@@ -112,7 +112,7 @@ func TestACommitTakesOverFromAWaitThatCannotEnd(t *testing.T) {
 	}
 }
 
-func TestEveryAttemptRunsItsHooksAnew(t *testing.T) {
+func TestEveryAttemptRunsItsHooksAgain(t *testing.T) {
 	t.Parallel()
 	files := func(image string) harness.Files {
 		return oneFile(harness.Job("migrate", image, harness.Hook(api.PreSync), hookPolicy("HookSucceeded")), harness.ConfigMap("a", image))

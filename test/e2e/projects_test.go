@@ -238,7 +238,7 @@ kind: RoleBinding
 metadata: {name: deployer}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}
 subjects: [{kind: ServiceAccount, name: deployer}]`)
-		h.Eventually("a sync under the new rights", func() bool { return app.Sync().Phase == api.Succeeded })
+		h.Eventually("a sync under the new permissions", func() bool { return app.Sync().Phase == api.Succeeded })
 	})
 	t.Run("namespaces", func(t *testing.T) {
 		t.Parallel()

@@ -210,6 +210,6 @@ func TestRenderCommand(t *testing.T) {
 		t.Errorf("an app gave %+v", got)
 	}
 	if got := h.Run("render", filepath.Join(dir, "broken")); got.Code != 1 || got.Stdout != "" || !strings.Contains(got.Stderr, "a.yaml:2:") {
-		t.Errorf("a broken folder gave %+v", got)
+		t.Errorf("a broken directory gave %+v", got)
 	}
 }

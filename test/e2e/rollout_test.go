@@ -9,18 +9,18 @@ import (
 	"headway/test/sandbox/gitserver"
 )
 
-const rollingSet = folderSet + `
+const rollingSet = directorySet + `
 strategy:
   type: RollingSync
   deletionOrder: Reverse
   rollingSync:
     steps:
-      - matchExpressions: [{key: folder, operator: In, values: [canary]}]
-      - matchExpressions: [{key: folder, operator: In, values: [east, west]}]
+      - matchExpressions: [{key: directory, operator: In, values: [canary]}]
+      - matchExpressions: [{key: directory, operator: In, values: [east, west]}]
         maxUpdate: 1
 `
 
-// release gives each folder a Deployment with this tag, and a ConfigMap that names it.
+// release gives each directory a Deployment with this tag, and a ConfigMap that names it.
 func release(tags map[string]string) harness.Files {
 	files := harness.Files{}
 	for name, tag := range tags {

@@ -212,7 +212,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 			t.Fatalf("%s changed something:\n%s\n%+v", culprit, writes, now)
 		}
 	}
-	untouched("someone without the right")
+	untouched("someone without the permission")
 
 	for i, route := range routes {
 		if route.Method != http.MethodGet && routes[i-1].Method == http.MethodGet {
@@ -254,7 +254,7 @@ func barsReader(route auth.Route) bool {
 
 var namesSomething = regexp.MustCompile(`{(name|set|id|project)}`)
 
-// checkOutsider says what is wrong with a route's answer to someone who has no rights in the subjects' project.
+// checkOutsider says what is wrong with a route's answer to someone who has no permissions in the subjects' project.
 func (s subjects) checkOutsider(t *testing.T, h *harness.Headway, c *harness.Client, route auth.Route) string {
 	t.Helper()
 	got := s.visit(t, h, c, route, nil)

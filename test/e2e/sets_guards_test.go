@@ -36,7 +36,7 @@ func expectNoAppDeleted(t *testing.T, h *harness.Headway, set *harness.Set, suff
 func TestSetThatWouldLoseItsOnlyAppIsHeld(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
-	set := h.NewSet(appFolders("1", "a"), folderSet)
+	set := h.NewSet(appDirectories("1", "a"), directorySet)
 	set.WaitExists("ConfigMap/a")
 	set.Push(removal("apps"))
 	set.WaitCondition(api.DeletionHeld, true, "1 app is")
@@ -48,12 +48,12 @@ func TestSetThatWouldLoseItsOnlyAppIsHeld(t *testing.T) {
 func TestOldAppsStayUntilTheRenamedOnesExist(t *testing.T) {
 	t.Parallel()
 	h, old := harness.Shared(t), []string{"a", "b", "c", "d", "e"}
-	set := h.NewSet(appFolders("1", old...), folderSet)
+	set := h.NewSet(appDirectories("1", old...), directorySet)
 	for _, name := range old {
 		set.App(name).WaitFor("be synced", harness.Settled)
 	}
-	renamed := strings.Replace(folderSet, "__APP__-{{", "__APP__-new-{{", 1)
-	set.ApplySpec(strings.Replace(renamed, "{folder:", "{not a label key:", 1))
+	renamed := strings.Replace(directorySet, "__APP__-{{", "__APP__-new-{{", 1)
+	set.ApplySpec(strings.Replace(renamed, "{directory:", "{not a label key:", 1))
 	set.WaitCondition(api.ErrorOccurred, true, "cannot create it")
 	expectNoAppDeleted(t, h, set, old...)
 	set.ApplySpec(renamed)
@@ -67,7 +67,7 @@ func TestVanishedClusterSecretDeletesNoApp(t *testing.T) {
   stringData: {name: %[1]s, server: "%[3]s"}}`, name, fleet, api.LocalServer)
 	}
 	h := harness.Start(t, harness.Options{Setup: harness.Documents(secret("a", "edge"), secret("b", "edge"), secret("c", "edge"))})
-	set := h.NewSet(appFolders("1", "a", "b", "c"), `
+	set := h.NewSet(appDirectories("1", "a", "b", "c"), `
 generators: [{clusters: {selector: {matchLabels: {fleet: edge}}}}]
 template:
   metadata: {name: "__APP__-{{name}}"}
@@ -103,11 +103,11 @@ func TestSetsFollowTheCommandParameters(t *testing.T) {
 		params[prefix+key] = value
 		h.Kube.Apply(cmdParams(params))
 	}
-	spec := folderSet + "syncPolicy: {applicationsSync: sync}\nstrategy: {type: RollingSync, rollingSync: {steps: [{maxUpdate: 0}]}}\n"
-	set := h.NewSet(appFolders("1", "a", "b"), spec)
+	spec := directorySet + "syncPolicy: {applicationsSync: sync}\nstrategy: {type: RollingSync, rollingSync: {steps: [{maxUpdate: 0}]}}\n"
+	set := h.NewSet(appDirectories("1", "a", "b"), spec)
 	set.WaitExists("ConfigMap/b") // By auto-sync: the rollout would wait for a person.
 	waitPage := func(words ...string) {
-		h.Eventually(fmt.Sprintf("the set's page to say %q", words), func() bool { return harness.HoldsAll(h.Admin().Get("/sets/"+set.Name), words...) })
+		h.Eventually(fmt.Sprintf("the ApplicationSet's page to say %q", words), func() bool { return harness.HoldsAll(h.Admin().Get("/sets/"+set.Name), words...) })
 	}
 
 	h.Kube.Patch("Application/"+set.Name+"-a", `{"metadata":{"labels":{"team":"x","stray":"x"},"annotations":{"note":"x"}}}`)
@@ -124,7 +124,7 @@ func TestSetsFollowTheCommandParameters(t *testing.T) {
 	change("dryrun", "true")
 	change("enable.policy.override", "true")
 	waitPage("dryrun", "To delete")
-	set.Commit(appFolders("1", "c"))
+	set.Commit(appDirectories("1", "c"))
 	waitPage("dryrun", "To create")
 	if expectNoAppDeleted(t, h, set, "b"); set.App("c").Lookup() != nil {
 		t.Error("a dry run made an app")
@@ -137,8 +137,8 @@ func TestSetInAnotherNamespace(t *testing.T) {
 	t.Parallel()
 	h, name := harness.Start(t, harness.Options{}), sandboxtest.UniqueName(t)
 	tenant, repo := h.Kube.CreateNamespace(name), h.Git.Repo(t, name)
-	repo.Commit(appFolders("1", "a", "b"))
-	spec := strings.NewReplacer(harness.NameToken, name, harness.RepoToken, repo.URL, "\n", "\n  ").Replace(folderSet)
+	repo.Commit(appDirectories("1", "a", "b"))
+	spec := strings.NewReplacer(harness.NameToken, name, harness.RepoToken, repo.URL, "\n", "\n  ").Replace(directorySet)
 	tenant.Apply("apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nmetadata: {name: shop}\nspec:" + spec)
 	h.Kube.Patch("AppProject/default", "spec: {sourceNamespaces: ["+name+"]}")
 	h.Kube.Apply(cmdParams(map[string]string{"applicationsetcontroller.namespaces": name}))
@@ -152,7 +152,7 @@ func TestSetInAnotherNamespace(t *testing.T) {
 	h.Webhook(repo.URL)
 	tenant.WaitGone("Application/" + name + "-b")
 	if page := h.Admin().Get("/sets/" + name + "_shop"); !strings.Contains(page, "/"+name+"_"+name+"-a") {
-		t.Errorf("the set's page has no link to its app:\n%s", page)
+		t.Errorf("the ApplicationSet's page has no link to its app:\n%s", page)
 	}
 	tenant.Delete("ApplicationSet/shop")
 	tenant.WaitGone("Application/" + name + "-a")
@@ -163,14 +163,14 @@ func TestSetReadsItsRepositoryBeforeItStartsToWrite(t *testing.T) {
 	controller := strings.ReplaceAll(harness.Deployment("argocd-applicationset-controller", "argocd:3"), "app:", "app.kubernetes.io/name:")
 	h := harness.Start(t, harness.Options{})
 	host := faultproxy.Start(t, h.Git.URL, nil)
-	spec := strings.NewReplacer("syncPolicy: {automated: {prune: true}}", "", harness.RepoToken, host.URL+"/__APP__.git").Replace(folderSet)
-	set := h.NewSet(appFolders("1", "a", "old"), spec)
+	spec := strings.NewReplacer("syncPolicy: {automated: {prune: true}}", "", harness.RepoToken, host.URL+"/__APP__.git").Replace(directorySet)
+	set := h.NewSet(appDirectories("1", "a", "old"), spec)
 	set.WaitApps("a", "old")
 	h.Kube.Apply(controller)
 	h.Eventually("Headway to stand back", func() bool { return strings.Contains(h.Admin().Get("/sets/"+set.Name), "ApplicationSets stay with it") })
 
 	// The other controller follows a commit that Headway is not told of.
-	set.Repo.Apply(gitserver.Change{Write: appFolders("1", "new"), Remove: []string{"apps/old"}})
+	set.Repo.Apply(gitserver.Change{Write: appDirectories("1", "new"), Remove: []string{"apps/old"}})
 	made := set.App("a").Application()
 	h.Kube.Patch("Application/"+set.Name+"-old", `{"metadata":{"finalizers":null}}`)
 	set.App("old").DeleteApp()
@@ -186,9 +186,9 @@ func TestSetReadsItsRepositoryBeforeItStartsToWrite(t *testing.T) {
 	set.ApplySpec(strings.Replace(spec, "generators: [", "generators: [{list: {elements: [{path: apps/a, path.basename: listed}]}}, ", 1))
 	h.Eventually("the app of the edit", func() bool { return slices.Contains(set.Apps(), "listed") })
 	outage.End()
-	set.App("new").WaitFor("get the template's label", func(app *api.Application) bool { return app.Labels["folder"] == "new" })
+	set.App("new").WaitFor("get the template's label", func(app *api.Application) bool { return app.Labels["directory"] == "new" })
 	if writes := h.Writes(mark).To("applications"); len(writes.Creations()) > 1 || len(writes.Deletes()) > 0 {
-		t.Errorf("the set went back to the older commit:\n%s", writes)
+		t.Errorf("the ApplicationSet went back to the older commit:\n%s", writes)
 	}
 }
 
@@ -202,7 +202,7 @@ template:
   metadata: {name: "__APP__-{{.account}}", annotations: {note: 'NOTE'}}
   spec: {project: default, source: {repoURL: __REPO__, path: apps/a}, destination: {name: in-cluster, namespace: __APP__}}
 `
-	set := h.NewSet(appFolders("1", "a"), spec)
+	set := h.NewSet(appDirectories("1", "a"), spec)
 	set.WaitApps("123456789012")
 	set.ApplySpec(strings.Replace(spec, "NOTE", `{{$s := "x"}}{{range 29}}{{$s = print $s $s}}{{end}}`, 1))
 	set.WaitCondition(api.ErrorOccurred, true, "memory")

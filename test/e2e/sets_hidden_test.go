@@ -49,7 +49,7 @@ template:
 		}
 	}
 	if !harness.HoldsAll(shown[page], set.Name+"-shop", "1 app", "not up to date") {
-		t.Errorf("the page must show the other app, and that the set is not done:\n%s", shown[page])
+		t.Errorf("the page must show the other app, and that the ApplicationSet is not done:\n%s", shown[page])
 	}
 
 	// A held deletion is not for someone to confirm who cannot see all of it.

@@ -39,7 +39,7 @@ func TestPullRequestWebhookWakesItsSet(t *testing.T) {
 	h := harness.Shared(t)
 	url, reply := scriptedHost(t, `[{"number": 1}]`)
 	h.Kube.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: pulls-token}, stringData: {token: marker-token}}`)
-	set := h.NewSet(appFolders("1", "a"), numberedTemplate+
+	set := h.NewSet(appDirectories("1", "a"), numberedTemplate+
 		`generators: [{pullRequest: {github: {owner: acme, repo: shop, api: "`+url+`", tokenRef: {secretName: pulls-token, key: token}}}}]`)
 	set.WaitApps("1")
 	reply.Store(new(`[{"number": 2}]`))
@@ -57,7 +57,7 @@ func TestFailingPluginDeletesNothing(t *testing.T) {
 		`{apiVersion: v1, kind: Secret, metadata: {name: plugin-token}, stringData: {token: marker-token}}`,
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: numbers}, data: {baseUrl: "`+url+`", token: "$plugin-token:token"}}`,
 	))
-	set := h.NewSet(appFolders("1", "a"), numberedTemplate+`generators: [{plugin: {configMapRef: {name: numbers}, requeueAfterSeconds: 1}}]`)
+	set := h.NewSet(appDirectories("1", "a"), numberedTemplate+`generators: [{plugin: {configMapRef: {name: numbers}, requeueAfterSeconds: 1}}]`)
 	set.WaitApps("1")
 	first := set.App("1").Application().UID
 	reply.Store(new(""))
@@ -76,7 +76,7 @@ func TestHungGeneratorIsShownAndDelaysNoRepair(t *testing.T) {
 	url, _ := scriptedHost(t, `[{"iid": 1}]`)
 	proxy := faultproxy.Start(t, url, nil)
 	h.Kube.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: merges-token}, stringData: {token: marker-token}}`)
-	set := h.NewSet(appFolders("1", "a"), numberedTemplate+
+	set := h.NewSet(appDirectories("1", "a"), numberedTemplate+
 		`generators: [{pullRequest: {gitlab: {project: acme/hung, api: "`+proxy.Via(url)+`", tokenRef: {secretName: merges-token, key: token}}}}]`)
 	set.WaitApps("1")
 	app := set.App("1")
@@ -86,7 +86,7 @@ func TestHungGeneratorIsShownAndDelaysNoRepair(t *testing.T) {
 	h.Eventually("the generator to hang", func() bool { return proxy.Open(faultproxy.All) > 0 })
 	app.DeleteApp()
 	app.WaitFor("come back", func(now *api.Application) bool { return now.UID != old })
-	h.Eventually("the page to say what the set waits for", func() bool {
+	h.Eventually("the page to say what the ApplicationSet waits for", func() bool {
 		return harness.HoldsAll(h.Admin().Get("/sets/"+set.Name), "Waiting for the generators", "has not answered")
 	})
 }

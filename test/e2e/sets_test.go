@@ -17,11 +17,11 @@ import (
 	"headway/test/sandbox/gitserver"
 )
 
-// folderSet makes an auto-synced app of each folder under apps/.
-const folderSet = `
+// directorySet makes an auto-synced app of each directory under apps/.
+const directorySet = `
 generators: [{git: {repoURL: __REPO__, revision: main, directories: [{path: "apps/*"}]}}]
 template:
-  metadata: {name: "__APP__-{{path.basename}}", labels: {folder: "{{path.basename}}"}}
+  metadata: {name: "__APP__-{{path.basename}}", labels: {directory: "{{path.basename}}"}}
   spec:
     project: default
     source: {repoURL: __REPO__, targetRevision: main, path: "{{path}}"}
@@ -29,7 +29,7 @@ template:
     syncPolicy: {automated: {prune: true}}
 `
 
-func appFolders(value string, names ...string) harness.Files {
+func appDirectories(value string, names ...string) harness.Files {
 	files := harness.Files{"README.md": "apps"}
 	for _, name := range names {
 		files["apps/"+name+"/config.yaml"] = harness.ConfigMap(name, value)
@@ -112,10 +112,10 @@ func TestAppComesBackWhenItsDeleteEventIsLost(t *testing.T) {
 func TestSetFollowsItsRepositoryAndRests(t *testing.T) {
 	t.Parallel()
 	h := harness.Start(t, harness.Options{})
-	set := h.NewSet(appFolders("1", "a", "b"), folderSet)
+	set := h.NewSet(appDirectories("1", "a", "b"), directorySet)
 	set.WaitApps("a", "b")
 	set.WaitExists("ConfigMap/b")
-	set.Push(gitserver.Change{Write: appFolders("1", "c"), Remove: []string{"apps/b"}})
+	set.Push(gitserver.Change{Write: appDirectories("1", "c"), Remove: []string{"apps/b"}})
 	set.WaitApps("a", "c")
 	set.WaitGone("ConfigMap/b")
 
@@ -140,17 +140,17 @@ func TestSetFollowsItsRepositoryAndRests(t *testing.T) {
 		t.Errorf("argocd_appset_info = %v", got)
 	}
 
-	// A folder that arrives with no webhook proves that the restarted set has made a pass.
+	// A directory that arrives with no webhook proves that the restarted set has made a pass.
 	h.Stop()
 	mark := h.Cluster.Mark()
-	set.Repo.Commit(appFolders("1", "d"))
+	set.Repo.Commit(appDirectories("1", "d"))
 	h.Start()
 	set.WaitApps("a", "c", "d")
 	if made := h.Writes(mark).To("applications"); len(made.Creations()) != 1 || len(made.Deletes()) != 0 {
 		t.Errorf("a restart should create one app and delete none:\n%s", made)
 	}
 
-	set.Repo.Commit(appFolders("1", "e"))
+	set.Repo.Commit(appDirectories("1", "e"))
 	h.Kube.Patch(set.Ref(), `{"metadata":{"annotations":{"`+api.AnnotationSetRefresh+`":"true"}}}`)
 	set.WaitApps("a", "c", "d", "e")
 	h.Eventually("the refresh annotation to go", func() bool { return set.Object().Annotations[api.AnnotationSetRefresh] == "" })
@@ -158,7 +158,7 @@ func TestSetFollowsItsRepositoryAndRests(t *testing.T) {
 
 func TestSetSaysWhatADeletionWaitsFor(t *testing.T) {
 	t.Parallel()
-	set := harness.Shared(t).NewSet(appFolders("1", "a"), folderSet)
+	set := harness.Shared(t).NewSet(appDirectories("1", "a"), directorySet)
 	app := set.App("a")
 	old := app.WaitFor("be synced", harness.Settled).UID
 	set.Patch("ConfigMap/a", `{"metadata":{"finalizers":["example.com/backup"]}}`)
@@ -196,7 +196,7 @@ template:
 func TestGeneratedAppStaysWithinItsProject(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
-	files := appFolders("1", "a")
+	files := appDirectories("1", "a")
 	files["set.yml"] = `patch: "spec: {project: default}"`
 	set := h.NewSet(files, `
 generators: [{git: {repoURL: __REPO__, revision: main, files: [{path: set.yml}]}}]
@@ -220,7 +220,7 @@ func TestFailedListOfSecretsIsNotAnEmptyOne(t *testing.T) {
   stringData: {name: %[1]s, server: "%s", config: "{}"}}`, name, api.LocalServer)
 	}
 	h := harness.Start(t, harness.Options{Proxied: true, Setup: harness.Documents(secret("x"), secret("y1"))})
-	set := h.NewSet(appFolders("1", "a"), `
+	set := h.NewSet(appDirectories("1", "a"), `
 generators: [{clusters: {selector: {matchLabels: {fleet: edge}}}}]
 template:
   metadata: {name: "__APP__-{{name}}"}
@@ -251,7 +251,7 @@ template:
 func TestFirstSetKeepsAContestedApp(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
-	first := h.NewSet(appFolders("first", "a"), folderSet)
+	first := h.NewSet(appDirectories("first", "a"), directorySet)
 	app := first.App("a")
 	before := app.WaitFor("be synced", harness.Settled)
 	object := first.UID("ConfigMap/a")
@@ -262,10 +262,10 @@ func TestFirstSetKeepsAContestedApp(t *testing.T) {
 	})
 	defer stop()
 
-	second := h.NewSet(appFolders("second", "b"), strings.NewReplacer(
+	second := h.NewSet(appDirectories("second", "b"), strings.NewReplacer(
 		`{git: {repoURL: __REPO__, revision: main, directories: [{path: "apps/*"}]}}`, "{list: {elements: [{id: "+app.Name+", path: apps/b}, {id: __APP__-b, path: apps/b}]}}",
-		`{name: "__APP__-{{path.basename}}", labels: {folder: "{{path.basename}}"}}`, `{name: "{{id}}"}`,
-	).Replace(folderSet))
+		`{name: "__APP__-{{path.basename}}", labels: {directory: "{{path.basename}}"}}`, `{name: "{{id}}"}`,
+	).Replace(directorySet))
 	second.WaitCondition(api.ErrorOccurred, true, app.Name, "belongs to ApplicationSet "+first.Name)
 	second.WaitExists("ConfigMap/b")
 	h.Kube.Delete(second.Ref())
@@ -280,15 +280,15 @@ func TestMassDeletionWaitsForAPerson(t *testing.T) {
 	t.Parallel()
 	h := harness.Start(t, harness.Options{})
 	old, renamed := []string{"a", "b", "c", "d", "e"}, []string{"f", "g", "h", "i", "j", "k"}
-	set := h.NewSet(appFolders("1", old...), folderSet)
+	set := h.NewSet(appDirectories("1", old...), directorySet)
 	set.WaitApps(old...)
-	set.Push(gitserver.Change{Clear: true, Write: appFolders("1", renamed...)})
+	set.Push(gitserver.Change{Clear: true, Write: appDirectories("1", renamed...)})
 	message := set.WaitCondition(api.DeletionHeld, true, "5 apps", set.Name+"-a", "kubectl")
 	set.WaitApps(slices.Concat(old, renamed)...)
 
 	// The old apps are no longer most of the set, and the hold still outlasts a restart.
 	h.Restart()
-	set.Commit(appFolders("1", "l"))
+	set.Commit(appDirectories("1", "l"))
 	set.WaitApps(slices.Concat(old, renamed, []string{"l"})...)
 	admin, path := h.Admin(), "/sets/"+set.Name
 	if page := admin.Get(path); !harness.HoldsAll(page, "A mass deletion waits for a person", "Delete 5 apps") {
@@ -320,22 +320,22 @@ func TestCreateOnlySetReleasesItsApps(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
 	const policy = "syncPolicy: {applicationsSync: create-only}\n"
-	set := h.NewSet(appFolders("1", "a", "b"), folderSet+policy)
+	set := h.NewSet(appDirectories("1", "a", "b"), directorySet+policy)
 	set.WaitApps("a", "b")
-	set.ApplySpec(strings.Replace(folderSet, "folder:", "changed:", 1) + policy)
-	set.Push(gitserver.Change{Write: appFolders("1", "c"), Remove: []string{"apps/b"}})
+	set.ApplySpec(strings.Replace(directorySet, "directory:", "changed:", 1) + policy)
+	set.Push(gitserver.Change{Write: appDirectories("1", "c"), Remove: []string{"apps/b"}})
 	set.WaitApps("a", "b", "c")
 	h.Kube.Patch(set.Ref(), `{"metadata":{"finalizers":["`+api.FinalizerResources+`"]}}`)
 	h.Kube.Delete(set.Ref())
 	h.Kube.WaitGone(set.Ref())
 	for _, suffix := range []string{"a", "b"} {
-		if app := set.App(suffix).Application(); len(app.OwnerReferences) > 0 || app.DeletionTimestamp != nil || app.Labels["folder"] != suffix {
+		if app := set.App(suffix).Application(); len(app.OwnerReferences) > 0 || app.DeletionTimestamp != nil || app.Labels["directory"] != suffix {
 			t.Errorf("app %s was not left as it was made: %+v", suffix, app.ObjectMeta)
 		}
 	}
 
 	// A new set takes over what has no owner.
-	set.ApplySpec(folderSet)
+	set.ApplySpec(directorySet)
 	set.WaitApps("a", "c")
 	set.App("b").DeleteApp()
 }
@@ -344,7 +344,7 @@ func TestSetStaysWithArgoCDsController(t *testing.T) {
 	t.Parallel()
 	controller := strings.ReplaceAll(harness.Deployment("argocd-applicationset-controller", "argocd:3"), "app:", "app.kubernetes.io/name:")
 	h := harness.Start(t, harness.Options{Setup: controller})
-	set := h.NewSet(appFolders("1", "a"), folderSet)
+	set := h.NewSet(appDirectories("1", "a"), directorySet)
 	h.Eventually("the page to show what Headway would do", func() bool {
 		return harness.HoldsAll(h.Admin().Do(http.MethodGet, "/sets/"+set.Name, nil).Body, "ApplicationSets stay with it", "To create", set.Name+"-a")
 	})
@@ -367,8 +367,8 @@ data:
     p, role:visitor, applicationsets, get, default/*, allow
     p, role:visitor, applicationsets, update, default/*, allow
 `)})
-	hidden := h.NewSet(appFolders("1"), strings.Replace(folderSet, "project: default", "project: other", 1))
-	set := h.NewSet(appFolders("1", "a", "b", "c", "d", "e"), folderSet)
+	hidden := h.NewSet(appDirectories("1"), strings.Replace(directorySet, "project: default", "project: other", 1))
+	set := h.NewSet(appDirectories("1", "a", "b", "c", "d", "e"), directorySet)
 	set.WaitApps("a", "b", "c", "d", "e")
 	set.Push(removal("apps"))
 	code := regexp.MustCompile(`delete-5-\w+`).FindString(set.WaitCondition(api.DeletionHeld, true))

@@ -38,7 +38,7 @@ func TestManualSyncFromOutOfSyncToHealthy(t *testing.T) {
 	}
 	want := fmt.Sprintf("%s:apps/Deployment:%s/web", app.Name, app.Namespace)
 	if got := app.Get("Deployment/web").GetAnnotations()[api.AnnotationTrackingID]; got != want {
-		t.Errorf("the tracking mark is %q, want %q", got, want)
+		t.Errorf("the tracking annotation is %q, want %q", got, want)
 	}
 }
 

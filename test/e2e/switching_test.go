@@ -100,7 +100,7 @@ func envOfWeb(app *harness.App) (names []string) {
 	return names
 }
 
-// observerClient signs in with the password that a Headway keeps in its data folder while it may not write.
+// observerClient signs in with the password that a Headway keeps in its data directory while it may not write.
 func observerClient(t *testing.T, h *harness.Headway) *harness.Client {
 	t.Helper()
 	password, err := os.ReadFile(filepath.Join(h.DataDir, "initial-admin-password"))

@@ -24,7 +24,7 @@ import (
 )
 
 // The names and claims here are what the first release left behind, so they are spelt out and never change.
-func TestDataFolderAndTokensOfTheFirstReleaseStillWork(t *testing.T) {
+func TestDataDirectoryAndTokensOfTheFirstReleaseStillWork(t *testing.T) {
 	t.Parallel()
 	const key = "the key of an observer"
 	h := harness.Start(t, harness.Options{Stopped: true, Flags: []string{"--observe"}, Setup: harness.Settings(map[string]string{"accounts.admin": "apiKey"})})

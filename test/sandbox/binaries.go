@@ -12,8 +12,8 @@ import (
 	"headway/test/sandbox/child"
 )
 
-// BinEnv names the environment variable that points at a folder holding etcd, kube-apiserver and
-// kube-controller-manager. When it is unset they are installed in the user's cache folder.
+// BinEnv names the environment variable that points at a directory holding etcd, kube-apiserver and
+// kube-controller-manager. When it is unset they are installed in the user's cache directory.
 const BinEnv = "HEADWAY_SANDBOX_BIN"
 
 const (
@@ -29,7 +29,7 @@ const (
 	installedMark = "installed"
 )
 
-// binaries returns the folder that holds the control plane's programs, and installs them on first
+// binaries returns the directory that holds the control plane's programs, and installs them on first
 // use. It tells progress what it is doing when that takes a while.
 func binaries(ctx context.Context, progress io.Writer) (string, error) {
 	if dir := os.Getenv(BinEnv); dir != "" {
@@ -99,7 +99,7 @@ func fromSource(ctx context.Context, dir string) error {
 	return nil
 }
 
-// ModuleRoot returns the top folder of the Headway checkout that holds the working directory.
+// ModuleRoot returns the top directory of the Headway checkout that holds the working directory.
 func ModuleRoot(ctx context.Context) (string, error) {
 	out, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "headway").Output()
 	if err != nil {

@@ -20,7 +20,7 @@ import (
 	"headway/test/sandbox/child"
 )
 
-// Files in a cluster's folder.
+// Files in a cluster's directory.
 const (
 	accessFile = "access.json"
 	auditLog   = "audit.log"
@@ -29,9 +29,9 @@ const (
 // systemUser is the user of the controller manager and the kubelet.
 const systemUser = "system:sandbox"
 
-// Options change what Start runs. The zero value is a whole cluster in a temporary folder.
+// Options change what Start runs. The zero value is a whole cluster in a temporary directory.
 type Options struct {
-	// Dir is a new folder for the cluster's data and logs. Stop removes it.
+	// Dir is a new directory for the cluster's data and logs. Stop removes it.
 	Dir string
 	// Bare leaves out the controller manager and the kubelet, which saves a third of the start.
 	// Nothing then makes pods, collects garbage or finishes the deletion of a Namespace.
@@ -127,14 +127,14 @@ func makeDir(dir string) (string, error) {
 	if dir == "" {
 		return os.MkdirTemp("", "headway-sandbox-")
 	}
-	// Stop removes the folder, so it must not be one that holds anything else.
+	// Stop removes the directory, so it must not be one that holds anything else.
 	if err := os.Mkdir(dir, 0o700); err != nil {
-		return "", fmt.Errorf("the sandbox needs a new folder: %w", err)
+		return "", fmt.Errorf("the sandbox needs a new directory: %w", err)
 	}
 	return filepath.Abs(dir)
 }
 
-// Stop ends the cluster and removes its folder.
+// Stop ends the cluster and removes its directory.
 func (c *Cluster) Stop() error {
 	if c.own == nil {
 		return nil

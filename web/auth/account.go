@@ -173,7 +173,7 @@ func (id *Identity) editTokens(ctx context.Context, account string, edit func([]
 	return id.authority.engine.UpdateAccessSecret(ctx, func(data map[string][]byte) error {
 		tokens, err := parseTokens(data[key])
 		if err != nil {
-			return model.Errorf(model.Conflict, "argocd-secret %s is not a JSON list of tokens: mend or remove that key", key)
+			return model.Errorf(model.Conflict, "argocd-secret %s is not a JSON list of tokens: fix or remove that key", key)
 		}
 		if tokens, err = edit(tokens); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 	"headway/syncer/model"
 )
 
-// Identity is a caller, with the rights that they had when it was made. It never changes.
+// Identity is a caller, with the permissions that they had when it was made. It never changes.
 type Identity struct {
 	// Name is what history and the audit trail call the caller. It is empty when they are not signed in.
 	Name   string
@@ -52,7 +52,7 @@ func (id *Identity) Context(ctx context.Context) context.Context {
 // SignedIn reports whether the caller has a good token.
 func (id *Identity) SignedIn() bool { return id.Name != "" }
 
-// Recheck returns the caller with the rights that they have now, or ErrSignIn. Whatever stays open calls it before each push.
+// Recheck returns the caller with the permissions that they have now, or ErrSignIn. Whatever stays open calls it before each push.
 func (id *Identity) Recheck(ctx context.Context) (*Identity, error) {
 	if id.authority == nil {
 		return nil, ErrSignIn

@@ -29,7 +29,7 @@ var (
 	Sync = Permission{applications, "sync"}
 	// Override is a sync of manifests that the caller supplies.
 	Override = Permission{applications, "override"}
-	// ForceDelete is needed, beside the right to delete, to force a deletion or remove finalizers.
+	// ForceDelete is needed, beside the permission to delete, to force a deletion or remove finalizers.
 	ForceDelete = Permission{applications, "force-delete"}
 	Logs        = Permission{logs, "get"}
 

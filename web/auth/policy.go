@@ -60,7 +60,7 @@ func compileRegex(text string) (matcher, error) {
 		return nil, err
 	}
 	return func(text string) bool {
-		// As in Argo CD a match may be anywhere, but a line written for "delete" must not give the right to force one.
+		// As in Argo CD a match may be anywhere, but a line written for "delete" must not give the permission to force one.
 		if text == ForceDelete.Action {
 			at := compiled.FindStringIndex(text)
 			return at != nil && at[0] == 0
@@ -155,7 +155,7 @@ func splitFields(text string) []string {
 }
 
 // addLine adds a "p" line. One that cannot be read must not widen anyone's
-// rights, so if it may have been meant to deny, it denies everything.
+// permissions, so if it may have been meant to deny, it denies everything.
 func (p *policy) addLine(fields []string, project string, compile compiler) error {
 	parsed, err := parseLine(fields, compile)
 	if err != nil {
@@ -163,7 +163,7 @@ func (p *policy) addLine(fields []string, project string, compile compiler) erro
 			return fmt.Errorf("%w; the line is ignored", err)
 		}
 		parsed = line{resource: matchAll, action: matchAll, object: matchAll, deny: true}
-		err = fmt.Errorf("%w; %s is denied everything until the line is mended", err, fields[1])
+		err = fmt.Errorf("%w; %s is denied everything until the line is fixed", err, fields[1])
 	}
 	parsed.project = project
 	p.lines[fields[1]] = append(p.lines[fields[1]], parsed)

@@ -61,7 +61,7 @@ func TestPolicy(t *testing.T) {
 		{"another project", csv(team), []string{"ada"}, Sync, "shop-two/web", false},
 		{"a star crosses the namespace", csv(team), []string{"ada"}, Sync, "shop/team/web", true},
 		{"deny beats allow", csv(team), []string{"ada"}, Delete, "shop/prod-db", false},
-		{"a quoted group, through a ring of roles", csv(team), []string{"x", "Dev, Shop"}, Sync, "shop/web", true},
+		{"a quoted group, through a cycle of roles", csv(team), []string{"x", "Dev, Shop"}, Sync, "shop/web", true},
 		{"each group is tried alone", csv(team), []string{"ada", "cleaners"}, Delete, "shop/prod-db", true},
 		{"a group with no g line", csv(team), []string{"x", "loose"}, Get, "shop/web", false},
 		{"a user with no g line", csv(team), []string{"loose"}, Get, "shop/web", true},
@@ -86,7 +86,7 @@ func TestPolicy(t *testing.T) {
 		{"a project's role stays inside", nil, []string{"x", "shop-devs"}, Get, "bank/web", false},
 		{"a project's role makes no tokens", nil, []string{"x", "shop-devs"}, UpdateProject, "shop", false},
 		{"a project's role has no accounts", nil, []string{"x", "shop-devs"}, UpdateAccount, "shop", false},
-		{"a bad allow line is passed over", csv("p, x, applications, [, */*, allow\ng, x, role:admin"), []string{"x"}, Sync, "a/b", true},
+		{"a bad allow line is skipped", csv("p, x, applications, [, */*, allow\ng, x, role:admin"), []string{"x"}, Sync, "a/b", true},
 		{"a bad deny line denies", csv("p, x, applications, delete, [, deny\ng, x, role:admin"), []string{"x"}, Delete, "a/b", false},
 		{"a misspelt deny denies", csv("p, x, applications, delete, */*, Deny\ng, x, role:admin"), []string{"x"}, Delete, "a/b", false},
 	} {

@@ -88,7 +88,7 @@ func (v *visit) review(review views.Review, before string, app *api.Application)
 	if app.Spec.AutoSync() != nil {
 		review.Warnings = append(review.Warnings, "Auto-sync is on, so this is deployed as soon as it is saved.")
 	}
-	// An app may be saved before its folder exists, so a failed preview only warns.
+	// An app may be saved before its directory exists, so a failed preview only warns.
 	if preview, err := v.service.Edits.Preview(v.ctx, app); err != nil {
 		review.Warnings = append(review.Warnings, "It cannot be synced as it is. "+sentence(err.Error()))
 		review.Submit += " anyway"
@@ -111,7 +111,7 @@ func (v *visit) create() (outcome, error) {
 func (v *visit) undoWarnings() []string {
 	parent := cmp.Or(views.When(v.sees(v.app.Parent), "The app "+v.app.Parent), "Another app")
 	return slices.Concat(
-		views.When(v.app.Set != "", []string{"The set " + v.app.Set + " makes this app, and will undo an edit unless it ignores that field. Change the set's template instead."}),
+		views.When(v.app.Set != "", []string{"The ApplicationSet " + v.app.Set + " makes this app, and will undo an edit unless it ignores that field. Change the ApplicationSet's template instead."}),
 		views.When(v.app.Parent != "", []string{parent + " declares this one, and its next sync will undo an edit. Change the manifest in git instead."}),
 	)
 }

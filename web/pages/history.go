@@ -33,7 +33,7 @@ func (v *visit) history() views.History {
 	h.Operations = load(v, "history", v.service.Apps.Changed(), shortLife, func(ctx context.Context) ([]*model.Operation, error) {
 		return v.service.History.Operations(ctx, filter)
 	})
-	// The list may have been read while the person had more rights.
+	// The list may have been read while the person had more permissions.
 	ops := slices.DeleteFunc(slices.Clone(h.Operations.Value), func(op *model.Operation) bool { return !v.who.Sees(op.Project, op.App) })
 	h.Operations.Value, h.Pager = older(v, ops, func(op *model.Operation) string { return op.ID })
 	if v.app != nil {

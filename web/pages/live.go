@@ -124,7 +124,7 @@ func (f *feed) changes() ([]byte, error) {
 	sameRegions := slices.EqualFunc(regions, f.sent, func(a, b views.Region) bool { return a.ID == b.ID })
 	var partials []templ.Component
 	if !sameRegions && (f.sent != nil || failed) {
-		// The page has become another: its app is gone, the first app has come, or a right was lost.
+		// The page has become another: its app is gone, the first app has come, or a permission was lost.
 		partials = append(partials, views.Partial("main", shown.Body))
 	}
 	for i, region := range regions {

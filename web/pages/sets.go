@@ -79,8 +79,8 @@ func (v *visit) setNotes() []views.Note {
 		return nil
 	}
 	return []views.Note{{
-		Tone: views.Idle, Text: "The set " + v.app.Set + " says: " + sentence(set.Apps[at].Note),
-		Actions: []views.Action{{Label: "Open the set", Link: views.SetPath(v.app.Set)}},
+		Tone: views.Idle, Text: "The ApplicationSet " + v.app.Set + " says: " + sentence(set.Apps[at].Note),
+		Actions: []views.Action{{Label: "Open the ApplicationSet", Link: views.SetPath(v.app.Set)}},
 	}}
 }
 
@@ -105,16 +105,16 @@ func (v *visit) askConfirmSet() (templ.Component, error) {
 		return nil, err
 	}
 	if set.HeldDeletion == "" {
-		return nil, model.Errorf(model.Conflict, "the set holds no deletion")
+		return nil, model.Errorf(model.Conflict, "the ApplicationSet holds no deletion")
 	}
 	var names []string
 	for _, app := range set.Held() {
 		names = append(names, app.Name)
 	}
 	name, apps := set.ID, views.Count(len(names), "app")
-	text := "The set no longer generates these apps. Each is deleted together with its resources."
+	text := "The ApplicationSet no longer generates these apps. Each is deleted together with its resources."
 	if set.Object.Spec.SyncPolicy.PreserveResourcesOnDeletion && len(set.Object.Spec.Template.Metadata.Finalizers) == 0 {
-		text = "The set no longer generates these apps. They are deleted, and their resources stay."
+		text = "The ApplicationSet no longer generates these apps. They are deleted, and their resources stay."
 	}
 	return views.Confirm(views.Confirmation{
 		Dialog: views.Dialog{Title: "Delete " + apps + " of " + name, Submit: "Delete " + apps, Destroys: true, Name: name, Post: views.SetPath(name) + "/confirm"},

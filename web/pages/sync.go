@@ -117,7 +117,7 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 	for _, ref := range slices.Compact(recreatable) {
 		preview.Common = append(preview.Common, views.Choice{
 			Name: "recreate", Value: ref.Key(), Label: "Recreate " + ref.Short(), Checked: slices.Contains(req.Recreate, ref),
-			Hint: "Delete it, and create it anew." + views.When(ref.Is("apps", "StatefulSet"), " Its PVCs stay."),
+			Hint: "Delete it, and create it again." + views.When(ref.Is("apps", "StatefulSet"), " Its PVCs stay."),
 		})
 	}
 	for _, ref := range req.Regenerate {
@@ -205,7 +205,7 @@ func (v *visit) sync() (outcome, error) {
 	return outcome{said: cmp.Or(views.When(req.Rollback != nil, "Rolling back "), "Syncing ") + v.app.ID + "."}, nil
 }
 
-// regenerateButtons offer to make anew the values that a chart generated for an object, if it has any.
+// regenerateButtons offer to make again the values that a chart generated for an object, if it has any.
 func (v *visit) regenerateButtons(ref model.Ref, detail *model.Detail) []views.Action {
 	return views.When(len(detail.Generated) > 0, []views.Action{{
 		ID: "regenerate", Label: "Regenerate values", Icon: "refresh", Dialog: v.appPath("/sync", "regenerate", ref.Key()), Denied: v.whyNoSync(v.app),

@@ -44,7 +44,7 @@ func (p *Pages) visit(r *http.Request) *visit {
 	return v
 }
 
-// at returns the same person at another address, with their rights to it checked.
+// at returns the same person at another address, with their permissions to it checked.
 func (v *visit) at(view string) (*visit, page, error) {
 	address, err := url.ParseRequestURI(view)
 	if err != nil {

@@ -146,8 +146,8 @@ func notInProject(r *http.Request, project string) error {
 	return model.Errorf(model.NotFound, "application %q not found in project %q", chi.URLParam(r, "name"), project)
 }
 
-// sharpen turns "permission denied" into "not found" for a caller who names a project in which they would see the app.
-func (a *API) sharpen(r *http.Request, err error) error {
+// notFoundIfVisible turns "permission denied" into "not found" for a caller who names a project in which they would see the app.
+func (a *API) notFoundIfVisible(r *http.Request, err error) error {
 	project := r.URL.Query().Get("project")
 	if project == "" || chi.URLParam(r, "name") == "" || !errors.Is(err, auth.ErrDenied) {
 		return err
@@ -190,7 +190,7 @@ func failureOf(err error) (int, Failure) {
 
 // Refuse answers with an error.
 func (a *API) Refuse(w http.ResponseWriter, r *http.Request, err error) {
-	err = a.sharpen(r, err)
+	err = a.notFoundIfVisible(r, err)
 	if auth.Hidden(err) {
 		w.Header().Set(HiddenHeader, "true")
 	}

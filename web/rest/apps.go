@@ -92,7 +92,7 @@ type refreshQuery struct {
 	Refresh string `query:"refresh"`
 }
 
-// app returns the request's app, compared anew if the query asks for that.
+// app returns the request's app, compared again if the query asks for that.
 func (q refreshQuery) app(ctx context.Context, apps *service.Apps) (*model.App, error) {
 	switch app := service.AppOf(ctx); q.Refresh {
 	case "", "false":

@@ -17,10 +17,10 @@ func (a operationRoutes) endpoints() []endpoint {
 	get := service.GetApp.Rule
 	return []endpoint{
 		{http.MethodPost, appPath + "/sync", "Begin a sync, and answer at once.", service.Sync.Rule, starting[SyncRequest](a)},
-		{http.MethodPost, appPath + "/rollback", "Begin a rollback to an entry of status.history. It needs the right to sync.", get, starting[RollbackRequest](a)},
+		{http.MethodPost, appPath + "/rollback", "Begin a rollback to an entry of status.history. It needs the permission to sync.", get, starting[RollbackRequest](a)},
 		{http.MethodDelete, appPath + "/operation", "Terminate the running operation. With operation, only if it has that ID.", service.Terminate.Rule, typed(a.terminate)},
 		{http.MethodDelete, appPath, "Begin to delete an app, or change how it is being deleted. force needs force-delete too.", service.DeleteApp.Rule, typed(a.deleteApp)},
-		{http.MethodPost, appPath + "/confirm-deletion", "Let a prune or a deletion that waits for a person go on. It needs the right to sync, or to delete.", get, onApp(a.operations.ConfirmDeletion)},
+		{http.MethodPost, appPath + "/confirm-deletion", "Let a prune or a deletion that waits for a person go on. It needs the permission to sync, or to delete.", get, onApp(a.operations.ConfirmDeletion)},
 		{http.MethodPost, appPath + "/pause", "Hold auto-sync.", service.Pause.Rule, onApp(a.operations.Pause)},
 		{http.MethodPost, appPath + "/resume", "Lift a pause of auto-sync, or the hold after a rollback or a takeover.", service.Resume.Rule, onApp(a.operations.Resume)},
 		{http.MethodPost, appPath + "/adopt", "Take an app over from Argo CD.", service.Adopt.Rule, onApp(a.operations.Adopt)},
@@ -49,7 +49,7 @@ type SyncRequest struct {
 
 	Anyway   bool        `json:"anyway,omitempty"`
 	Recreate []model.Ref `json:"recreate,omitempty"`
-	// Regenerate lists objects whose generated values, such as a chart's random password, are made anew.
+	// Regenerate lists objects whose generated values, such as a chart's random password, are made again.
 	Regenerate []model.Ref `json:"regenerate,omitempty"`
 	Digest     string      `json:"digest,omitempty"`
 	// AllDiffs lifts a preview's limit on the number of diffs.

@@ -17,7 +17,7 @@ const (
 	linesType = "application/x-ndjson"
 	// pushPause spaces out the pushes of a stream. Each one carries present state, so nothing queues.
 	pushPause = 100 * time.Millisecond
-	// heartbeat is how often an idle stream checks its caller's rights, and keeps a proxy from cutting it.
+	// heartbeat is how often an idle stream checks its caller's permissions, and keeps a proxy from cutting it.
 	heartbeat    = 10 * time.Second
 	writeTimeout = 30 * time.Second
 )
@@ -65,7 +65,7 @@ func (s *stream[T]) write(line Line[T]) error {
 	return s.put(string(data) + "\n")
 }
 
-// ping sends what a reader passes over. It is a space, not an empty line, for those that parse each line.
+// ping sends what a reader skips. It is a space, not an empty line, for those that parse each line.
 func (s *stream[T]) ping() error {
 	if s.events {
 		return s.put(":\n\n")
@@ -91,7 +91,7 @@ func (s *stream[T]) put(text string) error {
 	return control.Flush()
 }
 
-// follow calls push now and after each change, with the caller's rights of that moment, until it fails or ctx ends.
+// follow calls push now and after each change, with the caller's permissions of that moment, until it fails or ctx ends.
 func (s *stream[T]) follow(ctx context.Context, apps *service.Apps, push func(context.Context) error) error {
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()

@@ -85,7 +85,7 @@ func (s *Apps) Reread(ctx context.Context, seen *model.App) (*model.App, error) 
 	return app, err
 }
 
-// Refresh returns an app once it has been compared anew. Seeing the app is enough, as this changes nothing.
+// Refresh returns an app once it has been compared again. Seeing the app is enough, as this changes nothing.
 func (s *Apps) Refresh(ctx context.Context, id string, hard bool) (*model.App, error) {
 	if _, err := s.Get(ctx, id); err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ type Edits struct {
 	engine EditEngine
 }
 
-// checkName comes before any check of rights: a name with "_" or "/" would pass for another app.
+// checkName comes before any check of permissions: a name with "_" or "/" would pass for another app.
 func checkName(app *api.Application) error {
 	if problems := validation.IsDNS1123Subdomain(app.Name); len(problems) > 0 {
 		return model.Errorf(model.Invalid, "%q cannot be the name of an app: use at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end", app.Name)
@@ -51,7 +51,7 @@ func (s *Edits) mayCreate(ctx context.Context, app *api.Application) error {
 	return nil
 }
 
-// mayChange checks what an edit needs beside the right to update.
+// mayChange checks what an edit needs beside the permission to update.
 func (s *Edits) mayChange(ctx context.Context, before, after *api.Application) error {
 	caller, id, project := auth.From(ctx), after.ID(s.apps.Namespace()), after.Spec.ProjectName()
 	if project != before.Spec.ProjectName() && !caller.CanIn(auth.Create, project, id) {
@@ -107,7 +107,7 @@ func unmask(app, stored *api.Application) error {
 	return nil
 }
 
-// Validate needs the right to create the app, or to update it if it exists.
+// Validate needs the permission to create the app, or to update it if it exists.
 func (s *Edits) Validate(ctx context.Context, app *api.Application) error {
 	app, err := s.proposed(ctx, app)
 	if err != nil {
@@ -116,7 +116,7 @@ func (s *Edits) Validate(ctx context.Context, app *api.Application) error {
 	return s.engine.ValidateApp(ctx, app)
 }
 
-// Preview needs the right to create the app, or to update it if it exists.
+// Preview needs the permission to create the app, or to update it if it exists.
 func (s *Edits) Preview(ctx context.Context, app *api.Application) (*model.Preview, error) {
 	app, err := s.proposed(ctx, app)
 	if err != nil {
@@ -125,7 +125,7 @@ func (s *Edits) Preview(ctx context.Context, app *api.Application) (*model.Previ
 	return redactedPreview(s.engine.PreviewApp(ctx, app))
 }
 
-// Create needs the right to create an app of that name in that project.
+// Create needs the permission to create an app of that name in that project.
 func (s *Edits) Create(ctx context.Context, app *api.Application) (*api.Application, error) {
 	var created *api.Application
 	c := change{action: "create", app: app.ID(s.apps.Namespace()), detail: "in project " + app.Spec.ProjectName()}
@@ -142,7 +142,7 @@ func (s *Edits) Create(ctx context.Context, app *api.Application) (*api.Applicat
 	return created.Masked(), nil
 }
 
-// Update needs the right to update the app, and for a move the right to create it in the other project.
+// Update needs the permission to update the app, and for a move the permission to create it in the other project.
 func (s *Edits) Update(ctx context.Context, id string, edit func(*api.Application) error) (*api.Application, error) {
 	var (
 		updated *api.Application

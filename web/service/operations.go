@@ -196,7 +196,7 @@ func (s *Operations) Release(ctx context.Context, id string) error {
 	return s.apps.run(ctx, Release.on(id, ""), func(string) error { return s.engine.Release(ctx, id) })
 }
 
-// PreviewSync needs the right to see the app, and to override it if the caller brings manifests or sources.
+// PreviewSync needs the permission to see the app, and to override it if the caller brings manifests or sources.
 func (s *Operations) PreviewSync(ctx context.Context, id string, req model.SyncRequest) (*model.Preview, error) {
 	permissions := []auth.Permission{GetApp.Permission}
 	if bringsContent(req) {
@@ -209,7 +209,7 @@ func (s *Operations) PreviewSync(ctx context.Context, id string, req model.SyncR
 	return redactedPreview(s.engine.PreviewSync(ctx, id, req))
 }
 
-// PreviewDelete needs the right to see the app.
+// PreviewDelete needs the permission to see the app.
 func (s *Operations) PreviewDelete(ctx context.Context, id string, req model.DeleteRequest) (*model.Preview, error) {
 	if err := s.apps.need(ctx, id, GetApp.Permission); err != nil {
 		return nil, err
@@ -218,7 +218,7 @@ func (s *Operations) PreviewDelete(ctx context.Context, id string, req model.Del
 	return s.engine.PreviewDelete(ctx, id, req)
 }
 
-// PreviewAdopt needs the right to see the app.
+// PreviewAdopt needs the permission to see the app.
 func (s *Operations) PreviewAdopt(ctx context.Context, id string) (*model.Preview, error) {
 	if err := s.apps.need(ctx, id, GetApp.Permission); err != nil {
 		return nil, err

@@ -101,7 +101,7 @@ func (s *Resources) Between(ctx context.Context, id string, before, after *model
 	return redactedDiffs(s.engine.Between(ctx, id, before, after))
 }
 
-// Logs needs the rights to see the app and its logs, for as long as the log is read.
+// Logs needs the permissions to see the app and its logs, for as long as the log is read.
 func (s *Resources) Logs(ctx context.Context, id string, req model.LogRequest) (io.ReadCloser, error) {
 	if err := s.apps.need(ctx, id, GetApp.Permission, ReadLogs.Permission); err != nil {
 		return nil, err

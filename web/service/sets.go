@@ -64,7 +64,7 @@ func (s *Sets) wholeSet(ctx context.Context, name string) (*model.Set, error) {
 	return set, nil
 }
 
-// Refresh needs only the right to see the set, as the refresh of an app does.
+// Refresh needs only the permission to see the set, as the refresh of an app does.
 func (s *Sets) Refresh(ctx context.Context, name string) error {
 	if _, err := s.wholeSet(ctx, name); err != nil {
 		return err
@@ -72,7 +72,7 @@ func (s *Sets) Refresh(ctx context.Context, name string) error {
 	return s.engine.RefreshSet(name)
 }
 
-// MayConfirmDeletion checks for the rights to update the set and to delete each app that it holds.
+// MayConfirmDeletion checks for the permissions to update the set and to delete each app that it holds.
 func (*Sets) MayConfirmDeletion(ctx context.Context, set *model.Set) error {
 	caller := auth.From(ctx)
 	if !caller.CanIn(auth.UpdateSet, set.Project(), set.ID) {
@@ -94,9 +94,9 @@ func (s *Sets) ConfirmDeletion(ctx context.Context, name, code string) error {
 		if err := s.MayConfirmDeletion(ctx, set); err != nil {
 			return err
 		}
-		// The rights were checked for the apps of this snapshot, so it must be the one that the code stands for.
+		// The permissions were checked for the apps of this snapshot, so it must be the one that the code stands for.
 		if code == "" || code != set.HeldDeletion {
-			return model.Errorf(model.Conflict, "the apps that the set would delete are no longer those that were shown")
+			return model.Errorf(model.Conflict, "the apps that the ApplicationSet would delete are no longer those that were shown")
 		}
 		return s.engine.ConfirmSetDeletion(ctx, name, code)
 	})

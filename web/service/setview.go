@@ -13,7 +13,7 @@ import (
 )
 
 // withheld stands for a text that may tell of a hidden app. That the set is not done must still show.
-const withheld = "The details are not shown, as the set has apps that you may not see."
+const withheld = "The details are not shown, as the ApplicationSet has apps that you may not see."
 
 // set returns as much of a set as the caller may see: nothing of an app that they are denied, and no credentials.
 func (v viewer) set(set *model.Set) *model.Set {
@@ -35,7 +35,7 @@ func (v viewer) set(set *model.Set) *model.Set {
 			seen.Waits = append(seen.Waits, v.wait(wait))
 			continue
 		}
-		rest = cmp.Or(rest, &model.Wait{Reason: "The set is not up to date", Since: wait.Since, Cause: &model.Cause{Code: "Hidden", Summary: withheld}})
+		rest = cmp.Or(rest, &model.Wait{Reason: "The ApplicationSet is not up to date", Since: wait.Since, Cause: &model.Cause{Code: "Hidden", Summary: withheld}})
 		rest.Stalled = rest.Stalled || wait.Stalled
 	}
 	if rest != nil {

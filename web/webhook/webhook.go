@@ -25,14 +25,14 @@ const (
 )
 
 type handler struct {
-	access func() *model.Access
-	poke   func(urls []string)
-	large  chan struct{}
+	access  func() *model.Access
+	refresh func(urls []string)
+	large   chan struct{}
 }
 
 // Handler serves POST /api/webhook. access gives the present settings, or nil before they have been read.
-func Handler(access func() *model.Access, poke func(urls []string)) http.Handler {
-	return &handler{access: access, poke: poke, large: make(chan struct{}, largeAtOnce)}
+func Handler(access func() *model.Access, refresh func(urls []string)) http.Handler {
+	return &handler{access: access, refresh: refresh, large: make(chan struct{}, largeAtOnce)}
 }
 
 // refusal is an answer other than 200. Its text is fixed, and never has anything from the request.
@@ -66,7 +66,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *refusal {
 	}
 	urls, refused := from.pushed(r, body)
 	if len(urls) > 0 {
-		h.poke(urls)
+		h.refresh(urls)
 	}
 	return refused
 }

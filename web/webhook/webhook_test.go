@@ -61,14 +61,14 @@ var senders = map[string]sender{
 func (s sender) push() string { return strings.Replace(s.body, "REPO", repo, 1) }
 
 // post sends a body of unknown length, as a chunked request does.
-func post(access *model.Access, body string, headers ...string) (status int, poked []string) {
+func post(access *model.Access, body string, headers ...string) (status int, refreshed []string) {
 	req := httptest.NewRequest(http.MethodPost, "/api/webhook", io.NopCloser(strings.NewReader(body)))
 	for pair := range slices.Chunk(headers, 2) {
 		req.Header.Set(pair[0], pair[1])
 	}
 	w := httptest.NewRecorder()
-	Handler(func() *model.Access { return access }, func(urls []string) { poked = urls }).ServeHTTP(w, req)
-	return w.Code, poked
+	Handler(func() *model.Access { return access }, func(urls []string) { refreshed = urls }).ServeHTTP(w, req)
+	return w.Code, refreshed
 }
 
 func withSecret(key, value string) *model.Access {
@@ -87,9 +87,9 @@ func TestPushIsTakenOnlyWithTheSecretIfOneIsSet(t *testing.T) {
 			{"", "", 200}, {"", "any", 200}, {"shared\n", "shared", 200}, {"$hooks:token", "shared", 200},
 			{"shared", "guess", 401}, {"shared", "", 401}, {"$hooks:absent", "", 401},
 		} {
-			status, poked := post(withSecret(s.key, row.set), s.push(), s.headers(row.sent, s.push())...)
-			if status != row.want || slices.Equal(poked, []string{repo}) != (row.want == http.StatusOK) {
-				t.Errorf("%s with %q set and %q sent: %d, and poked %v", name, row.set, row.sent, status, poked)
+			status, refreshed := post(withSecret(s.key, row.set), s.push(), s.headers(row.sent, s.push())...)
+			if status != row.want || slices.Equal(refreshed, []string{repo}) != (row.want == http.StatusOK) {
+				t.Errorf("%s with %q set and %q sent: %d, and refreshed %v", name, row.set, row.sent, status, refreshed)
 			}
 		}
 	}
@@ -101,8 +101,8 @@ func TestBadBodiesGetA4xxFromEveryProvider(t *testing.T) {
 			"empty": "", "cut": s.push()[:len(s.push())-3], "null": "null", "array": "[]", "no repository": `{"eventType": "git.push"}`,
 			"wrong type": strings.Replace(s.body, `"REPO"`, "7", 1), "deep": strings.Repeat("[", 100_000), "oversized": s.push() + strings.Repeat(" ", 1<<20),
 		} {
-			if status, poked := post(withSecret(s.key, "shared"), body, s.headers("shared", body)...); status/100 != 4 || status == http.StatusUnauthorized || poked != nil {
-				t.Errorf("%s, %s: %d, and poked %v", name, problem, status, poked)
+			if status, refreshed := post(withSecret(s.key, "shared"), body, s.headers("shared", body)...); status/100 != 4 || status == http.StatusUnauthorized || refreshed != nil {
+				t.Errorf("%s, %s: %d, and refreshed %v", name, problem, status, refreshed)
 			}
 		}
 		large := s.push() + strings.Repeat(" ", 1<<20-len(s.push()))
@@ -115,9 +115,9 @@ func TestBadBodiesGetA4xxFromEveryProvider(t *testing.T) {
 func TestOtherRequests(t *testing.T) {
 	push, open := senders["GitHub"].push(), &model.Access{}
 	for name, row := range map[string]struct {
-		access      *model.Access
-		body, event string
-		want, pokes int
+		access         *model.Access
+		body, event    string
+		want, webhooks int
 	}{
 		"ping":            {open, `{"zen": "x"}`, "ping", 200, 0},
 		"form":            {open, "payload=" + url.QueryEscape(push), "push", 200, 1},
@@ -125,8 +125,8 @@ func TestOtherRequests(t *testing.T) {
 		"no provider":     {open, push, "", 400, 0},
 		"before settings": {nil, push, "push", 503, 0},
 	} {
-		if status, poked := post(row.access, row.body, "X-GitHub-Event", row.event); status != row.want || len(poked) != row.pokes {
-			t.Errorf("%s: %d, and poked %v", name, status, poked)
+		if status, refreshed := post(row.access, row.body, "X-GitHub-Event", row.event); status != row.want || len(refreshed) != row.webhooks {
+			t.Errorf("%s: %d, and refreshed %v", name, status, refreshed)
 		}
 	}
 }
@@ -138,11 +138,11 @@ func FuzzBodyIsRefusedOrNamesARepository(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body string) {
 		for name, s := range senders {
-			if status, poked := post(&model.Access{}, body, s.headers("", body)...); status >= 500 || (status == http.StatusOK) != (poked != nil) {
-				t.Errorf("%s: %d, and poked %v", name, status, poked)
+			if status, refreshed := post(&model.Access{}, body, s.headers("", body)...); status >= 500 || (status == http.StatusOK) != (refreshed != nil) {
+				t.Errorf("%s: %d, and refreshed %v", name, status, refreshed)
 			}
-			if status, poked := post(withSecret(s.key, "shared"), body, s.headers("guess", body)...); status/100 != 4 || poked != nil {
-				t.Errorf("%s with a wrong secret: %d, and poked %v", name, status, poked)
+			if status, refreshed := post(withSecret(s.key, "shared"), body, s.headers("guess", body)...); status/100 != 4 || refreshed != nil {
+				t.Errorf("%s with a wrong secret: %d, and refreshed %v", name, status, refreshed)
 			}
 		}
 	})

@@ -100,7 +100,7 @@ spec:
                     format: int64
                     type: integer
                   refresh:
-                    description: Refresh makes each retry resolve the revision anew.
+                    description: Refresh makes each retry resolve the revision again.
                     type: boolean
                 type: object
               sync:
@@ -146,14 +146,14 @@ spec:
                       type: string
                     type: array
                   source:
-                    description: Source is a folder of a git repository or OCI artifact,
-                      or a chart, at a revision.
+                    description: Source is a directory of a git repository or OCI
+                      artifact, or a chart, at a revision.
                     properties:
                       chart:
                         type: string
                       directory:
-                        description: Directory holds the options of a folder of plain
-                          manifests.
+                        description: Directory holds the options of a directory of
+                          plain manifests.
                         properties:
                           disableExtensionFilter:
                             type: boolean
@@ -404,14 +404,14 @@ spec:
                     type: object
                   sources:
                     items:
-                      description: Source is a folder of a git repository or OCI artifact,
-                        or a chart, at a revision.
+                      description: Source is a directory of a git repository or OCI
+                        artifact, or a chart, at a revision.
                       properties:
                         chart:
                           type: string
                         directory:
-                          description: Directory holds the options of a folder of
-                            plain manifests.
+                          description: Directory holds the options of a directory
+                            of plain manifests.
                           properties:
                             disableExtensionFilter:
                               type: boolean
@@ -751,13 +751,13 @@ spec:
                 format: int64
                 type: integer
               source:
-                description: Source is a folder of a git repository or OCI artifact,
+                description: Source is a directory of a git repository or OCI artifact,
                   or a chart, at a revision.
                 properties:
                   chart:
                     type: string
                   directory:
-                    description: Directory holds the options of a folder of plain
+                    description: Directory holds the options of a directory of plain
                       manifests.
                     properties:
                       disableExtensionFilter:
@@ -1014,13 +1014,13 @@ spec:
               sources:
                 description: Sources, when not empty, hides Source.
                 items:
-                  description: Source is a folder of a git repository or OCI artifact,
+                  description: Source is a directory of a git repository or OCI artifact,
                     or a chart, at a revision.
                   properties:
                     chart:
                       type: string
                     directory:
-                      description: Directory holds the options of a folder of plain
+                      description: Directory holds the options of a directory of plain
                         manifests.
                       properties:
                         disableExtensionFilter:
@@ -1322,7 +1322,7 @@ spec:
                         type: integer
                       refresh:
                         description: Refresh makes each retry resolve the revision
-                          anew.
+                          again.
                         type: boolean
                     type: object
                   syncOptions:

@@ -252,14 +252,14 @@ spec:
                         format: int64
                         type: integer
                       source:
-                        description: Source is a folder of a git repository or OCI
-                          artifact, or a chart, at a revision.
+                        description: Source is a directory of a git repository or
+                          OCI artifact, or a chart, at a revision.
                         properties:
                           chart:
                             type: string
                           directory:
-                            description: Directory holds the options of a folder of
-                              plain manifests.
+                            description: Directory holds the options of a directory
+                              of plain manifests.
                             properties:
                               disableExtensionFilter:
                                 type: boolean
@@ -516,13 +516,13 @@ spec:
                       sources:
                         description: Sources, when not empty, hides Source.
                         items:
-                          description: Source is a folder of a git repository or OCI
-                            artifact, or a chart, at a revision.
+                          description: Source is a directory of a git repository or
+                            OCI artifact, or a chart, at a revision.
                           properties:
                             chart:
                               type: string
                             directory:
-                              description: Directory holds the options of a folder
+                              description: Directory holds the options of a directory
                                 of plain manifests.
                               properties:
                                 disableExtensionFilter:
@@ -826,7 +826,7 @@ spec:
                                 type: integer
                               refresh:
                                 description: Refresh makes each retry resolve the
-                                  revision anew.
+                                  revision again.
                                 type: boolean
                             type: object
                           syncOptions:

@@ -72,8 +72,8 @@ spec:
                 type: string
               destinationServiceAccounts:
                 items:
-                  description: DestinationServiceAccount is the account that syncs
-                    impersonate at a destination.
+                  description: DestinationServiceAccount is the ServiceAccount that
+                    syncs impersonate at a destination.
                   properties:
                     defaultServiceAccount:
                       type: string
@@ -148,7 +148,7 @@ spec:
                 type: boolean
               roles:
                 items:
-                  description: ProjectRole is a set of rights inside one project.
+                  description: ProjectRole is a set of permissions inside one project.
                   properties:
                     description:
                       type: string

@@ -19,7 +19,7 @@ func (s *search) ingressAddress(ctx context.Context, obj *unstructured.Unstructu
 	class := model.Ref{Group: "networking.k8s.io", Kind: "IngressClass", Name: text(obj, "spec", "ingressClassName")}
 	if class.Name != "" && s.absent(ctx, class) {
 		return advise(cause(codeNoAddress, "has no load balancer address: IngressClass %s does not exist", class.Name),
-			"Install that ingress controller, or mend ingressClassName in git.")
+			"Install that ingress controller, or fix ingressClassName in git.")
 	}
 	return s.noAddress(ctx, obj, "Check that an ingress controller serves its class, and is set to publish its address in the status.")
 }
@@ -32,7 +32,7 @@ func (s *search) noAddress(ctx context.Context, obj *unstructured.Unstructured, 
 	history := s.events(ctx, obj)
 	if warnings := history.warnings(); len(warnings) > 0 {
 		c := cause(codeNoAddress, "has no load balancer address: %s", warnings.message())
-		return advise(prove(c, warnings.evidence()...), "Mend what its controller reports: often an annotation, a quota or an empty address pool.")
+		return advise(prove(c, warnings.evidence()...), "Fix what its controller reports: often an annotation, a quota or an empty address pool.")
 	}
 	return advise(prove(cause(codeNoAddress, "has no load balancer address"), history.evidence()...), "%s", advice)
 }

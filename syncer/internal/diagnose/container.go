@@ -22,7 +22,7 @@ func (p podSearch) container(ctx context.Context, status corev1.ContainerStatus)
 	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
 		c := cmp.Or(p.madeSince(ctx, p.ref.Namespace, waiting.Message), missingReference(waiting.Message))
 		if c == nil {
-			c = advise(blocker(codeCannotStart, "container %s cannot start: %s", status.Name, waiting.Message), "Mend the container's spec in git.")
+			c = advise(blocker(codeCannotStart, "container %s cannot start: %s", status.Name, waiting.Message), "Fix the container's spec in git.")
 		}
 		return prove(c, note("State of container "+status.Name, p.ref, waiting.Reason+": "+waiting.Message))
 	}
@@ -84,7 +84,7 @@ func (p podSearch) whyEnded(status corev1.ContainerStatus, ended *corev1.Contain
 		return advise(cause(codeCannotStart, "container %s cannot start: %s", name, ended.Message), "Check its command against what the image holds.")
 	}
 	if !restarts {
-		return advise(cause(codeExited, "container %s failed with exit code %d", name, ended.ExitCode), "Read its last log lines, and mend the cause in git.")
+		return advise(cause(codeExited, "container %s failed with exit code %d", name, ended.ExitCode), "Read its last log lines, and fix the cause in git.")
 	}
 	if len(p.history.of("Killing").saying("Container "+name+" failed")) > 0 {
 		if c := p.probe(status, "Liveness", "Startup"); c != nil {
@@ -94,7 +94,7 @@ func (p podSearch) whyEnded(status corev1.ContainerStatus, ended *corev1.Contain
 	if ended.ExitCode == 0 {
 		return advise(cause(codeCrashLoop, "container %s keeps exiting with code 0", name), "Give it a command that keeps running, or make it a Job.")
 	}
-	return advise(cause(codeCrashLoop, "container %s keeps crashing with exit code %d", name, ended.ExitCode), "Read its last log lines, and mend the cause in git.")
+	return advise(cause(codeCrashLoop, "container %s keeps crashing with exit code %d", name, ended.ExitCode), "Read its last log lines, and fix the cause in git.")
 }
 
 // probe reports the first of these sorts of probe that the container has, and that fails.
@@ -145,7 +145,7 @@ func whyNoImage(image, reason, said string) *model.Cause {
 	}
 	switch {
 	case reason == "InvalidImageName":
-		return pull("image %s is not a valid name", "Mend the image in git.")
+		return pull("image %s is not a valid name", "Fix the image in git.")
 	case reason == "ErrImageNeverPull":
 		return pull("image %s is not on the node, and imagePullPolicy is Never", "Load the image on the node, or change imagePullPolicy in git.")
 	case imageLimited.MatchString(said):
@@ -155,7 +155,7 @@ func whyNoImage(image, reason, said string) *model.Cause {
 	case imageDenied.MatchString(said):
 		return pull("image %s cannot be pulled: access denied", "Check the image's name, and the pod's imagePullSecrets.")
 	case imageNotFound.MatchString(said):
-		return pull("image %s not found", "Mend the image's name or tag in git, or push the image.")
+		return pull("image %s not found", "Fix the image's name or tag in git, or push the image.")
 	}
 	return pull("image %s cannot be pulled", "Check that the node can reach the registry. The event has the registry's answer.")
 }
@@ -175,7 +175,7 @@ func missingReference(message string) *model.Cause {
 	if m := missingObject.FindStringSubmatch(message); m != nil {
 		return missing(kindNames[m[1]], m[2])
 	}
-	const advice = "Add the key, or mend the pod's reference to it in git."
+	const advice = "Add the key, or fix the pod's reference to it in git."
 	if m := missingKey.FindStringSubmatch(message); m != nil {
 		return advise(blocker(codeMissingObject, "%s %s has no key %s", m[2], m[3], m[1]), advice)
 	}
@@ -186,7 +186,7 @@ func missingReference(message string) *model.Cause {
 }
 
 // madeSince reports that what a message calls missing exists by now. Kubernetes tries again only after a pause,
-// in which the old message would send a person looking for a fault that they have just mended.
+// in which the old message would send a person looking for a fault that they have just fixed.
 func (s *search) madeSince(ctx context.Context, namespace, message string) *model.Cause {
 	m := missingObject.FindStringSubmatch(message)
 	if m == nil {
@@ -201,5 +201,5 @@ func (s *search) madeSince(ctx context.Context, namespace, message string) *mode
 
 func missing(kind, name string) *model.Cause {
 	return advise(blocker(codeMissingObject, "%s %s does not exist", kind, name),
-		"Create it, or mend the name in git. If this app brings it, give it a sync wave no later than what needs it.")
+		"Create it, or fix the name in git. If this app brings it, give it a sync wave no later than what needs it.")
 }

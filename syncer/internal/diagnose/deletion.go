@@ -37,7 +37,7 @@ func removable(obj *unstructured.Unstructured) []string {
 }
 
 // Deletion says why an object that was deleted is still there. It is never nil.
-func Deletion(ctx context.Context, w World, ref model.Ref) *model.Cause {
+func Deletion(ctx context.Context, w Cluster, ref model.Ref) *model.Cause {
 	obj, err := w.Get(ctx, ref)
 	switch {
 	case err != nil:
@@ -45,11 +45,11 @@ func Deletion(ctx context.Context, w World, ref model.Ref) *model.Cause {
 	case obj == nil:
 		return under(ref, cause(codeGone, "is gone"))
 	}
-	return newSearch(w).stays(ctx, obj)
+	return newSearch(w).whyItStays(ctx, obj)
 }
 
-// stays offers force for this object alone, since the wait may be a prune or a rollout of an app that is meant to live on.
-func (s *search) stays(ctx context.Context, obj *unstructured.Unstructured) *model.Cause {
+// whyItStays offers force for this object alone, since the wait may be a prune or a rollout of an app that is meant to live on.
+func (s *search) whyItStays(ctx context.Context, obj *unstructured.Unstructured) *model.Cause {
 	c, ref := s.held(ctx, obj), manifest.RefOf(obj)
 	if c.Code == codeFinalizer && c.Chain[len(c.Chain)-1].Ref.GroupKind() != api.ApplicationKind.GroupKind() {
 		offer(c, model.RemedyForceDelete, ref, "Force delete "+ref.Short())
@@ -81,7 +81,7 @@ func (s *search) heldWithin(ctx context.Context, obj *unstructured.Unstructured)
 	case ref.Is("", "Pod"):
 		return s.stopping(ctx, as[corev1.Pod](obj))
 	case slices.Contains(finalizers, finalizerClaim):
-		return s.claimUser(ctx, ref)
+		return s.pvcUser(ctx, ref)
 	case slices.Contains(finalizers, finalizerVolume):
 		return s.volumeUser(ctx, obj)
 	case slices.Contains(finalizers, finalizerDefinition):
@@ -117,11 +117,11 @@ func (s *search) stopping(ctx context.Context, pod *corev1.Pod) *model.Cause {
 	return cmp.Or(s.nodeDown(ctx, pod), cause(codeDeleting, "is stopping, with a grace period of %d s", grace))
 }
 
-// claimUser finds the pod that holds a claim, which no event or condition names. A pod with no node holds none.
-func (s *search) claimUser(ctx context.Context, claim model.Ref) *model.Cause {
-	for _, obj := range s.list(ctx, podKind, claim.Namespace, "") {
+// pvcUser finds the pod that holds a PVC, which no event or condition names. A pod with no node holds none.
+func (s *search) pvcUser(ctx context.Context, pvc model.Ref) *model.Cause {
+	for _, obj := range s.list(ctx, podKind, pvc.Namespace, "") {
 		pod, ref := as[corev1.Pod](obj), manifest.RefOf(obj)
-		if pod.Spec.NodeName == "" || !slices.Contains(claimNames(pod), claim.Name) {
+		if pod.Spec.NodeName == "" || !slices.Contains(pvcNames(pod), pvc.Name) {
 			continue
 		}
 		if pod.DeletionTimestamp != nil {
@@ -132,7 +132,7 @@ func (s *search) claimUser(ctx context.Context, claim model.Ref) *model.Cause {
 			c.Summary += " of " + owner.Kind + " " + owner.Name
 			remove = "the workload that runs " + remove
 		}
-		return advise(prove(c, note("Finalizer", claim, finalizerClaim)), "Delete %s, and the claim goes by itself. Force never removes this protection.", remove)
+		return advise(prove(c, note("Finalizer", pvc, finalizerClaim)), "Delete %s, and the PVC goes by itself. Force never removes this protection.", remove)
 	}
 	return nil
 }
@@ -142,13 +142,13 @@ func (s *search) volumeUser(ctx context.Context, volume *unstructured.Unstructur
 	if ref.Name == "" {
 		return nil
 	}
-	switch claim := s.find(ctx, ref); {
-	case claim == nil:
+	switch pvc := s.find(ctx, ref); {
+	case pvc == nil:
 		return nil
-	case claim.GetDeletionTimestamp() != nil:
-		return s.held(ctx, claim)
+	case pvc.GetDeletionTimestamp() != nil:
+		return s.held(ctx, pvc)
 	}
-	return advise(blocker(codeClaimInUse, "is still bound to %s", ref), "Delete that claim, and the volume goes by itself. Force never removes this protection.")
+	return advise(blocker(codeClaimInUse, "is still bound to %s", ref), "Delete that PVC, and the volume goes by itself. Force never removes this protection.")
 }
 
 func (s *search) finalizers(ctx context.Context, obj *unstructured.Unstructured, names []string) *model.Cause {

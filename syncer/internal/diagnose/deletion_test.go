@@ -14,7 +14,7 @@ import (
 )
 
 // hold adds a finalizer to a ConfigMap as a controller would, until the test ends.
-func (s *scene) hold(name string) {
+func (s *fixture) hold(name string) {
 	s.t.Helper()
 	patch := []byte(`{"metadata": {"finalizers": ["example.com/backup"]}}`)
 	if _, err := s.Resource("ConfigMap").Patch(s.t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "backup-operator"}); err != nil {
@@ -23,7 +23,7 @@ func (s *scene) hold(name string) {
 	s.t.Cleanup(func() { s.Patch("ConfigMap/"+name, `{"metadata": {"finalizers": null}}`) })
 }
 
-func (s *scene) expectHolders(name string, want ...string) {
+func (s *fixture) expectHolders(name string, want ...string) {
 	s.t.Helper()
 	holders, err := diagnose.Holders(s.t.Context(), s.view, s.ref(name))
 	var got []string
@@ -39,7 +39,7 @@ const heldByBackup = `is held by the finalizer example.com/backup, which the con
 
 func TestAFinalizerOnAChildIsNamedWithWhoAddedIt(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	s.Apply(object("v1", "ConfigMap", "name: parent", ""))
 	owner := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: parent, uid: %s, blockOwnerDeletion: true}", s.UID("ConfigMap/parent"))
 	s.Apply(object("v1", "ConfigMap", "name: child, ownerReferences: ["+owner+"]", ""))
@@ -57,7 +57,7 @@ func TestAFinalizerOnAChildIsNamedWithWhoAddedIt(t *testing.T) {
 
 func TestTheObjectThatHoldsANamespaceIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	s.Apply(object("v1", "ConfigMap", "name: kept", ""))
 	s.hold("kept")
 	s.Delete("Namespace/" + s.Namespace)
@@ -68,7 +68,7 @@ func TestTheObjectThatHoldsANamespaceIsNamed(t *testing.T) {
 
 func TestThePodThatHoldsAClaimIsNamedAndNeverForced(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	s.Apply(claim("") + workload("StatefulSet", "image: db:1", mountsClaim))
 	s.awaitHealth("StatefulSet/web", expected{code: "Healthy"})
 	volume := "PersistentVolume/pvc-" + string(s.UID("PersistentVolumeClaim/data"))
@@ -82,7 +82,7 @@ func TestThePodThatHoldsAClaimIsNamedAndNeverForced(t *testing.T) {
 
 func TestTheInstanceThatHoldsADefinitionIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	group := sandboxtest.UniqueName(t) + ".example.com"
 	s.Apply(widgetDefinition(group))
 	s.Apply(object(group+"/v1", "Widget", "name: one, finalizers: [example.com/a, example.com/b]", ""))
@@ -95,7 +95,7 @@ func TestTheInstanceThatHoldsADefinitionIsNamed(t *testing.T) {
 
 func TestThePolicyThatKeepsANamespaceFromEmptyingIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	const admission = "admissionregistration.k8s.io/v1"
 	s.Apply(object("v1", "Secret", "name: kept", "") +
 		object(admission, "ValidatingAdmissionPolicy", "name: "+s.Namespace, `spec:

@@ -20,8 +20,8 @@ import (
 	"headway/syncer/model"
 )
 
-// World is the cluster that the objects are in.
-type World interface {
+// Cluster is the cluster that the objects are in.
+type Cluster interface {
 	// Get returns nil, nil for an object that does not exist.
 	Get(ctx context.Context, ref model.Ref) (*unstructured.Unstructured, error)
 	List(ctx context.Context, kind schema.GroupKind, namespace, labelSelector string) ([]*unstructured.Unstructured, error)
@@ -81,13 +81,13 @@ const maxVisits = 30
 
 // search is one diagnosis.
 type search struct {
-	world World
-	seen  map[types.UID]bool
+	cluster Cluster
+	seen    map[types.UID]bool
 }
 
-func newSearch(w World) *search { return &search{world: w, seen: map[types.UID]bool{}} }
+func newSearch(w Cluster) *search { return &search{cluster: w, seen: map[types.UID]bool{}} }
 
-// visit reports whether obj may be looked into. Owner references can form a ring.
+// visit reports whether obj may be looked into. Owner references can form a cycle.
 func (s *search) visit(obj *unstructured.Unstructured) bool {
 	if s.seen[obj.GetUID()] || len(s.seen) >= maxVisits {
 		return false
@@ -98,7 +98,7 @@ func (s *search) visit(obj *unstructured.Unstructured) bool {
 
 // find reads an object that would only add detail, so that not being able to is the same as its absence.
 func (s *search) find(ctx context.Context, ref model.Ref) *unstructured.Unstructured {
-	obj, err := s.world.Get(ctx, ref)
+	obj, err := s.cluster.Get(ctx, ref)
 	if err != nil {
 		return nil
 	}
@@ -107,7 +107,7 @@ func (s *search) find(ctx context.Context, ref model.Ref) *unstructured.Unstruct
 
 // list is find for many. They come in order of name, so that the same one is blamed each time.
 func (s *search) list(ctx context.Context, kind schema.GroupKind, namespace, selector string) []*unstructured.Unstructured {
-	objects, err := s.world.List(ctx, kind, namespace, selector)
+	objects, err := s.cluster.List(ctx, kind, namespace, selector)
 	if err != nil {
 		return nil
 	}
@@ -116,13 +116,13 @@ func (s *search) list(ctx context.Context, kind schema.GroupKind, namespace, sel
 
 // absent is true only when the API server says so.
 func (s *search) absent(ctx context.Context, ref model.Ref) bool {
-	obj, err := s.world.Get(ctx, ref)
+	obj, err := s.cluster.Get(ctx, ref)
 	return err == nil && obj == nil
 }
 
 // children reads the first few of an object's children.
 func (s *search) children(ctx context.Context, parent *unstructured.Unstructured) []*unstructured.Unstructured {
-	refs := slices.SortedFunc(slices.Values(s.world.ChildRefs(parent.GetUID())), model.Ref.Compare)
+	refs := slices.SortedFunc(slices.Values(s.cluster.ChildRefs(parent.GetUID())), model.Ref.Compare)
 	var children []*unstructured.Unstructured
 	for _, ref := range refs[:min(len(refs), max(0, maxVisits-len(s.seen)))] {
 		if child := s.find(ctx, ref); child != nil {

@@ -31,7 +31,7 @@ func explain(err error, summary string) *model.Cause {
 	}
 	if _, ok := errors.AsType[*render.Error](err); ok {
 		c := &model.Cause{Code: codeRender, Summary: summary, Blocker: true}
-		return advise(c, "Mend it in git, or in the app's source. headway render shows the same error on your machine.")
+		return advise(c, "Fix it in git, or in the app's source. headway render shows the same error on your machine.")
 	}
 	if fault, ok := errors.AsType[*model.Fault](err); ok {
 		return faultCause(fault)
@@ -40,7 +40,7 @@ func explain(err error, summary string) *model.Cause {
 		return prove(c, note("Answer of the API server", model.Ref{}, err.Error()))
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return advise(&model.Cause{Code: codeRejected, Summary: summary, Blocker: true}, "Mend the manifest in git.")
+		return advise(&model.Cause{Code: codeRejected, Summary: summary, Blocker: true}, "Fix the manifest in git.")
 	}
 	return &model.Cause{Code: codeError, Summary: summary}
 }
@@ -71,7 +71,7 @@ func faultCause(fault *model.Fault) *model.Cause {
 		return advise(c, "See whether kubectl can list that kind: its conversion webhook may be down, or the API server overloaded. Headway keeps trying.")
 	case model.FaultSettings:
 		c.Code = codeSettings
-		return advise(c, "Check argocd-cm, and Headway's rights in its own namespace. The System page lists each problem.")
+		return advise(c, "Check argocd-cm, and Headway's permissions in its own namespace. The System page lists each problem.")
 	case model.FaultService:
 	}
 	return c
@@ -85,7 +85,7 @@ var (
 	podSecurity   = regexp.MustCompile(`(?s)violates PodSecurity "([^"]+)": (.*)`)
 	quotaFull     = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (\S+), used: (\S+), limited: (\S+)`)
 	quotaWants    = regexp.MustCompile(`failed quota: ([^:]+): (must specify .*)`)
-	noRight       = regexp.MustCompile(`User "([^"]+)" cannot (\S+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?`)
+	noPermission  = regexp.MustCompile(`User "([^"]+)" cannot (\S+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?`)
 	noClass       = regexp.MustCompile(`no (PriorityClass) with name (\S+) was found|(RuntimeClass) "([^"]+)" not found`)
 	closing       = regexp.MustCompile(`unable to create new content in namespace (\S+) because it is being terminated`)
 )
@@ -95,13 +95,13 @@ func refusal(message string) *model.Cause {
 	if c := cmp.Or(admission(message), quota(message)); c != nil {
 		return c
 	}
-	if m := noRight.FindStringSubmatch(message); m != nil {
+	if m := noPermission.FindStringSubmatch(message); m != nil {
 		where := "across the cluster"
 		if m[5] != "" {
 			where = "in namespace " + m[5]
 		}
 		c := blocker(codeForbidden, "%s may not %s %s %s", m[1], m[2], strings.TrimSuffix(m[3]+"."+m[4], "."), where)
-		return advise(c, "Grant that right with a Role or ClusterRole and its binding.")
+		return advise(c, "Grant that permission with a Role or ClusterRole and its binding.")
 	}
 	if m := noClass.FindStringSubmatch(message); m != nil {
 		return missing(m[1]+m[3], m[2]+m[4])

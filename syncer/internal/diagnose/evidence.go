@@ -28,7 +28,7 @@ type events []model.Event
 
 // events leaves out those of an earlier object of the same name.
 func (s *search) events(ctx context.Context, obj *unstructured.Unstructured) events {
-	all, err := s.world.Events(ctx, manifest.RefOf(obj))
+	all, err := s.cluster.Events(ctx, manifest.RefOf(obj))
 	if err != nil {
 		return nil
 	}
@@ -82,7 +82,7 @@ func head(text string) string { return strings.ToValidUTF8(text[:min(len(text), 
 func (s *search) log(ctx context.Context, pod model.Ref, container string, previous bool) []model.Evidence {
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
-	stream, err := s.world.Logs(ctx, model.LogRequest{Pod: pod, Container: container, Previous: previous, TailLines: maxLogLines})
+	stream, err := s.cluster.Logs(ctx, model.LogRequest{Pod: pod, Container: container, Previous: previous, TailLines: maxLogLines})
 	if err != nil {
 		return nil
 	}

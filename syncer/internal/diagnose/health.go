@@ -14,7 +14,7 @@ import (
 )
 
 // Health says why an object is not healthy, or why a hook has failed or not ended. It is never nil.
-func Health(ctx context.Context, w World, rules *health.Rules, ref model.Ref) *model.Cause {
+func Health(ctx context.Context, w Cluster, rules *health.Rules, ref model.Ref) *model.Cause {
 	obj, err := w.Get(ctx, ref)
 	switch {
 	case err != nil:
@@ -30,7 +30,7 @@ type healthSearch struct {
 	rules *health.Rules
 }
 
-func ailing(verdict health.Result) bool {
+func unhealthy(verdict health.Result) bool {
 	return verdict.Status.WorseThan(api.Healthy) || verdict.Unobserved
 }
 
@@ -38,10 +38,10 @@ func (s healthSearch) explain(ctx context.Context, obj *unstructured.Unstructure
 	ref, verdict := manifest.RefOf(obj), s.rules.Of(obj)
 	switch {
 	case obj.GetDeletionTimestamp() != nil && !slices.Contains(obj.GetFinalizers(), api.FinalizerHook):
-		return s.stays(ctx, obj)
+		return s.whyItStays(ctx, obj)
 	case verdict.Err != nil:
 		return under(ref, advise(blocker(codeHealthScript, "%v", verdict.Err), "Fix the script in argocd-cm, or add one there in place of a bundled one."))
-	case !ailing(verdict):
+	case !unhealthy(verdict):
 		return under(ref, cause(codeHealthy, "%s", cmp.Or(verdict.Message, "has no health to report")))
 	case verdict.Status == api.Suspended:
 		return under(ref, advise(cause(codeSuspended, "%s", verdict.Message), "Resume %s. Nothing times out meanwhile.", ref.Short()))
@@ -71,7 +71,7 @@ func (s healthSearch) deeper(ctx context.Context, obj *unstructured.Unstructured
 	case "CronJob.batch":
 		return s.worst(ctx, []*unstructured.Unstructured{newest(s.children(ctx, obj))})
 	case "PersistentVolumeClaim":
-		return s.claim(ctx, obj)
+		return s.pvc(ctx, obj)
 	case "Service":
 		return s.serviceAddress(ctx, obj)
 	case "Ingress.networking.k8s.io":
@@ -95,7 +95,7 @@ func (s healthSearch) worst(ctx context.Context, objects []*unstructured.Unstruc
 			return true
 		}
 		verdicts[obj] = s.rules.Of(obj)
-		return !ailing(verdicts[obj])
+		return !unhealthy(verdicts[obj])
 	})
 	rank := func(obj *unstructured.Unstructured) int {
 		return slices.Index([]bool{obj.GetDeletionTimestamp() != nil, verdicts[obj].Status != api.Degraded, true}, true)

@@ -64,7 +64,7 @@ func TestWhyAnObjectIsNotHealthy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t)
+			s := newFixture(t)
 			s.Apply(test.manifests)
 			if got := s.awaitHealth(test.object, test.want); strings.Contains(got.String(), "last words") {
 				t.Errorf("the summary quotes the log: %s", got)
@@ -75,7 +75,7 @@ func TestWhyAnObjectIsNotHealthy(t *testing.T) {
 
 func TestOnlyTheNewestPodsAreBlamed(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	s.Apply(workload("Deployment", "image: shop:missing", ""))
 	s.awaitHealth("Deployment/web", expected{code: "ImagePull", blocker: true})
 	s.Apply(workload("Deployment", "image: shop:2", "initContainers: [{name: wait, image: 'init:hang'}]"))
@@ -84,7 +84,7 @@ func TestOnlyTheNewestPodsAreBlamed(t *testing.T) {
 
 func TestAStatefulSetThatWaitsForItsOldBrokenPod(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	s.Apply(workload("StatefulSet", "image: db:missing", ""))
 	s.awaitHealth("StatefulSet/web", expected{code: "ImagePull", blocker: true})
 	s.Apply(workload("StatefulSet", "image: db:2", ""))
@@ -104,7 +104,7 @@ func TestClaimsByTheirClass(t *testing.T) {
 	} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t)
+			s := newFixture(t)
 			s.Apply(object("storage.k8s.io/v1", "StorageClass", "name: "+s.Namespace, "provisioner: "+test.provisioner+"\nvolumeBindingMode: "+mode) +
 				claim("storageClassName: "+s.Namespace))
 			s.awaitHealth("PersistentVolumeClaim/data", test.want)
@@ -117,7 +117,7 @@ func TestClaimsByTheirClass(t *testing.T) {
 
 func TestAHookThatSucceededLeavesItsLog(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	s.Apply(workload("Job", "image: db:1", ""))
 	s.awaitHealth("Job/web", expected{code: "Healthy"})
 	if got := diagnose.HookLog(t.Context(), s.view, s.ref("Job/web")); len(got) != 1 || !got[0].Log || !strings.Contains(got[0].Text, "last words") {
@@ -127,7 +127,7 @@ func TestAHookThatSucceededLeavesItsLog(t *testing.T) {
 
 func TestTheChainLeadsThroughACustomResourceAndSurvivesARingOfOwners(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	group := sandboxtest.UniqueName(t) + ".example.com"
 	s.Apply(widgetDefinition(group))
 	ownedBy := func(name string) string {
@@ -150,14 +150,14 @@ func TestTheChainLeadsThroughACustomResourceAndSurvivesARingOfOwners(t *testing.
 
 func TestAJobThatPassesItsDeadline(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	s.Apply(strings.Replace(workload("Job", "image: db:hang", ""), "spec:\n", "spec:\n  activeDeadlineSeconds: 1\n", 1))
 	s.awaitHealth("Job/web", expected{code: "Exited", says: "Job web > ran longer than its activeDeadlineSeconds"})
 }
 
 func TestAHookIsIdleOnlyWithNoPodAtWork(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	s.Apply(workload("Job", "image: 'job:missing'", ""))
 	job := s.Get("Job/web")
 	idle := func() bool { return diagnose.Idle(t.Context(), s.view, nil, s.ref("Job/web")) }

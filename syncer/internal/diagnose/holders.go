@@ -22,7 +22,7 @@ type Holder struct {
 
 // Holders returns what would keep an object from going: itself, its descendants, the instances of a CRD
 // that is being deleted, and the contents of a Namespace once Kubernetes has named their kinds.
-func Holders(ctx context.Context, w World, ref model.Ref) ([]Holder, error) {
+func Holders(ctx context.Context, w Cluster, ref model.Ref) ([]Holder, error) {
 	root, err := w.Get(ctx, ref)
 	if err != nil || root == nil {
 		return nil, err
@@ -72,14 +72,14 @@ func (s *search) within(ctx context.Context, obj *unstructured.Unstructured) ([]
 	}
 	var found []*unstructured.Unstructured
 	for _, kind := range kinds {
-		objects, err := s.world.List(ctx, kind, namespace, "")
+		objects, err := s.cluster.List(ctx, kind, namespace, "")
 		if err != nil {
 			return nil, err
 		}
 		found = append(found, objects...)
 	}
-	for _, ref := range s.world.ChildRefs(obj.GetUID()) {
-		child, err := s.world.Get(ctx, ref)
+	for _, ref := range s.cluster.ChildRefs(obj.GetUID()) {
+		child, err := s.cluster.Get(ctx, ref)
 		if err != nil {
 			return nil, err
 		}

@@ -24,7 +24,7 @@ func Suspended(c *model.Cause) bool { return c != nil && c.Code == codeSuspended
 
 // Idle reports whether a hook cannot start or is suspended, and has no pod at work, so that nothing is lost by replacing it.
 // A Job may run some pods while others find no node.
-func Idle(ctx context.Context, w World, rules *health.Rules, hook model.Ref) bool {
+func Idle(ctx context.Context, w Cluster, rules *health.Rules, hook model.Ref) bool {
 	if cause := Health(ctx, w, rules, hook); !CannotStart(cause) && !Suspended(cause) {
 		return false
 	}
@@ -42,7 +42,7 @@ func Idle(ctx context.Context, w World, rules *health.Rules, hook model.Ref) boo
 const maxHookLogs = 3
 
 // HookLog returns the last log lines of a Pod, or of a Job's newest pod, to keep after the hook is gone.
-func HookLog(ctx context.Context, w World, hook model.Ref) []model.Evidence {
+func HookLog(ctx context.Context, w Cluster, hook model.Ref) []model.Evidence {
 	if !hook.Is("", "Pod") && !hook.Is("batch", "Job") {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // setStatus patches the status of an object, from the inside of a YAML flow mapping.
-func (s *scene) setStatus(name, status string) {
+func (s *fixture) setStatus(name, status string) {
 	s.t.Helper()
 	patch, err := yaml.YAMLToJSON([]byte("{status: {" + status + "}}"))
 	if err != nil {
@@ -26,7 +26,7 @@ func podOn(node string) string {
 	return object("v1", "Pod", "name: web", "spec: {nodeName: "+node+", containers: [{name: main, image: 'shop:1', livenessProbe: {exec: {command: [check]}}}]}")
 }
 
-func (s *scene) warn(reason, message string) {
+func (s *fixture) warn(reason, message string) {
 	s.Apply(object("v1", "Event", "name: "+sandboxtest.UniqueName(s.t), fmt.Sprintf(
 		"involvedObject: {kind: Pod, name: web, namespace: %s}\ntype: Warning\nreason: %s\nmessage: %q\nlastTimestamp: %q",
 		s.Namespace, reason, message, time.Now().UTC().Format(time.RFC3339))))
@@ -67,12 +67,12 @@ func TestWhatOnlyARealKubeletReports(t *testing.T) {
 			want: expected{code: "Mount", says: "cannot mount a volume: Multi-Attach error"}},
 		"no network": {status: waiting("ContainerCreating", ""), events: map[string]string{"FailedCreatePodSandBox": "no IP addresses available"},
 			want: expected{code: "CannotStart", says: "network", evidence: "no IP addresses"}},
-		"mended since": {status: waiting("ContainerCreating", ""), events: map[string]string{"FailedMount": `configmap "kube-root-ca.crt" not found`},
+		"fixed since": {status: waiting("ContainerCreating", ""), events: map[string]string{"FailedMount": `configmap "kube-root-ca.crt" not found`},
 			want: expected{code: "Running", says: "ConfigMap kube-root-ca.crt exists now"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t)
+			s := newFixture(t)
 			s.Apply(podOn(s.Namespace))
 			s.setStatus("Pod/web", test.status)
 			for reason, message := range test.events {

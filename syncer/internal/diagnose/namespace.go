@@ -34,7 +34,7 @@ func (s *search) namespace(ctx context.Context, obj *unstructured.Unstructured) 
 		return prove(s.deadAPIService(ctx), note("Condition NamespaceDeletionDiscoveryFailure", ref, message))
 	}
 	if message := says[corev1.NamespaceDeletionContentFailure]; c == nil && message != "" {
-		return advise(cause(codeError, "cannot be emptied: %s", message), "Mend what it names. Kubernetes keeps trying.")
+		return advise(cause(codeError, "cannot be emptied: %s", message), "Fix what it names. Kubernetes keeps trying.")
 	}
 	if message := says[corev1.NamespaceContentRemaining]; c == nil && message != "" {
 		return cause(codeDeleting, "%s", message)
@@ -59,7 +59,7 @@ var remaining = regexp.MustCompile(`([a-z0-9-]+)\.(\S*) has \d+ resource instanc
 func (s *search) remainingKinds(ctx context.Context, namespace *unstructured.Unstructured) []schema.GroupKind {
 	var kinds []schema.GroupKind
 	for _, m := range remaining.FindAllStringSubmatch(namespaceConditions(namespace)[corev1.NamespaceContentRemaining], maxVisits) {
-		if kind, ok := s.world.Resource(ctx, schema.GroupResource{Resource: m[1], Group: m[2]}); ok {
+		if kind, ok := s.cluster.Resource(ctx, schema.GroupResource{Resource: m[1], Group: m[2]}); ok {
 			kinds = append(kinds, kind)
 		}
 	}

@@ -50,7 +50,7 @@ func (p podSearch) unscheduled(ctx context.Context) *model.Cause {
 	if gates := p.pod.Spec.SchedulingGates; len(gates) > 0 {
 		return advise(cause(codeUnschedulable, "is held by the scheduling gate %s", gates[0].Name), "Check the controller that should remove the gate.")
 	}
-	if c := p.claims(ctx); c != nil {
+	if c := p.pvcs(ctx); c != nil {
 		return c
 	}
 	i := slices.IndexFunc(p.pod.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -73,17 +73,17 @@ func (p podSearch) unscheduled(ctx context.Context) *model.Cause {
 	return advise(c, "Change the pod's nodeSelector, affinity or tolerations in git, or add a node that fits.")
 }
 
-func (p podSearch) claims(ctx context.Context) *model.Cause {
-	for _, name := range claimNames(p.pod) {
+func (p podSearch) pvcs(ctx context.Context) *model.Cause {
+	for _, name := range pvcNames(p.pod) {
 		ref := model.Ref{Kind: "PersistentVolumeClaim", Namespace: p.ref.Namespace, Name: name}
-		claim, err := p.world.Get(ctx, ref)
+		pvc, err := p.cluster.Get(ctx, ref)
 		switch {
 		case err != nil:
-		case claim == nil:
+		case pvc == nil:
 			return prove(missing(ref.Kind, name), p.history.warnings().evidence()...)
-		case text(claim, "status", "phase") == string(corev1.ClaimPending):
-			// A claim that waits for this very pod is not why the pod has no node.
-			if c := p.claim(ctx, claim); c.Code != codeFirstPod {
+		case text(pvc, "status", "phase") == string(corev1.ClaimPending):
+			// A PVC that waits for this very pod is not why the pod has no node.
+			if c := p.pvc(ctx, pvc); c.Code != codeFirstPod {
 				return under(ref, c)
 			}
 		}
@@ -91,7 +91,7 @@ func (p podSearch) claims(ctx context.Context) *model.Cause {
 	return nil
 }
 
-func claimNames(pod *corev1.Pod) []string {
+func pvcNames(pod *corev1.Pod) []string {
 	var names []string
 	for _, volume := range pod.Spec.Volumes {
 		if volume.PersistentVolumeClaim != nil {

@@ -28,7 +28,7 @@ var podTemplates = []struct {
 
 // UserOf returns an object that needs this PVC, PersistentVolume or Namespace, or the zero Ref if none does.
 // Pods that have ended count only if withEnded is set. Unlike a diagnosis, it fails when a read does.
-func UserOf(ctx context.Context, w World, ref model.Ref, withEnded bool) (model.Ref, error) {
+func UserOf(ctx context.Context, w Cluster, ref model.Ref, withEnded bool) (model.Ref, error) {
 	switch {
 	case ref.Is("", "PersistentVolume"):
 		return volumeUser(ctx, w, ref, withEnded)
@@ -44,13 +44,13 @@ func UserOf(ctx context.Context, w World, ref model.Ref, withEnded bool) (model.
 		}
 		return podUser(ctx, w, ref.Name, withEnded, func(*corev1.Pod) bool { return true })
 	case ref.GroupKind() == pvcKind:
-		return podUser(ctx, w, ref.Namespace, withEnded, func(pod *corev1.Pod) bool { return slices.Contains(claimNames(pod), ref.Name) })
+		return podUser(ctx, w, ref.Namespace, withEnded, func(pod *corev1.Pod) bool { return slices.Contains(pvcNames(pod), ref.Name) })
 	}
 	return model.Ref{}, nil
 }
 
 // volumeUser looks past a PVC that is a hook, as that may go together with its volume.
-func volumeUser(ctx context.Context, w World, ref model.Ref, withEnded bool) (model.Ref, error) {
+func volumeUser(ctx context.Context, w Cluster, ref model.Ref, withEnded bool) (model.Ref, error) {
 	volume, err := w.Get(ctx, ref)
 	if err != nil || volume == nil {
 		return model.Ref{}, err
@@ -67,7 +67,7 @@ func volumeUser(ctx context.Context, w World, ref model.Ref, withEnded bool) (mo
 }
 
 // podUser returns a workload or a pod of the namespace for whose pod spec uses is true. It prefers the workload.
-func podUser(ctx context.Context, w World, namespace string, withEnded bool, uses func(*corev1.Pod) bool) (model.Ref, error) {
+func podUser(ctx context.Context, w Cluster, namespace string, withEnded bool, uses func(*corev1.Pod) bool) (model.Ref, error) {
 	for _, workload := range podTemplates {
 		objects, err := w.List(ctx, workload.kind, namespace, "")
 		if err != nil {

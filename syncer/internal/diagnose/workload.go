@@ -52,7 +52,7 @@ func newest(objects []*unstructured.Unstructured) *unstructured.Unstructured {
 	})
 }
 
-// deployment blames only the newest ReplicaSet, since the pods of older ones may be what the change mends.
+// deployment blames only the newest ReplicaSet, since the pods of older ones may be what the change fixes.
 // The ReplicaSet itself is left out of the chain: nobody wrote it.
 func (s healthSearch) deployment(ctx context.Context, obj *unstructured.Unstructured) *model.Cause {
 	if s.rules.Of(obj).Unobserved {
@@ -117,7 +117,7 @@ func (s *search) cannotCreate(ctx context.Context, owner *unstructured.Unstructu
 	}
 	c := refusal(message)
 	if c == nil {
-		c = advise(blocker(codeRejected, "%s", message), "Mend the pod template in git.")
+		c = advise(blocker(codeRejected, "%s", message), "Fix the pod template in git.")
 	}
 	c.Summary = "cannot create pods: " + c.Summary
 	if len(failures) == 0 {
@@ -163,7 +163,7 @@ func (s healthSearch) job(ctx context.Context, obj *unstructured.Unstructured) *
 	for _, condition := range as[workload](obj).Status.Conditions {
 		if condition.Reason == batchv1.JobReasonDeadlineExceeded {
 			c := cause(codeExited, "ran longer than its activeDeadlineSeconds")
-			return advise(prove(c, HookLog(ctx, s.world, manifest.RefOf(obj))...), "Find why it is slow, or raise spec.activeDeadlineSeconds.")
+			return advise(prove(c, HookLog(ctx, s.cluster, manifest.RefOf(obj))...), "Find why it is slow, or raise spec.activeDeadlineSeconds.")
 		}
 	}
 	running := s.worst(ctx, active)

@@ -67,7 +67,7 @@ type Item struct {
 	Checked bool
 	// Rejected is the dry run's refusal, Forbidden the project's, and Unreadable why there is no verdict.
 	Rejected, Forbidden, Unreadable error
-	// SharedWith is the other app whose mark the live object carries.
+	// SharedWith is the other app whose tracking annotation the live object carries.
 	SharedWith string
 
 	// sum is the hash of Desired, and drift the fields that differ.
@@ -106,7 +106,7 @@ func Compare(ctx context.Context, in Input) (*Result, error) {
 		return nil, err
 	}
 	c.addExtraneous(known, found)
-	c.noteFights()
+	c.noteFieldConflicts()
 	c.noteNamespaceClashes()
 	c.result.Status, c.result.Health = c.status(), c.health()
 	c.result.Conditions = c.report.conditions()
@@ -140,7 +140,7 @@ func (c *comparison) wanted() []model.Ref {
 	return refs
 }
 
-// known returns the objects that the status lists and the manifests do not. They say where to look for marks.
+// known returns the objects that the status lists and the manifests do not. They say where to look for tracked objects.
 func (c *comparison) known() []model.Ref {
 	var refs []model.Ref
 	for _, resource := range c.App.Status.Resources {
@@ -155,7 +155,7 @@ func (c *comparison) known() []model.Ref {
 // search has the view watch the app's objects of kinds that neither the manifests nor the status name, and returns those that are new to it.
 func (c *comparison) search(ctx context.Context) ([]model.Ref, error) {
 	tracked := c.View.Tracked()
-	// An app that has objects and no status was restored, or made anew. Its first verdict must not miss any.
+	// An app that has objects and no status was restored, or made again. Its first verdict must not miss any.
 	restored := c.Previous == nil && len(c.App.Status.Resources) == 0 && len(tracked) > 0
 	switch {
 	case c.Fresh, restored:
@@ -196,7 +196,7 @@ func (c *comparison) unreadable(err error) {
 	}
 }
 
-// addExtraneous adds what carries the app's mark and is not in its manifests.
+// addExtraneous adds what carries the app's tracking annotation and is not in its manifests.
 func (c *comparison) addExtraneous(known, found []model.Ref) {
 	listed := map[model.Ref]bool{}
 	for _, ref := range slices.Concat(known, found) {

@@ -147,7 +147,7 @@ func TestUnreadableKindPrunesNothingAndIsNotForgotten(t *testing.T) {
 	r.Expect("the result", []any{result.Status, verdicts(result), result.Partial != nil}, "[Unknown a:OutOfSync s:Unknown true]")
 	r.expectCondition(result, api.ComparisonError, "cannot list", "Secret", r.Namespace)
 	fault.End()
-	r.Until("the Secret to be found by its mark", func() bool { return verdicts(r.declare()) == "s:OutOfSync,prune" && r.in.Previous.Partial == nil })
+	r.Until("the Secret to be found by its tracking annotation", func() bool { return verdicts(r.declare()) == "s:OutOfSync,prune" && r.in.Previous.Partial == nil })
 }
 
 func TestManifestsThatCannotTakePart(t *testing.T) {

@@ -39,7 +39,7 @@ func diffOf(ctx context.Context, in Input, item Item) (model.Diff, error) {
 		return diff, err
 	}
 	e := &examination{}
-	if !item.Hook { // A hook is made anew.
+	if !item.Hook { // A hook is made again.
 		var err error
 		if e, err = examine(ctx, in, rulesOf(in).of(item.Ref), item); err != nil {
 			return diff, err

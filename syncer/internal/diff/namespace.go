@@ -24,7 +24,7 @@ func namespaceOf(app *api.Application) model.Ref {
 }
 
 // Namespace is the app's destination namespace with its managedNamespaceMetadata, or nil if it
-// has none. It has no mark, so it is never pruned or deleted.
+// has none. It has no tracking annotation, so it is never pruned or deleted.
 func Namespace(app *api.Application) *manifest.Manifest {
 	obj := &unstructured.Unstructured{}
 	obj.SetAPIVersion("v1")

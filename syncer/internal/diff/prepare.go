@@ -112,7 +112,7 @@ func (c *comparison) prepare(m *manifest.Manifest, ref model.Ref, key digest) (*
 		if target, ok := kube.ScaleTarget(obj); ok {
 			p.scales = target
 		}
-		err := kube.Mark(obj, c.Settings.Tracking, c.ID, c.App.Spec.Destination.Namespace)
+		err := kube.SetTracking(obj, c.Settings.Tracking, c.ID, c.App.Spec.Destination.Namespace)
 		if err != nil {
 			return nil, err
 		}

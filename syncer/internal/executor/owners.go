@@ -11,14 +11,14 @@ import (
 	"headway/syncer/model"
 )
 
-// DoubtGrace is how long a doubt that should pass by itself goes unexplained.
-const DoubtGrace = 5 * time.Second
+// UncertaintyGrace is how long an uncertainty that should pass by itself goes unexplained.
+const UncertaintyGrace = 5 * time.Second
 
 // Owners tells who wants the objects that a plan would remove. It does no I/O.
 type Owners interface {
-	// Doubt says why it is not known that no app wants one of these objects, or returns nil.
-	// With ask, it has those apps read their repositories; without, it reports only a lasting doubt.
-	Doubt(refs []model.Ref, ask bool) *peers.Doubt
+	// Uncertainty says why it is not known that no app wants one of these objects, or returns nil.
+	// With ask, it has those apps read their repositories; without, it reports only a lasting uncertainty.
+	Uncertainty(refs []model.Ref, ask bool) *peers.Uncertainty
 	// DeclaredAgain returns those that a newer commit has brought back into the app itself.
 	DeclaredAgain(refs []model.Ref) []model.Ref
 }
@@ -47,7 +47,7 @@ func (r *remover) awaitConfirmation(ctx context.Context, wave plan.Wave) error {
 }
 
 // awaitOwners holds a wave's removals until it is known what the other apps declare, or a person confirms.
-// It has no deadline: no timer may turn a doubt into a deletion.
+// It has no deadline: no timer may turn an uncertainty into a deletion.
 func (r *remover) awaitOwners(ctx context.Context, wave plan.Wave) error {
 	refs := r.refs(r.filter(wave.Steps(), (*plan.Step).Removes))
 	if r.owners == nil || len(refs) == 0 {
@@ -71,24 +71,24 @@ func (r *remover) awaitOwners(ctx context.Context, wave plan.Wave) error {
 			r.owners = nil
 			return true, nil
 		}
-		doubt := r.askOwners(all)
-		if doubt != nil && (!doubt.Brief || time.Since(c.Since) > DoubtGrace) {
+		uncertainty := r.askOwners(all)
+		if uncertainty != nil && (!uncertainty.Brief || time.Since(c.Since) > UncertaintyGrace) {
 			c.update(func() {
-				c.Kind, c.Quiet, c.Ref, c.Reason = ForOwners, false, doubt.Ref, "Waiting for "+doubt.Who+" before deleting "+doubt.Ref.Short()
-				c.Cause = &model.Cause{Code: codeOwnership, Summary: doubt.String(), Remedies: []model.Remedy{
+				c.Kind, c.Quiet, c.Ref, c.Reason = ForOwners, false, uncertainty.Ref, "Waiting for "+uncertainty.Who+" before deleting "+uncertainty.Ref.Short()
+				c.Cause = &model.Cause{Code: codeOwnership, Summary: uncertainty.String(), Remedies: []model.Remedy{
 					{Text: "It goes on by itself once that is known. If nothing else needs the object, confirm the deletion."}, confirmDeletion,
 				}}
 			})
 		}
-		return doubt == nil, nil
+		return uncertainty == nil, nil
 	}
 	return r.Waiter.await(ctx, c)
 }
 
-// askOwners notes who declares the objects once no doubt is left. A later look may not find them:
+// askOwners notes who declares the objects once no uncertainty is left. A later look may not find them:
 // the next commit can move an object on, and the app that it leaves may read that commit first.
 // For the same reason it looks both before it asks and after.
-func (r *remover) askOwners(refs []model.Ref) *peers.Doubt {
+func (r *remover) askOwners(refs []model.Ref) *peers.Uncertainty {
 	declarers := map[model.Ref]string{}
 	look := func() {
 		for _, ref := range r.owners.DeclaredAgain(refs) {
@@ -101,8 +101,8 @@ func (r *remover) askOwners(refs []model.Ref) *peers.Doubt {
 		}
 	}
 	look()
-	if doubt := r.owners.Doubt(refs, true); doubt != nil {
-		return doubt
+	if uncertainty := r.owners.Uncertainty(refs, true); uncertainty != nil {
+		return uncertainty
 	}
 	look()
 	r.declarers = declarers

@@ -27,7 +27,7 @@ type remover struct {
 	*run
 	// owners is nil for a plan that waits for no other app, and once a person has confirmed.
 	owners Owners
-	// declarers has the apps that declared objects of the present wave when no doubt was left.
+	// declarers has the apps that declared objects of the present wave when no uncertainty was left.
 	declarers map[model.Ref]string
 }
 
@@ -70,7 +70,7 @@ func (r *remover) stillRemovable(ctx context.Context, i int) (*kube.Entry, error
 	}
 	now := step.Object
 	now.Live, now.DeclaredBy = LiveOf(live, r.App), cmp.Or(r.declarers[step.Ref], r.declaredBy(ctx, step.Ref))
-	reason := plan.Spared(now, step.Action, r.Options)
+	reason := plan.Kept(now, step.Action, r.Options)
 	if reason == "" && !step.Confirm && plan.NeedsConfirmation(now, step.Action, r.Options) {
 		reason = "It has come to need confirmation since the operation began."
 	}

@@ -20,7 +20,7 @@ var builtIn = map[schema.GroupKind]rule{
 	{Group: "batch", Kind: "CronJob"}:                                 cronJob,
 	{Kind: "Pod"}:                                                     pod,
 	{Kind: "Service"}:                                                 service,
-	{Kind: "PersistentVolumeClaim"}:                                   claim,
+	{Kind: "PersistentVolumeClaim"}:                                   persistentVolumeClaim,
 	{Group: "networking.k8s.io", Kind: "Ingress"}:                     loadBalancer,
 	{Group: "policy", Kind: "PodDisruptionBudget"}:                    disruptionBudget,
 	{Group: "apiregistration.k8s.io", Kind: "APIService"}:             apiService,
@@ -50,7 +50,7 @@ func address(obj fields) string {
 	return ""
 }
 
-func claim(obj fields) verdict {
+func persistentVolumeClaim(obj fields) verdict {
 	switch phase := obj.text("status", "phase"); phase {
 	case "Bound":
 		return healthy("bound to volume %s", obj.text("spec", "volumeName"))

@@ -94,7 +94,7 @@ func judge(kind schema.GroupKind, obj *unstructured.Unstructured) Result {
 	if bundled := script.BundledHealth(kind); bundled != nil {
 		return judgeByBundled(bundled, obj)
 	}
-	// A wave that waited for a kind that Argo CD passes over could wait for something that only a later wave brings.
+	// A wave that waited for a kind that Argo CD skips could wait for something that only a later wave brings.
 	gates := scriptedLater(kind)
 	health := standard(o)
 	if gates && len(o.at("status")) == 0 {

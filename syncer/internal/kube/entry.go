@@ -27,7 +27,7 @@ type Entry struct {
 	Created         time.Time
 	Finalizers      []string
 	Owners          []types.UID
-	// App is the app whose mark provably names this object.
+	// App is the app whose tracking annotation provably names this object.
 	App         string
 	Annotations manifest.Annotations
 	// Hash covers all that a comparison depends on. A change of status alone leaves it as it is.

@@ -159,7 +159,7 @@ func (f *follower) unserved() {
 
 func (f *follower) offline(err error) { f.report(err) }
 
-// trouble passes over a watch that fails alone, as the lists between its tries keep the objects current.
+// trouble skips a watch that fails alone, as the lists between its tries keep the objects current.
 func (f *follower) trouble(err error) {
 	if failure, ok := errors.AsType[listError](err); ok {
 		f.report(failure.error)

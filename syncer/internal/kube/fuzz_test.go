@@ -76,7 +76,7 @@ func FuzzAMarkNamesOneObjectOfOneApp(f *testing.F) {
 		obj.SetKind("Thing")
 		obj.SetNamespace(namespace)
 		obj.SetName(name)
-		if err := Mark(obj, tracking, app, "destination"); err != nil || appOf(obj, tracking) != app {
+		if err := SetTracking(obj, tracking, app, "destination"); err != nil || appOf(obj, tracking) != app {
 			t.Errorf("%v belongs to %q (%v)", obj, appOf(obj, tracking), err)
 		}
 		if obj.SetName(otherName); appOf(obj, tracking) != "" {

@@ -59,7 +59,7 @@ func newKindWatch(c *Cluster, s scope) *kindWatch {
 	w := &kindWatch{
 		cluster: c, scope: s, since: time.Now(), views: map[*View]struct{}{},
 		slots: map[types.NamespacedName]*Entry{}, stubs: map[types.NamespacedName]stub{}, thin: map[string]bool{},
-		replies: replies{ahead: map[types.NamespacedName]sighting{}, deleted: map[types.UID]time.Time{}},
+		replies: replies{ahead: map[types.NamespacedName]observation{}, deleted: map[types.UID]time.Time{}},
 	}
 	w.stream = &stream{
 		cluster: c, kind: s.kind.WithVersion(""), namespace: s.namespace,

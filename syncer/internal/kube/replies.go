@@ -12,13 +12,13 @@ import (
 // replies holds what the API server's own answers have shown and the watch has yet to. They are kept
 // beside the cache and read in its place, so a lagging watch never makes a fresh write look undone.
 type replies struct {
-	ahead map[types.NamespacedName]sighting
+	ahead map[types.NamespacedName]observation
 	// deleted stops a slow reply from bringing back an object whose deletion has been seen.
 	deleted map[types.UID]time.Time
 	timed   bool
 }
 
-type sighting struct {
+type observation struct {
 	// entry is nil for an object that is gone.
 	entry   *Entry
 	uid     types.UID
@@ -44,7 +44,7 @@ func (c *Cluster) saw(entry *Entry) {
 	if latest := w.latestVersion(name); latest == entry.ResourceVersion || older(entry.ResourceVersion, latest) {
 		return
 	}
-	w.note(name, sighting{entry: entry, uid: entry.UID, version: entry.ResourceVersion})
+	w.note(name, observation{entry: entry, uid: entry.UID, version: entry.ResourceVersion})
 }
 
 // sawGone takes note that the object with this UID no longer exists.
@@ -57,7 +57,7 @@ func (c *Cluster) sawGone(ref model.Ref, uid types.UID) {
 	}
 	if known := w.lookup(ref); known != nil && known.UID == uid {
 		w.remember(uid)
-		w.note(keyOf(ref), sighting{uid: uid, version: known.ResourceVersion})
+		w.note(keyOf(ref), observation{uid: uid, version: known.ResourceVersion})
 	}
 }
 
@@ -85,7 +85,7 @@ func (w *kindWatch) latestVersion(name types.NamespacedName) string {
 	return w.listVersion
 }
 
-func (w *kindWatch) note(name types.NamespacedName, seen sighting) {
+func (w *kindWatch) note(name types.NamespacedName, seen observation) {
 	seen.at = time.Now()
 	w.change(name, func() { w.ahead[name] = seen })
 	w.checkLater()

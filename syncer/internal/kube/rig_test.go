@@ -44,7 +44,7 @@ type rig struct {
 
 type setup struct {
 	sandbox *sandbox.Cluster
-	// user has only the rights that the test grants. The default is an admin.
+	// user has only the permissions that the test grants. The default is an admin.
 	user   string
 	config func(*Config)
 	timing func(*timing)
@@ -97,7 +97,7 @@ func (r *rig) object(text string) *unstructured.Unstructured {
 func (r *rig) manifest(text string) *manifest.Manifest {
 	r.Helper()
 	obj := r.object(text)
-	Check(r.T, Mark(obj, r.settings.Load().Tracking, r.Namespace, r.Namespace))
+	Check(r.T, SetTracking(obj, r.settings.Load().Tracking, r.Namespace, r.Namespace))
 	return Must(manifest.New(obj, ""))(r.T)
 }
 

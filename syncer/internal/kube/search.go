@@ -33,18 +33,18 @@ type search struct {
 	begun, ended atomic.Uint64
 	done         signal
 	// found is by app. It is never changed once stored.
-	found atomic.Pointer[map[string][]stray]
+	found atomic.Pointer[map[string][]unexpected]
 }
 
-// stray is a tracked object of a kind that was not watched.
-type stray struct {
+// unexpected is a tracked object of a kind that was not watched.
+type unexpected struct {
 	ref model.Ref
 	uid types.UID
 }
 
 func newSearch() *search {
 	s := &search{soon: make(chan struct{}, 1), now: make(chan struct{}, 1)}
-	s.found.Store(&map[string][]stray{})
+	s.found.Store(&map[string][]unexpected{})
 	return s
 }
 
@@ -112,7 +112,7 @@ func (c *Cluster) keepSearching(ctx context.Context) {
 func (c *Cluster) searchOnce(ctx context.Context) bool {
 	tracking := c.config.Settings().Tracking
 	var mu sync.Mutex
-	found := map[string][]stray{}
+	found := map[string][]unexpected{}
 	var group errgroup.Group
 	group.SetLimit(searchParallel)
 	for _, list := range c.unwatched() {
@@ -121,7 +121,7 @@ func (c *Cluster) searchOnce(ctx context.Context) bool {
 				if app := appOf(obj, tracking); app != "" && len(obj.GetOwnerReferences()) == 0 {
 					mu.Lock()
 					defer mu.Unlock()
-					found[app] = append(found[app], stray{manifest.RefOf(obj), obj.GetUID()})
+					found[app] = append(found[app], unexpected{manifest.RefOf(obj), obj.GetUID()})
 				}
 			})
 			if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {

@@ -145,7 +145,7 @@ func (w *write) applyAs(ctx context.Context, manager string) (*unstructured.Unst
 	return w.send(ctx, http.MethodPatch, string(types.ApplyYAMLPatchType), url.Values{"fieldManager": {manager}, "force": {"true"}}, w.body)
 }
 
-// applyFitted applies, and drops from the manifest what client-side apply would have passed over.
+// applyFitted applies, and drops from the manifest what client-side apply would have skipped.
 func (w *write) applyFitted(ctx context.Context) (*unstructured.Unstructured, error) {
 	for fits := 0; ; fits++ {
 		obj, err := w.applyAs(ctx, applyManager)

@@ -52,7 +52,7 @@ type sink interface {
 	trouble(err error)
 }
 
-// stream keeps a sink current with one kind: it lists, watches, and mends whatever breaks.
+// stream keeps a sink current with one kind: it lists, watches, and fixes whatever breaks.
 type stream struct {
 	cluster *Cluster
 	// kind has no version when the preferred one will do.

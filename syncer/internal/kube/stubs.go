@@ -19,8 +19,8 @@ import (
 // fillWithin bounds the wait for a namespace's pods, which no verdict depends on.
 const fillWithin = 3 * time.Second
 
-// numerous are the owned kinds that a cluster has too many of to keep whole where no app works.
-var numerous = []schema.GroupKind{podKind, replicaSetKind, jobKind}
+// isNumerous are the owned kinds that a cluster has too many of to keep whole where no app works.
+var isNumerous = []schema.GroupKind{podKind, replicaSetKind, jobKind}
 
 // stub is all that is kept of an object that concerns no app.
 type stub struct {
@@ -40,7 +40,7 @@ func (x index) concerns(ref model.Ref, obj *unstructured.Unstructured) bool {
 	if len(x.wanted[ref]) > 0 || len(owners) == 0 {
 		return len(x.wanted[ref]) > 0
 	}
-	return !slices.Contains(numerous, ref.GroupKind()) || x.inUse[ref.Namespace] > 0 ||
+	return !slices.Contains(isNumerous, ref.GroupKind()) || x.inUse[ref.Namespace] > 0 ||
 		metadataText(obj, "annotations", api.AnnotationTrackingID) != "" ||
 		slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool { return x.byUID[owner.UID] != nil })
 }
@@ -73,7 +73,7 @@ func (v *View) fillNamespaces(ctx context.Context, refs []model.Ref) {
 	thin := map[scope]*kindWatch{}
 	c.mu.RLock()
 	for _, ref := range refs {
-		for _, kind := range numerous {
+		for _, kind := range isNumerous {
 			if w := c.watches[c.scopeOf(model.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: ref.Namespace})]; w != nil && w.thin[ref.Namespace] {
 				thin[scope{kind, ref.Namespace}] = w
 			}

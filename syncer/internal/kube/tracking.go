@@ -15,9 +15,9 @@ import (
 	"headway/syncer/internal/kube/manifest"
 )
 
-// Mark puts an app's tracking marks on a desired object. namespace is the app's destination.
+// SetTracking puts an app's tracking annotation on a desired object. namespace is the app's destination.
 // A CRD gets none, so that no prune or deletion can take all its objects with it.
-func Mark(obj *unstructured.Unstructured, tracking settings.Tracking, app, namespace string) error {
+func SetTracking(obj *unstructured.Unstructured, tracking settings.Tracking, app, namespace string) error {
 	ref := manifest.RefOf(obj)
 	if ref.GroupKind() == crdKind {
 		return nil
@@ -39,7 +39,7 @@ func Mark(obj *unstructured.Unstructured, tracking settings.Tracking, app, names
 	return nil
 }
 
-// Rename names an object that had only a generateName, in its tracking mark too.
+// Rename names an object that had only a generateName, in its tracking annotation too.
 func Rename(obj *unstructured.Unstructured, name string) {
 	if id := metadataText(obj, "annotations", api.AnnotationTrackingID); strings.HasSuffix(id, "/"+obj.GetName()) {
 		setMetadata(obj, "annotations", api.AnnotationTrackingID, strings.TrimSuffix(id, obj.GetName())+name)
@@ -57,7 +57,7 @@ func metadataText(obj *unstructured.Unstructured, field, key string) string {
 	return text
 }
 
-// appOf returns the app that a live object belongs to. Controllers copy marks to what they make,
+// appOf returns the app that a live object belongs to. Controllers copy annotations and labels to what they make,
 // so an annotation counts only if it names the object, and a label only if a sync wrote the object.
 func appOf(obj *unstructured.Unstructured, tracking settings.Tracking) string {
 	if tracking.InstallationID != "" && metadataText(obj, "annotations", api.AnnotationInstallationID) != tracking.InstallationID {

@@ -64,7 +64,7 @@ func (v *View) Lookup(ref model.Ref) *Entry {
 	return nil
 }
 
-// Tracked returns the objects that carry the app's mark, among the kinds that are watched.
+// Tracked returns the objects that carry the app's tracking annotation, among the kinds that are watched.
 func (v *View) Tracked() []*Entry {
 	v.cluster.mu.RLock()
 	defer v.cluster.mu.RUnlock()

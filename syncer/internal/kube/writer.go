@@ -52,7 +52,7 @@ func (v *View) Writer(a Access) *Writer { return &Writer{verbs{view: v, access: 
 // Previewer returns the Writer's verbs as dry runs.
 func (v *View) Previewer(a Access) *Previewer { return &Previewer{verbs{view: v, access: a}} }
 
-// Options are what bears on a write, beside its manifest.
+// Options are what affects a write, beside its manifest.
 type Options struct {
 	Policy
 	// Declared, if set, is the manifest as git has it, where the one that is sent has the live values of ignored fields.

@@ -9,8 +9,8 @@ import (
 	"headway/syncer/model"
 )
 
-// Landmark is the object by whose UID a cluster is known. It is made with the cluster and cannot be deleted.
-var Landmark = model.Ref{Kind: "Namespace", Name: "kube-system"}
+// IdentityObject is the object by whose UID a cluster is known. It is made with the cluster and cannot be deleted.
+var IdentityObject = model.Ref{Kind: "Namespace", Name: "kube-system"}
 
 // askAgainAfter spares a cluster that does not answer, or credentials that may not read a Namespace.
 const askAgainAfter = 5 * time.Minute

@@ -61,7 +61,7 @@ func (g *Gate) seeksLease() error {
 // HandOver has the Lease sought until done is called, although no app may be adopted.
 func (g *Gate) HandOver() (done func()) {
 	g.handovers.Add(1)
-	g.Lease.Nudge()
+	g.Lease.RetryNow()
 	return func() { g.handovers.Add(-1) }
 }
 

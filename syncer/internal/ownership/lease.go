@@ -39,7 +39,7 @@ type Lease struct {
 	key      kube.Key
 	identity string
 	gate     control.Gate
-	nudge    chan struct{}
+	retryNow chan struct{}
 
 	attempted atomic.Bool
 
@@ -62,7 +62,7 @@ type Lease struct {
 func newLease(client *control.Client, namespace, identity string, gate control.Gate) *Lease {
 	key := kube.Key{Resource: control.Leases, Namespace: namespace, Name: leaseName}
 	return &Lease{
-		client: client, key: key, identity: identity, gate: gate, nudge: make(chan struct{}, 1),
+		client: client, key: key, identity: identity, gate: gate, retryNow: make(chan struct{}, 1),
 		reason: errors.New("the Lease has not been asked for yet"),
 	}
 }
@@ -90,10 +90,10 @@ func (l *Lease) HeldSince() time.Time {
 // Attempted reports whether the last try got past the gate and asked the API server, whatever the answer.
 func (l *Lease) Attempted() bool { return l.attempted.Load() }
 
-// Nudge makes Run try now, as the gate may have changed.
-func (l *Lease) Nudge() {
+// RetryNow makes Run try now, as the gate may have changed.
+func (l *Lease) RetryNow() {
 	select {
-	case l.nudge <- struct{}{}:
+	case l.retryNow <- struct{}{}:
 	default:
 	}
 }
@@ -119,7 +119,7 @@ func (l *Lease) Run(ctx context.Context, tried func()) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-l.nudge:
+		case <-l.retryNow:
 		case <-time.After(pause):
 		}
 	}

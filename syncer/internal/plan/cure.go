@@ -95,7 +95,7 @@ func mentions(text, name string) bool {
 	return regexp.MustCompile(`(^|[^\w-])` + regexp.QuoteMeta(name) + `($|[^\w-])`).MatchString(text)
 }
 
-// cures reports whether the earlier step's own object bears on the obstacle.
+// cures reports whether the earlier step's own object affects the obstacle.
 func cures(earlier, step *Step, obstacle Obstacle, message string) bool {
 	ref := earlier.Ref
 	namespace := IsNamespace(ref) && ref.Name == step.Ref.Namespace

@@ -44,7 +44,7 @@ func Delete(in DeleteInput) Plan {
 		}
 	}
 	keepOccupiedNamespaces(removals)
-	untangle(removals, hasCRD)
+	breakCycles(removals, hasCRD)
 	for i := range removals {
 		switch step := &removals[i]; {
 		case in.Force && step.rank != tierProject:

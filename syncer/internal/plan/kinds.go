@@ -43,7 +43,7 @@ const (
 	tierCustom = iota - 6
 	// tierExtension is webhooks and aggregated APIs, which block requests once their pods are gone.
 	tierExtension
-	// tierWorkload needs its accounts, settings and claims in order to shut down.
+	// tierWorkload needs its ServiceAccounts, settings and PVCs in order to shut down.
 	tierWorkload
 	tierRest
 	// tierContainer is volumes and Namespaces, which stay while anything is left in them.

@@ -11,7 +11,7 @@ import (
 	"headway/syncer/model"
 )
 
-// Object is something that an app declares, or that bears its mark, or both.
+// Object is something that an app declares, or that carries its tracking annotation, or both.
 type Object struct {
 	Ref     model.Ref
 	Version string
@@ -36,7 +36,7 @@ type Object struct {
 // Live is what a plan needs to know of an object in the cluster.
 type Live struct {
 	UID string
-	// Owned means that its tracking mark names both the app and this very object.
+	// Owned means that its tracking annotation names both the app and this very object.
 	Owned bool
 	// Child means that it has an owner reference, and so is Kubernetes' to remove.
 	Child       bool

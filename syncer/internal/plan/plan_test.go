@@ -192,7 +192,7 @@ func TestDelete(t *testing.T) {
 		"an operator outlasts its objects": {
 			cascade, "Widget w extra finalizer; Deployment op extra sync-wave:1; Role r extra sync-wave:2", "Delete 0: delete w | delete op | delete r",
 		},
-		"a claim outlasts its pods": {
+		"a PVC outlasts its pods": {
 			cascade, "PersistentVolume v extra sync-wave:2; PersistentVolumeClaim c extra sync-wave:1; Deployment d extra; Namespace shop extra sync-wave:3",
 			"Delete 0: delete d | delete c | delete shop, delete v",
 		},

@@ -11,9 +11,9 @@ import (
 
 const crdNote = "A CRD is never deleted, as all objects of its kind would go with it."
 
-// Spared returns why the object must not be removed by this action, or "" when it may be.
+// Kept returns why the object must not be removed by this action, or "" when it may be.
 // The runner asks again just before the removal, with what the API server then says.
-func Spared(o Object, action model.Action, options api.SyncOptions) string {
+func Kept(o Object, action model.Action, options api.SyncOptions) string {
 	switch {
 	case !o.Live.Owned:
 		return "It is not tracked by this Application."
@@ -53,7 +53,7 @@ func option(o Object, options api.SyncOptions, key string) string {
 
 func removal(o Object, action model.Action, phase api.Phase, options api.SyncOptions) Step {
 	step := Step{Object: o, Action: action, Position: Position{phase, o.Live.Annotations.Wave()}, rank: removalTier(o.Ref)}
-	step.keep(Spared(o, action, options))
+	step.keep(Kept(o, action, options))
 	if step.Removes() && NeedsConfirmation(o, action, options) {
 		step.Confirm, step.Note = true, strings.TrimSpace(o.Loss+" It goes only once a person confirms.")
 	}
@@ -120,7 +120,7 @@ func (in *SyncInput) orderPrunes(prunes, writes []Step) {
 			step.Wave = waves[len(waves)-1-slices.Index(waves, step.Wave)]
 		}
 	}
-	untangle(prunes, false)
+	breakCycles(prunes, false)
 	if slices.ContainsFunc(prunes, awaitsUpdate) {
 		for i := range prunes {
 			if step := &prunes[i]; step.Wave == last && (step.rank >= tierContainer || awaitsUpdate(*step)) {
@@ -170,9 +170,9 @@ func keepOccupiedNamespaces(steps []Step) {
 	}
 }
 
-// untangle moves a removal to a later wave where its own would have it wait for ever, for
+// breakCycles moves a removal to a later wave where its own would have it wait for ever, for
 // something in a later one. Waves run from low to high here. Within a wave, tiers do the rest.
-func untangle(steps []Step, hasCRD bool) {
+func breakCycles(steps []Step, hasCRD bool) {
 	// after moves the steps that match later to no earlier than the last that matches first.
 	after := func(first, later func(*Step) bool) {
 		wave, found := 0, false
@@ -191,7 +191,7 @@ func untangle(steps []Step, hasCRD bool) {
 	kind := func(kind string) func(*Step) bool { return func(s *Step) bool { return s.Ref.Is("", kind) } }
 	all := func(*Step) bool { return true }
 
-	// Nothing says which workload is the operator. One can only be here with a CRD or with rights.
+	// Nothing says which workload is the operator. One can only be here with a CRD or with permissions.
 	if hasCRD || slices.ContainsFunc(steps, func(s Step) bool { return s.Ref.Group == groupRBAC }) {
 		finalized := func(s *Step) bool {
 			return s.rank == tierCustom && s.Ref.Group != groupArgo && len(s.Live.Finalizers) > 0

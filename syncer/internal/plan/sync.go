@@ -18,7 +18,7 @@ import (
 type SyncInput struct {
 	Objects []Object
 	Sync    api.SyncOperation
-	// Recreate lists objects that a person wants deleted and created anew.
+	// Recreate lists objects that a person wants deleted and created again.
 	Recreate []model.Ref
 	// Defer leaves every step out of preflight.
 	Defer bool

@@ -52,7 +52,7 @@ func TestCommitRendersOnlyTheAppsThatReadWhatItChanged(t *testing.T) {
 		{files{"apps/0/kustomization.yaml": "resources: [a.yaml]"}, []int{0}},
 	} {
 		before, notices, commit := r.Status().Renders, apps[0].notified.Load(), repo.Commit(step.change)
-		r.hub.Poke([]string{repo.URL})
+		r.hub.Refresh([]string{repo.URL})
 		sandboxtest.Eventually(t, "a notice of the commit", func() bool { return apps[0].notified.Load() > notices })
 		var changed []int
 		for i, a := range apps {

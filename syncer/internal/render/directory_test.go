@@ -20,7 +20,7 @@ func TestDirectory(t *testing.T) {
 		"exclude beats include":    {app: tree, options: `directory: {recurse: true, include: "{*.yaml,b.yml}", exclude: "{a,.}*"}`, want: "b=x, d=x"},
 		"any extension":            {app: tree, options: "directory: {disableExtensionFilter: true, include: '*.txt'}", want: "txt=x"},
 		"bad glob":                 {app: tree, options: "directory: {include: '[a'}", err: []string{"directory.include"}},
-		"passes over what is no manifest": {want: "a=x", app: files{
+		"skips what is no manifest": {want: "a=x", app: files{
 			"a.yaml": configMap("a", "x"), "values.yaml": "kind: DaemonSet\nreplicas: 2\n", "list.yaml": "- 1\n", "broken.yaml": "a: [\n", "empty.yaml": "",
 			"package.json": `{"name": "x"}`, "skip.yaml": "# +argocd:skip-file-rendering\n" + configMap("{{ x }}", "x"), "._a.yaml": "\x00\x05\x16\x07", "grafana.yaml": "apiVersion: 1\ndatasources: []\n",
 		}},

@@ -232,7 +232,7 @@ func TestOneValueInSeveralObjects(t *testing.T) {
 	o.sync(all, "a")
 	agree(password)
 
-	// The sync that makes it anew is cut short after one object, and another process goes on.
+	// The sync that makes it again is cut short after one object, and another process goes on.
 	regenerate := func() *Result {
 		a := o.open(all)
 		a.Operation = keep.Operation{ID: "1", Regenerate: []model.Ref{{Kind: "Secret", Namespace: "prod", Name: "a"}}}

@@ -79,7 +79,7 @@ func (in *inputs) lookAtPath(ctx context.Context, q worker.Query) (seen fingerpr
 		if answer.Path = node.Path; node.Path != q.Path {
 			seen.value = "/" + node.Path
 		}
-	case q.Op == worker.List && node.Kind == source.Folder:
+	case q.Op == worker.List && node.Kind == source.Directory:
 		var listing *source.Listing
 		if listing, err = node.List(); err == nil {
 			seen.value, answer.Entries = listing.Digest, listing.Entries
@@ -113,7 +113,7 @@ func (in *inputs) open(ctx context.Context, spec source.Spec) (int, error) {
 	return in.add(tree), nil
 }
 
-// sniff takes a refusal for a no: the URL may be that of a folder in a repository which the project does permit.
+// sniff takes a refusal for a no: the URL may be that of a directory in a repository which the project does permit.
 func (in *inputs) sniff(ctx context.Context, url string) (source.Kind, error) {
 	if in.Permit != nil && in.Permit(url) != nil {
 		return source.Missing, nil

@@ -41,7 +41,7 @@ func TestKustomizeOptions(t *testing.T) {
 		"envsubst":         with("{commonAnnotations: {by: $ARGOCD_APP_PROJECT_NAME}, commonAnnotationsEnvsubst: true}", `"by":"default"`),
 		"patches":          with(`{patches: [{target: {kind: Deployment}, patch: '- {op: add, path: /spec/paused, value: true}'}]}`, `"paused":true`),
 		"components":       {app: app, options: "kustomize: {components: [extra, absent], ignoreMissingComponents: true}", want: "old-extra, old-web"},
-		"version":          {app: app, options: "kustomize: {version: v4.5.7}", want: "old-web", warning: "kustomize.version v4.5.7 was passed over"},
+		"version":          {app: app, options: "kustomize: {version: v4.5.7}", want: "old-web", warning: "kustomize.version v4.5.7 was skipped"},
 		"existing key":     {app: app, options: "kustomize: {commonAnnotations: {note: x}}", err: []string{"app/kustomization.yaml", "forceCommonAnnotations"}},
 		"absent component": {app: app, options: "kustomize: {components: [absent]}", err: []string{"app/absent does not exist"}},
 		"linked kustomization": {
@@ -61,7 +61,7 @@ func TestKustomizeErrorsNameTheFile(t *testing.T) {
 	allowed.buildOptions, allowed.want = "--load-restrictor=LoadRestrictionsNone", "a=x"
 	checkRows(t, map[string]row{
 		"missing resource":   overlay(files{"kustomization.yaml": "# Base\nresources:\n- gone.yaml\n"}, "base/kustomization.yaml:3: base/gone.yaml does not exist"),
-		"no kustomization":   overlay(files{"a.yaml": ""}, "app/kustomization.yaml:2: the folder base has no kustomization.yaml"),
+		"no kustomization":   overlay(files{"a.yaml": ""}, "app/kustomization.yaml:2: the directory base has no kustomization.yaml"),
 		"unknown field":      overlay(files{"kustomization.yaml": "namespace: x\nresource: []\n"}, "base/kustomization.yaml:2:", `unknown field "resource"`),
 		"wrong type":         overlay(files{"kustomization.yaml": "namespace: x\nresources: a.yaml\n"}, "base/kustomization.yaml:2:"),
 		"broken resource":    overlay(files{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": configMap("a", "x") + "---\na: b\n c: d\n"}, "base/a.yaml:9:"),

@@ -71,7 +71,7 @@ func (r *Renderer) Run(ctx context.Context) error {
 			return nil
 		case now := <-tick.C:
 			r.pool.retireIdle(now)
-		case <-r.hub.Pokes():
+		case <-r.hub.Webhooks():
 			r.pool.warm()
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"headway/syncer/model"
 )
 
-// treeToRender passes over the commits that change none of the app's manifest-generate-paths. The commit that was last
+// treeToRender skips the commits that change none of the app's manifest-generate-paths. The commit that was last
 // deployed stands for them, and it is read from the Application, so that every process renders the same one.
 func (c *call) treeToRender(ctx context.Context, position int) (*source.Tree, error) {
 	head, spec := c.trees[position], specOf(c.Sources[position])
@@ -96,7 +96,7 @@ func scopeOf(ctx context.Context, tree *source.Tree, s api.Source, paths string)
 	return string(state), nil
 }
 
-// appendMatches appends the path and content hash of each file or folder below dir that pattern matches.
+// appendMatches appends the path and content hash of each file or directory below dir that pattern matches.
 func appendMatches(ctx context.Context, state []byte, tree *source.Tree, dir, pattern string) ([]byte, error) {
 	node, err := tree.Stat(ctx, dir)
 	switch {
@@ -106,7 +106,7 @@ func appendMatches(ctx context.Context, state []byte, tree *source.Tree, dir, pa
 		return nil, err
 	case pattern == "":
 		return append(append(append(state, 0), dir...), node.ID...), nil
-	case node.Kind != source.Folder:
+	case node.Kind != source.Directory:
 		return state, nil
 	}
 	step, rest, _ := strings.Cut(pattern, "/")

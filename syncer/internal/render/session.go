@@ -29,7 +29,7 @@ type Request struct {
 	APIVersions []string
 	// Permit is asked about every repository and URL, before a fetch and before a kept result is used.
 	Permit func(url string) error
-	// Refresh asks the repositories now. Hard also renders anew.
+	// Refresh asks the repositories now. Hard also renders again.
 	Refresh, Hard bool
 	// Exact renders the revisions themselves, even if manifest-generate-paths says that they change nothing.
 	Exact bool

@@ -55,7 +55,7 @@ func TestAManifestCutAnywhereIsNeverPassedOver(t *testing.T) {
 	} {
 		for length := 1; length < len(whole); length++ {
 			if result, err := (row{app: files{"a.yaml": whole[:length]}}).start(t).render(); err == nil && len(result.Manifests) == 0 {
-				t.Errorf("%q was passed over", whole[:length])
+				t.Errorf("%q was skipped", whole[:length])
 			}
 		}
 	}

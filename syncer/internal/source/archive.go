@@ -27,14 +27,14 @@ type extent struct{ offset, size int64 }
 
 // archive is the files of a chart, an artifact or a URL, end to end in one scratch file. An ID is a SHA-256.
 type archive struct {
-	data    *spool
-	size    int64
-	files   map[string]extent
-	folders map[string]*Listing
+	data        *spool
+	size        int64
+	files       map[string]extent
+	directories map[string]*Listing
 }
 
 func (s scratch) newArchive() *archive {
-	return &archive{data: s.disk.newSpool(), files: map[string]extent{}, folders: map[string]*Listing{}}
+	return &archive{data: s.disk.newSpool(), files: map[string]extent{}, directories: map[string]*Listing{}}
 }
 
 func (a *archive) add(content io.Reader) (id string, err error) {
@@ -48,7 +48,7 @@ func (a *archive) add(content io.Reader) (id string, err error) {
 
 func (a *archive) retired() bool { return false }
 
-func (a *archive) folder(id string) (*Listing, error) { return a.folders[id], nil }
+func (a *archive) directory(id string) (*Listing, error) { return a.directories[id], nil }
 
 func (a *archive) open(id string) *io.SectionReader {
 	return io.NewSectionReader(a.data, a.files[id].offset, a.files[id].size)
@@ -63,25 +63,25 @@ func (a *archive) file(id string, most int64) ([]byte, error) {
 	return data, err
 }
 
-// draft is a folder that is still being filled.
+// draft is a directory that is still being filled.
 type draft struct {
-	files   map[string]Entry
-	folders map[string]*draft
+	files       map[string]Entry
+	directories map[string]*draft
 }
 
-func newDraft() *draft { return &draft{files: map[string]Entry{}, folders: map[string]*draft{}} }
+func newDraft() *draft { return &draft{files: map[string]Entry{}, directories: map[string]*draft{}} }
 
-// reach returns the folder at dir, and how many folders it made on the way.
-func (d *draft) reach(dir string) (folder *draft, made int64) {
+// reach returns the directory at dir, and how many directories it made on the way.
+func (d *draft) reach(dir string) (directory *draft, made int64) {
 	for name := range strings.SplitSeq(dir, "/") {
 		if name == "." {
 			continue
 		}
-		if d.folders[name] == nil {
-			d.folders[name] = newDraft()
+		if d.directories[name] == nil {
+			d.directories[name] = newDraft()
 			made++
 		}
-		d = d.folders[name]
+		d = d.directories[name]
 	}
 	return d, made
 }
@@ -89,11 +89,11 @@ func (d *draft) reach(dir string) (folder *draft, made int64) {
 // seal turns a draft into listings, and returns the ID of the top one.
 func (a *archive) seal(d *draft) string {
 	var entries []Entry
-	for name, folder := range d.folders {
-		entries = append(entries, Entry{Name: name, Kind: Folder, id: a.seal(folder)})
+	for name, directory := range d.directories {
+		entries = append(entries, Entry{Name: name, Kind: Directory, id: a.seal(directory)})
 	}
 	for name, entry := range d.files {
-		if d.folders[name] == nil {
+		if d.directories[name] == nil {
 			entries = append(entries, entry)
 		}
 	}
@@ -103,11 +103,11 @@ func (a *archive) seal(d *draft) string {
 		content = append(content, entry.id...)
 	}
 	sum := sha256.Sum256(content)
-	a.folders[string(sum[:])] = listing
+	a.directories[string(sum[:])] = listing
 	return string(sum[:])
 }
 
-// unpack reads a tar, plain or gzipped, to its end. A chart's own top folder is left out, as Helm does.
+// unpack reads a tar, plain or gzipped, to its end. A chart's own top directory is left out, as Helm does.
 func (s scratch) unpack(packed io.Reader, isChart bool) (*Tree, error) {
 	buffered := bufio.NewReader(packed)
 	plain := io.Reader(buffered)
@@ -158,11 +158,11 @@ func (s scratch) fill(a *archive, top *draft, r *tar.Reader, isChart bool) error
 	return s.limits.errFiles()
 }
 
-// addEntry returns how many folders it had to make that the archive does not list.
+// addEntry returns how many directories it had to make that the archive does not list.
 func (a *archive) addEntry(top *draft, header *tar.Header, content io.Reader, isChart bool) (made int64, err error) {
 	name := path.Clean(strings.ReplaceAll(header.Name, `\`, "/"))
 	if !fs.ValidPath(name) || strings.Count(name, "/") > deepestPath {
-		return 0, fmt.Errorf("the entry %q leads outside the archive, or is more than %d folders deep", cut(header.Name), deepestPath)
+		return 0, fmt.Errorf("the entry %q leads outside the archive, or is more than %d directories deep", cut(header.Name), deepestPath)
 	}
 	if isChart {
 		_, name, _ = strings.Cut(name, "/")
@@ -181,8 +181,8 @@ func (a *archive) addEntry(top *draft, header *tar.Header, content io.Reader, is
 	case header.Typeflag != tar.TypeReg:
 		return 0, nil
 	}
-	folder, made := top.reach(path.Dir(name))
+	directory, made := top.reach(path.Dir(name))
 	entry.id, err = a.add(content)
-	folder.files[entry.Name] = entry
+	directory.files[entry.Name] = entry
 	return made, err
 }

@@ -41,7 +41,7 @@ type releaseList struct {
 	limits   Limits
 }
 
-// add passes over an empty entry, as Helm does.
+// add skips an empty entry, as Helm does.
 func (l *releaseList) add(chart string, found release) error {
 	if found.Version == "" {
 		return nil

@@ -116,10 +116,10 @@ func errNoVersion(chart, revision, url string, versions []string) error {
 
 func (r *chartRepo) load(ctx context.Context, c call, spec Spec) (*Tree, error) {
 	began, since := time.Now(), time.Time{}
-	if c.insist {
+	if c.retryIfDown {
 		since = c.since
 	}
-	if err := c.repo.listed(ctx, since, c.insist); err != nil {
+	if err := c.repo.listed(ctx, since, c.retryIfDown); err != nil {
 		return nil, err
 	}
 	found, err := r.pick(spec)

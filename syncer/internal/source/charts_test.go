@@ -34,7 +34,7 @@ func TestChartVersions(t *testing.T) {
 	u.want(at("1.11.0"), "Chart.yaml", "1.11.0", "version: 1.11.0")
 	u.want(at("1.*"), "Chart.yaml", "1.11.0", "version: 1.11.0")
 	site.Publish("web", "1.12.0", sourcetest.Chart(t, "web", "1.12.0"))
-	hub.Poke([]string{site.URL})
+	hub.Refresh([]string{site.URL})
 	u.await(at("1.*"), "Chart.yaml", has("1.12.0"))
 }
 
@@ -137,7 +137,7 @@ func TestRegistry(t *testing.T) {
 	u.want(at("^1"), "prod/f", first, "first")
 	u.want(at(""), "prod/f", second, "second")
 	push("latest", "third")
-	hub.Poke([]string{at("").URL})
+	hub.Refresh([]string{at("").URL})
 	u.await(at(""), "prod/f", has("third"))
 
 	registry.Push("apps/shop", "two", sourcetest.TarLayer, []byte("a"), []byte("b"))

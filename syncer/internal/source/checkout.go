@@ -11,8 +11,8 @@ import (
 
 // checkout is files on disk. An ID is a path, so it does not notice an edit: open a new one for that.
 type checkout struct {
-	root    *os.Root
-	folders sync.Map
+	root        *os.Root
+	directories sync.Map
 }
 
 // Checkout returns the files under root as they are on disk, to stand in for a repository at a revision.
@@ -22,8 +22,8 @@ func Checkout(root *os.Root, revision string) *Tree {
 
 func (c *checkout) retired() bool { return false }
 
-func (c *checkout) folder(id string) (*Listing, error) {
-	if known, ok := c.folders.Load(id); ok {
+func (c *checkout) directory(id string) (*Listing, error) {
+	if known, ok := c.directories.Load(id); ok {
 		listing, _ := known.(*Listing)
 		return listing, nil
 	}
@@ -31,7 +31,7 @@ func (c *checkout) folder(id string) (*Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	kinds := map[fs.FileMode]Kind{0: File, fs.ModeDir: Folder, fs.ModeSymlink: Link}
+	kinds := map[fs.FileMode]Kind{0: File, fs.ModeDir: Directory, fs.ModeSymlink: Link}
 	var entries []Entry
 	for _, entry := range found {
 		if kind := kinds[entry.Type()]; kind != Missing && entry.Name() != ".git" {
@@ -39,7 +39,7 @@ func (c *checkout) folder(id string) (*Listing, error) {
 		}
 	}
 	listing := newListing(entries)
-	c.folders.Store(id, listing)
+	c.directories.Store(id, listing)
 	return listing, nil
 }
 

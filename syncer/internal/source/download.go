@@ -49,7 +49,7 @@ func (d *download) outdated(c call) bool {
 	case d.endedAt.IsZero():
 		return false
 	case d.err != nil:
-		return time.Now().After(d.retryAt) || c.insist && d.endedAt.Before(c.since)
+		return time.Now().After(d.retryAt) || c.retryIfDown && d.endedAt.Before(c.since)
 	}
 	return d.tree.objects.retired() || c.hard && d.endedAt.Before(c.since)
 }

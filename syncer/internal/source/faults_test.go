@@ -128,7 +128,7 @@ func TestPinnedCommitOutlivesItsHost(t *testing.T) {
 	commit, branch, u := repo.Commit(files{"f": "1"}), Spec{URL: proxy.Via(repo.URL)}, newUser(t, hub)
 	u.want(branch, "f", commit, "1")
 	proxy.Cut(faultproxy.All)
-	hub.Poke([]string{branch.URL})
+	hub.Refresh([]string{branch.URL})
 	u.await(branch, "f", fails("repository host"))
 	newUser(t, hub).want(Spec{URL: branch.URL, Revision: commit}, "f", commit, "1")
 }

@@ -29,8 +29,8 @@ type gitRepo struct {
 	prefixes refPrefixes
 	refs     atomic.Pointer[refs]
 	cache    *gitCache
-	// doubtedAt is when the same repository, under another URL or credential, was last seen to differ from refs.
-	doubtedAt atomic.Pointer[time.Time]
+	// invalidatedAt is when the same repository, under another URL or credential, was last seen to differ from refs.
+	invalidatedAt atomic.Pointer[time.Time]
 }
 
 func newGitRepo(at *remote, hub *Hub) *gitRepo {
@@ -54,19 +54,19 @@ func (g *gitRepo) list(ctx context.Context) (bool, error) {
 	if last := g.refs.Load(); last != nil && maps.Equal(last.byName, next.byName) {
 		return false, nil
 	}
-	g.doubtOthers(next)
+	g.invalidateOthers(next)
 	g.refs.Store(next)
 	return true, nil
 }
 
-// doubtOthers has those who reach this repository in another way list it again, if they disagree with what was just listed.
+// invalidateOthers has those who reach this repository in another way list it again, if they disagree with what was just listed.
 // Else they would go on serving a commit that is older than one that has been served here.
-func (g *gitRepo) doubtOthers(listed *refs) {
+func (g *gitRepo) invalidateOthers(listed *refs) {
 	name := pushName(g.remote.config.URL)
 	for _, r := range g.hub.all() {
 		if other, ok := r.driver.(*gitRepo); ok && other != g && r.pushName == name && listed.disagrees(other.refs.Load()) {
-			other.doubtedAt.Store(new(time.Now()))
-			r.poke()
+			other.invalidatedAt.Store(new(time.Now()))
+			r.refresh()
 		}
 	}
 }
@@ -78,8 +78,8 @@ func (g *gitRepo) open(ctx context.Context, c call, spec Spec) (*Tree, error) {
 	if asked := g.prefixes.add(prefixesOf(spec)); asked.After(c.since) {
 		c.since = asked
 	}
-	if doubted := g.doubtedAt.Load(); doubted != nil && doubted.After(c.since) {
-		c.since = *doubted
+	if invalidated := g.invalidatedAt.Load(); invalidated != nil && invalidated.After(c.since) {
+		c.since = *invalidated
 	}
 	if err := c.follow(ctx); err != nil {
 		return nil, err

@@ -66,7 +66,7 @@ func TestEmptyRepositoryIsNamedAndThenFollowed(t *testing.T) {
 	u, spec := newUser(t, hub), Spec{URL: repo.URL}
 	_ = u.wantError(spec, "f", "is empty")
 	repo.Commit(files{"f": "1"})
-	hub.Poke([]string{repo.URL})
+	hub.Refresh([]string{repo.URL})
 	u.await(spec, "f", has("1"))
 }
 
@@ -85,7 +85,7 @@ func TestManyUsersShareOneListAndOneFetch(t *testing.T) {
 	all.Wait()
 	repo.Commit(files{"f": "2"})
 	// A git host names the repository by another scheme, user and port, and in its own case.
-	hub.Poke([]string{"git@127.0.0.1:Team/Shop"})
+	hub.Refresh([]string{"git@127.0.0.1:Team/Shop"})
 	for _, u := range users {
 		u.await(Spec{URL: repo.URL}, "f", has("2"))
 	}

@@ -58,7 +58,7 @@ func cut(text string) string {
 	return strings.Clone(strings.ToValidUTF8(strings.TrimSpace(text[:min(len(text), 200)]), ""))
 }
 
-func (s *store) folder(id string) (*Listing, error) {
+func (s *store) directory(id string) (*Listing, error) {
 	s.mu.RLock()
 	listing, older := s.young[id], s.old[id]
 	s.mu.RUnlock()
@@ -67,13 +67,13 @@ func (s *store) folder(id string) (*Listing, error) {
 	}
 	if listing = older; listing == nil {
 		var err error
-		if listing, err = s.decodeFolder(plumbing.Hash([]byte(id))); err != nil {
+		if listing, err = s.decodeDirectory(plumbing.Hash([]byte(id))); err != nil {
 			return nil, err
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Each commit to a large repository brings a new copy of its widest folders, so the bound follows its size.
+	// Each commit to a large repository brings a new copy of its widest directories, so the bound follows its size.
 	if s.youngSize += len(listing.Entries) + 1; s.youngSize > max(leastCachedEntries, min(2*len(s.index), mostCachedEntries)) {
 		s.young, s.old, s.youngSize = map[string]*Listing{}, s.young, len(listing.Entries)
 	}
@@ -81,14 +81,14 @@ func (s *store) folder(id string) (*Listing, error) {
 	return listing, nil
 }
 
-func (s *store) decodeFolder(hash plumbing.Hash) (*Listing, error) {
+func (s *store) decodeDirectory(hash plumbing.Hash) (*Listing, error) {
 	encoded, err := s.object(hash)
 	if err != nil {
 		return nil, err
 	}
 	var tree object.Tree
 	if err := tree.Decode(encoded); err != nil {
-		return nil, errors.Join(fmt.Errorf("the folder %s cannot be read", hash), err)
+		return nil, errors.Join(fmt.Errorf("the directory %s cannot be read", hash), err)
 	}
 	entries := make([]Entry, 0, len(tree.Entries))
 	for _, found := range tree.Entries {
@@ -103,7 +103,7 @@ func (s *store) decodeFolder(hash plumbing.Hash) (*Listing, error) {
 func kindOf(mode filemode.FileMode) Kind {
 	switch mode {
 	case filemode.Dir:
-		return Folder
+		return Directory
 	case filemode.Symlink:
 		return Link
 	case filemode.Submodule:

@@ -68,8 +68,8 @@ func (h *host) admit() (probe bool, fault error) {
 	return true, nil
 }
 
-// call runs work in one of the host's slots. Unless insistent, it does not try a host that is known to be down.
-func (h *host) call(ctx context.Context, r *repo, insistent bool, work func() error) (tried bool, err error) {
+// call runs work in one of the host's slots. Unless retryIfDown is set, it does not try a host that is known to be down.
+func (h *host) call(ctx context.Context, r *repo, retryIfDown bool, work func() error) (tried bool, err error) {
 	select {
 	case h.slots <- struct{}{}:
 		defer func() { <-h.slots }()
@@ -77,7 +77,7 @@ func (h *host) call(ctx context.Context, r *repo, insistent bool, work func() er
 		return false, ctx.Err()
 	}
 	probe, fault := h.admit()
-	if fault != nil && !insistent {
+	if fault != nil && !retryIfDown {
 		return false, fault
 	}
 	began := time.Now()

@@ -41,7 +41,7 @@ type Hub struct {
 	limits     Limits
 	log        *slog.Logger
 	onRequest  func(url, requestType string, took time.Duration)
-	pokes      chan struct{}
+	webhooks   chan struct{}
 	rateLimits rateLimits
 
 	life context.Context // Calls to a repository are shared, and end with the Hub rather than with a caller.
@@ -62,7 +62,7 @@ func New(o Options) *Hub {
 	hub := &Hub{
 		disk: newDisk(o.Dir, log), limits: o.Limits.withDefaults(), log: log, onRequest: o.OnRequest,
 		rateLimits: rateLimits{waits: map[quota]map[string]rateLimitError{}},
-		pokes:      make(chan struct{}, 1), life: life, stop: stop, repos: map[string]*repo{}, hosts: map[string]*host{},
+		webhooks:   make(chan struct{}, 1), life: life, stop: stop, repos: map[string]*repo{}, hosts: map[string]*host{},
 	}
 	if hub.onRequest == nil {
 		hub.onRequest = func(string, string, time.Duration) {}
@@ -192,9 +192,9 @@ func (h *Hub) dropUnused(now time.Time) {
 	maps.DeleteFunc(h.hosts, func(_ string, h *host) bool { return !used[h] })
 }
 
-// Poke reads again the repositories with the host and path of any of urls, whatever their scheme, user and port.
+// Refresh reads again the repositories with the host and path of any of urls, whatever their scheme, user and port.
 // It does not wait. Their watchers are notified if something has moved.
-func (h *Hub) Poke(urls []string) {
+func (h *Hub) Refresh(urls []string) {
 	pushed := map[string]bool{}
 	for _, url := range urls {
 		pushed[pushName(url)] = true
@@ -203,16 +203,16 @@ func (h *Hub) Poke(urls []string) {
 		if !pushed[r.pushName] {
 			continue
 		}
-		r.poke()
+		r.refresh()
 		select {
-		case h.pokes <- struct{}{}:
+		case h.webhooks <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// Pokes receives when a repository in use was poked, which means that a render is likely to follow.
-func (h *Hub) Pokes() <-chan struct{} { return h.pokes }
+// Webhooks receives when a repository in use was refreshed, which means that a render is likely to follow.
+func (h *Hub) Webhooks() <-chan struct{} { return h.webhooks }
 
 // LastChanges returns, for each git repository in use whose URL matches, when it was last found to have changed.
 // A repository that is read under several URLs or credentials has an entry for each, as each hears of commits by itself.

@@ -16,7 +16,7 @@ type Limits struct {
 	DownloadBytes int64
 	// UnpackedBytes is the most that it may unpack to.
 	UnpackedBytes int64
-	// Files is the most files and folders, or git objects, that it may hold.
+	// Files is the most files and directories, or git objects, that it may hold.
 	Files int64
 	// Silence is how long a host may send nothing.
 	Silence time.Duration

@@ -64,7 +64,7 @@ func (f *plainFile) list(ctx context.Context) (bool, error) {
 	if err != nil || next == f.last && f.tree.Load() != nil {
 		return false, err
 	}
-	files, top := &archive{folders: map[string]*Listing{}}, newDraft()
+	files, top := &archive{directories: map[string]*Listing{}}, newDraft()
 	if next != nil {
 		files, top.files[URLFile] = next.archive, Entry{Name: URLFile, Kind: File, id: next.id}
 	}

@@ -107,7 +107,7 @@ func TestNothingOverridesAWait(t *testing.T) {
 			for _, hard := range []bool{false, true, true} {
 				u.access.Hard = hard
 				_ = u.wantError(spec, "f", "rate limit", "waits until")
-				hub.Poke([]string{spec.URL})
+				hub.Refresh([]string{spec.URL})
 			}
 			_ = newUser(t, hub, secret).wantError(spec, "f", "rate limit")
 			if spec.Protocol == Git {

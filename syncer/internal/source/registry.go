@@ -117,7 +117,7 @@ func isDigest(revision string) bool { return strings.HasPrefix(revision, "sha256
 func (r *registry) open(ctx context.Context, c call, spec Spec) (*Tree, error) {
 	if isDigest(spec.Revision) || r.remote.isChart && isExact(spec.Revision) {
 		return c.tree(ctx, spec.Revision, func(ctx context.Context) (*Tree, error) {
-			if err := c.repo.listed(ctx, time.Now(), c.insist); err != nil {
+			if err := c.repo.listed(ctx, time.Now(), c.retryIfDown); err != nil {
 				return nil, err
 			}
 			return r.load(ctx, c.repo, *r.current.Load())

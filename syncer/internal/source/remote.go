@@ -168,7 +168,7 @@ func (h *Hub) Check(ctx context.Context, s *settings.Snapshot, repo settings.Rep
 	if err == nil {
 		defer at.close()
 		began := time.Now()
-		err = metered(ctx, h.limits, func(ctx context.Context) error { return survive(ctx, at.driver(h).check) })
+		err = metered(ctx, h.limits, func(ctx context.Context) error { return recoverPanic(ctx, at.driver(h).check) })
 		h.onRequest(at.name, "ls-remote", time.Since(began))
 	}
 	if err != nil {

@@ -33,7 +33,7 @@ type repo struct {
 	remote   *remote
 	driver   driver
 	pushName string
-	pokes    *rate.Limiter
+	webhooks *rate.Limiter
 
 	mu        sync.Mutex
 	uses      map[*use]bool // true for those that follow a revision that can move
@@ -41,7 +41,7 @@ type repo struct {
 	downloads map[string]*download
 
 	listing  chan struct{} // closed when the running list ends
-	again    bool          // poked meanwhile
+	again    bool          // refreshed meanwhile
 	listedAt time.Time     // when the last finished list began
 	movedAt  time.Time     // when a list last found a change
 	next     time.Time
@@ -58,7 +58,7 @@ type repo struct {
 func newRepo(hub *Hub, host *host, at *remote) *repo {
 	return &repo{
 		hub: hub, host: host, remote: at, driver: at.driver(hub), pushName: pushName(at.config.URL),
-		pokes: rate.NewLimiter(10, 50), uses: map[*use]bool{}, downloads: map[string]*download{},
+		webhooks: rate.NewLimiter(10, 50), uses: map[*use]bool{}, downloads: map[string]*download{},
 	}
 }
 
@@ -149,14 +149,14 @@ func (r *repo) tick(now time.Time) {
 	}
 }
 
-func (r *repo) poke() {
+func (r *repo) refresh() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.retryNotFound()
 	switch {
 	case r.listing != nil:
 		r.again = true
-	case r.pokes.Allow():
+	case r.webhooks.Allow():
 		r.startList(true)
 	default:
 		r.next = time.Now()
@@ -164,18 +164,18 @@ func (r *repo) poke() {
 }
 
 // listed returns once the driver holds a list that began no earlier than since, or with the reason why it does not.
-// A repository that is known to be down is tried again only if the caller insists, and then is not waited for long.
-func (r *repo) listed(ctx context.Context, since time.Time, insist bool) error {
+// A repository that is known to be down is tried again only if the caller asks for that, and then is not waited for long.
+func (r *repo) listed(ctx context.Context, since time.Time, retryIfDown bool) error {
 	var giveUp <-chan time.Time
 	for {
 		r.mu.Lock()
 		known := r.err
-		if !r.listedAt.IsZero() && !r.listedAt.Before(since) || known != nil && !insist && isUnreachable(known) {
+		if !r.listedAt.IsZero() && !r.listedAt.Before(since) || known != nil && !retryIfDown && isUnreachable(known) {
 			r.mu.Unlock()
 			return known
 		}
 		if r.listing == nil {
-			r.startList(insist)
+			r.startList(retryIfDown)
 		}
 		ended := r.listing
 		r.mu.Unlock()
@@ -209,13 +209,13 @@ func (r *repo) giveUp(fault error) error {
 	return r.err
 }
 
-func (r *repo) startList(insist bool) {
+func (r *repo) startList(retryIfDown bool) {
 	ended, began := make(chan struct{}), time.Now()
 	r.listing, r.again = ended, false
-	insist = insist || r.err == nil && !r.listedAt.IsZero()
+	retryIfDown = retryIfDown || r.err == nil && !r.listedAt.IsZero()
 	r.hub.background(func(ctx context.Context) {
 		var changed bool
-		tried, err := r.call(ctx, "ls-remote", insist, func(ctx context.Context) (err error) {
+		tried, err := r.call(ctx, "ls-remote", retryIfDown, func(ctx context.Context) (err error) {
 			changed, err = r.driver.list(ctx)
 			return err
 		})
@@ -248,7 +248,7 @@ func (r *repo) endList(began time.Time, changed, tried bool, err error) (news bo
 	if news {
 		r.allowRetries()
 	}
-	if r.again && r.pokes.Allow() {
+	if r.again && r.webhooks.Allow() {
 		r.startList(true)
 	} else if r.again {
 		r.next = time.Now()
@@ -297,11 +297,11 @@ func longestPauseAfter(err error) time.Duration {
 }
 
 // call is the way to the network for what all users of the repository depend on.
-func (r *repo) call(ctx context.Context, requestType string, insist bool, work func(context.Context) error) (tried bool, err error) {
+func (r *repo) call(ctx context.Context, requestType string, retryIfDown bool, work func(context.Context) error) (tried bool, err error) {
 	if err := r.remote.rateLimit(r.host.name); err != nil {
 		return false, r.named(err)
 	}
-	tried, err = r.host.call(ctx, r, insist, func() error { return r.measure(ctx, requestType, work) })
+	tried, err = r.host.call(ctx, r, retryIfDown, func() error { return r.measure(ctx, requestType, work) })
 	if isUnreachable(err) {
 		r.remote.close()
 	}
@@ -326,11 +326,11 @@ func (r *repo) callAside(ctx context.Context, requestType string, work func(cont
 func (r *repo) measure(ctx context.Context, requestType string, work func(context.Context) error) error {
 	began := time.Now()
 	defer func() { r.hub.onRequest(r.remote.name, requestType, time.Since(began)) }()
-	return metered(ctx, r.hub.limits, func(ctx context.Context) error { return survive(ctx, work) })
+	return metered(ctx, r.hub.limits, func(ctx context.Context) error { return recoverPanic(ctx, work) })
 }
 
-// survive turns a panic over what a remote sent into that repository's error.
-func survive(ctx context.Context, work func(context.Context) error) (err error) {
+// recoverPanic turns a panic over what a remote sent into that repository's error.
+func recoverPanic(ctx context.Context, work func(context.Context) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("its answer could not be read: %v", cause)

@@ -39,7 +39,7 @@ func (t *Tree) submodule(ctx context.Context, dir, commit string) (*Tree, error)
 }
 
 func (t *Tree) submoduleURL(dir string) (string, error) {
-	top, err := t.objects.folder(t.root)
+	top, err := t.objects.directory(t.root)
 	if err != nil {
 		return "", err
 	}

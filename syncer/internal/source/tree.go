@@ -31,12 +31,12 @@ type Kind uint8
 const (
 	Missing Kind = iota
 	File
-	Folder
+	Directory
 	Link
 	Submodule
 )
 
-// Entry is one name in a folder.
+// Entry is one name in a directory.
 type Entry struct {
 	Name string
 	Kind Kind
@@ -44,7 +44,7 @@ type Entry struct {
 	id string
 }
 
-// Listing is the content of a folder, sorted by name. It must not be changed.
+// Listing is the content of a directory, sorted by name. It must not be changed.
 type Listing struct {
 	Entries []Entry
 	// Digest covers the names and their kinds, and nothing that is in the files.
@@ -69,12 +69,12 @@ func (l *Listing) find(name string) Entry {
 	return l.Entries[i]
 }
 
-// objects holds the folders and files of trees, by ID.
+// objects holds the directories and files of trees, by ID.
 type objects interface {
-	folder(id string) (*Listing, error)
+	directory(id string) (*Listing, error)
 	// file returns errTooLarge, and reads nothing, if there are more than most bytes.
 	file(id string, most int64) ([]byte, error)
-	// retired says that trees should be opened anew.
+	// retired says that trees should be opened again.
 	retired() bool
 }
 
@@ -86,7 +86,7 @@ type Tree struct {
 	root    string
 	// lfs says that pointers to large files must not be taken for content.
 	lfs bool
-	// warning is a doubt about the files that does not keep them from being used.
+	// warning is a problem with the files that does not keep them from being used.
 	warning string
 
 	pass *Pass
@@ -95,12 +95,12 @@ type Tree struct {
 	submodules         map[string]*Tree
 }
 
-// Node is a file or a folder, or the lack of one.
+// Node is a file or a directory, or the lack of one.
 type Node struct {
 	// Path leads to it through no link. It is empty for the root.
 	Path string
 	Kind Kind
-	// ID changes when the content does, and for a folder when anything below it does.
+	// ID changes when the content does, and for a directory when anything below it does.
 	ID string
 
 	tree *Tree
@@ -110,7 +110,7 @@ type Node struct {
 
 // Stat follows a path from the root. That nothing is there is no error.
 func (t *Tree) Stat(ctx context.Context, name string) (Node, error) {
-	trail := append(make([]Node, 0, 8), Node{Kind: Folder, ID: t.root, tree: t})
+	trail := append(make([]Node, 0, 8), Node{Kind: Directory, ID: t.root, tree: t})
 	for rest, links := name, 0; rest != ""; {
 		var step string
 		step, rest, _ = strings.Cut(rest, "/")
@@ -149,7 +149,7 @@ func (n Node) child(ctx context.Context, name string) (Node, error) {
 	if n.Path != "" {
 		next.Path = n.Path + "/" + name
 	}
-	if n.Kind != Folder {
+	if n.Kind != Directory {
 		return next, nil
 	}
 	listing, err := n.List()
@@ -165,7 +165,7 @@ func (n Node) child(ctx context.Context, name string) (Node, error) {
 	if err != nil {
 		return Node{}, fmt.Errorf("submodule %s: %w", next.Path, err)
 	}
-	return Node{Path: next.Path, Kind: Folder, ID: inner.root, tree: inner, base: next.Path}, nil
+	return Node{Path: next.Path, Kind: Directory, ID: inner.root, tree: inner, base: next.Path}, nil
 }
 
 func (n Node) target() (string, error) {
@@ -176,8 +176,8 @@ func (n Node) target() (string, error) {
 	return string(target), err
 }
 
-// List returns the content of a folder.
-func (n Node) List() (*Listing, error) { return n.tree.objects.folder(n.ID) }
+// List returns the content of a directory.
+func (n Node) List() (*Listing, error) { return n.tree.objects.directory(n.ID) }
 
 var errTooLarge = errors.New("too large")
 
@@ -205,10 +205,10 @@ func (t *Tree) ReadFile(ctx context.Context, name string, most int64) ([]byte, e
 	return node.Read(most)
 }
 
-// Walk calls visit for everything below the root, in lexical order, and enters the folders and submodules for which it returns true.
+// Walk calls visit for everything below the root, in lexical order, and enters the directories and submodules for which it returns true.
 // It follows no link.
 func (t *Tree) Walk(ctx context.Context, visit func(path string, kind Kind) bool) error {
-	return Node{Kind: Folder, ID: t.root, tree: t}.walk(ctx, visit)
+	return Node{Kind: Directory, ID: t.root, tree: t}.walk(ctx, visit)
 }
 
 func (n Node) walk(ctx context.Context, visit func(path string, kind Kind) bool) error {
@@ -217,7 +217,7 @@ func (n Node) walk(ctx context.Context, visit func(path string, kind Kind) bool)
 		return err
 	}
 	for _, entry := range listing.Entries {
-		if !visit(path.Join(n.Path, entry.Name), entry.Kind) || entry.Kind != Folder && entry.Kind != Submodule {
+		if !visit(path.Join(n.Path, entry.Name), entry.Kind) || entry.Kind != Directory && entry.Kind != Submodule {
 			continue
 		}
 		child, err := n.child(ctx, entry.Name)

@@ -47,7 +47,7 @@ func sameOrigin(from, to *url.URL) bool {
 	return from.Scheme == to.Scheme && hostPort(from) == hostPort(to)
 }
 
-// relativeURL resolves "../lib.git" as git does, taking the parent's URL for a folder.
+// relativeURL resolves "../lib.git" as git does, taking the parent's URL for a directory.
 func relativeURL(parent, url string) string {
 	if !strings.HasPrefix(url, "./") && !strings.HasPrefix(url, "../") {
 		return url

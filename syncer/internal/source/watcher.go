@@ -96,8 +96,8 @@ type use struct {
 // call is one Open: a use, and how fresh the answer must be.
 type call struct {
 	*use
-	since        time.Time
-	insist, hard bool
+	since             time.Time
+	retryIfDown, hard bool
 }
 
 // Watch returns a Watcher. notify, which must not block, is called when a repository that it uses has moved, failed or recovered.
@@ -179,8 +179,8 @@ func (p *Pass) Open(ctx context.Context, spec Spec) (*Tree, error) {
 		return nil, err
 	}
 	p.trees[spec] = nil
-	c := call{use: u, since: u.first, insist: p.access.Refresh || p.access.Hard, hard: p.access.Hard}
-	if c.insist {
+	c := call{use: u, since: u.first, retryIfDown: p.access.Refresh || p.access.Hard, hard: p.access.Hard}
+	if c.retryIfDown {
 		c.since = p.began
 	}
 	shared, err := u.repo.driver.open(ctx, c, spec)
@@ -205,7 +205,7 @@ func withChartHint(err error, spec Spec) error {
 	return fmt.Errorf("%w. With oci://, repoURL is the whole artifact, so it may have to be %s", err, api.Redact(url+"/"+spec.Chart))
 }
 
-// Warnings returns, in order, the doubts about the trees that were opened.
+// Warnings returns, in order, the problems with the trees that were opened.
 func (p *Pass) Warnings() []string {
 	var warnings []string
 	for _, tree := range p.trees {
@@ -265,5 +265,5 @@ func (c call) follow(ctx context.Context) error {
 		c.repo.uses[c.use] = true
 	}
 	c.repo.mu.Unlock()
-	return c.repo.listed(ctx, c.since, c.insist)
+	return c.repo.listed(ctx, c.since, c.retryIfDown)
 }

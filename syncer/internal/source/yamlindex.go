@@ -90,7 +90,7 @@ func parseEntries(piece []byte) (entriesNode, error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal(piece, &document); err != nil {
 		if bytes.Contains(piece, []byte("entries")) && !bytes.HasPrefix(bytes.TrimSpace(piece), []byte("<")) {
-			return entriesNode{}, errors.New("it is not valid YAML; write it anew with helm repo index")
+			return entriesNode{}, errors.New("it is not valid YAML; write it again with helm repo index")
 		}
 		return entriesNode{}, errNoIndex
 	}

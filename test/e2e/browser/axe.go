@@ -11,7 +11,7 @@ import (
 	"headway/test/sandbox/scope"
 )
 
-// Axe returns the script of axe-core, which `make axe` puts in the user's cache folder.
+// Axe returns the script of axe-core, which `make axe` puts in the user's cache directory.
 func Axe() (string, error) {
 	// This is the Makefile's CACHE, which on macOS is not os.UserCacheDir.
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))

@@ -62,7 +62,7 @@ func start() {
 	shared.stop = func() {
 		cancel()
 		release()
-		_ = os.RemoveAll(home) // It is a temporary folder.
+		_ = os.RemoveAll(home) // It is a temporary directory.
 	}
 }
 

@@ -144,7 +144,7 @@ func (c *Client) Stream(path string) *Feed {
 	return feed
 }
 
-// Script runs a shell script that has only the headway binary on its PATH, in a home folder of its own.
+// Script runs a shell script that has only the headway binary on its PATH, in a home directory of its own.
 func (h *Headway) Script(script string, env ...string) Result {
 	h.t.Helper()
 	home := h.t.TempDir()

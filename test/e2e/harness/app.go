@@ -72,7 +72,7 @@ func Annotate(key, value string) AppOption {
 	return func(app *api.Application) { metav1.SetMetaDataAnnotation(&app.ObjectMeta, key, value) }
 }
 
-// Path sets the folder of the source.
+// Path sets the directory of the source.
 func Path(path string) AppOption { return func(app *api.Application) { app.Spec.Source.Path = path } }
 
 // Application returns a manually synced app of the default project, for the top of a repository
@@ -166,7 +166,7 @@ func (a *App) Replace(files Files) string {
 	return a.Push(gitserver.Change{Clear: true, Write: files})
 }
 
-// Remove is Commit for the removal of files or folders.
+// Remove is Commit for the removal of files or directories.
 func (a *App) Remove(paths ...string) string {
 	a.h.t.Helper()
 	return a.Push(gitserver.Change{Remove: paths})

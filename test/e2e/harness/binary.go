@@ -63,7 +63,7 @@ func build(ctx context.Context) (string, error) {
 	return path, touchSources(root)
 }
 
-// touchSources reads every source folder. `go test` notes what a test reads, and would otherwise
+// touchSources reads every source directory. `go test` notes what a test reads, and would otherwise
 // repeat a cached result after the product had changed.
 func touchSources(root string) error {
 	return filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {

@@ -46,7 +46,7 @@ var httpClient = &http.Client{
 // Anonymous returns a client that is signed out.
 func (h *Headway) Anonymous() *Client { return &Client{Header: http.Header{}, h: h} }
 
-// Password returns the first password of admin. A Headway that may not write keeps it in its data folder.
+// Password returns the first password of admin. A Headway that may not write keeps it in its data directory.
 func (h *Headway) Password() (password string) {
 	h.t.Helper()
 	h.Eventually("the first password", func() bool {
@@ -180,7 +180,7 @@ type Result struct {
 	Code           int
 }
 
-// Run runs the headway binary with these arguments, an empty PATH, and a home folder of this Headway's.
+// Run runs the headway binary with these arguments, an empty PATH, and a home directory of this Headway's.
 func (h *Headway) Run(args ...string) Result {
 	h.t.Helper()
 	cmd := h.command(args...)

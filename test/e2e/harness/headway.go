@@ -23,7 +23,7 @@ import (
 	"headway/test/sandbox/scope"
 )
 
-// Options say how to run a Headway. The zero value has a new control namespace and data folder
+// Options say how to run a Headway. The zero value has a new control namespace and data directory
 // on the shared cluster.
 type Options struct {
 	// Cluster is a private cluster. Headway finds it as it is, with or without the CRDs.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// Lock makes a folder and waits until no other process holds it, so that only one at a time
+// Lock makes a directory and waits until no other process holds it, so that only one at a time
 // builds or installs programs there.
 func Lock(dir string) (unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o750); err != nil {

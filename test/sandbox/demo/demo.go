@@ -27,7 +27,7 @@ var (
 // World is the demo, running.
 type World struct {
 	*harness.Headway
-	// Repo holds a folder for each app but the partner's.
+	// Repo holds a directory for each app but the partner's.
 	Repo *gitserver.Repo
 
 	// Storefront is Synced and Healthy, with hooks and waves. It is synced by hand.
@@ -95,9 +95,9 @@ func (w *World) add(name, team string, options ...harness.AppOption) *harness.Ap
 	return w.Create(w.Application(name, w.Repo.URL, append(common, options...)...))
 }
 
-func (w *World) addPartner(folder string) *harness.App {
-	return w.add("partner-"+folder, "data", harness.SelfHeal, func(app *api.Application) {
-		app.Spec.Source.RepoURL, app.Spec.Source.Path = w.partnerURL, folder
+func (w *World) addPartner(directory string) *harness.App {
+	return w.add("partner-"+directory, "data", harness.SelfHeal, func(app *api.Application) {
+		app.Spec.Source.RepoURL, app.Spec.Source.Path = w.partnerURL, directory
 	})
 }
 

@@ -22,7 +22,7 @@ func (w *World) addFaultyRemotes() {
 	w.Kube.Apply(harness.ClusterSecret(edgeCluster, config))
 }
 
-// SetFault makes the partner's git host hang and cuts off ImageCache's cluster, or mends both.
+// SetFault makes the partner's git host hang and cuts off ImageCache's cluster, or fixes both.
 func (w *World) SetFault(on bool) {
 	w.t.Helper()
 	w.partnerHost.Heal()

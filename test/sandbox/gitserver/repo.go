@@ -37,7 +37,7 @@ const repoConfig = `[core]
 // Files maps slash-separated paths to contents.
 type Files map[string]string
 
-// ReadDir returns the files under a folder on disk.
+// ReadDir returns the files under a directory on disk.
 func ReadDir(t scope.T, dir string) Files {
 	t.Helper()
 	return ReadFS(t, os.DirFS(dir))
@@ -58,7 +58,7 @@ func ReadFS(t scope.T, fsys fs.FS) Files {
 	return files
 }
 
-// Under returns the same files inside a folder.
+// Under returns the same files inside a directory.
 func (f Files) Under(dir string) Files {
 	moved := make(Files, len(f))
 	for name, content := range f {
@@ -71,7 +71,7 @@ func (f Files) Under(dir string) Files {
 type Change struct {
 	Message  string
 	Clear    bool              // start from an empty tree
-	Remove   []string          // files or folders
+	Remove   []string          // files or directories
 	Write    Files             // added or overwritten
 	Symlinks map[string]string // path to target
 	// Submodules are by path. They replace the file .gitmodules.
@@ -115,7 +115,7 @@ func (r *Repo) Replace(files Files) string {
 	return r.Apply(Change{Clear: true, Write: files})
 }
 
-// Remove commits the removal of files or folders.
+// Remove commits the removal of files or directories.
 func (r *Repo) Remove(paths ...string) string {
 	r.t.Helper()
 	return r.Apply(Change{Remove: paths})

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Annotations on a pod. They are read again at every change, so patching one steers a live pod.
+// Annotations on a pod. They are read again at every change, so patching one controls a live pod.
 const (
 	// BehaviorAnnotation sets the Behavior of the pod's containers, init containers aside.
 	BehaviorAnnotation = "sandbox/behavior"

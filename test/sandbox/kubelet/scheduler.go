@@ -60,7 +60,7 @@ func nodeObstacle(pod *corev1.Pod) string {
 	return ""
 }
 
-// claimObstacle says which claim keeps the pod off the node. For a claim that waits for its first
+// claimObstacle says which claim keeps the pod off the node. For a PVC that waits for its first
 // consumer it starts the provisioning instead.
 func (k *kubelet) claimObstacle(ctx context.Context, pod *corev1.Pod) (obstacle string, provisioning bool, err error) {
 	for _, volume := range pod.Spec.Volumes {
@@ -95,7 +95,7 @@ func (k *kubelet) claimObstacle(ctx context.Context, pod *corev1.Pod) (obstacle 
 	return "", false, nil
 }
 
-// classOf returns nil for a claim with no class, or with one that does not exist.
+// classOf returns nil for a PVC with no class, or with one that does not exist.
 func (k *kubelet) classOf(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*storagev1.StorageClass, error) {
 	if claim.Spec.StorageClassName == nil || *claim.Spec.StorageClassName == "" {
 		return nil, nil

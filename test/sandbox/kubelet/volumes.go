@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// The controller manager sets this on a claim that is ready for its provisioner.
+	// The controller manager sets this on a PVC that is ready for its provisioner.
 	provisionerAnnotation   = "volume.kubernetes.io/storage-provisioner"
 	provisionedByAnnotation = "pv.kubernetes.io/provisioned-by"
 )

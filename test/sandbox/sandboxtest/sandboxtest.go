@@ -23,7 +23,7 @@ import (
 	"headway/test/sandbox/scope"
 )
 
-// ReuseEnv names the environment variable that points Shared at the folder of a running sandbox.
+// ReuseEnv names the environment variable that points Shared at the directory of a running sandbox.
 const ReuseEnv = "HEADWAY_SANDBOX"
 
 // Timeout bounds every wait. It is generous, because tests share a few busy cores.

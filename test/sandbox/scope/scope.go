@@ -130,7 +130,7 @@ func (s *Scope) Cleanup(f func()) {
 	s.cleanups = append(s.cleanups, f)
 }
 
-// TempDir makes a folder that Close removes.
+// TempDir makes a directory that Close removes.
 func (s *Scope) TempDir() string {
 	dir, err := os.MkdirTemp("", "headway-"+s.name+"-")
 	Check(s, err)

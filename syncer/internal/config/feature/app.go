@@ -9,7 +9,7 @@ import (
 	"headway/syncer/internal/config/settings"
 )
 
-// Unsupported returns what an app asks for that Headway would otherwise pass over in silence.
+// Unsupported returns what an app asks for that Headway would otherwise skip in silence.
 // The controller puts each in the app's status, and syncs no app that has one that Blocks.
 func Unsupported(s *settings.Snapshot, app *api.Application) []Finding {
 	var found []Finding
@@ -49,7 +49,7 @@ func sourceField(app *api.Application, i int) string {
 	return "spec.source"
 }
 
-// claimedByPlugin goes by the status that Argo CD left. Rendering such a folder as plain files
+// claimedByPlugin goes by the status that Argo CD left. Rendering such a directory as plain files
 // would apply its placeholders, or prune all that the plugin made.
 func claimedByPlugin(app *api.Application, i int) bool {
 	source, types := app.Spec.AllSources()[i], app.Status.SourceTypes

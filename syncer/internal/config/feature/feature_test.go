@@ -119,7 +119,7 @@ func TestTheSetControllerRefusesJustTheGeneratorsThatTheTableBlocks(t *testing.T
 	} {
 		set := decode[api.ApplicationSet](t, "spec: {generators: ["+generator+"]}")
 		expect(t, generator, feature.OfSet(set), want)
-		failures := fmt.Sprint(new(generators.Expander).Expand(t.Context(), generators.World{}, set).Failures)
+		failures := fmt.Sprint(new(generators.Expander).Expand(t.Context(), generators.Environment{}, set).Failures)
 		if strings.Contains(failures, "not supported") != (want != "") {
 			t.Errorf("%s: the controller says %s", generator, failures)
 		}

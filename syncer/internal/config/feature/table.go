@@ -98,7 +98,7 @@ func Table() []Area {
 			{"Waiting", Differs, "A sync fails after 1 hour, or after 10 minutes on a known blocker. `headway/timeout` changes this."},
 			{"Rollback under auto-sync", Differs, "Allowed. It holds auto-sync until the app's manifests change, or until a person resumes."},
 			{"An object that moves to another app", Differs, "It is taken over in place. A prune waits while an app that may want the object cannot be compared."},
-			{"Hook delete policies", Differs, "Every attempt runs its hooks anew, and no policy deletes a volume or a Namespace that is in use."},
+			{"Hook delete policies", Differs, "Every attempt runs its hooks again, and no policy deletes a volume or a Namespace that is in use."},
 			{"An object that was Degraded before the sync", Differs, "The sync waits for it, with a deadline. A CronJob's last run holds up nothing."},
 			ownInstall, unknownOption, unknownField,
 		}},

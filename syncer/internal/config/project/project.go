@@ -1,5 +1,5 @@
 // Package project answers one question: may this app use that source, destination or kind, now?
-// It does no I/O and reads no clock. A rule that cannot be read or enforced refuses; it is never passed over.
+// It does no I/O and reads no clock. A rule that cannot be read or enforced refuses; it is never skipped.
 package project
 
 import (

@@ -14,8 +14,8 @@ import (
 	"headway/syncer/model"
 )
 
-// world is the app shop, which deploys to namespace web of cluster edge under project team.
-type world struct {
+// fixture is the app shop, which deploys to namespace web of cluster edge under project team.
+type fixture struct {
 	// spec is the inside of a YAML flow mapping. Unless it has destinations, it allows all.
 	spec         string
 	config       map[string]string
@@ -23,7 +23,7 @@ type world struct {
 	clusterOf    string
 }
 
-func (w world) rules(t *testing.T) (*project.Rules, error) {
+func (w fixture) rules(t *testing.T) (*project.Rules, error) {
 	t.Helper()
 	team := &api.AppProject{ObjectMeta: metav1.ObjectMeta{Name: "team"}}
 	team.Spec.Destinations = []api.Destination{{Server: "*", Namespace: "*"}}
@@ -50,7 +50,7 @@ func (w world) rules(t *testing.T) (*project.Rules, error) {
 	}, "argocd")
 }
 
-func (w world) accepted(t *testing.T) *project.Rules {
+func (w fixture) accepted(t *testing.T) *project.Rules {
 	t.Helper()
 	rules, err := w.rules(t)
 	if err != nil {
@@ -70,36 +70,36 @@ func expect(t *testing.T, what any, err error, field string) {
 
 func TestAnAppIsAccepted(t *testing.T) {
 	for _, test := range []struct {
-		world
+		fixture
 		field string
 	}{
-		{world{spec: `destinations: []`}, "destinations"},
-		{world{spec: `destinations: [{server: "https://e*", namespace: "{web,api}"}]`}, ""},
-		{world{spec: `destinations: [{name: edge, namespace: web}]`}, ""},
-		{world{spec: `destinations: [{server: "https://other", namespace: web}, {name: edge, namespace: api}]`}, "destinations"},
-		{world{spec: `destinations: [{server: "*", namespace: "!kube-*"}]`}, ""},
-		{world{spec: `destinations: [{server: "*", namespace: "*"}, {server: "*", namespace: "!web"}]`}, "destinations"},
-		{world{spec: `destinations: [{server: "*", namespace: "*"}, {server: "https://other", namespace: "!web"}]`}, ""},
-		{world{spec: `destinations: [{server: "*", namespace: "*"}, {server: "!https://edge", namespace: web}]`}, "destinations"},
-		{world{spec: `destinations: [{server: "*", namespace: "*"}, {server: "!https://edge", namespace: api}]`}, ""},
-		{world{spec: `destinations: [{server: "*", namespace: "*"}, {name: "!edge", namespace: api}]`}, "destinations"},
-		{world{spec: `destinations: [{server: "*", namespace: "!{web"}]`}, "destinations"},
-		{world{spec: `namespaceResourceBlacklist: [{group: "", kind: "[Secret"}]`}, "namespaceResourceBlacklist"},
-		{world{spec: `permitOnlyProjectScopedClusters: true`}, "permitOnlyProjectScopedClusters"},
-		{world{spec: `permitOnlyProjectScopedClusters: true, destinations: []`, clusterOf: "team"}, ""},
-		{world{appNamespace: "argocd"}, ""},
-		{world{appNamespace: "team-a"}, "sourceNamespaces"},
-		{world{appNamespace: "team-a", spec: `sourceNamespaces: ["team-*"]`}, ""},
-		{world{appNamespace: "team-a", spec: `sourceNamespaces: ["/^team-[ab]$/"]`}, ""},
-		{world{appNamespace: "team-c", spec: `sourceNamespaces: ["/^team-[ab]$/"]`}, "sourceNamespaces"},
+		{fixture{spec: `destinations: []`}, "destinations"},
+		{fixture{spec: `destinations: [{server: "https://e*", namespace: "{web,api}"}]`}, ""},
+		{fixture{spec: `destinations: [{name: edge, namespace: web}]`}, ""},
+		{fixture{spec: `destinations: [{server: "https://other", namespace: web}, {name: edge, namespace: api}]`}, "destinations"},
+		{fixture{spec: `destinations: [{server: "*", namespace: "!kube-*"}]`}, ""},
+		{fixture{spec: `destinations: [{server: "*", namespace: "*"}, {server: "*", namespace: "!web"}]`}, "destinations"},
+		{fixture{spec: `destinations: [{server: "*", namespace: "*"}, {server: "https://other", namespace: "!web"}]`}, ""},
+		{fixture{spec: `destinations: [{server: "*", namespace: "*"}, {server: "!https://edge", namespace: web}]`}, "destinations"},
+		{fixture{spec: `destinations: [{server: "*", namespace: "*"}, {server: "!https://edge", namespace: api}]`}, ""},
+		{fixture{spec: `destinations: [{server: "*", namespace: "*"}, {name: "!edge", namespace: api}]`}, "destinations"},
+		{fixture{spec: `destinations: [{server: "*", namespace: "!{web"}]`}, "destinations"},
+		{fixture{spec: `namespaceResourceBlacklist: [{group: "", kind: "[Secret"}]`}, "namespaceResourceBlacklist"},
+		{fixture{spec: `permitOnlyProjectScopedClusters: true`}, "permitOnlyProjectScopedClusters"},
+		{fixture{spec: `permitOnlyProjectScopedClusters: true, destinations: []`, clusterOf: "team"}, ""},
+		{fixture{appNamespace: "argocd"}, ""},
+		{fixture{appNamespace: "team-a"}, "sourceNamespaces"},
+		{fixture{appNamespace: "team-a", spec: `sourceNamespaces: ["team-*"]`}, ""},
+		{fixture{appNamespace: "team-a", spec: `sourceNamespaces: ["/^team-[ab]$/"]`}, ""},
+		{fixture{appNamespace: "team-c", spec: `sourceNamespaces: ["/^team-[ab]$/"]`}, "sourceNamespaces"},
 	} {
 		_, err := test.rules(t)
-		expect(t, test.world, err, test.field)
+		expect(t, test.fixture, err, test.field)
 	}
 }
 
 func TestUnreadableLimitsStopEveryApp(t *testing.T) {
-	if _, err := (world{config: map[string]string{"resource.exclusions": "{"}}).rules(t); err == nil || !strings.Contains(err.Error(), "resource.exclusions") {
+	if _, err := (fixture{config: map[string]string{"resource.exclusions": "{"}}).rules(t); err == nil || !strings.Contains(err.Error(), "resource.exclusions") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -132,7 +132,7 @@ func TestSources(t *testing.T) {
 		{denyOne, "https://user:marker@git.example:443/team/./secre%74", false},
 		{denyOne, "https://git.example/team/secrets", true},
 	} {
-		err := world{spec: "sourceRepos: [" + test.repos + "]"}.accepted(t).Source(test.url)
+		err := fixture{spec: "sourceRepos: [" + test.repos + "]"}.accepted(t).Source(test.url)
 		if (err == nil) != test.allowed || (err != nil && strings.Contains(err.Error(), "marker")) {
 			t.Errorf("%+v: got %v", test, err)
 		}
@@ -152,7 +152,7 @@ func TestObjects(t *testing.T) {
 		{`destinations: [{server: "*", namespace: web}]`, "/Secret/other/a", "destinations"},
 	} {
 		ref, _ := model.ParseRef(test[1])
-		expect(t, test, world{spec: test[0]}.accepted(t).Object(ref), test[2])
+		expect(t, test, fixture{spec: test[0]}.accepted(t).Object(ref), test[2])
 	}
 }
 
@@ -171,7 +171,7 @@ func TestSignedCommitsBlock(t *testing.T) {
 		policy("head", `{url: "https://other.example/*"}`):                    "",
 		policy("head", `{url: "*"}, {url: "!https://git.example/team/shop"}`): "",
 	} {
-		expect(t, spec, world{spec: spec}.accepted(t).Unenforceable(), field)
+		expect(t, spec, fixture{spec: spec}.accepted(t).Unenforceable(), field)
 	}
 }
 
@@ -182,25 +182,25 @@ func TestImpersonation(t *testing.T) {
 		return `destinationServiceAccounts: [{server: "*", namespace: api, defaultServiceAccount: other}, {server: "https://edge", namespace: "*", defaultServiceAccount: "` + name + `"}]`
 	}
 	for _, test := range []struct {
-		world
+		fixture
 		user, field string
 	}{
-		{world{spec: accounts("deployer")}, "", ""},
-		{world{spec: accounts("deployer"), config: on}, "system:serviceaccount:web:deployer", ""},
-		{world{spec: accounts("tools:deployer"), config: on}, "system:serviceaccount:tools:deployer", ""},
-		{world{spec: accounts("*"), config: on}, "", "destinationServiceAccounts"},
-		{world{config: on}, "", "destinationServiceAccounts"},
-		{world{config: optional}, "", ""},
+		{fixture{spec: accounts("deployer")}, "", ""},
+		{fixture{spec: accounts("deployer"), config: on}, "system:serviceaccount:web:deployer", ""},
+		{fixture{spec: accounts("tools:deployer"), config: on}, "system:serviceaccount:tools:deployer", ""},
+		{fixture{spec: accounts("*"), config: on}, "", "destinationServiceAccounts"},
+		{fixture{config: on}, "", "destinationServiceAccounts"},
+		{fixture{config: optional}, "", ""},
 	} {
 		user, err := test.accepted(t).ServiceAccount()
-		if expect(t, test.world, err, test.field); user != test.user {
+		if expect(t, test.fixture, err, test.field); user != test.user {
 			t.Errorf("%+v: got user %q", test, user)
 		}
 	}
 }
 
 func TestOrphans(t *testing.T) {
-	rules := world{spec: `orphanedResources: {warn: true, ignore: [{kind: Secret, name: "*-tls"}]}, namespaceResourceBlacklist: [{group: "", kind: LimitRange}]`}.accepted(t)
+	rules := fixture{spec: `orphanedResources: {warn: true, ignore: [{kind: Secret, name: "*-tls"}]}, namespaceResourceBlacklist: [{group: "", kind: LimitRange}]`}.accepted(t)
 	if report, warn := rules.Orphans(); !report || !warn {
 		t.Errorf("report %t, warn %t", report, warn)
 	}

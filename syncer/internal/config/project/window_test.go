@@ -55,7 +55,7 @@ func TestWindows(t *testing.T) {
 		{windows: deny("applications: [other], namespaces: [web], andOperator: true"), now: "11h"},
 		{windows: deny(`clusters: ["https://edge"], namespaces: [web], andOperator: true`), now: "11h", opens: "12h"},
 	} {
-		wait := world{spec: "syncWindows: [" + test.windows + "]"}.accepted(t).Window(at(test.now), at(test.started), test.manual)
+		wait := fixture{spec: "syncWindows: [" + test.windows + "]"}.accepted(t).Window(at(test.now), at(test.started), test.manual)
 		if (wait == nil) != (test.opens == "") || (wait != nil && !wait.Deadline.Equal(at(test.opens))) {
 			t.Errorf("%+v: got %+v", test, wait)
 		}
@@ -73,7 +73,7 @@ func TestAHeldSyncNamesTheWindow(t *testing.T) {
 		window("Deny", "0 1 * * *", "1h", ""):                     `kind is "Deny"`,
 		window("deny", "0 1 * * *", "1h", "timeZone: Mars/Base"):  "Mars/Base",
 	} {
-		wait := world{spec: "syncWindows: [" + windows + "]"}.accepted(t).Window(at("11h"), time.Time{}, false)
+		wait := fixture{spec: "syncWindows: [" + windows + "]"}.accepted(t).Window(at("11h"), time.Time{}, false)
 		if wait == nil || !strings.Contains(wait.String(), want) {
 			t.Errorf("%s: got %v, want %s", windows, wait, want)
 		}
@@ -90,7 +90,7 @@ func TestAWaitEndsAtItsDeadlineAndNoSooner(t *testing.T) {
 				rapid.SampledFrom([]string{"10m", "90m", "5h"}).Draw(r, "duration"),
 				fmt.Sprint("manualSync: ", rapid.Bool().Draw(r, "manualSync")))
 		}
-		rules, manual := world{spec: "syncWindows: [" + windows + "]"}.accepted(t), rapid.Bool().Draw(r, "manual")
+		rules, manual := fixture{spec: "syncWindows: [" + windows + "]"}.accepted(t), rapid.Bool().Draw(r, "manual")
 		now := at("0s").Add(time.Duration(rapid.IntRange(0, 86400).Draw(r, "second")) * time.Second)
 		wait := rules.Window(now, time.Time{}, manual)
 		if wait == nil || wait.Next != "The sync may go on." {
@@ -115,7 +115,7 @@ func FuzzDenyWindowHoldsForItsDurationAfterEachStart(f *testing.F) {
 		name := zones[int(zone)%len(zones)]
 		location, _ := time.LoadLocation(name)
 		now := at("0s").Add(time.Duration(offset%(366*24*60)) * time.Minute)
-		wait := world{spec: "syncWindows: [" + window("deny", schedule, fmt.Sprint(minutes, "m"), "timeZone: "+name) + "]"}.accepted(t).Window(now, time.Time{}, false)
+		wait := fixture{spec: "syncWindows: [" + window("deny", schedule, fmt.Sprint(minutes, "m"), "timeZone: "+name) + "]"}.accepted(t).Window(now, time.Time{}, false)
 		length := time.Duration(minutes) * time.Minute
 		start := parsed.Next(now.Add(-length).In(location))
 		if held := !start.IsZero() && !start.After(now); held != (wait != nil) {

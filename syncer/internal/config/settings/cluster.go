@@ -29,7 +29,7 @@ type Cluster struct {
 	// Local marks the cluster that Headway was started against.
 	Local         bool
 	SkipReconcile bool
-	// Digest changes when the connection must be made anew.
+	// Digest changes when the connection must be made again.
 	Digest string
 	// Err says why the Secret cannot be used. RESTConfig returns it.
 	Err error

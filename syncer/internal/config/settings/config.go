@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// TrackingMethod is how an object is marked as an app's.
+// TrackingMethod is how an object is tracked as an app's.
 type TrackingMethod string
 
 // The tracking methods. Under TrackBoth the annotation decides.
@@ -24,7 +24,7 @@ const (
 	TrackBoth       TrackingMethod = "annotation+label"
 )
 
-// Tracking says which marks an app's objects carry.
+// Tracking says which annotation or label an app's objects carry.
 type Tracking struct {
 	Method         TrackingMethod
 	LabelKey       string

@@ -35,11 +35,11 @@ type KnownCluster struct {
 	SecretName string            `json:"secretName"`
 	Name       string            `json:"name,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
-	// DoubtUntil is set once the Secret has vanished. Until then, it may only be in the middle of being replaced.
-	DoubtUntil time.Time `json:"-"`
+	// GraceUntil is set once the Secret has vanished. Until then, it may only be in the middle of being replaced.
+	GraceUntil time.Time `json:"-"`
 }
 
-const clusterDoubt = 5 * time.Minute
+const clusterGrace = 5 * time.Minute
 
 // guardedConfigMaps leave out known hosts and TLS certificates, whose loss only makes Headway trust less.
 var guardedConfigMaps = []string{ConfigName, ParamsName, rbacName}
@@ -98,10 +98,10 @@ func (s *Snapshot) noteVanishedClusters(last map[string]KnownCluster, now time.T
 	}
 	for _, name := range slices.Sorted(maps.Keys(last)) {
 		c := last[name]
-		if c.DoubtUntil.IsZero() {
-			c.DoubtUntil = now.Add(clusterDoubt)
+		if c.GraceUntil.IsZero() {
+			c.GraceUntil = now.Add(clusterGrace)
 		}
-		if _, present := known[name]; !present && now.Before(c.DoubtUntil) {
+		if _, present := known[name]; !present && now.Before(c.GraceUntil) {
 			known[name], s.VanishedClusters = c, append(s.VanishedClusters, c)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Params are the keys of argocd-cmd-params-cm that bear on what is deployed.
+// Params are the keys of argocd-cmd-params-cm that affect what is deployed.
 type Params struct {
 	// AppNamespaces and SetNamespaces are globs or /regexps/ for the namespaces, beside the control namespace, whose objects are run.
 	AppNamespaces, SetNamespaces []string

@@ -32,7 +32,7 @@ const (
 	LabelPartOf     = "app.kubernetes.io/part-of"
 )
 
-// Input is the content of the control namespace. Objects that are no settings are passed over.
+// Input is the content of the control namespace. Objects that are no settings are skipped.
 type Input struct {
 	ConfigMaps []*corev1.ConfigMap
 	Secrets    []*corev1.Secret
@@ -84,7 +84,7 @@ type Snapshot struct {
 	// VanishedClusters are the cluster Secrets that have only just gone.
 	VanishedClusters []KnownCluster
 	Access           *model.Access
-	// MissingSecret is set while Access has the values of an argocd-secret that has gone. It must not be made anew then.
+	// MissingSecret is set while Access has the values of an argocd-secret that has gone. It must not be made again then.
 	MissingSecret error
 	Params        Params
 	// Digest changes when anything that affects a comparison does.

@@ -1,5 +1,5 @@
 // Package signin makes the keys of argocd-secret that signing in needs, and keeps them in the
-// data folder while Headway may not write to the cluster.
+// data directory while Headway may not write to the cluster.
 package signin
 
 import (
@@ -54,7 +54,7 @@ type File struct {
 	base, merged *model.Access
 }
 
-// Open reads the File of a data folder, which need not have one yet.
+// Open reads the File of a data directory, which need not have one yet.
 func Open(dataDir string) (*File, error) {
 	f := &File{path: filepath.Join(dataDir, "access.json"), keys: map[string][]byte{}}
 	text, err := os.ReadFile(f.path)

@@ -83,7 +83,7 @@ func (a *App) see(obj *unstructured.Unstructured) {
 		a.controller.noteDeletion(next.Application)
 	}
 	if a.inbox.replace(next); argocd.Adopted(next.Application) != argocd.Adopted(before.Application) {
-		a.controller.config.Gate.Lease.Nudge()
+		a.controller.config.Gate.Lease.RetryNow()
 	}
 }
 
@@ -111,7 +111,7 @@ func (a *App) Peer() peers.App {
 func (a *App) RefreshAfter(t time.Time) { a.inbox.requestRead(t) }
 
 // Refresh asks the app's repositories what they hold now, and returns once it has been compared with that.
-// A hard one also renders and dry-runs anew.
+// A hard one also renders and dry-runs again.
 func (a *App) Refresh(ctx context.Context, hard bool) error {
 	asked, due := time.Now(), reconcile.DueRefresh
 	if hard {

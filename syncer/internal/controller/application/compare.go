@@ -244,11 +244,11 @@ func (w *Workspace) identifyCluster(ctx context.Context, c *Connection) {
 		}
 	}
 	identify(api.LocalServer, "", func(ctx context.Context) (*unstructured.Unstructured, error) {
-		return w.config.Control.Get(ctx, kube.Key{Resource: control.Namespaces, Name: ownership.Landmark.Name})
+		return w.config.Control.Get(ctx, kube.Key{Resource: control.Namespaces, Name: ownership.IdentityObject.Name})
 	})
 	if c.Destination.Server != api.LocalServer {
 		identify(c.Destination.Server, c.Destination.Digest, func(ctx context.Context) (*unstructured.Unstructured, error) {
-			return c.View.Get(ctx, ownership.Landmark)
+			return c.View.Get(ctx, ownership.IdentityObject)
 		})
 	}
 }

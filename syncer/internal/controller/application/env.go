@@ -82,7 +82,7 @@ func (w *Workspace) declaredBy(ref model.Ref) string {
 // operationHolds is what keeps one operation's next wave from starting. It is asked by one goroutine at a time.
 type operationHolds struct {
 	*Workspace
-	// revisions are those for which it waits for other apps, since when. A sync that turns out to be of a newer commit waits anew.
+	// revisions are those for which it waits for other apps, since when. A sync that turns out to be of a newer commit waits again.
 	revisions []string
 	since     time.Time
 	passed    bool

@@ -19,7 +19,7 @@ type version struct {
 	repositories ownership.Repositories
 }
 
-// decode leaves out a status that it cannot read, as Headway writes that anew.
+// decode leaves out a status that it cannot read, as Headway writes that again.
 func decode(obj *unstructured.Unstructured) version {
 	var unreadable error
 	for _, fields := range [][]string{{"spec", "operation", "status"}, {"spec", "operation"}, {"status"}, {}} {

@@ -81,7 +81,7 @@ func (p *presenter) autoSyncHold() string {
 	return p.AutoSync.Waits
 }
 
-// queued passes over a wait that is over at once.
+// queued skips a wait that is over at once.
 func (p *presenter) queued() bool {
 	return p.Operation.Phase == reconcile.Queued && p.Due(p.Operation.StartedAt.Add(reconcile.WriteGap))
 }

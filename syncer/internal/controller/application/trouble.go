@@ -139,7 +139,7 @@ func (p *presenter) comparisonTrouble() *model.Wait {
 	return nil
 }
 
-// leaseTrouble passes over a standby, whose writer does the work.
+// leaseTrouble skips a standby, whose writer does the work.
 func (p *presenter) leaseTrouble() *model.Wait {
 	err := p.awaitsLease()
 	if err == nil {

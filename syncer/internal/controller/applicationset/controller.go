@@ -80,7 +80,7 @@ func (c *Controller) Get(id string) (*Set, error) {
 	if s, ok := c.Find(id); ok {
 		return s, nil
 	}
-	return nil, model.Errorf(model.NotFound, "there is no set %q", id)
+	return nil, model.Errorf(model.NotFound, "there is no ApplicationSet %q", id)
 }
 
 // WakeAll starts a round of every set.

@@ -29,7 +29,7 @@ func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansi
 		set, snapshot, controlNamespace := effect.Set, g.config.Settings.Snapshot(), g.config.Settings.SetNamespaces().Control
 		access := source.Access{Owner: "set " + g.id, Project: generators.Project(set), Settings: snapshot, Refresh: effect.Refresh}
 		home := g.reader(controlNamespace)
-		inputs := generators.World{
+		inputs := generators.Environment{
 			Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, VanishedClusters: snapshot.VanishedClusters,
 			Params: snapshot.Params.Sets, Secret: home.Secret, ConfigMap: home.ConfigMap,
 		}

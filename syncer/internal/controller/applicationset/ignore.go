@@ -22,15 +22,15 @@ func (u *updater) ignore(ctx context.Context, live, wanted api.SetTemplate) (api
 	if len(rules) == 0 {
 		return wanted, nil
 	}
-	from, err := u.mark(ctx, live, rules)
+	from, err := u.withIgnored(ctx, live, rules)
 	if err != nil {
 		return wanted, err
 	}
-	to, err := u.mark(ctx, wanted, rules)
+	to, err := u.withIgnored(ctx, wanted, rules)
 	if err != nil {
 		return wanted, err
 	}
-	data, err := json.Marshal(blend(from, to))
+	data, err := json.Marshal(mergeIgnoring(from, to))
 	if err != nil {
 		return wanted, err
 	}
@@ -39,8 +39,8 @@ func (u *updater) ignore(ctx context.Context, live, wanted api.SetTemplate) (api
 	return blended, err
 }
 
-func (u *updater) mark(ctx context.Context, app api.SetTemplate, rules []api.IgnoreAppDifference) (marked, error) {
-	m := marked{value: fields.Plain(app)}
+func (u *updater) withIgnored(ctx context.Context, app api.SetTemplate, rules []api.IgnoreAppDifference) (ignorable, error) {
+	m := ignorable{value: fields.Plain(app)}
 	for _, rule := range rules {
 		for _, pointer := range rule.JSONPointers {
 			if !strings.HasPrefix(pointer, "/") {

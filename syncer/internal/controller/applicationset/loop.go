@@ -185,7 +185,7 @@ func (l *loop) showPanic(err error) {
 	l.generated = nil
 	l.mu.Unlock()
 	shown := *l.Snapshot()
-	shown.Waits = []*model.Wait{{Reason: "Headway failed on this set", Since: time.Now(), Stalled: true, Cause: diagnose.Error(err)}}
+	shown.Waits = []*model.Wait{{Reason: "Headway failed on this ApplicationSet", Since: time.Now(), Stalled: true, Cause: diagnose.Error(err)}}
 	l.published.Store(&published{state: reconcile.NewState(shown.Object, time.Time{}), snapshot: &shown})
 	l.Runtime.Changed.Notify()
 }

@@ -103,7 +103,7 @@ func (s *Set) ConfirmDeletion(ctx context.Context, code string) error {
 	config := s.controller.config
 	held := func() bool { return s.published.Load().state.HeldDeletion == code }
 	if code == "" || !held() {
-		return model.Errorf(model.Conflict, "the apps that the set %s would delete are no longer those that were shown", s.ID)
+		return model.Errorf(model.Conflict, "the apps that the ApplicationSet %s would delete are no longer those that were shown", s.ID)
 	}
 	reply, err := control.Update(ctx, config.Control, config.Gate.Sets, s.key, func(set *api.ApplicationSet) error {
 		metav1.SetMetaDataAnnotation(&set.ObjectMeta, api.AnnotationMassDeletion, code)

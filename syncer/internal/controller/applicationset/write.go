@@ -76,7 +76,7 @@ func setError(doing string, err error) error {
 func (w *writer) confirmSet(ctx context.Context) error {
 	obj, err := w.Control.Get(ctx, w.key)
 	if err != nil {
-		return setError("read the set", err)
+		return setError("read the ApplicationSet", err)
 	}
 	if obj.GetUID() != w.set.UID || obj.GetGeneration() != w.set.Generation {
 		w.controller.See(obj)
@@ -99,7 +99,7 @@ func (w *writer) editSet(ctx context.Context, effect reconcile.EditSet) error {
 		return nil
 	})
 	if err != nil {
-		return setError("update the set", err)
+		return setError("update the ApplicationSet", err)
 	}
 	if w.controller.See(obj); effect.RemoveFinalizer {
 		return reconcile.ErrOutdated
@@ -117,7 +117,7 @@ func (w *writer) writeStatus(ctx context.Context, status api.SetStatus) error {
 	}
 	obj, err := w.Control.JSONPatch(ctx, w.gate, w.key, patch, "status")
 	if err != nil {
-		return setError("write the set's status", err)
+		return setError("write the ApplicationSet's status", err)
 	}
 	w.controller.See(obj)
 	return nil
@@ -154,7 +154,7 @@ func (w *writer) changeApps(ctx context.Context, effect reconcile.ChangeApps, fa
 
 var errAppGone = errors.New("it was deleted meanwhile")
 
-// changeApp does what the API server shows to be needed. Whatever it passes over, the next round reports.
+// changeApp does what the API server shows to be needed. Whatever it skips, the next round reports.
 func (w *writer) changeApp(ctx context.Context, change reconcile.Change) error {
 	key := kube.Key{Resource: control.Applications, Namespace: w.set.Namespace, Name: change.Name}
 	if change.Verb == reconcile.Sync {

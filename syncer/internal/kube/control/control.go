@@ -137,7 +137,7 @@ func Update[T any](ctx context.Context, c *Client, gate Gate, key kube.Key, chan
 	return live, err
 }
 
-// Decode converts an object to its type. Fields that T lacks are passed over.
+// Decode converts an object to its type. Fields that T lacks are skipped.
 func Decode[T any](obj *unstructured.Unstructured) (*T, error) {
 	typed := new(T)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, typed); err != nil {

@@ -62,7 +62,7 @@ func (c *Client) HasComparedApps(ctx context.Context, namespace string) (bool, e
 	return false, fmt.Errorf("list the Applications: %w", err)
 }
 
-// installCRD goes by whether the kind is served, so that Headway needs no right to CRDs where they exist.
+// installCRD goes by whether the kind is served, so that Headway needs no permission for CRDs where they exist.
 func (c *Client) installCRD(ctx context.Context, gate Gate, namespace, file string) error {
 	text, err := api.CRDs.ReadFile(file)
 	if err != nil {

@@ -137,7 +137,7 @@ func (d *Pool) All() map[string]*Destination {
 	return d.byDigest
 }
 
-// Link is an app's view of its destination, which is opened anew when the cluster's Secret changes. Its zero value is ready.
+// Link is an app's view of its destination, which is opened again when the cluster's Secret changes. Its zero value is ready.
 type Link struct {
 	mu     sync.Mutex
 	dest   *Destination

@@ -18,7 +18,7 @@ const (
 	helmResourcePolicy = "helm.sh/resource-policy"
 )
 
-// Annotations are those of an object's annotations that steer a sync.
+// Annotations are those of an object's annotations that control a sync.
 type Annotations map[string]string
 
 // AnnotationsOf picks Argo CD's, Helm's and Headway's annotations from a desired or live object.

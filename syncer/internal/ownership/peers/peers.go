@@ -21,7 +21,7 @@ type Presence int
 
 // The answers.
 const (
-	// Unknown is not Absent: whatever would be deleted or passed over on its account must wait.
+	// Unknown is not Absent: whatever would be deleted or skipped on its account must wait.
 	Unknown Presence = iota
 	Absent
 	Present

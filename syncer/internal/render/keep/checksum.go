@@ -138,7 +138,7 @@ func (r *resolution) outdates(c checksum, live string, rendered rendering) bool 
 		if o == nil {
 			continue
 		}
-		earlier := r.Memory.recall(r.Input, t)
+		earlier := r.Memory.get(r.Input, t)
 		if o.live != nil {
 			earlier = o.live.Object
 		}

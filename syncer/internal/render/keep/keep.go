@@ -51,7 +51,7 @@ type Operation struct {
 	ID string
 	// Started is zero until the operation's start is recorded.
 	Started time.Time
-	// Regenerate lists the objects whose generated values are made anew.
+	// Regenerate lists the objects whose generated values are made again.
 	Regenerate []model.Ref
 }
 
@@ -61,7 +61,7 @@ type Result struct {
 	Output *worker.Output
 	// Installed is the digest of what the chart renders once lookup finds its objects, if that is not Base. It covers no live value.
 	Installed string
-	// Generated has the JSON pointers of generated fields, and an entry for each object that lookup was asked to pass over.
+	// Generated has the JSON pointers of generated fields, and an entry for each object that lookup was asked to skip.
 	Generated map[model.Ref][]string
 	// Hidden are the texts that have come from Secrets, and must not show in other objects.
 	Hidden []string

@@ -20,7 +20,7 @@ type remembered struct {
 	key string
 }
 
-func (m *Memory) recall(in Input, t *template) map[string]any {
+func (m *Memory) get(in Input, t *template) map[string]any {
 	entry, ok := m.regenerated[t.id]
 	if !ok || len(in.Regenerate) == 0 || m.operation != in.ID {
 		entry, ok = m.objects[t.id]
@@ -36,7 +36,7 @@ func (m *Memory) recall(in Input, t *template) map[string]any {
 
 // named reports whether this very template was given that name. The live object may differ from it, as through a webhook.
 func (m *Memory) named(in Input, t *template, name string) bool {
-	return m.recall(in, t) != nil && m.objects[t.id].manifest != nil && m.objects[t.id].manifest.Ref.Name == name
+	return m.get(in, t) != nil && m.objects[t.id].manifest != nil && m.objects[t.id].manifest.Ref.Name == name
 }
 
 func (m *Memory) remember(in Input, templates []*template, rendered rendering) {

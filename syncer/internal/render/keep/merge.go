@@ -48,7 +48,7 @@ type merger struct {
 	templates []*template
 	slots     []*slot
 	sources   map[pair]source
-	// renewed are the values that a person has asked to make anew.
+	// renewed are the values that a person has asked to make again.
 	renewed map[pair]bool
 	// replaced are the calls whose earlier result is missing or no longer fits.
 	replaced map[int]bool
@@ -139,7 +139,7 @@ func (r *resolution) readEarlier(ctx context.Context, m *merger, checksums []che
 		if s.live != nil && s.live.Owner != OtherApp {
 			m.offer(s, s.own, s.rank(), r.isRegenerated(s.live.Object))
 		}
-		if remembered := r.Memory.recall(r.Input, s.template); remembered != nil {
+		if remembered := r.Memory.get(r.Input, s.template); remembered != nil {
 			m.offer(s, s.pattern.read(s.textIn(remembered, s.field)), fromMemory, r.isRegenerated(remembered))
 		}
 	}
@@ -173,7 +173,7 @@ func (s *slot) rank() rank {
 	return fromObject
 }
 
-// offer takes a value that is being made anew only from an object that this operation has already given it to.
+// offer takes a value that is being made again only from an object that this operation has already given it to.
 func (m *merger) offer(s *slot, values []string, from rank, isRegenerated bool) {
 	for i, key := range s.keys {
 		if values[i] != "" && from > m.sources[key].rank && (isRegenerated || !m.renewed[key]) {

@@ -24,7 +24,7 @@ type build struct {
 	ask func(Query) Answer
 
 	own *tree
-	// dir is the source's folder in own.
+	// dir is the source's directory in own.
 	dir     string
 	trees   map[int]*tree
 	secrets secrets
@@ -51,7 +51,7 @@ func (b *build) run() *Output {
 			b.output.Trace = f.trace
 			return &b.output
 		case f.lostCA != nil:
-			// A new CA takes its place, and so all that it has signed is made anew.
+			// A new CA takes its place, and so all that it has signed is made again.
 			f.Known[*f.lostCA] = Known{}
 		case f.Mode == Flat && !f.spare && len(f.trace.Draws) > 1:
 			f.spare = true
@@ -70,7 +70,7 @@ func (b *build) renderSafely() (err error) {
 			err = fmt.Errorf("%s: %s failed on this input: %v", b.own.label(b.dir), b.output.Type, cause)
 		}
 	}()
-	if err := b.findFolder(); err != nil {
+	if err := b.findDirectory(); err != nil {
 		return err
 	}
 	if err := b.override(); err != nil {
@@ -91,7 +91,7 @@ func errPlugin(name string) error {
 	return fmt.Errorf("the config management plugin%s is not supported; use Helm, Kustomize or Jsonnet, or commit what the plugin prints", name)
 }
 
-func (b *build) findFolder() error {
+func (b *build) findDirectory() error {
 	dir := b.Source.Path
 	if b.fromHelmRepository() {
 		return nil
@@ -104,15 +104,15 @@ func (b *build) findFolder() error {
 	case err != nil:
 		return fmt.Errorf("path %w", err)
 	case found.Kind == source.Missing:
-		return fmt.Errorf("path %q does not exist in the repository at this revision; commit the folder, or change the path", dir)
-	case found.Kind != source.Folder:
-		return fmt.Errorf("path %q is a file; name its folder, and pick the file with directory.include", dir)
+		return fmt.Errorf("path %q does not exist in the repository at this revision; commit the directory, or change the path", dir)
+	case found.Kind != source.Directory:
+		return fmt.Errorf("path %q is a file; name its directory, and pick the file with directory.include", dir)
 	}
 	b.dir = found.Path
 	return nil
 }
 
-// override applies the files in which a folder sets its own options, as Argo CD Image Updater does.
+// override applies the files in which a directory sets its own options, as Argo CD Image Updater does.
 func (b *build) override() error {
 	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + b.AppID + ".yaml"} {
 		file := path.Join(b.dir, name)

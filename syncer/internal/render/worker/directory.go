@@ -30,12 +30,12 @@ func (b directoryTool) Render() error {
 	}
 	return b.own.walk(b.dir, "", func(name string, kind source.Kind) (bool, error) {
 		switch {
-		case kind == source.Folder:
+		case kind == source.Directory:
 			return options.Recurse, nil
 		case !options.DisableExtensionFilter && !slices.Contains(manifestExtensions, path.Ext(name)),
 			options.Exclude != "" && pattern.Match(options.Exclude, name),
 			options.Include != "" && !pattern.Match(options.Include, name),
-			kind == source.Link && b.own.is(source.Folder, path.Join(b.dir, name)):
+			kind == source.Link && b.own.is(source.Directory, path.Join(b.dir, name)):
 			return false, nil
 		}
 		return false, b.manifestFile(path.Join(b.dir, name))
@@ -50,7 +50,7 @@ func (b directoryTool) manifestFile(file string) error {
 	switch path.Ext(file) {
 	case ".jsonnet":
 		if b.JsonnetOff {
-			b.warn("%s was passed over, as jsonnet.enable in argocd-cm switches Jsonnet off.", file)
+			b.warn("%s was skipped, as jsonnet.enable in argocd-cm switches Jsonnet off.", file)
 			return nil
 		}
 		return b.jsonnet(file)
@@ -84,7 +84,7 @@ func (b directoryTool) jsonFile(file string, text []byte) error {
 	return b.emit(objects)
 }
 
-// yamlFile passes over a file, such as values.yaml, that does not begin with an object and does not look as if it held one.
+// yamlFile skips a file, such as values.yaml, that does not begin with an object and does not look as if it held one.
 func (b directoryTool) yamlFile(file string, text []byte) error {
 	before := len(b.output.Manifests)
 	err := b.emitDocuments(file, text)

@@ -57,7 +57,7 @@ func (b helmTool) loadChart(r release) (*chart.Chart, error) {
 	return ch, nil
 }
 
-// lockedVersion passes over a lock that no longer fits Chart.yaml.
+// lockedVersion skips a lock that no longer fits Chart.yaml.
 func lockedVersion(lock *chart.Lock, wanted *chart.Dependency) string {
 	for _, locked := range orEmpty(lock).Dependencies {
 		if locked != nil && locked.Name == wanted.Name && (wanted.Version == "" || chartutil.IsCompatibleRange(wanted.Version, locked.Version)) {
@@ -71,7 +71,7 @@ func (b helmTool) dependency(r release, wanted *chart.Dependency, version string
 	dir, isLocal := strings.CutPrefix(wanted.Repository, "file://")
 	switch {
 	case wanted.Repository == "":
-		return nil, errors.New("it has no repository, and is not in the chart's charts folder")
+		return nil, errors.New("it has no repository, and is not in the chart's charts directory")
 	case isLocal && path.IsAbs(dir):
 		return nil, fmt.Errorf("%s: %w", dir, source.ErrOutside)
 	case isLocal:
@@ -97,19 +97,19 @@ func (b helmTool) readChart(t *tree, dir string) (*chart.Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	folder := &chartFolder{tree: t, dir: dir, rules: rules}
-	if err := folder.read("", nil); err != nil {
+	directory := &chartDirectory{tree: t, dir: dir, rules: rules}
+	if err := directory.read("", nil); err != nil {
 		return nil, err
 	}
-	if err := folder.checkContents(); err != nil {
+	if err := directory.checkContents(); err != nil {
 		return nil, err
 	}
-	values, err := b.parseSettings(folder)
+	values, err := b.parseSettings(directory)
 	if err != nil {
 		return nil, err
 	}
 	archive.MaxDecompressedChartSize = b.UnpackedBytes
-	ch, err := loader.LoadFiles(folder.files)
+	ch, err := loader.LoadFiles(directory.files)
 	if err != nil {
 		return nil, document.In(t.label(path.Join(dir, "Chart.yaml")), err)
 	}
@@ -119,12 +119,12 @@ func (b helmTool) readChart(t *tree, dir string) (*chart.Chart, error) {
 
 // parseSettings reads a chart's YAML files ahead of Helm's loader, which would take one with a stray indent for a shorter one.
 // It returns the chart's own values, and spares the loader parsing those again.
-func (b helmTool) parseSettings(folder *chartFolder) (values map[string]any, err error) {
-	for _, file := range folder.files {
+func (b helmTool) parseSettings(directory *chartDirectory) (values map[string]any, err error) {
+	for _, file := range directory.files {
 		if !chartSettings.MatchString(file.Name) {
 			continue
 		}
-		parsed, err := b.parseMapping(folder.tree.label(path.Join(folder.dir, file.Name)), file.Data)
+		parsed, err := b.parseMapping(directory.tree.label(path.Join(directory.dir, file.Name)), file.Data)
 		switch {
 		case err != nil:
 		case file.Name == "values.yaml":
@@ -154,20 +154,20 @@ func ignoreRules(t *tree, dir string) (*ignore.Rules, error) {
 	return rules, nil
 }
 
-type chartFolder struct {
+type chartDirectory struct {
 	tree  *tree
 	dir   string
 	rules *ignore.Rules
 	files []*archive.BufferedFile
 }
 
-// read follows links to folders, as Helm does. links are those that led here, so that a loop ends.
-func (c *chartFolder) read(below string, links []string) error {
+// read follows links to directories, as Helm does. links are those that led here, so that a loop ends.
+func (c *chartDirectory) read(below string, links []string) error {
 	return c.tree.walk(c.dir, below, func(name string, kind source.Kind) (bool, error) {
 		if c.rules.Ignore(name, kindInfo{kind: kind}) {
 			return false, nil
 		}
-		if kind == source.Folder {
+		if kind == source.Directory {
 			return true, nil
 		}
 		if kind == source.Link {
@@ -177,14 +177,14 @@ func (c *chartFolder) read(below string, links []string) error {
 	})
 }
 
-func (c *chartFolder) follow(name string, links []string) error {
+func (c *chartDirectory) follow(name string, links []string) error {
 	target, err := c.tree.stat(path.Join(c.dir, name))
 	switch {
 	case err != nil:
 		return err
-	case target.Kind != source.Folder:
+	case target.Kind != source.Directory:
 		return c.add(name)
-	case c.rules.Ignore(name, kindInfo{kind: source.Folder}):
+	case c.rules.Ignore(name, kindInfo{kind: source.Directory}):
 		return nil
 	case slices.Contains(links, target.Path):
 		return document.In(c.tree.label(path.Join(c.dir, name)), source.ErrLinkLoop)
@@ -192,7 +192,7 @@ func (c *chartFolder) follow(name string, links []string) error {
 	return c.read(name, append(links, target.Path))
 }
 
-func (c *chartFolder) add(name string) error {
+func (c *chartDirectory) add(name string) error {
 	data, err := c.tree.readAnyway(path.Join(c.dir, name))
 	if chartSettings.MatchString(name) || chartText.MatchString(name) {
 		data = document.Text(data)
@@ -204,7 +204,7 @@ func (c *chartFolder) add(name string) error {
 
 // checkContents refuses the files that the chart is made of, or that it names, if they only stand for their content.
 // Any other, such as a logo in Git LFS or the encrypted values of another app, does no harm.
-func (c *chartFolder) checkContents() error {
+func (c *chartDirectory) checkContents() error {
 	for _, file := range c.files {
 		err := c.tree.checkContent(path.Join(c.dir, file.Name), file.Data)
 		if err == nil || file.Name == ignore.HelmIgnore {
@@ -228,4 +228,4 @@ type kindInfo struct {
 	kind source.Kind
 }
 
-func (i kindInfo) IsDir() bool { return i.kind == source.Folder }
+func (i kindInfo) IsDir() bool { return i.kind == source.Directory }

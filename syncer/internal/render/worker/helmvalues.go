@@ -210,12 +210,12 @@ func (p place) glob() ([]place, error) {
 	}
 	var matches []place
 	err := p.tree.walk(dir, "", func(name string, kind source.Kind) (bool, error) {
-		if kind != source.Folder && doublestar.MatchUnvalidated(pattern, name) {
+		if kind != source.Directory && doublestar.MatchUnvalidated(pattern, name) {
 			matches = append(matches, place{p.tree, path.Join(dir, name)})
 		}
 		return strings.Contains(pattern, "**") || strings.Count(name, "/") < strings.Count(pattern, "/"), nil
 	})
-	// As in a shell, the files of a folder come before those of the folders in it.
+	// As in a shell, the files of a directory come before those of the directories in it.
 	slices.SortStableFunc(matches, func(a, b place) int {
 		return slices.Compare(strings.Split(path.Dir(a.path), "/"), strings.Split(path.Dir(b.path), "/"))
 	})

@@ -25,7 +25,7 @@ var (
 
 func (b directoryTool) jsonnet(file string) error {
 	options := orEmpty(b.Source.Directory).Jsonnet
-	// Later libraries win, and all of them over the app's own folder.
+	// Later libraries win, and all of them over the app's own directory.
 	search := append([]string{b.dir}, options.Libs...)
 	slices.Reverse(search)
 	vm := jsonnet.MakeVM()
@@ -119,7 +119,7 @@ func (i *importer) Import(from, name string) (jsonnet.Contents, string, error) {
 	if refused != nil {
 		return jsonnet.Contents{}, "", fmt.Errorf("import %w", refused)
 	}
-	return jsonnet.Contents{}, "", fmt.Errorf("import %q: no such file beside the importing one, in the app's folder or in jsonnet.libs", name)
+	return jsonnet.Contents{}, "", fmt.Errorf("import %q: no such file beside the importing one, in the app's directory or in jsonnet.libs", name)
 }
 
 func (i *importer) contents(file string) (jsonnet.Contents, string, error) {

@@ -106,7 +106,7 @@ func (k *kustomizeFS) inherit(dir string) string {
 	return ""
 }
 
-// locate checks that an entry leads somewhere, and points it at a tree if it is a remote base. It returns the folder, if it is one.
+// locate checks that an entry leads somewhere, and points it at a tree if it is a remote base. It returns the directory, if it is one.
 func (k *kustomizeFS) locate(u *kustomization, entry *string) (string, error) {
 	if !isRemote(*entry) && (strings.Contains(strings.TrimSpace(*entry), "\n") || strings.HasPrefix(*entry, "{")) {
 		return "", nil // The settings of a built-in plugin, written in place.
@@ -129,8 +129,8 @@ func (k *kustomizeFS) locate(u *kustomization, entry *string) (string, error) {
 		return "", err
 	case found.Kind == source.Missing:
 		return "", fmt.Errorf("%s does not exist", t.label(name))
-	case found.Kind == source.Folder && t.kustomizationIn(found.Path) == "":
-		return "", fmt.Errorf("the folder %s has no kustomization.yaml", t.label(name))
+	case found.Kind == source.Directory && t.kustomizationIn(found.Path) == "":
+		return "", fmt.Errorf("the directory %s has no kustomization.yaml", t.label(name))
 	}
 	return mounted(t, found.Path), nil
 }

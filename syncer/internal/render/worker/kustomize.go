@@ -42,7 +42,7 @@ func (b kustomizeTool) buildOptions() (o buildOptions, err error) {
 			// These change no object. A plugin is refused where a kustomization uses one.
 		default:
 			if strings.HasPrefix(word, "-") {
-				b.warn("kustomize.buildOptions: %s is not supported, and was passed over.", word)
+				b.warn("kustomize.buildOptions: %s is not supported, and was skipped.", word)
 			}
 		}
 	}
@@ -55,7 +55,7 @@ func (b kustomizeTool) Render() error {
 		return fmt.Errorf("%s has no kustomization.yaml, but the source has kustomize options", b.own.label(b.dir))
 	}
 	if version := orEmpty(b.Source.Kustomize).Version; version != "" {
-		b.warn("kustomize.version %s was passed over: Headway has one Kustomize, built in.", version)
+		b.warn("kustomize.version %s was skipped: Headway has one Kustomize, built in.", version)
 	}
 	given, err := b.buildOptions()
 	if err != nil {
@@ -125,7 +125,7 @@ func (k *kustomizeFS) explain(err error, top string) error {
 		}
 	}
 	if tried, _, ok := strings.Cut(message, "': must build at directory"); ok {
-		// It tries a file that fails as a folder too, and the first error is the one that counts.
+		// It tries a file that fails as a directory too, and the first error is the one that counts.
 		_, message, _ = strings.Cut(tried, "accumulation err='")
 	}
 	message = withoutDumps(kustomizeWrap.ReplaceAllString(message, ""))

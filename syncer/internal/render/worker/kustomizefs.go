@@ -16,7 +16,7 @@ import (
 
 const mountPrefix = "/@tree"
 
-// kustomizeFS shows Kustomize each tree as a folder of one file system, and nothing else.
+// kustomizeFS shows Kustomize each tree as a directory of one file system, and nothing else.
 // It hands out kustomizations rewritten so that they need no git and no helm program.
 type kustomizeFS struct {
 	// FileSystem is empty. It answers what a build never asks.
@@ -57,7 +57,7 @@ func (k *kustomizeFS) resolve(name string) (*tree, string, error) {
 	return k.b.trees[id], rest, nil
 }
 
-// CleanedAbs splits a path into its real folder and, for a file, its name.
+// CleanedAbs splits a path into its real directory and, for a file, its name.
 func (k *kustomizeFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
 	if k.made[name] != nil {
 		return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), nil
@@ -70,10 +70,10 @@ func (k *kustomizeFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, err
 	switch target := mounted(t, found.Path); {
 	case err != nil:
 		return "", "", err
-	case found.Kind == source.Folder:
+	case found.Kind == source.Directory:
 		return filesys.ConfirmedDir(target), "", nil
 	case found.Kind == source.File && isKustomization(name):
-		// It is known by its name, and its paths count from its folder, even if it is a link.
+		// It is known by its name, and its paths count from its directory, even if it is a link.
 		return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), nil
 	case found.Kind == source.File:
 		return filesys.ConfirmedDir(path.Dir(target)), path.Base(target), nil

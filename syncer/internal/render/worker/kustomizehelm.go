@@ -115,7 +115,7 @@ func (k *kustomizeFS) findChart(u *kustomization, entry helmChart) (*tree, strin
 	switch {
 	case entry.Name == "":
 		return nil, "", errors.New("it has no name")
-	case found.Kind == source.Folder:
+	case found.Kind == source.Directory:
 		return u.file.tree, found.Path, nil
 	case entry.Repo == "" && err != nil:
 		return nil, "", err

@@ -17,7 +17,7 @@ var (
 	// remoteForm covers all that Kustomize would hand to git.
 	remoteForm = regexp.MustCompile(`(?i)^(?:git::)?(?:[a-z]+://|[a-z][a-z0-9-]*@|github\.com[/:])`)
 	remoteHost = regexp.MustCompile(`(?i)^(?:git::)?(?:([a-z]+://[^/]+/)|([a-z][a-z0-9-]*@[^/:]+)[/:]|github\.com[/:])(.+)$`)
-	// repoEnds are the ways to mark where the repository ends and the folder begins, strongest first.
+	// repoEnds are the ways to mark where the repository ends and the directory begins, strongest first.
 	repoEnds = []*regexp.Regexp{
 		regexp.MustCompile(`^(.*?_git/[^/]+)(.*)$`),
 		regexp.MustCompile(`^(.*?)/(/.*)$`),
@@ -28,7 +28,7 @@ var (
 
 func isRemote(entry string) bool { return remoteForm.MatchString(entry) }
 
-// remoteBase is a folder of a git repository, as a kustomization writes it.
+// remoteBase is a directory of a git repository, as a kustomization writes it.
 type remoteBase struct {
 	url, dir, revision string
 	// marked says that it can only be a repository, and not the URL of a file.
@@ -62,7 +62,7 @@ func parseRemote(entry string) (remoteBase, bool) {
 	return base, true
 }
 
-// openRemote returns the tree and folder of a remote base. It returns no tree for the URL of a file, which Kustomize reads itself.
+// openRemote returns the tree and directory of a remote base. It returns no tree for the URL of a file, which Kustomize reads itself.
 func (b kustomizeTool) openRemote(entry string) (*tree, string, error) {
 	base, ok := parseRemote(entry)
 	if isHTTP := strings.HasPrefix(entry, "http://") || strings.HasPrefix(entry, "https://"); isHTTP && !base.marked {
@@ -75,7 +75,7 @@ func (b kustomizeTool) openRemote(entry string) (*tree, string, error) {
 		}
 	}
 	if !ok {
-		return nil, "", errors.New(api.Redact(entry) + " is not of the form https://host/repository//folder?ref=revision")
+		return nil, "", errors.New(api.Redact(entry) + " is not of the form https://host/repository//directory?ref=revision")
 	}
 	t, err := b.open(source.Spec{URL: base.url, Revision: base.revision}, api.Redact(base.url)+"/")
 	return t, base.dir, err

@@ -41,7 +41,7 @@ type Op uint8
 const (
 	// Stat gives the Kind and the real Path of Path in Tree.
 	Stat Op = iota
-	// List gives the Entries of a folder.
+	// List gives the Entries of a directory.
 	List
 	// Read gives the Data of a file.
 	Read

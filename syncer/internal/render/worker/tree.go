@@ -120,7 +120,7 @@ func (t *tree) text(name string) ([]byte, error) {
 	return document.Text(data), err
 }
 
-// walk visits all below dir in lexical order, with paths relative to it. It enters the folders for which visit returns true, and no link.
+// walk visits all below dir in lexical order, with paths relative to it. It enters the directories for which visit returns true, and no link.
 func (t *tree) walk(dir, below string, visit func(name string, kind source.Kind) (bool, error)) error {
 	entries, err := t.list(path.Join(dir, below))
 	if err != nil {
@@ -129,10 +129,10 @@ func (t *tree) walk(dir, below string, visit func(name string, kind source.Kind)
 	for _, entry := range entries {
 		name, kind := path.Join(below, entry.Name), entry.Kind
 		if kind == source.Submodule {
-			kind = source.Folder
+			kind = source.Directory
 		}
 		enter, err := visit(name, kind)
-		if err == nil && enter && kind == source.Folder {
+		if err == nil && enter && kind == source.Directory {
 			err = t.walk(dir, name, visit)
 		}
 		if err != nil {

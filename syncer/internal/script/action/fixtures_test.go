@@ -102,7 +102,7 @@ func checkAction(t *testing.T, directory string, test actionFixture) {
 	}
 }
 
-// normalized leaves out what the fixtures' results lack or have from a cluster, and Argo CD's own test passes over too.
+// normalized leaves out what the fixtures' results lack or have from a cluster, and Argo CD's own test skips too.
 func normalized(obj map[string]any) any {
 	for _, field := range []string{"generation", "resourceVersion", "selfLink", "uid"} {
 		unstructured.RemoveNestedField(obj, "metadata", field)

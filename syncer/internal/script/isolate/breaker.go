@@ -41,7 +41,7 @@ type failure struct {
 	count int
 }
 
-// turn is the right to run one call.
+// turn is the slot to run one call.
 type turn struct {
 	breaker *breaker
 	id      [sha256.Size]byte

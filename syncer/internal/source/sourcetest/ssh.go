@@ -22,7 +22,7 @@ import (
 type SSHServer struct {
 	// URL has no path. PrivateKey signs in, and KnownHosts is the line that trusts the server.
 	URL, PrivateKey, KnownHosts string
-	// NoV2 has it pass over the variable that asks for version 2 of the protocol.
+	// NoV2 has it skip the variable that asks for version 2 of the protocol.
 	NoV2 *atomic.Bool
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	dir := flag.String("dir", "", "a new `folder` for the cluster's data (default: a temporary one)")
+	dir := flag.String("dir", "", "a new `directory` for the cluster's data (default: a temporary one)")
 	flag.Parse()
 	if err := run(*dir, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -56,7 +56,7 @@ func TestDecide(t *testing.T) {
 		{"new commit", api.Automated{}, Facts{Last: last(api.Failed, "a", 0, 0)}, "sync b"},
 		{"commit outside the app's paths", api.Automated{}, Facts{Last: last(api.Succeeded, "a", 0, 0), Untouched: true}, "nothing"},
 		{"commit that changes nothing", api.Automated{}, Facts{Status: api.Synced, Last: last(api.Failed, "a", 0, 0)}, "nothing"},
-		{"commit that mends only a hook", api.Automated{}, Facts{Status: api.Synced, Last: last(api.Failed, "a", 0, 0), Unfinished: true}, "sync b"},
+		{"commit that fixes only a hook", api.Automated{}, Facts{Status: api.Synced, Last: last(api.Failed, "a", 0, 0), Unfinished: true}, "sync b"},
 		{"drift without selfHeal", api.Automated{}, Facts{Last: done}, "nothing"},
 		{"new render of one revision", api.Automated{}, Facts{Last: done, Rerendered: true}, "sync b"},
 		{"first drift", heal, Facts{Last: done}, "heal 1 of 1 in 0s"},

@@ -112,10 +112,10 @@ func IsDeletion(op *api.Operation) bool { return KindOf(op).Deletes() }
 // Anyway reports whether a person chose to sync without preflight, and without waiting for other apps.
 func Anyway(op *api.Operation) bool { return op.InfoValue(infoAnyway) == "true" }
 
-// ToRecreate returns the objects that the sync is to delete and create anew.
+// ToRecreate returns the objects that the sync is to delete and create again.
 func ToRecreate(op *api.Operation) []model.Ref { return refsIn(op, infoRecreate) }
 
-// ToRegenerate returns the objects whose generated values the sync is to make anew.
+// ToRegenerate returns the objects whose generated values the sync is to make again.
 func ToRegenerate(op *api.Operation) []model.Ref { return refsIn(op, infoRegenerate) }
 
 // Confirmed is what a person was shown of a sync, as two digests: of what it deploys, and of what it prunes.

@@ -9,7 +9,7 @@ import (
 	"headway/syncer/model"
 )
 
-// Observed is the world as one call of Reconcile sees it.
+// Observed is what exists, as one call of Reconcile sees it.
 type Observed struct {
 	App      *Object
 	Gate     Gate
@@ -95,7 +95,7 @@ const (
 	DueCluster Due = 1 << iota
 	// DueSource is a change of the spec, or in one of the app's repositories.
 	DueSource
-	// DueRefresh asks the repositories again, and DueHardRefresh also renders and dry-runs anew.
+	// DueRefresh asks the repositories again, and DueHardRefresh also renders and dry-runs again.
 	DueRefresh
 	DueHardRefresh
 )

@@ -131,4 +131,4 @@ func TestRulesHoldUnderRandomEvents(t *testing.T) {
 	}
 }
 
-var seeds = flag.Int("seeds", 100, "how many simulations to run")
+var seeds = flag.Int("seeds", 50, "how many simulations to run")

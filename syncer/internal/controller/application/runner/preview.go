@@ -76,7 +76,7 @@ func PreviewSync(ctx context.Context, env Env, op api.Operation, allDiffs bool) 
 	}
 	preview := &model.Preview{
 		Kind: operation.KindOf(&op), Revisions: run.revisions, Steps: pendingSteps(run.executor),
-		Digest: run.previewDigest(run.app), Warnings: doubtWarnings(run.owners, run.steps),
+		Digest: run.previewDigest(run.app), Warnings: uncertaintyWarnings(run.owners, run.steps),
 	}
 	if run.observed {
 		preview.Warnings = append(preview.Warnings, "The API server has not checked this plan, as Headway sends no dry run while it only observes.")
@@ -111,11 +111,11 @@ func pendingSteps(e *executor.Executor) []model.Step {
 	return steps
 }
 
-// doubtWarnings tell a preview's reader what the removals would wait for.
-func doubtWarnings(owners executor.Owners, p plan.Plan) []string {
+// uncertaintyWarnings tell a preview's reader what the removals would wait for.
+func uncertaintyWarnings(owners executor.Owners, p plan.Plan) []string {
 	if refs := p.Removals(); owners != nil && len(refs) > 0 {
-		if doubt := owners.Doubt(refs, false); doubt != nil {
-			return []string{"Nothing is deleted until this is known, or a person confirms: " + doubt.String() + "."}
+		if uncertainty := owners.Uncertainty(refs, false); uncertainty != nil {
+			return []string{"Nothing is deleted until this is known, or a person confirms: " + uncertainty.String() + "."}
 		}
 	}
 	return nil
@@ -151,7 +151,7 @@ func PreviewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*mode
 			preview.Warnings = append(preview.Warnings, model.Sentence("This list may not be whole: "+in.partial.Error()))
 		}
 		if !req.Force {
-			preview.Warnings = append(preview.Warnings, doubtWarnings(in.owners, p)...)
+			preview.Warnings = append(preview.Warnings, uncertaintyWarnings(in.owners, p)...)
 		}
 		e, preview.Digest = d.newExecutor(executor.Config{Plan: p, Cluster: in.cluster}), deletionDigest(app, p)
 	}

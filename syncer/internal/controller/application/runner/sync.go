@@ -59,7 +59,7 @@ func (s *syncRun) sync(ctx, timed context.Context) *result {
 	}
 }
 
-// attempt is one pass over a plan.
+// attempt is one skip a plan.
 func (s *syncRun) attempt(ctx, timed context.Context) *result {
 	resumed := s.journal.progress().Attempt
 	p, err := s.prepare(timed, resumed.Started())
@@ -134,21 +134,21 @@ func (s *syncRun) prepare(ctx context.Context, resuming bool) (p *syncPlan, err 
 	return p, nil
 }
 
-// prunesMustWait gives the other apps a moment to read the same commit, and reports whether a doubt remains.
+// prunesMustWait gives the other apps a moment to read the same commit, and reports whether an uncertainty remains.
 func (s *syncRun) prunesMustWait(ctx context.Context, p *syncPlan) bool {
 	refs := p.steps.Removals()
 	if p.owners == nil || len(refs) == 0 {
 		return false
 	}
-	var doubt *peers.Doubt
-	giveUp, delay := time.Now().Add(executor.DoubtGrace), backoff.Policy{First: 10 * time.Millisecond, Limit: 250 * time.Millisecond}.Delays()
+	var uncertainty *peers.Uncertainty
+	giveUp, delay := time.Now().Add(executor.UncertaintyGrace), backoff.Policy{First: 10 * time.Millisecond, Limit: 250 * time.Millisecond}.Delays()
 	_ = s.waiter.IfSlow("Checking that no other app declares what this sync would prune", func() (err error) {
-		for doubt = p.owners.Doubt(refs, true); doubt != nil && doubt.Brief && time.Now().Before(giveUp) && err == nil; doubt = p.owners.Doubt(refs, true) {
+		for uncertainty = p.owners.Uncertainty(refs, true); uncertainty != nil && uncertainty.Brief && time.Now().Before(giveUp) && err == nil; uncertainty = p.owners.Uncertainty(refs, true) {
 			err = executor.Sleep(ctx, delay())
 		}
 		return err // Whatever comes next notices a context that has ended.
 	})
-	return doubt != nil
+	return uncertainty != nil
 }
 
 // fail runs the SyncFail hooks. The failure is recorded, and shown, before anything is waited for.

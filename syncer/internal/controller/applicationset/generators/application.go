@@ -77,7 +77,7 @@ func (r *run) decodeTemplate(filled []byte) (made *api.SetTemplate, err error) {
 	}
 	made = &api.SetTemplate{}
 	if err := json.Unmarshal(both.Template, made); err != nil {
-		return nil, plainly(err)
+		return nil, plainText(err)
 	}
 	if len(made.Metadata.Finalizers) == 0 && !r.set.Spec.SyncPolicy.PreserveResourcesOnDeletion {
 		made.Metadata.Finalizers = []string{api.FinalizerResources}
@@ -109,7 +109,7 @@ func patched(before *api.SetTemplate, text string) (*api.SetTemplate, error) {
 	}
 	after := &api.SetTemplate{}
 	if err := json.Unmarshal(data, after); err != nil {
-		return nil, plainly(err)
+		return nil, plainText(err)
 	}
 	// The patch is text that parameters can shape, and the project is what limits an app.
 	after.Spec.Project = before.Spec.Project

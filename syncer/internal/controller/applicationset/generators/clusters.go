@@ -41,22 +41,22 @@ func (r *run) matchingClusters(spec clustersSpec, needsAll bool) ([]params, erro
 		return nil, fmt.Errorf("selector: %w", err)
 	}
 	var results []params
-	for _, cluster := range r.world.Clusters {
+	for _, cluster := range r.env.Clusters {
 		// Without a Secret the local cluster has no labels, and no selector picks it, not even NotIn.
 		if spec.Selector.Size() == 0 || (cluster.SecretName != "" && matches(cluster.Labels)) {
 			results = append(results, r.shape(clusterParameters(cluster)))
 		}
 	}
-	missing := r.world.MissingCluster
-	for _, gone := range r.world.VanishedClusters {
-		if !matches(gone.Labels) || time.Now().After(gone.DoubtUntil) {
+	missing := r.env.MissingCluster
+	for _, gone := range r.env.VanishedClusters {
+		if !matches(gone.Labels) || time.Now().After(gone.GraceUntil) {
 			continue
 		}
 		r.vanishedCluster = gone.SecretName
-		r.runAgainBy(gone.DoubtUntil)
+		r.runAgainBy(gone.GraceUntil)
 		if needsAll {
-			missing = cmp.Or(missing, fmt.Errorf("the cluster Secret %s has just gone. Unless it comes back, the set goes on without it at %s UTC",
-				gone.SecretName, gone.DoubtUntil.UTC().Format(time.TimeOnly)))
+			missing = cmp.Or(missing, fmt.Errorf("the cluster Secret %s has just gone. Unless it comes back, the ApplicationSet goes on without it at %s UTC",
+				gone.SecretName, gone.GraceUntil.UTC().Format(time.TimeOnly)))
 		}
 	}
 	return results, missing

@@ -24,8 +24,8 @@ import (
 // maxResults bounds a whole set, and each generator on the way, since a matrix multiplies.
 const maxResults = 20000
 
-// World is what generators read.
-type World struct {
+// Environment is what generators read.
+type Environment struct {
 	Clusters []settings.Cluster
 	// MissingCluster says why Clusters may lack one.
 	MissingCluster   error
@@ -46,7 +46,7 @@ type Namespace struct {
 	ConfigMap func(ctx context.Context, name string) (*corev1.ConfigMap, error)
 }
 
-func (w World) own() Namespace {
+func (w Environment) own() Namespace {
 	if w.Tenant != nil {
 		return *w.Tenant
 	}
@@ -98,8 +98,8 @@ type Expander struct {
 
 // run is one expansion.
 type run struct {
-	world World
-	set   *api.ApplicationSet
+	env Environment
+	set *api.ApplicationSet
 	// known are the answers of the run before, and used those of this one.
 	known, used     map[string]*answer
 	again           time.Time
@@ -108,11 +108,11 @@ type run struct {
 }
 
 // Expand runs the generators and fills in the template.
-func (e *Expander) Expand(ctx context.Context, world World, set *api.ApplicationSet) *Expansion {
+func (e *Expander) Expand(ctx context.Context, env Environment, set *api.ApplicationSet) *Expansion {
 	if err := checkOptions(&set.Spec); err != nil {
 		return &Expansion{Failures: []Failure{{Template: true, Err: err}}}
 	}
-	r := &run{world: world, set: set, known: e.answers, used: map[string]*answer{}}
+	r := &run{env: env, set: set, known: e.answers, used: map[string]*answer{}}
 	x := &Expansion{}
 	for _, output := range r.runGenerators(ctx, x) {
 		if err := r.makeApps(ctx, x, output); err != nil {
@@ -157,7 +157,7 @@ func (r *run) runGenerators(ctx context.Context, x *Expansion) []output {
 		}
 		x.Generators, outputs = append(x.Generators, summary), append(outputs, output{g, results})
 		if total += len(results); total > maxResults {
-			err := fmt.Errorf("the generators give more than %d results together. Narrow them, or split the set", maxResults)
+			err := fmt.Errorf("the generators give more than %d results together. Narrow them, or split the ApplicationSet", maxResults)
 			x.Failures = slices.Insert(x.Failures, 0, Failure{Err: err})
 			return nil
 		}

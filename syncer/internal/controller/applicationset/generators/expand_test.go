@@ -22,9 +22,9 @@ import (
 )
 
 // worldOf has one repository, "repo", and Secrets and ConfigMaps with the same names and keys.
-func worldOf(t testing.TB, files map[string]string, objects map[string]map[string]string) World {
+func worldOf(t testing.TB, files map[string]string, objects map[string]map[string]string) Environment {
 	t.Helper()
-	return World{
+	return Environment{
 		Clusters: []settings.Cluster{
 			{Name: api.LocalName, Server: api.LocalServer},
 			{Name: "EU_1", Server: "https://eu.test", SecretName: "eu", Labels: map[string]string{"env": "prod", "example.com/zone": "a"}},
@@ -71,7 +71,7 @@ func checkout(t testing.TB, files map[string]string) *source.Tree {
 	return source.Checkout(root, "HEAD")
 }
 
-func newWorld(t testing.TB) World {
+func newFixture(t testing.TB) Environment {
 	t.Helper()
 	return worldOf(t, map[string]string{
 		"apps/Web_UI/app.yaml": "", "apps/db/app.yaml": "", "apps/db/deep/app.yaml": "", "apps/.hidden/app.yaml": "",
@@ -138,7 +138,7 @@ func TestGenerators(t *testing.T) {
 		{"flatList", `[{clusters: {flatList: true, selector: {matchExpressions: [{key: env, operator: Exists}]}}}]`, "n{{.clusters | len}}", "{{range .clusters}}{{.name}},{{end}}", "n2=EU_1,lab,", ""},
 		{"directories", "[" + dirs + "]", "{{path.basenameNormalized}}", "{{path}} {{path[0]}} {{path.basename}}", "db=apps/db apps db; web-ui=apps/Web_UI apps Web_UI", ""},
 		{"an exclude wins", `[{git: {repoURL: repo, directories: [{path: apps/db, exclude: true}, {path: "apps/*"}, {path: "apps/*/*"}]}}]`, "{{.path.basenameNormalized}}", "{{index .path.segments 1}} {{.path.path}}", "deep=db apps/db/deep; web-ui=Web_UI apps/Web_UI", ""},
-		{"a star in files crosses folders", `[{git: {repoURL: repo, files: [{path: "envs/*/config.json"}]}}]`, "{{cluster.name}}", "{{path}} {{path.filename}}", "dev=envs/dev config.json; eu1=envs/prod/eu config.json; eu2=envs/prod/eu config.json", ""},
+		{"a star in files crosses directories", `[{git: {repoURL: repo, files: [{path: "envs/*/config.json"}]}}]`, "{{cluster.name}}", "{{path}} {{path.filename}}", "dev=envs/dev config.json; eu1=envs/prod/eu config.json; eu2=envs/prod/eu config.json", ""},
 		{"files are flattened", `[{git: {repoURL: repo, pathParamPrefix: p, files: [{path: "./envs/**/*.json"}, {path: "envs/prod/*", exclude: true}]}}]`, "{{cluster.name}}", "{{cluster.ports.1}} {{on}} {{p.path[1]}}", "dev=443 true dev", ""},
 		{"a prefix for Go", `[{git: {repoURL: repo, pathParamPrefix: p, files: [{path: envs/dev}]}}]`, "{{.cluster.name}}", "{{.p.path.filenameNormalized}}", "dev=config.json", ""},
 		{"a selector takes any text", `[{clusters: {}, selector: {matchExpressions: [{key: server, operator: In, values: ["https://lab.test"]}]}}]`, "{{.name}}", "", "lab", ""},
@@ -181,29 +181,29 @@ func TestGenerators(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.title, func(t *testing.T) {
 			set := probe(t, strings.ReplaceAll(test.generators, "\t", " "), test.name, test.text)
-			expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), test.apps, test.failure)
+			expect(t, new(Expander).Expand(t.Context(), newFixture(t), set), test.apps, test.failure)
 		})
 	}
 }
 
 func TestMissingClustersAreAFailure(t *testing.T) {
-	world := newWorld(t)
-	world.MissingCluster = errors.New("a Secret is broken")
-	expect(t, new(Expander).Expand(t.Context(), world, probe(t, `[{clusters: {}}]`, "{{nameNormalized}}", "")), "eu-1; in-cluster; lab", "a Secret is broken")
-	expect(t, new(Expander).Expand(t.Context(), world, probe(t, `[{clusters: {flatList: true}}]`, "all", "")), "", "a Secret is broken")
+	env := newFixture(t)
+	env.MissingCluster = errors.New("a Secret is broken")
+	expect(t, new(Expander).Expand(t.Context(), env, probe(t, `[{clusters: {}}]`, "{{nameNormalized}}", "")), "eu-1; in-cluster; lab", "a Secret is broken")
+	expect(t, new(Expander).Expand(t.Context(), env, probe(t, `[{clusters: {flatList: true}}]`, "all", "")), "", "a Secret is broken")
 }
 
 func TestMissingKeyOption(t *testing.T) {
 	set := probe(t, `[{list: {elements: [{name: a, v: x}, {name: b}]}}]`, "{{.name}}", "{{.v}}")
-	expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "a=x; b=<no value>", "")
+	expect(t, new(Expander).Expand(t.Context(), newFixture(t), set), "a=x; b=<no value>", "")
 	set.Spec.GoTemplateOptions = []string{"missingkey=error"}
-	expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "a=x", `{name=b}: spec: destination: namespace: line 1: at <.v>: map has no entry for key "v"`)
+	expect(t, new(Expander).Expand(t.Context(), newFixture(t), set), "a=x", `{name=b}: spec: destination: namespace: line 1: at <.v>: map has no entry for key "v"`)
 	set.Spec.GoTemplateOptions = []string{"strict"}
-	expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "", `goTemplateOptions has "strict"`)
+	expect(t, new(Expander).Expand(t.Context(), newFixture(t), set), "", `goTemplateOptions has "strict"`)
 }
 
 func TestRepeatedNameIsRefused(t *testing.T) {
-	x := new(Expander).Expand(t.Context(), newWorld(t), probe(t, `[{list: {elements: [{id: a}, {id: b}]}}, {list: {elements: [{id: a}]}}]`, "{{id}}", ""))
+	x := new(Expander).Expand(t.Context(), newFixture(t), probe(t, `[{list: {elements: [{id: a}, {id: b}]}}, {list: {elements: [{id: a}]}}]`, "{{id}}", ""))
 	expect(t, x, "a; b", "")
 	if x.Apps[0].Err == nil || x.Apps[1].Err != nil {
 		t.Errorf("errors are %v and %v; want one for a alone", x.Apps[0].Err, x.Apps[1].Err)
@@ -212,13 +212,13 @@ func TestRepeatedNameIsRefused(t *testing.T) {
 
 func TestMatrixIsBounded(t *testing.T) {
 	many := `{list: {elementsYaml: "[` + strings.Repeat("{}, ", 200) + `]"}}`
-	expect(t, new(Expander).Expand(t.Context(), newWorld(t), probe(t, "[{matrix: {generators: ["+many+", "+many+"]}}]", "a", "")), "", "more than 20000 results")
+	expect(t, new(Expander).Expand(t.Context(), newFixture(t), probe(t, "[{matrix: {generators: ["+many+", "+many+"]}}]", "a", "")), "", "more than 20000 results")
 }
 
 func TestLimitCountsTheWholeSet(t *testing.T) {
 	list := func(n int) string { return `{list: {elementsYaml: "[` + strings.Repeat("{}, ", n) + `]"}}` }
 	matrix := "{matrix: {generators: [" + list(100) + ", " + list(200) + "]}}, "
-	x := new(Expander).Expand(t.Context(), newWorld(t), probe(t, "["+strings.Repeat(matrix, 5)+"]", "a", ""))
+	x := new(Expander).Expand(t.Context(), newFixture(t), probe(t, "["+strings.Repeat(matrix, 5)+"]", "a", ""))
 	expect(t, x, "", "more than 20000 results together")
 	if len(x.Generators) != 2 {
 		t.Errorf("%d generators ran; want none after the one that passed the limit", len(x.Generators))
@@ -234,13 +234,13 @@ func TestTemplateThatUsesUpMemoryFailsItsSet(t *testing.T) {
 		probe(t, `[{matrix: {generators: [{clusters: {}}, {list: {elementsYaml: '`+doubling+`'}}]}}]`, "{{.name}}", ""),
 	} {
 		set.Spec.GoTemplate = true
-		expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "", "memory")
+		expect(t, new(Expander).Expand(t.Context(), newFixture(t), set), "", "memory")
 	}
 }
 
 func TestNumbersKeepTheirDigits(t *testing.T) {
 	for _, number := range []string{"3", "1.5", "1000000", "123456789012", "-123456789012", "900719925474099301", "1234567.5", "0.00001"} {
-		world := worldOf(t, map[string]string{"a.yaml": "v: " + number, "a.json": `{"v": ` + number + "}"}, nil)
+		env := worldOf(t, map[string]string{"a.yaml": "v: " + number, "a.json": `{"v": ` + number + "}"}, nil)
 		list := `{list: {elements: [{v: ` + number + `}]}}`
 		for _, generator := range []string{
 			list, `{list: {elementsYaml: "- v: ` + number + `"}}`,
@@ -252,14 +252,14 @@ func TestNumbersKeepTheirDigits(t *testing.T) {
 			for _, text := range []string{"{{v}}", "{{.v}}", "{{.v | toString}}"} {
 				set := probe(t, "["+generator+"]", "a", text)
 				set.Spec.GoTemplate = text != "{{v}}"
-				expect(t, new(Expander).Expand(t.Context(), world, set), "a="+number, "")
+				expect(t, new(Expander).Expand(t.Context(), env, set), "a="+number, "")
 			}
 		}
 	}
 	const ways = `{{int64 .v}} {{printf "%.0f %d %v" .v .v .v}} {{toJson .v}} {{toYaml .v}} {{(fromJson (toJson .)).v}} {{(fromYaml (toYaml .)).v}} {{gt .n 1.0}}`
 	set := probe(t, `[{list: {elements: [{v: 123456789012, "n": 2}]}}]`, "a", ways)
 	set.Spec.GoTemplate = true
-	expect(t, new(Expander).Expand(t.Context(), newWorld(t), set), "a="+strings.Repeat("123456789012 ", 8)+"true", "")
+	expect(t, new(Expander).Expand(t.Context(), newFixture(t), set), "a="+strings.Repeat("123456789012 ", 8)+"true", "")
 }
 
 func TestBranchSlugs(t *testing.T) {
@@ -271,8 +271,8 @@ func TestBranchSlugs(t *testing.T) {
 }
 
 func TestVanishedClusterIsReportedToTheSetsThatPickedIt(t *testing.T) {
-	world := newWorld(t)
-	world.VanishedClusters = []settings.KnownCluster{{SecretName: "us", Labels: map[string]string{"env": "prod"}, DoubtUntil: time.Now().Add(time.Hour)}}
+	env := newFixture(t)
+	env.VanishedClusters = []settings.KnownCluster{{SecretName: "us", Labels: map[string]string{"env": "prod"}, GraceUntil: time.Now().Add(time.Hour)}}
 	const prod = `{clusters: {selector: {matchLabels: {env: prod}}}}`
 	for _, test := range []struct{ generator, apps, failure, vanished string }{
 		{prod, "a", "", "us"},
@@ -280,7 +280,7 @@ func TestVanishedClusterIsReportedToTheSetsThatPickedIt(t *testing.T) {
 		{`{clusters: {flatList: true}}`, "", "us has just gone", "us"},
 		{`{merge: {mergeKeys: [name], generators: [{list: {elements: [{name: us}]}}, ` + prod + `]}}`, "", "us has just gone", "us"},
 	} {
-		x := new(Expander).Expand(t.Context(), world, probe(t, "["+test.generator+"]", "a", ""))
+		x := new(Expander).Expand(t.Context(), env, probe(t, "["+test.generator+"]", "a", ""))
 		if expect(t, x, test.apps, test.failure); x.VanishedCluster != test.vanished {
 			t.Errorf("%s: vanished cluster %q", test.generator, x.VanishedCluster)
 		}
@@ -289,7 +289,7 @@ func TestVanishedClusterIsReportedToTheSetsThatPickedIt(t *testing.T) {
 
 func TestInstallationParameters(t *testing.T) {
 	const pulls = `{pullRequest: {github: {owner: a, repo: b, api: "https://git.test", tokenRef: {secretName: token, key: k}}}}`
-	world := worldOf(t, map[string]string{"a/f.yaml": "", "a/b/f.yaml": ""}, map[string]map[string]string{"token": {"k": "v"}})
+	env := worldOf(t, map[string]string{"a/f.yaml": "", "a/b/f.yaml": ""}, map[string]map[string]string{"token": {"k": "v"}})
 	for _, test := range []struct {
 		params                   settings.SetParams
 		tenant                   *Namespace
@@ -303,8 +303,8 @@ func TestInstallationParameters(t *testing.T) {
 		{tenant: &Namespace{}, generator: pulls, failure: "allowed.scm.providers"},
 		{params: settings.SetParams{SCMProviders: []string{"https://git.test"}}, tenant: new(worldOf(t, nil, nil).own()), generator: pulls, failure: "token was not found"},
 	} {
-		world.Params, world.Tenant = test.params, test.tenant
-		expect(t, new(Expander).Expand(t.Context(), world, probe(t, "["+test.generator+"]", "{{path.basename}}", "")), test.apps, test.failure)
+		env.Params, env.Tenant = test.params, test.tenant
+		expect(t, new(Expander).Expand(t.Context(), env, probe(t, "["+test.generator+"]", "{{path.basename}}", "")), test.apps, test.failure)
 	}
 }
 
@@ -313,9 +313,9 @@ func BenchmarkExpand(b *testing.B) {
 	for i := range 2000 {
 		fmt.Fprintf(&elements, "{id: app-%d}, ", i)
 	}
-	set, world := probe(b, "[{list: {elements: ["+elements.String()+"]}}]", "{{.id}}", "{{.id | upper}}"), newWorld(b)
+	set, env := probe(b, "[{list: {elements: ["+elements.String()+"]}}]", "{{.id}}", "{{.id | upper}}"), newFixture(b)
 	for b.Loop() {
-		if x := new(Expander).Expand(b.Context(), world, set); len(x.Apps) != 2000 {
+		if x := new(Expander).Expand(b.Context(), env, set); len(x.Apps) != 2000 {
 			b.Fatal(x.Failures)
 		}
 	}
@@ -327,8 +327,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, text := range []string{"v: é", "\ufeff{\"v\": \"é\"}", "v: é\r\n", utf16, "# note\n---\n\n---\nv: é\n---\n", "%YAML 1.1\n--- {v: é}\n...\n", "{\n\t\"v\": \"é\"\n}\n"} {
-		world := worldOf(t, map[string]string{"a/f": text}, nil)
-		expect(t, new(Expander).Expand(t.Context(), world, probe(t, `[{git: {repoURL: repo, files: [{path: "*"}]}}]`, "{{path}}", "{{v}}")), "a=é", "")
+		env := worldOf(t, map[string]string{"a/f": text}, nil)
+		expect(t, new(Expander).Expand(t.Context(), env, probe(t, `[{git: {repoURL: repo, files: [{path: "*"}]}}]`, "{{path}}", "{{v}}")), "a=é", "")
 	}
 }
 
@@ -360,7 +360,7 @@ templatePatch: |
     syncPolicy: {automated: {prune: true}}
     {{- end}}
 `)
-	x := new(Expander).Expand(t.Context(), newWorld(t), set)
+	x := new(Expander).Expand(t.Context(), newFixture(t), set)
 	expect(t, x, "a", "")
 	var want api.Application
 	if err := yaml.UnmarshalStrict([]byte(`
@@ -385,7 +385,7 @@ spec:
 func TestPreserveResourcesLeavesTheFinalizerOff(t *testing.T) {
 	set := probe(t, `[{list: {elements: [{}]}}]`, "a", "")
 	set.Spec.SyncPolicy.PreserveResourcesOnDeletion = true
-	if finalizers := new(Expander).Expand(t.Context(), newWorld(t), set).Apps[0].Object.Finalizers; finalizers != nil {
+	if finalizers := new(Expander).Expand(t.Context(), newFixture(t), set).Apps[0].Object.Finalizers; finalizers != nil {
 		t.Errorf("finalizers = %v", finalizers)
 	}
 }

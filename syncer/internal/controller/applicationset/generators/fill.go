@@ -13,7 +13,7 @@ import (
 // maxHeld bounds what one expansion keeps in Headway's own process: rendered text, and the parameters that a matrix multiplies.
 const maxHeld = 256 << 20
 
-var errTooLarge = fmt.Errorf("the set's parameters and apps take more than %d MiB. Narrow its generators, or split the set", maxHeld>>20)
+var errTooLarge = fmt.Errorf("the ApplicationSet's parameters and apps take more than %d MiB. Narrow its generators, or split the ApplicationSet", maxHeld>>20)
 
 // endsTheRun reports an error that every further result would only repeat, at the same cost.
 func endsTheRun(err error) bool {

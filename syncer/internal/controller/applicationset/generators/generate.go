@@ -35,7 +35,7 @@ func (r *run) generate(ctx context.Context, g generator, in scope) ([]params, er
 		partial = fmt.Errorf("%s: %w", g.kind, partial)
 	}
 	if len(results) > maxResults {
-		return nil, fmt.Errorf("%s: it gives more than %d results. Narrow it, or split the set", g.kind, maxResults)
+		return nil, fmt.Errorf("%s: it gives more than %d results. Narrow it, or split the ApplicationSet", g.kind, maxResults)
 	}
 	results, err := r.selectFrom(ctx, results, g.selector, in)
 	if err != nil {

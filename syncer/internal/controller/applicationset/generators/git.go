@@ -50,7 +50,7 @@ func (r *run) git(ctx context.Context, spec gitSpec) ([]params, error) {
 	if spec.RequeueAfterSeconds > 0 {
 		r.runAgainBy(time.Now().Add(seconds(spec.RequeueAfterSeconds)))
 	}
-	tree, err := r.world.Open(ctx, source.Spec{URL: spec.RepoURL, Revision: cmp.Or(spec.Revision, "HEAD")})
+	tree, err := r.env.Open(ctx, source.Spec{URL: spec.RepoURL, Revision: cmp.Or(spec.Revision, "HEAD")})
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (r *run) directories(ctx context.Context, tree *source.Tree, spec gitSpec) 
 	}
 	var results []params
 	err := tree.Walk(ctx, func(name string, kind source.Kind) bool {
-		if (kind != source.Folder && kind != source.Submodule) || strings.HasPrefix(path.Base(name), ".") {
+		if (kind != source.Directory && kind != source.Submodule) || strings.HasPrefix(path.Base(name), ".") {
 			return false
 		}
 		if picked(spec.Directories, name, matchDirectory) {
@@ -79,22 +79,22 @@ func (r *run) directories(ctx context.Context, tree *source.Tree, spec gitSpec) 
 	return results, err
 }
 
-// worthEntering keeps a walk out of folders that hold no match, which may be submodules that cannot be fetched.
-func worthEntering(rules []pathRule, folder string, below func(glob, folder string) bool) bool {
-	return slices.ContainsFunc(rules, func(rule pathRule) bool { return !rule.Exclude && below(rule.Path, folder) })
+// worthEntering keeps a walk out of directories that hold no match, which may be submodules that cannot be fetched.
+func worthEntering(rules []pathRule, directory string, below func(glob, directory string) bool) bool {
+	return slices.ContainsFunc(rules, func(rule pathRule) bool { return !rule.Exclude && below(rule.Path, directory) })
 }
 
-func directoriesBelow(glob, folder string) bool {
-	parts, depth := strings.Split(glob, "/"), strings.Count(folder, "/")+1
-	return len(parts) > depth && matchDirectory(strings.Join(parts[:depth], "/"), folder)
+func directoriesBelow(glob, directory string) bool {
+	parts, depth := strings.Split(glob, "/"), strings.Count(directory, "/")+1
+	return len(parts) > depth && matchDirectory(strings.Join(parts[:depth], "/"), directory)
 }
 
-func filesBelow(glob, folder string) bool {
+func filesBelow(glob, directory string) bool {
 	literal := path.Clean(glob)
 	if wild := strings.IndexAny(literal, `*?[{\`); wild >= 0 {
 		literal = literal[:wild]
 	}
-	return strings.HasPrefix(folder+"/", literal) || strings.HasPrefix(literal, folder+"/")
+	return strings.HasPrefix(directory+"/", literal) || strings.HasPrefix(literal, directory+"/")
 }
 
 func picked(rules []pathRule, name string, match func(glob, name string) bool) bool {
@@ -115,7 +115,7 @@ func matchDirectory(glob, name string) bool {
 	return matches
 }
 
-// matchFile follows git's pathspecs: * crosses "/", and a folder stands for all that is in it.
+// matchFile follows git's pathspecs: * crosses "/", and a directory stands for all that is in it.
 func matchFile(glob, name string) bool {
 	glob = path.Clean(glob)
 	return strings.HasPrefix(name, glob+"/") || pattern.Match(literalBraces.Replace(glob), name)
@@ -125,7 +125,7 @@ var literalBraces = strings.NewReplacer("{", `\{`)
 
 func (r *run) files(ctx context.Context, tree *source.Tree, spec gitSpec) ([]params, error) {
 	match, valid := matchFile, func(glob string) bool { return pattern.Check(literalBraces.Replace(glob)) == nil }
-	if r.world.Params.NewFileGlobbing {
+	if r.env.Params.NewFileGlobbing {
 		match = func(glob, name string) bool { return doublestar.MatchUnvalidated(path.Clean(glob), name) }
 		valid = doublestar.ValidatePattern
 	}
@@ -136,7 +136,7 @@ func (r *run) files(ctx context.Context, tree *source.Tree, spec gitSpec) ([]par
 	}
 	var names []string
 	partial := tree.Walk(ctx, func(name string, kind source.Kind) bool {
-		if kind == source.Folder || kind == source.Submodule {
+		if kind == source.Directory || kind == source.Submodule {
 			return worthEntering(spec.Files, name, filesBelow)
 		}
 		if picked(spec.Files, name, match) {
@@ -197,7 +197,7 @@ func firstDocument(data []byte) ([]byte, error) {
 	return []byte("{}"), nil
 }
 
-// withPath adds the parameters that say where a folder or a file is.
+// withPath adds the parameters that say where a directory or a file is.
 func (r *run) withPath(p params, prefix, dir, file string) params {
 	segments := strings.Split(dir, "/")
 	fields := map[string]any{"basename": path.Base(dir), "basenameNormalized": normalize(path.Base(dir))}

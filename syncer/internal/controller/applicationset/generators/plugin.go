@@ -63,7 +63,7 @@ func (r *run) callPlugin(ctx context.Context, spec pluginSpec) ([]map[string]any
 }
 
 func (r *run) pluginServer(ctx context.Context, name string) (server, string, error) {
-	configMap, err := r.world.ConfigMap(ctx, name)
+	configMap, err := r.env.ConfigMap(ctx, name)
 	if err != nil {
 		return server{}, "", err
 	}
@@ -80,7 +80,7 @@ func (r *run) pluginServer(ctx context.Context, name string) (server, string, er
 	if err != nil || timeout < 0 {
 		return server{}, "", fmt.Errorf("requestTimeout in the ConfigMap %s must be a number of seconds", name)
 	}
-	secret, err := r.world.Secret(ctx, ref.SecretName)
+	secret, err := r.env.Secret(ctx, ref.SecretName)
 	if err != nil {
 		return server{}, "", fmt.Errorf("read the token: %w", err)
 	}

@@ -98,10 +98,10 @@ func (r *run) checkHostAllowed(spec pullsSpec) error {
 	} else {
 		address = spec.GitLab.API
 	}
-	switch params := r.world.Params; {
+	switch params := r.env.Params; {
 	case params.NoSCMProviders:
 		return fmt.Errorf("applicationsetcontroller.enable.scm.providers is false in %s", settings.ParamsName)
-	case address != "" && (len(params.SCMProviders) > 0 || r.world.Tenant != nil) && !slices.Contains(params.SCMProviders, address):
+	case address != "" && (len(params.SCMProviders) > 0 || r.env.Tenant != nil) && !slices.Contains(params.SCMProviders, address):
 		return fmt.Errorf("its api is not among applicationsetcontroller.allowed.scm.providers in %s", settings.ParamsName)
 	}
 	return nil
@@ -136,7 +136,7 @@ func (p pull) parameters() map[string]any {
 var errNoRepository = errors.New("the repository was not found")
 
 // allPulls reads a list of several pages twice. A request that closes between two pages
-// shifts the rest, and the one that is then passed over would lose its app.
+// shifts the rest, and the one that is then skipped would lose its app.
 func allPulls[T interface{ pull() pull }](ctx context.Context, s server, address string) ([]pull, error) {
 	found := map[int]pull{}
 	pages, err := readPages[T](ctx, s, address, found)

@@ -140,7 +140,7 @@ func (s server) send(request *http.Request, reply any) (http.Header, error) {
 		return nil, refusal(response, data)
 	}
 	if err := unmarshal(data, reply); err != nil {
-		return nil, fmt.Errorf("the reply is not the JSON that was expected: %w", plainly(err))
+		return nil, fmt.Errorf("the reply is not the JSON that was expected: %w", plainText(err))
 	}
 	return response.Header, nil
 }
@@ -148,7 +148,7 @@ func (s server) send(request *http.Request, reply any) (http.Header, error) {
 // stayOnHost follows a renamed repository, but takes the token to no other host, port or scheme.
 func stayOnHost(next *http.Request, via []*http.Request) error {
 	if first := via[0].URL; next.URL.Scheme != first.Scheme || next.URL.Host != first.Host {
-		return fmt.Errorf("it redirects to %s://%s, which is not followed. Name that address in the set", next.URL.Scheme, next.URL.Host)
+		return fmt.Errorf("it redirects to %s://%s, which is not followed. Name that address in the ApplicationSet", next.URL.Scheme, next.URL.Host)
 	}
 	if len(via) > 5 {
 		return errors.New("it redirects too often")
@@ -168,7 +168,7 @@ func (e *statusError) Error() string {
 	}
 	switch e.code {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return text + ". Check the token and its rights"
+		return text + ". Check the token and its permissions"
 	case http.StatusNotFound:
 		return text + ". Check the address, and that the token may see it"
 	}
@@ -199,11 +199,11 @@ func (r *run) token(ctx context.Context, ref *secretRef) (string, error) {
 	if ref == nil {
 		return "", nil
 	}
-	secret, err := r.world.own().Secret(ctx, ref.SecretName)
+	secret, err := r.env.own().Secret(ctx, ref.SecretName)
 	if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)
 	}
-	if r.world.Params.StrictTokenRefs && secret.Labels[settings.LabelSecretType] != "scm-creds" {
+	if r.env.Params.StrictTokenRefs && secret.Labels[settings.LabelSecretType] != "scm-creds" {
 		return "", fmt.Errorf("the Secret %s needs the label %s: scm-creds, as tokenRefs are strict in %s", ref.SecretName, settings.LabelSecretType, settings.ParamsName)
 	}
 	return tokenIn(secret, ref)
@@ -223,7 +223,7 @@ type configMapRef struct {
 }
 
 func (r *run) authorities(ctx context.Context, ref *configMapRef) (*x509.CertPool, error) {
-	config, err := r.world.own().ConfigMap(ctx, ref.ConfigMapName)
+	config, err := r.env.own().ConfigMap(ctx, ref.ConfigMapName)
 	if err != nil {
 		return nil, fmt.Errorf("read caRef: %w", err)
 	}

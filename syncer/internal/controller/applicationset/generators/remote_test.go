@@ -27,7 +27,7 @@ func serve(t *testing.T, handler http.HandlerFunc) (string, *atomic.Int32) {
 	return server.URL, calls
 }
 
-func tokenWorld(t *testing.T) World {
+func tokenEnvironment(t *testing.T) Environment {
 	t.Helper()
 	return worldOf(t, nil, map[string]map[string]string{"host": {"token": "s3cret\n"}})
 }
@@ -57,7 +57,7 @@ func TestGitHubPullRequests(t *testing.T) {
 	set := probe(t, `[{pullRequest: {github: {owner: acme, repo: shop, api: "`+url+`", labels: [preview], tokenRef: {secretName: host, key: token}},
         filters: [{branchMatch: ^feat/, targetBranchMatch: main}, {titleMatch: never}], values: {v: "{{.author}}"}}}]`,
 		"{{.branch_slug}}-{{.number}}", "{{.head_short_sha}} {{.head_short_sha_7}} {{.target_branch}} {{.labels}} {{.title}} {{.values.v}}")
-	expect(t, new(Expander).Expand(t.Context(), tokenWorld(t), set), "feat-new-ui-1=01234567 0123456 main [preview ui] Fix it dev", "")
+	expect(t, new(Expander).Expand(t.Context(), tokenEnvironment(t), set), "feat-new-ui-1=01234567 0123456 main [preview ui] Fix it dev", "")
 }
 
 func TestRequestThatClosesBetweenPagesHidesNoOther(t *testing.T) {
@@ -73,7 +73,7 @@ func TestRequestThatClosesBetweenPagesHidesNoOther(t *testing.T) {
 		}
 		_, _ = fmt.Fprintf(w, "[%s]", strings.Join(items, ","))
 	})
-	if x := new(Expander).Expand(t.Context(), tokenWorld(t), gitHubSet(t, url, "")); len(x.Apps) != 150 || x.Failures != nil {
+	if x := new(Expander).Expand(t.Context(), tokenEnvironment(t), gitHubSet(t, url, "")); len(x.Apps) != 150 || x.Failures != nil {
 		t.Errorf("%d apps, failures %v; want 150", len(x.Apps), x.Failures)
 	}
 }
@@ -105,7 +105,7 @@ func TestPartialAnswerIsAFailure(t *testing.T) {
 		"which is not followed":                               func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, other, http.StatusFound) },
 	} {
 		url, _ := serve(t, handler)
-		expect(t, new(Expander).Expand(t.Context(), tokenWorld(t), gitHubSet(t, url, ", continueOnRepoNotFoundError: true")), "", want)
+		expect(t, new(Expander).Expand(t.Context(), tokenEnvironment(t), gitHubSet(t, url, ", continueOnRepoNotFoundError: true")), "", want)
 	}
 	if otherCalls.Load() != 0 {
 		t.Error("a redirect took the token to another server")
@@ -114,9 +114,9 @@ func TestPartialAnswerIsAFailure(t *testing.T) {
 
 func TestMissingRepository(t *testing.T) {
 	url, _ := serve(t, http.NotFound)
-	expect(t, new(Expander).Expand(t.Context(), tokenWorld(t), gitHubSet(t, url, "")), "", "the repository was not found")
-	expect(t, new(Expander).Expand(t.Context(), tokenWorld(t), gitHubSet(t, url, ", continueOnRepoNotFoundError: true")), "", "")
-	expect(t, new(Expander).Expand(t.Context(), newWorld(t), gitHubSet(t, url, ", continueOnRepoNotFoundError: true")), "", "read the token")
+	expect(t, new(Expander).Expand(t.Context(), tokenEnvironment(t), gitHubSet(t, url, "")), "", "the repository was not found")
+	expect(t, new(Expander).Expand(t.Context(), tokenEnvironment(t), gitHubSet(t, url, ", continueOnRepoNotFoundError: true")), "", "")
+	expect(t, new(Expander).Expand(t.Context(), newFixture(t), gitHubSet(t, url, ", continueOnRepoNotFoundError: true")), "", "read the token")
 }
 
 func TestRateLimitIsObeyed(t *testing.T) {
@@ -139,9 +139,9 @@ func TestRateLimitIsObeyed(t *testing.T) {
 			w.WriteHeader(test.code)
 		})
 		var expander Expander
-		expander.Expand(t.Context(), tokenWorld(t), gitHubSet(t, url, ""))
+		expander.Expand(t.Context(), tokenEnvironment(t), gitHubSet(t, url, ""))
 		expander.Forget()
-		x := expander.Expand(t.Context(), tokenWorld(t), gitHubSet(t, url, ""))
+		x := expander.Expand(t.Context(), tokenEnvironment(t), gitHubSet(t, url, ""))
 		expect(t, x, "", "rate limit is used up until")
 		if off := time.Until(x.Again) - test.wait; calls.Load() != 1 || off.Abs() > 30*time.Second {
 			t.Errorf("%v: %d calls, next in %s; want 1, and %s", test.header, calls.Load(), time.Until(x.Again), test.wait)
@@ -156,7 +156,7 @@ func TestAnswerIsKeptUntilForgotten(t *testing.T) {
 		if i == 2 {
 			expander.Forget()
 		}
-		x := expander.Expand(t.Context(), tokenWorld(t), gitHubSet(t, url, ", requeueAfterSeconds: 600"))
+		x := expander.Expand(t.Context(), tokenEnvironment(t), gitHubSet(t, url, ", requeueAfterSeconds: 600"))
 		expect(t, x, "pr-1", "")
 		if next := time.Until(x.Again); calls.Load() != want || next > 10*time.Minute || next < 9*time.Minute {
 			t.Errorf("run %d: %d calls, next in %s", i, calls.Load(), next)
@@ -177,10 +177,10 @@ func TestGitLabMergeRequests(t *testing.T) {
 		_, _ = fmt.Fprintf(w, `[{"id": 900, "iid": %s, "sha": "abc", "source_branch": "fix", "target_branch": "main", "author": {"username": "dev"}}]`, query.Get("page"))
 	}))
 	defer server.Close()
-	world := worldOf(t, nil, map[string]map[string]string{"ca": {"pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}})
+	env := worldOf(t, nil, map[string]map[string]string{"ca": {"pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}})
 	expand := func(trust string) *Expansion {
 		generators := `[{pullRequest: {gitlab: {project: acme/shop, api: "` + server.URL + `/", labels: [a, b], pullRequestState: opened` + trust + `}}}]`
-		return new(Expander).Expand(t.Context(), world, probe(t, generators, "{{branch}}-{{number}}", "{{author}} {{head_short_sha}}"))
+		return new(Expander).Expand(t.Context(), env, probe(t, generators, "{{branch}}-{{number}}", "{{author}} {{head_short_sha}}"))
 	}
 	expect(t, expand(", caRef: {configMapName: ca, key: pem}"), "fix-1=dev abc; fix-2=dev abc", "")
 	expect(t, expand(", insecure: true"), "fix-1=dev abc; fix-2=dev abc", "")
@@ -202,7 +202,7 @@ func TestPlugin(t *testing.T) {
 		}
 		_, _ = w.Write(request.Input.Parameters.Reply)
 	})
-	world := worldOf(t, nil, map[string]map[string]string{
+	env := worldOf(t, nil, map[string]map[string]string{
 		"named":         {"baseUrl": url + "/", "token": "$host:token"},
 		"bare":          {"baseUrl": url, "token": "$plugin.token"},
 		"plain":         {"baseUrl": url, "token": "s3cret"},
@@ -219,7 +219,7 @@ func TestPlugin(t *testing.T) {
 		{"absent", two, "a", "", "", "absent was not found"},
 	} {
 		generators := `[{plugin: {configMapRef: {name: ` + test.config + `}, input: {parameters: {k: v, reply: ` + test.reply + `}}}}]`
-		expect(t, new(Expander).Expand(t.Context(), world, probe(t, generators, test.name, test.text)), test.apps, test.failure)
+		expect(t, new(Expander).Expand(t.Context(), env, probe(t, generators, test.name, test.text)), test.apps, test.failure)
 	}
 }
 

@@ -60,11 +60,11 @@ func decode(value, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	decoder.UseNumber()
-	return plainly(decoder.Decode(into))
+	return plainText(decoder.Decode(into))
 }
 
-// plainly words an error of encoding/json for someone who wrote YAML.
-func plainly(err error) error {
+// plainText words an error of encoding/json for someone who wrote YAML.
+func plainText(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("field %q cannot be a %s", wrong.Field, wrong.Value)
 	}

@@ -81,7 +81,7 @@ func (WriteStatus) effect()    {}
 func (ChangeApps) effect()     {}
 
 // ErrOutdated ends a round that began with an old version of the set.
-var ErrOutdated = errors.New("the set has changed")
+var ErrOutdated = errors.New("the ApplicationSet has changed")
 
 // Outcome is what came of some effects.
 type Outcome struct {

@@ -34,8 +34,8 @@ type hold struct {
 // guard holds the deletions that look like an accident, and adds those that may go ahead to approved.
 // before is the reason of the last hold. A hold lasts although apps are added, or the new ones would outnumber the old.
 func guard(set *api.ApplicationSet, p plan, before string, clusterVanished bool, approved map[types.UID]bool) hold {
-	doomed := slices.DeleteFunc(p.with(model.SetDelete), func(it *item) bool { return approved[it.live.Object.UID] })
-	if len(doomed) == 0 {
+	unwanted := slices.DeleteFunc(p.with(model.SetDelete), func(it *item) bool { return approved[it.live.Object.UID] })
+	if len(unwanted) == 0 {
 		return hold{}
 	}
 	owned, wanted := 0, map[string]bool{}
@@ -47,10 +47,10 @@ func guard(set *api.ApplicationSet, p plan, before string, clusterVanished bool,
 			wanted[deployment(&it.wanted.Object.Spec)] = true
 		}
 	}
-	lost := slices.DeleteFunc(slices.Clone(doomed), func(it *item) bool {
+	lost := slices.DeleteFunc(slices.Clone(unwanted), func(it *item) bool {
 		return wanted[deployment(&it.live.Object.Spec)] && !namesItsObjects(it.live)
 	})
-	held := hold{code: deletionCode(doomed)}
+	held := hold{code: deletionCode(unwanted)}
 	switch answer := set.Annotations[api.AnnotationMassDeletion]; {
 	case answer == "allow" || answer == held.code:
 	case clusterVanished || before == reasonClusterRemoved:
@@ -59,12 +59,12 @@ func guard(set *api.ApplicationSet, p plan, before string, clusterVanished bool,
 		held.reason = reasonMassDeletion
 	}
 	if held.reason == "" {
-		for _, it := range doomed {
+		for _, it := range unwanted {
 			approved[it.live.Object.UID] = true
 		}
 		return hold{}
 	}
-	for _, it := range doomed {
+	for _, it := range unwanted {
 		it.change, it.note = model.SetHeld, "It is no longer generated. Its deletion waits for a person."
 	}
 	return held
@@ -90,10 +90,10 @@ func namesItsObjects(app *peers.App) bool {
 
 // deletionCode stands for exactly these apps, so a confirmation never covers one that the person did not see.
 // It begins with a letter, so that YAML reads it as text.
-func deletionCode(doomed plan) string {
+func deletionCode(unwanted plan) string {
 	hash := sha256.New()
-	for _, it := range doomed {
+	for _, it := range unwanted {
 		hash.Write([]byte(it.live.Object.UID))
 	}
-	return fmt.Sprintf("delete-%d-%s", len(doomed), hex.EncodeToString(hash.Sum(nil)[:4]))
+	return fmt.Sprintf("delete-%d-%s", len(unwanted), hex.EncodeToString(hash.Sum(nil)[:4]))
 }

@@ -123,7 +123,7 @@ func planUnwanted(set *api.ApplicationSet, live peers.App, incomplete bool) *ite
 	case live.Object.DeletionTimestamp != nil:
 		it.change = model.SetDeleting
 	case incomplete:
-		it.note = "It is left as it is while the set cannot be read in full."
+		it.note = "It is left as it is while the ApplicationSet cannot be read in full."
 	case !set.Spec.SyncPolicy.Deletes():
 		it.note = "It is no longer generated, and the policy " + set.Spec.SyncPolicy.ApplicationsSync + " deletes nothing."
 	default:
@@ -138,7 +138,7 @@ func OtherOwner(set *api.ApplicationSet, app *api.Application) error {
 	case owner == nil || owner.UID == set.UID:
 		return nil
 	case owner.Kind == api.ApplicationSetKind.Kind && owner.Name == set.Name:
-		return fmt.Errorf("it belongs to an earlier set named %s. It is made again once Kubernetes has deleted it", set.Name)
+		return fmt.Errorf("it belongs to an earlier ApplicationSet named %s. It is made again once Kubernetes has deleted it", set.Name)
 	default:
 		return fmt.Errorf("it belongs to %s %s. Give it another name in one of the two", owner.Kind, owner.Name)
 	}

@@ -35,11 +35,11 @@ func ownedItem(set *api.ApplicationSet, name string, labels map[string]string) *
 	return &item{name: name, wanted: &generators.App{Object: app}, live: &peers.App{ID: name, Object: app, State: state}}
 }
 
-func shrinking(set *api.ApplicationSet, doomed, kept int) plan {
+func shrinking(set *api.ApplicationSet, unwanted, kept int) plan {
 	var p plan
-	for i := range doomed + kept {
+	for i := range unwanted + kept {
 		it := ownedItem(set, fmt.Sprint("app-", i), nil)
-		if i < doomed {
+		if i < unwanted {
 			it.wanted, it.change = nil, model.SetDelete
 		}
 		p = append(p, it)
@@ -50,28 +50,28 @@ func shrinking(set *api.ApplicationSet, doomed, kept int) plan {
 func TestGuard(t *testing.T) {
 	code := deletionCode(shrinking(newSet(t, ""), 6, 0))
 	tests := []struct {
-		doomed, kept int
-		answer       string
-		heldBefore   string
-		held         bool
+		unwanted, kept int
+		answer         string
+		heldBefore     string
+		held           bool
 	}{
-		{doomed: 4, kept: 1},
-		{doomed: 1, held: true},
-		{doomed: 1, answer: "allow"},
-		{doomed: 1, kept: 9, heldBefore: reasonClusterRemoved, held: true},
-		{doomed: 5, held: true},
-		{doomed: 5, kept: 4, held: true},
-		{doomed: 5, kept: 5},
-		{doomed: 5, kept: 5, heldBefore: reasonMassDeletion, held: true},
-		{doomed: 4, kept: 5, heldBefore: reasonMassDeletion},
-		{doomed: 9, answer: "allow"},
-		{doomed: 6, answer: code, heldBefore: reasonMassDeletion},
-		{doomed: 7, answer: code, held: true},
+		{unwanted: 4, kept: 1},
+		{unwanted: 1, held: true},
+		{unwanted: 1, answer: "allow"},
+		{unwanted: 1, kept: 9, heldBefore: reasonClusterRemoved, held: true},
+		{unwanted: 5, held: true},
+		{unwanted: 5, kept: 4, held: true},
+		{unwanted: 5, kept: 5},
+		{unwanted: 5, kept: 5, heldBefore: reasonMassDeletion, held: true},
+		{unwanted: 4, kept: 5, heldBefore: reasonMassDeletion},
+		{unwanted: 9, answer: "allow"},
+		{unwanted: 6, answer: code, heldBefore: reasonMassDeletion},
+		{unwanted: 7, answer: code, held: true},
 	}
 	for _, test := range tests {
 		set := newSet(t, "")
 		set.Annotations = map[string]string{api.AnnotationMassDeletion: test.answer}
-		p := shrinking(set, test.doomed, test.kept)
+		p := shrinking(set, test.unwanted, test.kept)
 		held := guard(set, p, test.heldBefore, false, map[types.UID]bool{}).code != ""
 		if going := len(p.with(model.SetDelete)); held != test.held || (going == 0) != test.held {
 			t.Errorf("%+v: held %v, with %d going", test, held, going)

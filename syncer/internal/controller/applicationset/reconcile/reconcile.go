@@ -55,7 +55,7 @@ func NewState(set *api.ApplicationSet, leaseSince time.Time) State {
 	return State{status: set.Status, generation: generation{leaseSince: leaseSince}}
 }
 
-// Observed is the world as one round sees it.
+// Observed is what exists, as one round sees it.
 type Observed struct {
 	// Set is as Effective makes it.
 	Set *api.ApplicationSet

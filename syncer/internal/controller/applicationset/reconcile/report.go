@@ -100,13 +100,13 @@ func (p *pass) faultWait(f fault) *model.Wait {
 	}
 	switch {
 	case f.app != "":
-		wait.Reason, wait.Next = "App "+f.app+" cannot be made as the set wants", "The other apps go on. This one follows as soon as it can."
+		wait.Reason, wait.Next = "App "+f.app+" cannot be made as the ApplicationSet wants", "The other apps go on. This one follows as soon as it can."
 	case errors.Is(f.err, p.Unknown):
-		wait.Reason, wait.Next = "The set cannot be worked out", "No app is changed or deleted until this has passed."
+		wait.Reason, wait.Next = "The ApplicationSet cannot be worked out", "No app is changed or deleted until this has passed."
 	case errors.Is(f.err, p.rollout.invalid):
-		wait.Reason, wait.Next = "The strategy cannot be used", "The set starts no sync until it is fixed."
+		wait.Reason, wait.Next = "The strategy cannot be used", "The ApplicationSet starts no sync until it is fixed."
 	case errors.Is(f.err, p.round.err):
-		wait.Reason, wait.Next = "The set cannot be updated", "It is tried again."
+		wait.Reason, wait.Next = "The ApplicationSet cannot be updated", "It is tried again."
 	default:
 		wait.Reason, wait.Deadline = "Not all apps could be generated", p.generation.nextAt
 		wait.Next = "The generators run again. No app is deleted until they all succeed."
@@ -147,7 +147,7 @@ func (p *pass) heldWait() *model.Wait {
 		Reason: reason, Stalled: true,
 		Next: "Nothing is deleted until someone confirms, or the apps are generated again.",
 		Cause: &model.Cause{Code: "MassDeletion", Summary: p.heldSummary(), Remedies: []model.Remedy{
-			{Text: "If this is a mistake, revert the change to the set or to what its generators read."},
+			{Text: "If this is a mistake, revert the change to the ApplicationSet or to what its generators read."},
 			{Text: "To confirm from a shell: " + p.confirmCommand()},
 		}},
 	}
@@ -184,7 +184,7 @@ func (p *pass) rolloutWait() *model.Wait {
 		wait.Next = fmt.Sprintf("Step %d begins when the apps of this step are Healthy.", r.open+1)
 	}
 	if first.sync != nil && len(p.generationFaults()) > 0 {
-		wait.Cause.Summary = "its sync starts once every app of the set can be generated"
+		wait.Cause.Summary = "its sync starts once every app of the ApplicationSet can be generated"
 	}
 	if first.sync == nil && first.live != nil && first.problem == nil && (first.note == "" || first.live.Explanation.Troubled) {
 		wait.Cause = first.live.Explanation.CauseWith("Rollout")

@@ -100,7 +100,7 @@ func (r *rollout) assess(p plan) {
 		var note string
 		it.rollout, note = r.place(it)
 		if it.step == 0 {
-			note = "It matches no step, so the set does not sync it."
+			note = "It matches no step, so the ApplicationSet does not sync it."
 		} else if it.rollout != api.RolloutHealthy && (r.open == 0 || it.step < r.open) {
 			r.open = it.step
 		}

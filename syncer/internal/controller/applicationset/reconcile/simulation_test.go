@@ -129,7 +129,7 @@ func (p *process) round() {
 			p.run(effect, &seen.Outcome)
 		}
 		if result.Report != nil {
-			p.require(result.RequeueAt.Before(p.now.Add(2*time.Minute)), "a set always has a next round")
+			p.require(result.RequeueAt.Before(p.now.Add(2*time.Minute)), "an ApplicationSet always has a next round")
 			return
 		}
 	}
@@ -163,12 +163,12 @@ func (p *process) run(effect Effect, outcome *Outcome) {
 func (p *process) change(change Change) {
 	p.trace = append(p.trace, fmt.Sprint(change.Verb, " ", change.Name, " at commit ", p.generatedAt))
 	p.require(!p.unlisted && len(p.generated.Failures) == 0, "nothing is concluded from what is not known")
-	p.require(p.generatedAt >= p.followed, "a set never goes back to an older commit")
+	p.require(p.generatedAt >= p.followed, "an ApplicationSet never goes back to an older commit")
 	p.followed = p.generatedAt
 	names := p.commits[p.generatedAt]
 	if change.Verb == Delete {
 		p.require(!slices.Contains(names, change.Name), "an app that is generated is not deleted")
-		p.require(p.excused[change.Live.Object.UID], "a set is emptied only once a person has confirmed that")
+		p.require(p.excused[change.Live.Object.UID], "an ApplicationSet is emptied only once a person has confirmed that")
 		delete(p.apps, change.Name)
 		return
 	}
@@ -245,13 +245,13 @@ func TestRulesHoldUnderRandomEvents(t *testing.T) {
 			f.answer("allow")
 			disturbances["a webhook"](f.writer)
 			f.settle()
-			f.require(slices.Equal(slices.Sorted(maps.Keys(f.apps)), f.commits[f.head()]) || len(f.apps)+len(f.commits[f.head()]) == 0, "the set ends with the apps of the last commit")
+			f.require(slices.Equal(slices.Sorted(maps.Keys(f.apps)), f.commits[f.head()]) || len(f.apps)+len(f.commits[f.head()]) == 0, "the ApplicationSet ends with the apps of the last commit")
 			f.require(f.set.Status.Condition(api.ResourcesUpToDate).Status == metav1.ConditionTrue, "its status says so")
 
 			f.writes = 0
 			disturbances["a crash"](f.writer)
 			f.settle()
-			f.require(f.writes == 0, "a set at rest costs no write, nor does a restart")
+			f.require(f.writes == 0, "an ApplicationSet at rest costs no write, nor does a restart")
 		})
 	}
 }

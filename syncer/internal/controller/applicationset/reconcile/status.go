@@ -113,7 +113,7 @@ func condition(kind api.SetConditionType, holds bool, reason, message string) ap
 }
 
 func (p *pass) conditions() []api.SetCondition {
-	const fine, upToDate = "The apps are as the set wants them", "ApplicationSetUpToDate"
+	const fine, upToDate = "The apps are as the ApplicationSet wants them", "ApplicationSetUpToDate"
 	failed := condition(api.ErrorOccurred, false, upToDate, "Nothing has failed")
 	generated := condition(api.ParametersGenerated, true, "ParametersGenerated", "Every generator has run")
 	current := condition(api.ResourcesUpToDate, true, upToDate, fine)

@@ -25,7 +25,7 @@ Headway is running. Open this link to sign in:
     %s
 
 Dashboard   %s (admin, %s)
-Git folder  %s
+Git directory  %s
 Kubeconfig  %s
 Log         %s
 
@@ -35,7 +35,7 @@ Things to try:
   orders-db    The API server rejects a change to its StatefulSet. Revert it, or recreate.
   reports      A finalizer blocks its deletion. Force it.
   gateway      A set made it. Delete it and watch it come back.
-The git folder's README.md has more.
+The git directory's README.md has more.
 
 Press Enter to switch a fault on or off, and Ctrl-C to stop.
 `
@@ -59,9 +59,9 @@ func run(t scope.T) {
 	world := demo.Start(t)
 
 	// A commit in a worktree moves the served branch itself, so it needs no push.
-	folder := filepath.Join(t.TempDir(), "deploy")
-	world.Repo.Git("worktree", "add", folder, "main")
-	fmt.Printf(welcome, signInLink(t, world), world.URL, world.Password(), folder, world.Cluster.Kubeconfig, world.LogFile())
+	directory := filepath.Join(t.TempDir(), "deploy")
+	world.Repo.Git("worktree", "add", directory, "main")
+	fmt.Printf(welcome, signInLink(t, world), world.URL, world.Password(), directory, world.Cluster.Kubeconfig, world.LogFile())
 	attend(t, world)
 }
 

@@ -14,7 +14,7 @@ import (
 	"headway/test/sandbox/scope"
 )
 
-const folder = "docs/images"
+const directory = "docs/images"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -29,13 +29,13 @@ func main() {
 func run(t scope.T) {
 	_, err := browser.Find()
 	scope.Check(t, err)
-	scope.Check(t, os.MkdirAll(folder, 0o755))
+	scope.Check(t, os.MkdirAll(directory, 0o755))
 	t.Cleanup(browser.Stop)
 	t.Logf("Starting the demo.")
 	world := demo.Start(t)
 	tab := browser.Open(t, world.URL, world.Admin().Token)
 	save := func(name string) {
-		file := filepath.Join(folder, name+".png")
+		file := filepath.Join(directory, name+".png")
 		scope.Check(t, os.WriteFile(file, tab.Screenshot(), 0o644))
 		t.Logf("Wrote %s.", file)
 	}

@@ -8,19 +8,19 @@ import (
 	"headway/syncer/internal/kube/fields"
 )
 
-// marked is a JSON value, with the paths of what is ignored in it.
-type marked struct {
+// ignorable is a JSON value, with the paths of what is ignored in it.
+type ignorable struct {
 	value   any
 	ignored []fields.Path
 }
 
-func (m marked) whollyIgnored() bool {
+func (m ignorable) whollyIgnored() bool {
 	return slices.ContainsFunc(m.ignored, func(path fields.Path) bool { return len(path) == 0 })
 }
 
 // at takes a key or an index.
-func (m marked) at(step any) marked {
-	var inner marked
+func (m ignorable) at(step any) ignorable {
+	var inner ignorable
 	inner.value, _ = fields.Get(m.value, fields.Path{step})
 	for _, path := range m.ignored {
 		if len(path) > 0 && path[0] == step {
@@ -31,7 +31,7 @@ func (m marked) at(step any) marked {
 }
 
 // rest is the value without what is ignored.
-func (m marked) rest() any {
+func (m ignorable) rest() any {
 	if len(m.ignored) == 0 {
 		return m.value
 	}
@@ -57,19 +57,21 @@ func (m marked) rest() any {
 	return rest
 }
 
-func (m marked) items() []marked {
+func (m ignorable) items() []ignorable {
 	list, _ := m.value.([]any)
-	items := make([]marked, len(list))
+	items := make([]ignorable, len(list))
 	for i := range list {
 		items[i] = m.at(i)
 	}
 	return items
 }
 
-func (m marked) governedItems() []marked { return slices.DeleteFunc(m.items(), marked.whollyIgnored) }
+func (m ignorable) governedItems() []ignorable {
+	return slices.DeleteFunc(m.items(), ignorable.whollyIgnored)
+}
 
-// blend is wanted, except that it is live wherever something is ignored.
-func blend(live, wanted marked) any {
+// mergeIgnoring is wanted, except that it is live wherever something is ignored.
+func mergeIgnoring(live, wanted ignorable) any {
 	switch {
 	case len(live.ignored) == 0 && len(wanted.ignored) == 0:
 		return wanted.value
@@ -80,7 +82,7 @@ func blend(live, wanted marked) any {
 	}
 	_, liveIsList := live.value.([]any)
 	if _, isList := wanted.value.([]any); isList || (liveIsList && wanted.value == nil) {
-		return blendLists(live, wanted)
+		return mergeListsIgnoring(live, wanted)
 	}
 	liveFields, _ := live.value.(map[string]any)
 	wantedFields, isObject := wanted.value.(map[string]any)
@@ -92,7 +94,7 @@ func blend(live, wanted marked) any {
 		if _, done := blended[key]; done {
 			continue
 		}
-		value := blend(live.at(key), wanted.at(key))
+		value := mergeIgnoring(live.at(key), wanted.at(key))
 		if asked, ok := wantedFields[key]; value != nil || (ok && asked == nil) {
 			blended[key] = value
 		}
@@ -103,15 +105,15 @@ func blend(live, wanted marked) any {
 	return blended
 }
 
-// blendLists takes the entries that are not ignored from wanted, and puts the ignored ones of live back in their places.
-func blendLists(live, wanted marked) any {
+// mergeListsIgnoring takes the entries that are not ignored from wanted, and puts the ignored ones of live back in their places.
+func mergeListsIgnoring(live, wanted ignorable) any {
 	want := wanted.governedItems()
 	var blended []any
 	for i, counterpart := range counterparts(live.governedItems(), want) {
 		if counterpart == nil {
 			blended = append(blended, want[i].value)
 		} else {
-			blended = append(blended, blend(*counterpart, want[i]))
+			blended = append(blended, mergeIgnoring(*counterpart, want[i]))
 		}
 	}
 	for i, item := range live.items() {
@@ -126,26 +128,26 @@ func blendLists(live, wanted marked) any {
 }
 
 // counterparts finds the live entry of each wanted one, which gives it its ignored fields.
-func counterparts(live, wanted []marked) []*marked {
-	found := make([]*marked, len(wanted))
-	pair := func(same func(a, b marked) bool) {
+func counterparts(live, wanted []ignorable) []*ignorable {
+	found := make([]*ignorable, len(wanted))
+	pair := func(same func(a, b ignorable) bool) {
 		for i, item := range wanted {
-			if at := slices.IndexFunc(live, func(other marked) bool { return same(other, item) }); at >= 0 && found[i] == nil {
+			if at := slices.IndexFunc(live, func(other ignorable) bool { return same(other, item) }); at >= 0 && found[i] == nil {
 				found[i] = new(live[at])
 				live = slices.Delete(live, at, at+1)
 			}
 		}
 	}
-	agree := func(keys ...string) func(a, b marked) bool {
-		return func(a, b marked) bool {
+	agree := func(keys ...string) func(a, b ignorable) bool {
+		return func(a, b ignorable) bool {
 			return !slices.ContainsFunc(keys, func(key string) bool { return !reflect.DeepEqual(a.at(key).value, b.at(key).value) })
 		}
 	}
 	sameLength := len(live) == len(wanted)
-	pair(func(a, b marked) bool { return reflect.DeepEqual(a.rest(), b.rest()) })
+	pair(func(a, b ignorable) bool { return reflect.DeepEqual(a.rest(), b.rest()) })
 	pair(agree("name", "repoURL", "chart", "path", "ref"))
-	pair(func(a, b marked) bool { return a.at("name").value != nil && agree("name")(a, b) })
-	pair(func(a, b marked) bool { return a.at("repoURL").value != nil && agree("repoURL", "chart")(a, b) })
+	pair(func(a, b ignorable) bool { return a.at("name").value != nil && agree("name")(a, b) })
+	pair(func(a, b ignorable) bool { return a.at("repoURL").value != nil && agree("repoURL", "chart")(a, b) })
 	if sameLength { // What is left was edited in place.
 		pair(agree("name"))
 	}

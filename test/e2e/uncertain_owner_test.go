@@ -32,8 +32,8 @@ func twoApps(h *harness.Headway, options ...harness.AppOption) (a, b *harness.Ap
 	return a, b
 }
 
-// awaitDoubt waits until the app says that it waits for who, and fails if the Secret db goes first.
-func awaitDoubt(t *testing.T, app *harness.App, who string, words ...string) {
+// awaitUncertainty waits until the app says that it waits for who, and fails if the Secret db goes first.
+func awaitUncertainty(t *testing.T, app *harness.App, who string, words ...string) {
 	t.Helper()
 	app.WaitOperation("wait for "+who, func(state *api.OperationState) bool {
 		return !app.Exists("Secret/db") || (state.Phase == api.Running && harness.HoldsAll(state.Message, append(words, who, "Secret", "confirm")...))
@@ -52,7 +52,7 @@ func wantTakenOver(t *testing.T, h *harness.Headway, app *harness.App, uid types
 	})
 	app.WaitSynced()
 	if app.UID("Secret/db") != uid {
-		t.Error("the Secret was deleted and made anew")
+		t.Error("the Secret was deleted and made again")
 	}
 }
 
@@ -68,7 +68,7 @@ func TestAPruneWaitsForAnAppThatCannotRender(t *testing.T) {
 		a, b := twoApps(h)
 		uid := a.UID("Secret/db")
 		a.Push(move)
-		awaitDoubt(t, a, "app "+b.Name, "typo.yaml")
+		awaitUncertainty(t, a, "app "+b.Name, "typo.yaml")
 		if a.Value("a") != "2" {
 			t.Error("the prune holds up the rest of the commit")
 		}
@@ -83,7 +83,7 @@ func TestAPruneWaitsForAnAppThatCannotRender(t *testing.T) {
 		a, b := twoApps(h.For(t))
 		a.Update(harness.Annotate(api.AnnotationTimeout, "20s"))
 		a.Push(move)
-		awaitDoubt(t, a, "app "+b.Name)
+		awaitUncertainty(t, a, "app "+b.Name)
 		if message := a.Application().Status.OperationState.Message; strings.Contains(message, "The operation fails") {
 			t.Errorf("the wait has a deadline: %s", message)
 		}
@@ -119,7 +119,7 @@ func TestAnObjectThatMovesOnDuringTheWaitIsKept(t *testing.T) {
 	c.WaitSynced()
 	uid := a.UID("Secret/db")
 	a.Push(gitserver.Change{Remove: []string{"a/db.yaml"}, Write: harness.Files{"b/db.yaml": passwordSecret("db"), "b/typo.yaml": brokenManifest}})
-	awaitDoubt(t, a, "app "+b.Name)
+	awaitUncertainty(t, a, "app "+b.Name)
 
 	// The second app lets go of it at once, while the third, which was known not to want it, is slow to read that commit.
 	base := h.Git.Repo(t, a.Name+"-base")
@@ -129,7 +129,7 @@ func TestAnObjectThatMovesOnDuringTheWaitIsKept(t *testing.T) {
 	a.Push(gitserver.Change{Remove: []string{"b/db.yaml", "b/typo.yaml"}, Write: harness.Files{
 		"c/db.yaml": passwordSecret("db"), "c/kustomization.yaml": "resources: [c.yaml, db.yaml, '" + host.Via(base.URL) + "//?ref=main']",
 	}})
-	awaitDoubt(t, a, "app "+c.Name)
+	awaitUncertainty(t, a, "app "+c.Name)
 	slow.End()
 	wantTakenOver(t, h, c, uid)
 }
@@ -145,7 +145,7 @@ func TestAnObjectThatMovesOnToAnAppBehindAMirrorIsKept(t *testing.T) {
 	c.WaitSynced()
 	uid := a.UID("Secret/db")
 	first := a.Push(gitserver.Change{Remove: []string{"a/db.yaml"}, Write: harness.Files{"b/db.yaml": passwordSecret("db"), "b/typo.yaml": brokenManifest}})
-	awaitDoubt(t, a, "app "+b.Name)
+	awaitUncertainty(t, a, "app "+b.Name)
 	c.WaitFor("the first move", func(app *api.Application) bool { return app.Status.Sync.Revision == first })
 
 	a.Push(gitserver.Change{Remove: []string{"b/db.yaml", "b/typo.yaml"}, Write: harness.Files{"c/db.yaml": passwordSecret("db")}})
@@ -164,7 +164,7 @@ func TestAnObjectThatARevertBringsBackDuringTheWaitIsKept(t *testing.T) {
 	a.Push(gitserver.Change{Remove: []string{"a/db.yaml"}, Write: harness.Files{"b/db.yaml": passwordSecret("db"), "b/typo.yaml": brokenManifest}})
 	a.WaitStatus(api.OutOfSync)
 	end := a.StartSync(harness.Prune)
-	awaitDoubt(t, a, "app "+b.Name)
+	awaitUncertainty(t, a, "app "+b.Name)
 	a.Push(gitserver.Change{Remove: []string{"b/db.yaml", "b/typo.yaml"}, Write: harness.Files{"a/db.yaml": passwordSecret("db")}})
 	if op := end(); !a.Exists("Secret/db") || a.UID("Secret/db") != uid {
 		t.Fatalf("the Secret was pruned, though git declares it again: %s", op.Timeline())
@@ -208,9 +208,9 @@ func TestAMoveDoesNotDependOnHowAURLIsSpelt(t *testing.T) {
 func TestAnObjectMovesInPlaceToAnAppThatASetMakes(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
-	files := appFolders("1", "a")
+	files := appDirectories("1", "a")
 	files["apps/a/db.yaml"] = passwordSecret("db")
-	set := h.NewSet(files, folderSet)
+	set := h.NewSet(files, directorySet)
 	set.App("a").WaitSynced()
 	uid := set.UID("Secret/db")
 
@@ -222,7 +222,7 @@ func TestAnObjectMovesInPlaceToAnAppThatASetMakes(t *testing.T) {
 	set.WaitApps("a", "c")
 
 	config := set.UID("ConfigMap/a")
-	set.ApplySpec(strings.Replace(folderSet, "__APP__-{{path.basename}}", "__APP__-new-{{path.basename}}", 1))
+	set.ApplySpec(strings.Replace(directorySet, "__APP__-{{path.basename}}", "__APP__-new-{{path.basename}}", 1))
 	wantTakenOver(t, h, set.App("new-c"), uid)
 	set.WaitApps("new-a", "new-c")
 	set.App("new-a").WaitSynced()

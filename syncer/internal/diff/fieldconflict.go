@@ -49,8 +49,8 @@ func (c *Cache) noteHeal(app string, item Item) {
 	c.heals[key] = heals{manifest: item.sum, drift: again, count: before.count + 1, last: time.Now()}
 }
 
-// noteFights names the fields that are healed again and again, until a rule ignores them or they have been left alone.
-func (c *comparison) noteFights() {
+// noteFieldConflicts names the fields that are healed again and again, until a rule ignores them or they have been left alone.
+func (c *comparison) noteFieldConflicts() {
 	for _, item := range c.result.Items {
 		c.Cache.mu.Lock()
 		h := c.Cache.heals[healKey{c.ID, item.Ref}]
@@ -65,12 +65,12 @@ func (c *comparison) noteFights() {
 		if c.rules.of(item.Ref).covers(pointers, h.drift[0].Manager) {
 			continue
 		}
-		rival := h.drift[0].Manager
-		if rival == "" || kube.IsOwnManager(rival) {
-			rival = "something else"
+		otherManager := h.drift[0].Manager
+		if otherManager == "" || kube.IsOwnManager(otherManager) {
+			otherManager = "something else"
 		}
 		c.report.add(api.ComparisonWarning, fmt.Sprintf("%s: %s keeps changing %s, and each sync puts it back. Take the field out of the manifest, or %s",
-			item.Ref, rival, strings.Join(pointers, ", "), suggestion(item.Ref, pointers)))
+			item.Ref, otherManager, strings.Join(pointers, ", "), suggestion(item.Ref, pointers)))
 	}
 }
 

@@ -14,16 +14,18 @@ import (
 	"headway/syncer/model"
 )
 
-// Doubt is why it is not known that no other app wants an object.
-type Doubt struct {
+// Uncertainty is why it is not known that no other app wants an object.
+type Uncertainty struct {
 	Ref model.Ref
 	// Who may want it, such as "app shop", and Why is a clause on what is not known.
 	Who, Why string
-	// Brief marks a doubt that only waits for a comparison or for a set's generators.
+	// Brief marks an uncertainty that only waits for a comparison or for a set's generators.
 	Brief bool
 }
 
-func (d *Doubt) String() string { return fmt.Sprintf("%s may declare %s, and %s", d.Who, d.Ref, d.Why) }
+func (d *Uncertainty) String() string {
+	return fmt.Sprintf("%s may declare %s, and %s", d.Who, d.Ref, d.Why)
+}
 
 // Inquiry asks, for an app that is about to delete objects, whether it is known what every app declares that may want them.
 //
@@ -68,9 +70,9 @@ func (q *Inquiry) atHead(app App) bool {
 	return app.ID == q.ID && slices.Equal(app.Comparison.Revisions, q.Head)
 }
 
-// Doubt says why it is not known that no app wants one of the objects, or returns nil.
-// With ask, it has the apps that are not known read their repositories; without, it reports only a lasting doubt.
-func (q *Inquiry) Doubt(refs []model.Ref, ask bool) *Doubt {
+// Uncertainty says why it is not known that no app wants one of the objects, or returns nil.
+// With ask, it has the apps that are not known read their repositories; without, it reports only a lasting uncertainty.
+func (q *Inquiry) Uncertainty(refs []model.Ref, ask bool) *Uncertainty {
 	q.followAliases()
 	r := &round{Inquiry: q, refs: refs, ask: ask}
 	r.checkChildren(q.ID, q.Children, true)
@@ -82,7 +84,7 @@ func (q *Inquiry) Doubt(refs []model.Ref, ask bool) *Doubt {
 	}
 	switch {
 	case cmp.Or(appsErr, setsErr, r.checkApps()) != nil:
-		return &Doubt{Ref: refs[0], Who: "another app", Why: "the apps have not been listed yet", Brief: true}
+		return &Uncertainty{Ref: refs[0], Who: "another app", Why: "the apps have not been listed yet", Brief: true}
 	case ask:
 		return cmp.Or(r.lasting, r.brief)
 	}
@@ -103,14 +105,14 @@ type round struct {
 	*Inquiry
 	refs           []model.Ref
 	ask            bool
-	brief, lasting *Doubt
+	brief, lasting *Uncertainty
 }
 
-func (r *round) note(doubt Doubt) {
-	if doubt.Brief {
-		r.brief = cmp.Or(r.brief, &doubt)
+func (r *round) note(uncertainty Uncertainty) {
+	if uncertainty.Brief {
+		r.brief = cmp.Or(r.brief, &uncertainty)
 	} else {
-		r.lasting = cmp.Or(r.lasting, &doubt)
+		r.lasting = cmp.Or(r.lasting, &uncertainty)
 	}
 }
 
@@ -140,14 +142,14 @@ func (r *round) checkApp(other App, claimed model.Ref) {
 		}
 		return
 	}
-	doubt := Doubt{Ref: ref, Who: "app " + other.ID, Why: "it has not been compared with its latest revision yet", Brief: true}
+	uncertainty := Uncertainty{Ref: ref, Who: "app " + other.ID, Why: "it has not been compared with its latest revision yet", Brief: true}
 	if other.ID == r.ID {
-		doubt.Who, doubt.Why = "this app's latest revision", "it has not been compared yet"
+		uncertainty.Who, uncertainty.Why = "this app's latest revision", "it has not been compared yet"
 	}
 	if compared && other.Comparison.Err != nil {
-		doubt.Why, doubt.Brief = r.whyUnknown(other), false
+		uncertainty.Why, uncertainty.Brief = r.whyUnknown(other), false
 	}
-	if r.note(doubt); r.ask && compared && !other.behind() {
+	if r.note(uncertainty); r.ask && compared && !other.behind() {
 		r.Fleet.RefreshApp(other.ID, r.Since)
 	}
 }
@@ -239,7 +241,7 @@ func (r *round) checkChildren(parent string, children []Child, fresh bool) {
 		switch {
 		case c.App == nil && c.Set == nil:
 			if fresh && !r.Fleet.exists(c) {
-				r.note(Doubt{Ref: r.refs[0], Who: who, Why: "it has not been compared yet", Brief: true})
+				r.note(Uncertainty{Ref: r.refs[0], Who: who, Why: "it has not been compared yet", Brief: true})
 			}
 		case r.Fleet.exists(c):
 		case c.App != nil:
@@ -249,7 +251,7 @@ func (r *round) checkChildren(parent string, children []Child, fresh bool) {
 			ref = r.refs[0]
 		}
 		if !ref.IsZero() {
-			r.note(Doubt{Ref: ref, Who: who, Why: "app " + parent + " has yet to create or update it"})
+			r.note(Uncertainty{Ref: ref, Who: who, Why: "app " + parent + " has yet to create or update it"})
 		}
 	}
 }
@@ -264,14 +266,14 @@ func (r *round) checkSet(set Set) {
 		if set.Object.Spec.Template.Spec.ProjectName() == r.App.Spec.ProjectName() {
 			why = model.Shorten(set.Pending, model.LineLength)
 		}
-		r.note(Doubt{Ref: r.refs[0], Who: who, Why: "the set cannot make its apps: " + why})
+		r.note(Uncertainty{Ref: r.refs[0], Who: who, Why: "the ApplicationSet cannot make its apps: " + why})
 	}
 	if !r.ask {
 		return
 	}
 	r.Fleet.RefreshSet(set.ID, r.Since)
 	if !reconciled || set.Pending != "" || set.ReadAt.Before(r.Since) || set.Began.Before(set.SourcesChangedAt) {
-		r.note(Doubt{Ref: r.refs[0], Who: who, Why: "the set has yet to make its apps from the latest revision", Brief: true})
+		r.note(Uncertainty{Ref: r.refs[0], Who: who, Why: "the ApplicationSet has yet to make its apps from the latest revision", Brief: true})
 	}
 }
 

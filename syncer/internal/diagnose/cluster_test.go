@@ -21,16 +21,16 @@ import (
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }
 
-// scene is a namespace of the sandbox, and Headway's view of it.
-type scene struct {
+// fixture is a namespace of the sandbox, and Headway's view of it.
+type fixture struct {
 	*sandboxtest.Kube
 	t    *testing.T
 	view *kube.View
 }
 
-func newScene(t *testing.T) *scene { return sceneIn(t, sandboxtest.Shared(t)) }
+func newFixture(t *testing.T) *fixture { return sceneIn(t, sandboxtest.Shared(t)) }
 
-func sceneIn(t *testing.T, sandbox *sandbox.Cluster) *scene {
+func sceneIn(t *testing.T, sandbox *sandbox.Cluster) *fixture {
 	t.Helper()
 	defaults := settings.Parse(settings.Input{})
 	c, err := kube.New(kube.Config{
@@ -43,11 +43,11 @@ func sceneIn(t *testing.T, sandbox *sandbox.Cluster) *scene {
 	var running sync.WaitGroup
 	running.Go(func() { _ = c.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	return &scene{Kube: sandboxtest.Connect(t, sandbox.Config).NewNamespace(), t: t, view: c.Open("test", func() {})}
+	return &fixture{Kube: sandboxtest.Connect(t, sandbox.Config).NewNamespace(), t: t, view: c.Open("test", func() {})}
 }
 
 // ref returns the identity of an object that exists, such as "Deployment/web".
-func (s *scene) ref(name string) model.Ref { return manifest.RefOf(s.Get(name)) }
+func (s *fixture) ref(name string) model.Ref { return manifest.RefOf(s.Get(name)) }
 
 // expected is what a diagnosis must come to. In says, "…" stands for any text.
 type expected struct {
@@ -72,7 +72,7 @@ func (want expected) fits(c *model.Cause) bool {
 		(want.evidence == "" || slices.ContainsFunc(c.Evidence, proves)) && (want.action == "" || slices.ContainsFunc(c.Remedies, offers))
 }
 
-func (s *scene) await(want expected, ask func(context.Context) *model.Cause) (got *model.Cause) {
+func (s *fixture) await(want expected, ask func(context.Context) *model.Cause) (got *model.Cause) {
 	s.t.Helper()
 	fits := func() bool {
 		time.Sleep(100 * time.Millisecond) // Each try is several requests.
@@ -88,13 +88,13 @@ func (s *scene) await(want expected, ask func(context.Context) *model.Cause) (go
 	return got
 }
 
-func (s *scene) awaitHealth(name string, want expected) *model.Cause {
+func (s *fixture) awaitHealth(name string, want expected) *model.Cause {
 	s.t.Helper()
 	ref := s.ref(name)
 	return s.await(want, func(ctx context.Context) *model.Cause { return diagnose.Health(ctx, s.view, nil, ref) })
 }
 
-func (s *scene) awaitDeletion(name string, want expected) {
+func (s *fixture) awaitDeletion(name string, want expected) {
 	s.t.Helper()
 	ref := s.ref(name)
 	s.await(want, func(ctx context.Context) *model.Cause { return diagnose.Deletion(ctx, s.view, ref) })
