@@ -17,15 +17,15 @@ import (
 
 const maxEvents = 200
 
-func (v *visit) appPage() (views.Page, error) {
+func appPage(v *visit) (views.Page, error) {
 	app := v.app
 	page := views.AppPage{
 		App:       app,
-		Actions:   v.mainButtons(),
-		More:      v.menuButtons(),
-		Notes:     v.notes(),
+		Actions:   mainButtons(v),
+		More:      menuButtons(v),
+		Notes:     appNotes(v),
 		Terminate: v.terminateButton(app, app.Operation),
-		Related:   v.relations(),
+		Related:   appRelations(v),
 	}
 	if app.Trouble != nil {
 		page.Stuck = &views.Stuck{
@@ -40,18 +40,18 @@ func (v *visit) appPage() (views.Page, error) {
 	case "diff":
 		page.Tab = views.DiffTab(convert(load(v, "diffs", comparisonOf(app), longLife, func(ctx context.Context) ([]model.Diff, error) {
 			return v.service.Resources.Diffs(ctx, app.ID)
-		}), v.diffs))
+		}), v.diffsView))
 	case "history":
-		page.Tab = views.HistoryTab(v.history())
+		page.Tab = views.HistoryTab(historyOf(v))
 	case "events":
-		page.Tab = views.EventsTab(app.ID, v.events(model.Ref{}))
+		page.Tab = views.EventsTab(app.ID, loadEvents(v, model.Ref{}))
 	case "settings":
-		page.Tab = v.settingsTab()
+		page.Tab = settingsTab(v)
 	default:
 		roots := v.service.Resources.Tree(v.ctx, app.ID)
-		page.Tab = views.ResourcesTab(drawTree(roots, v.treeView()))
+		page.Tab = views.ResourcesTab(drawTree(roots, treeViewOf(v)))
 		if ref, err := model.ParseRef(v.form.Get("node")); err == nil {
-			page.Drawer = v.drawer(ref, findNode(roots, ref))
+			page.Drawer = drawerFor(v, ref, findNode(roots, ref))
 		}
 	}
 	return views.Page{Title: app.ID, Body: views.App(page)}, nil
@@ -65,12 +65,12 @@ type comparison struct {
 
 func comparisonOf(app *model.App) comparison { return comparison{app.Object, app.ComparedAt} }
 
-func (v *visit) diffs(list []model.Diff) views.Diffs {
+func (v *visit) diffsView(list []model.Diff) views.Diffs {
 	return views.Diffs{List: list, Full: v.form.Get("full"), From: v.view}
 }
 
-// events are those of one object or, with no ref, of the whole app: warnings first, and the newest of each first.
-func (v *visit) events(ref model.Ref) views.Loaded[[]model.Event] {
+// loadEvents are those of one object or, with no ref, of the whole app: warnings first, and the newest of each first.
+func loadEvents(v *visit, ref model.Ref) views.Loaded[[]model.Event] {
 	return load(v, "events", nil, shortLife, func(ctx context.Context) ([]model.Event, error) {
 		events, err := v.service.Resources.Events(ctx, v.app.ID, ref)
 		events = slices.SortedStableFunc(slices.Values(events), func(a, b model.Event) int {
@@ -80,7 +80,7 @@ func (v *visit) events(ref model.Ref) views.Loaded[[]model.Event] {
 	})
 }
 
-func (v *visit) mainButtons() []views.Action {
+func mainButtons(v *visit) []views.Action {
 	app := v.app
 	buttons := []views.Action{
 		{ID: "refresh", Label: "Refresh", Icon: "refresh", Post: v.appPath("/refresh")},
@@ -93,7 +93,7 @@ func (v *visit) mainButtons() []views.Action {
 	return buttons
 }
 
-func (v *visit) menuButtons() []views.Action {
+func menuButtons(v *visit) []views.Action {
 	app := v.app
 	noEdit := v.whyNoChange(service.UpdateApp.Permission, app)
 	buttons := []views.Action{
@@ -114,10 +114,10 @@ func (v *visit) menuButtons() []views.Action {
 	})
 }
 
-// notes are what the stuck panel does not already say.
-func (v *visit) notes() []views.Note {
+// appNotes are what the stuck panel does not already say.
+func appNotes(v *visit) []views.Note {
 	app := v.app
-	notes := v.setNotes()
+	notes := setNotes(v)
 	if app.ReadOnly != "" && app.ReadOnly != v.service.System.Summary(v.ctx).ReadOnly {
 		notes = append(notes, views.Note{Tone: views.Busy, Text: sentence(app.ReadOnly)})
 	}
@@ -140,7 +140,7 @@ func offersResume(cause *model.Cause) bool {
 	return cause != nil && slices.ContainsFunc(cause.Remedies, func(r model.Remedy) bool { return r.Action == model.RemedyResume })
 }
 
-func (v *visit) relations() []views.Relation {
+func appRelations(v *visit) []views.Relation {
 	other := func(id string) views.Tab {
 		_, err := v.service.Apps.Get(v.ctx, id)
 		return views.Tab{Label: id, Path: views.When(err == nil, views.AppPath(id))}
@@ -163,7 +163,7 @@ func (v *visit) relations() []views.Relation {
 	return relations
 }
 
-func (v *visit) settingsTab() templ.Component {
+func settingsTab(v *visit) templ.Component {
 	denied := v.whyNoChange(service.UpdateApp.Permission, v.app)
 	tab := views.AppSettings{
 		App:      v.app,
@@ -186,14 +186,14 @@ func (v *visit) settingsTab() templ.Component {
 // refreshTimeout ends the wait for an answer, not the comparison.
 const refreshTimeout = 45 * time.Second
 
-func (v *visit) refresh() (outcome, error) {
+func refresh(v *visit) (outcome, error) {
 	ctx, cancel := context.WithTimeout(v.ctx, refreshTimeout)
 	defer cancel()
-	return outcome{said: "Compared " + v.app.ID + " with git."}, v.compareNow(ctx, v.app.ID)
+	return outcome{said: "Compared " + v.app.ID + " with git."}, compareNow(v, ctx, v.app.ID)
 }
 
 // compareNow fails if the comparison did, which the engine counts as a refresh that is done.
-func (v *visit) compareNow(ctx context.Context, id string) error {
+func compareNow(v *visit, ctx context.Context, id string) error {
 	app, err := v.service.Apps.Refresh(ctx, id, v.flag("hard"))
 	if err != nil {
 		return err
@@ -206,11 +206,11 @@ func (v *visit) compareNow(ctx context.Context, id string) error {
 	return nil
 }
 
-func (v *visit) terminate() (outcome, error) {
+func terminate(v *visit) (outcome, error) {
 	return outcome{said: "Told the operation to stop."}, v.service.Operations.Terminate(v.ctx, v.app.ID, v.form.Get("operation"))
 }
 
-func (v *visit) pause() (outcome, error) {
+func pause(v *visit) (outcome, error) {
 	if v.flag("paused") {
 		return outcome{said: "Auto-sync is paused."}, v.service.Operations.Pause(v.ctx, v.app.ID)
 	}

@@ -64,24 +64,24 @@ func sharedCause(app *model.App) string {
 	return app.Trouble.Cause.Shared
 }
 
-func (v *visit) apps() (views.Page, error) {
+func appsPage(v *visit) (views.Page, error) {
 	visible := v.service.Apps.Visible(v.ctx)
 	list := views.AppList{
 		Total: len(visible), Search: v.form.Get("q"), Project: v.form.Get("project"), Cluster: v.form.Get("cluster"),
 		Projects: options("All projects", visible, func(app *model.App) string { return app.Object.Spec.ProjectName() }),
 		Clusters: options("All clusters", visible, clusterOf),
 		Shared:   banners(visible),
-		Create:   views.Action{ID: "new-app", Label: "New app", Icon: "plus", Link: "/new", Denied: v.whyNoCreate(visible)},
+		Create:   views.Action{ID: "new-app", Label: "New app", Icon: "plus", Link: "/new", Denied: whyNoCreate(v, visible)},
 	}
 	if list.Total == 0 {
 		list.Sample = sampleApp(v.service.Apps.Namespace())
-		list.Hidden = !slices.ContainsFunc(v.projectNames(nil), func(project string) bool { return v.who.CanIn(auth.Get, project, "*") })
+		list.Hidden = !slices.ContainsFunc(projectNames(v, nil), func(project string) bool { return v.who.CanIn(auth.Get, project, "*") })
 	}
 	if narrowed := cmp.Or(v.form.Get("cause"), v.form.Get("repository")); narrowed != "" {
 		list.Narrowed = &views.Tab{Label: narrowed, Path: v.here("cause", "", "repository", "", "page", "")}
 	}
 
-	matching := v.filter(visible)
+	matching := filterApps(v, visible)
 	offered := states
 	if slices.ContainsFunc(visible, func(app *model.App) bool { return app.Argo != nil }) {
 		offered = append(slices.Clip(states), differs)
@@ -113,8 +113,8 @@ func count[T any](all []T, holds func(T) bool) int {
 	return n
 }
 
-// filter keeps the apps that fit every filter but the state.
-func (v *visit) filter(apps []*model.App) []*model.App {
+// filterApps keeps the apps that fit every filter but the state.
+func filterApps(v *visit, apps []*model.App) []*model.App {
 	words := strings.Fields(strings.ToLower(v.form.Get("q")))
 	project, cluster, cause, repository := v.form.Get("project"), v.form.Get("cluster"), v.form.Get("cause"), v.form.Get("repository")
 	users := map[string]bool{}
@@ -235,7 +235,7 @@ func banners(apps []*model.App) []views.SharedCause {
 }
 
 // projectNames are the projects that the person knows of.
-func (v *visit) projectNames(visible []*model.App) []string {
+func projectNames(v *visit, visible []*model.App) []string {
 	names := map[string]bool{api.DefaultProject: true}
 	for _, project := range v.service.Settings.Projects(v.ctx) {
 		names[project.Name] = true
@@ -246,8 +246,8 @@ func (v *visit) projectNames(visible []*model.App) []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-func (v *visit) whyNoCreate(visible []*model.App) string {
-	if slices.ContainsFunc(v.projectNames(visible), func(project string) bool { return v.who.CanIn(auth.Create, project, "*") }) {
+func whyNoCreate(v *visit, visible []*model.App) string {
+	if slices.ContainsFunc(projectNames(v, visible), func(project string) bool { return v.who.CanIn(auth.Create, project, "*") }) {
 		return ""
 	}
 	return lacking(auth.Create)

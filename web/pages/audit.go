@@ -9,7 +9,7 @@ import (
 	"headway/views"
 )
 
-func (v *visit) audit() (views.Page, error) {
+func auditPage(v *visit) (views.Page, error) {
 	typed := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
 	filter := store.AuditFilter{Actor: typed("actor"), Action: typed("action"), App: typed("app"), Before: int64(v.number("page", 0)), Limit: pageSize + 1}
 	page := views.Audit{Actor: v.form.Get("actor"), Action: v.form.Get("action"), App: v.form.Get("app")}

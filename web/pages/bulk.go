@@ -11,8 +11,8 @@ import (
 	"headway/views"
 )
 
-// ticked are the apps of a bulk action.
-func (v *visit) ticked() ([]string, error) {
+// selectedApps are the apps of a bulk action.
+func selectedApps(v *visit) ([]string, error) {
 	ids := slices.Compact(slices.Sorted(slices.Values(v.form["app"])))
 	if len(ids) == 0 || len(ids) > pageSize {
 		return nil, model.Errorf(model.Invalid, "select from 1 to %d apps", pageSize)
@@ -20,17 +20,17 @@ func (v *visit) ticked() ([]string, error) {
 	return ids, nil
 }
 
-func (v *visit) reviewBulkSync() (outcome, error) {
-	ids, err := v.ticked()
+func reviewBulkSync(v *visit) (outcome, error) {
+	ids, err := selectedApps(v)
 	if err != nil {
 		return outcome{}, err
 	}
-	ask, err := v.bulkPreview(ids)
+	ask, err := bulkPreview(v, ids)
 	return outcome{dialog: views.Confirm(ask)}, err
 }
 
 // bulkPreview sums up the plan of each app. The form carries the digest of each.
-func (v *visit) bulkPreview(ids []string) (views.Confirmation, error) {
+func bulkPreview(v *visit, ids []string) (views.Confirmation, error) {
 	ask := views.Confirmation{Text: "Each is synced as shown here, with its own options. Nothing is pruned."}
 	refusals, plans := make([]string, len(ids)), make([]*model.Preview, len(ids))
 	for i, id := range ids {
@@ -40,7 +40,7 @@ func (v *visit) bulkPreview(ids []string) (views.Confirmation, error) {
 		}
 		refusals[i] = v.whyNoSync(app)
 	}
-	errs := v.forEach(ids, func(ctx context.Context, i int) (err error) {
+	errs := forEach(v, ids, func(ctx context.Context, i int) (err error) {
 		if refusals[i] == "" {
 			plans[i], err = v.service.Operations.PreviewSync(ctx, ids[i], model.SyncRequest{})
 		}
@@ -78,12 +78,12 @@ func outlook(plan *model.Preview) string {
 }
 
 // bulkSync asks again about the apps whose plans have changed.
-func (v *visit) bulkSync() (outcome, error) {
-	ids, err := v.ticked()
+func bulkSync(v *visit) (outcome, error) {
+	ids, err := selectedApps(v)
 	if err != nil {
 		return outcome{}, err
 	}
-	errs := v.forEach(ids, func(ctx context.Context, i int) error {
+	errs := forEach(v, ids, func(ctx context.Context, i int) error {
 		_, err := v.service.Operations.Sync(ctx, ids[i], model.SyncRequest{Digest: v.form.Get("digest-" + ids[i])})
 		return err
 	})
@@ -97,21 +97,21 @@ func (v *visit) bulkSync() (outcome, error) {
 	if len(changed) == 0 {
 		return result, failure
 	}
-	again, err := v.bulkPreview(changed)
+	again, err := bulkPreview(v, changed)
 	again.Failure = sentence(failure.Error())
 	return outcome{dialog: views.Confirm(again)}, err
 }
 
-func (v *visit) bulkRefresh() (outcome, error) {
-	ids, err := v.ticked()
+func bulkRefresh(v *visit) (outcome, error) {
+	ids, err := selectedApps(v)
 	if err != nil {
 		return outcome{}, err
 	}
-	return report("Compared", ids, v.forEach(ids, func(ctx context.Context, i int) error { return v.compareNow(ctx, ids[i]) }))
+	return report("Compared", ids, forEach(v, ids, func(ctx context.Context, i int) error { return compareNow(v, ctx, ids[i]) }))
 }
 
 // forEach works on the apps side by side, and carries on past one that fails.
-func (v *visit) forEach(ids []string, do func(ctx context.Context, i int) error) []error {
+func forEach(v *visit, ids []string, do func(ctx context.Context, i int) error) []error {
 	ctx, cancel := context.WithTimeout(v.ctx, refreshTimeout)
 	defer cancel()
 	errs := make([]error, len(ids))

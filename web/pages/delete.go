@@ -26,7 +26,7 @@ const (
 func (m deleteMode) forces() bool { return m == force || m == removeFinalizers }
 
 // deleteRequest reads the form, and also returns the name that has to be typed.
-func (v *visit) deleteRequest() (req model.DeleteRequest, mode deleteMode, name string, err error) {
+func deleteRequest(v *visit) (req model.DeleteRequest, mode deleteMode, name string, err error) {
 	mode, name = cmp.Or(deleteMode(v.form.Get("mode")), cascade), v.app.ID
 	if !slices.Contains([]deleteMode{cascade, keepResources, force, removeFinalizers}, mode) {
 		return req, mode, name, model.Errorf(model.Invalid, "there is no such way to delete")
@@ -39,22 +39,22 @@ func (v *visit) deleteRequest() (req model.DeleteRequest, mode deleteMode, name 
 	return req, mode, name, err
 }
 
-func (v *visit) askDelete() (templ.Component, error) {
-	req, mode, name, err := v.deleteRequest()
+func askDelete(v *visit) (templ.Component, error) {
+	req, mode, name, err := deleteRequest(v)
 	if err != nil {
 		return nil, err
 	}
-	return views.Delete(v.deletePreview(req, mode, name)), nil
+	return views.Delete(deletePreview(v, req, mode, name)), nil
 }
 
-func (v *visit) deletePreview(req model.DeleteRequest, mode deleteMode, name string) views.DeletePreview {
+func deletePreview(v *visit, req model.DeleteRequest, mode deleteMode, name string) views.DeletePreview {
 	path, verb := v.appPath("/delete", "node", v.form.Get("node")), cmp.Or(views.When(mode.forces(), "Force delete"), "Delete")
 	ask := views.DeletePreview{
 		Dialog: views.Dialog{
 			Title: verb + " " + cmp.Or(views.When(!req.Resource.IsZero(), req.Resource.Short()), name),
 			Post:  path, Reload: path, Submit: verb, Destroys: true, Name: name,
 		},
-		Modes: v.deleteModes(req.Resource, mode),
+		Modes: deleteModes(v, req.Resource, mode),
 	}
 	preview, err := v.service.Operations.PreviewDelete(v.ctx, v.app.ID, req)
 	if err != nil {
@@ -67,7 +67,7 @@ func (v *visit) deletePreview(req model.DeleteRequest, mode deleteMode, name str
 }
 
 // deleteModes offers force only where it was asked for, which is from a remedy.
-func (v *visit) deleteModes(ref model.Ref, chosen deleteMode) []views.Choice {
+func deleteModes(v *visit, ref model.Ref, chosen deleteMode) []views.Choice {
 	choice := func(mode deleteMode, label, hint string) views.Choice {
 		return views.Choice{Name: "mode", Value: string(mode), Label: label, Hint: hint, Checked: mode == chosen, Denied: v.whyNoDelete(v.app, ref, mode.forces())}
 	}
@@ -109,8 +109,8 @@ func sortDeletion(steps []model.Step) []views.StepList {
 	return lists
 }
 
-func (v *visit) delete() (outcome, error) {
-	req, mode, name, err := v.deleteRequest()
+func submitDelete(v *visit) (outcome, error) {
+	req, mode, name, err := deleteRequest(v)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -120,7 +120,7 @@ func (v *visit) delete() (outcome, error) {
 	confirmed := req
 	confirmed.Digest, confirmed.ConfirmLoss = v.form.Get("digest"), v.flag("confirm-loss")
 	if err := v.service.Operations.Delete(v.ctx, v.app.ID, confirmed); model.CodeOf(err) == model.Conflict {
-		again := v.deletePreview(req, mode, name)
+		again := deletePreview(v, req, mode, name)
 		again.Failure = sentence(err.Error())
 		return outcome{dialog: views.Delete(again)}, nil
 	} else if err != nil {
@@ -136,10 +136,10 @@ func (v *visit) delete() (outcome, error) {
 	return outcome{said: "Deleting " + name + "."}, nil
 }
 
-func (v *visit) askConfirm() (templ.Component, error) { return views.Confirm(v.confirmation()), nil }
+func askConfirm(v *visit) (templ.Component, error) { return views.Confirm(confirmation(v)), nil }
 
 // confirmation lists what the running operation has yet to delete, with a digest of that operation and that list.
-func (v *visit) confirmation() views.Confirmation {
+func confirmation(v *visit) views.Confirmation {
 	ask := views.Confirmation{
 		Dialog: views.Dialog{Title: "Confirm the deletion", Submit: "Delete them", Destroys: true, Post: v.appPath("/confirm")},
 		Text:   "The operation on " + v.app.ID + " waits for a person to agree before it deletes anything more.",
@@ -155,8 +155,8 @@ func (v *visit) confirmation() views.Confirmation {
 	return ask
 }
 
-func (v *visit) confirm() (outcome, error) {
-	if now, shown := v.confirmation(), v.form.Get("digest"); shown != "" && len(now.Hidden) > 0 && now.Hidden[0].Value != shown {
+func submitConfirm(v *visit) (outcome, error) {
+	if now, shown := confirmation(v), v.form.Get("digest"); shown != "" && len(now.Hidden) > 0 && now.Hidden[0].Value != shown {
 		now.Failure = "What waits to be deleted has changed since it was shown, so nothing was confirmed."
 		return outcome{dialog: views.Confirm(now)}, nil
 	}

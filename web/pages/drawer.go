@@ -11,13 +11,8 @@ import (
 	"headway/views"
 )
 
-func (v *visit) sees(app string) bool {
-	_, err := v.service.Apps.Get(v.ctx, app)
-	return err == nil
-}
-
-// drawer shows one object. node is nil if it is not in the tree.
-func (v *visit) drawer(ref model.Ref, node *model.Node) *views.Drawer {
+// drawerFor shows one object. node is nil if it is not in the tree.
+func drawerFor(v *visit, ref model.Ref, node *model.Node) *views.Drawer {
 	drawer := &views.Drawer{Ref: ref, Node: node, Close: v.here("node", "", "pane", "", "side", "", "pod", "", "container", "", "previous", "", "full", "")}
 	labels := []string{"Summary", "Diff", "Manifest", "Events"}
 	if len(podsUnder(node)) > 0 || v.form.Get("pane") == "logs" {
@@ -27,31 +22,31 @@ func (v *visit) drawer(ref model.Ref, node *model.Node) *views.Drawer {
 	drawer.Panes, pane = v.tabs(v.view, "pane", labels...)
 	switch pane {
 	case "diff":
-		drawer.Pane = views.DiffPane(convert(v.detail(ref, node), func(detail *model.Detail) views.Diffs {
+		drawer.Pane = views.DiffPane(convert(loadDetail(v, ref, node), func(detail *model.Detail) views.Diffs {
 			if diff := detail.Diff; diff != nil && (diff.Before != diff.After || diff.Note != "") {
-				return v.diffs([]model.Diff{*diff})
+				return v.diffsView([]model.Diff{*diff})
 			}
 			return views.Diffs{}
 		}))
 	case "manifest":
 		sides, side := v.tabs(v.view, "side", "Live", "Desired")
-		drawer.Pane = views.ManifestPane(sides, convert(v.detail(ref, node), func(detail *model.Detail) string {
+		drawer.Pane = views.ManifestPane(sides, convert(loadDetail(v, ref, node), func(detail *model.Detail) string {
 			if side == "desired" {
 				return asYAML(detail.Desired)
 			}
 			return asYAML(detail.Live)
 		}))
 	case "events":
-		drawer.Pane = views.EventsPane(v.app.ID, v.events(ref))
+		drawer.Pane = views.EventsPane(v.app.ID, loadEvents(v, ref))
 	case "logs":
-		drawer.Pane = v.logsPane(podsUnder(node))
+		drawer.Pane = logsPane(v, podsUnder(node))
 	default:
-		drawer.Pane = v.summaryPane(ref, v.detail(ref, node))
+		drawer.Pane = summaryPane(v, ref, loadDetail(v, ref, node))
 	}
 	return drawer
 }
 
-func (v *visit) detail(ref model.Ref, node *model.Node) views.Loaded[*model.Detail] {
+func loadDetail(v *visit, ref model.Ref, node *model.Node) views.Loaded[*model.Detail] {
 	type stamp struct {
 		app       comparison
 		health    model.Health
@@ -74,18 +69,18 @@ func asYAML(object json.RawMessage) string {
 	return string(text)
 }
 
-func (v *visit) summaryPane(ref model.Ref, detail views.Loaded[*model.Detail]) templ.Component {
+func summaryPane(v *visit, ref model.Ref, detail views.Loaded[*model.Detail]) templ.Component {
 	summary := views.Summary{App: v.app.ID, Detail: detail}
 	if !detail.Have {
 		return views.SummaryPane(summary)
 	}
 	summary.Remedies = v.remedies(v.app, detail.Value.Cause)
 	for _, action := range detail.Value.Actions {
-		summary.Actions = append(summary.Actions, v.actionButton(ref, action))
+		summary.Actions = append(summary.Actions, actionButton(v, ref, action))
 	}
 	if detail.Value.Live != nil {
 		_ = json.Unmarshal(detail.Value.Live, &summary.Live) // A field of another shape is left out, and the rest is read.
-		summary.Actions = append(summary.Actions, v.regenerateButtons(ref, detail.Value)...)
+		summary.Actions = append(summary.Actions, regenerateButtons(v, ref, detail.Value)...)
 		summary.Removals = []views.Action{
 			v.remedy(v.app, model.Remedy{Action: model.RemedyDeleteResource, Ref: ref}),
 			v.remedy(v.app, model.Remedy{Action: model.RemedyForceDelete, Ref: ref}),

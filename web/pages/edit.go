@@ -13,13 +13,13 @@ import (
 	"headway/web/auth"
 )
 
-func (v *visit) newApp() (views.Page, error) {
+func newAppPage(v *visit) (views.Page, error) {
 	editor := views.Editor{Post: "/new"}
 	var mode string
 	if editor.Modes, mode = v.tabs("/new", "as", "Form", "YAML"); mode == "yaml" {
 		editor.Manifest = sampleApp(v.service.Apps.Namespace())
 	}
-	for _, project := range v.projectNames(nil) {
+	for _, project := range projectNames(v, nil) {
 		if v.who.CanIn(auth.Create, project, "*") {
 			editor.Projects = append(editor.Projects, views.Option{Value: project})
 		}
@@ -35,7 +35,7 @@ func (v *visit) newApp() (views.Page, error) {
 }
 
 // appFromForm reads a new app, from its manifest or from the form's fields.
-func (v *visit) appFromForm() (*api.Application, error) {
+func appFromForm(v *visit) (*api.Application, error) {
 	if v.form.Has("manifest") {
 		return parseManifest(v.form.Get("manifest"))
 	}
@@ -65,8 +65,8 @@ func (v *visit) appFromForm() (*api.Application, error) {
 	}, nil
 }
 
-func (v *visit) reviewNew() (outcome, error) {
-	app, err := v.appFromForm()
+func reviewNew(v *visit) (outcome, error) {
+	app, err := appFromForm(v)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -74,11 +74,11 @@ func (v *visit) reviewNew() (outcome, error) {
 	if id := app.ID(v.service.Apps.Namespace()); v.sees(id) {
 		return outcome{}, model.Errorf(model.Conflict, "there is an app named %s already", id)
 	}
-	return v.review(views.Review{Dialog: views.Dialog{Title: "Create " + app.Name, Submit: "Create", Post: "/new/save"}}, "", app)
+	return reviewApp(v, views.Review{Dialog: views.Dialog{Title: "Create " + app.Name, Submit: "Create", Post: "/new/save"}}, "", app)
 }
 
-// review checks an app, and shows how it differs from before and what a sync would then do.
-func (v *visit) review(review views.Review, before string, app *api.Application) (outcome, error) {
+// reviewApp checks an app, and shows how it differs from before and what a sync would then do.
+func reviewApp(v *visit, review views.Review, before string, app *api.Application) (outcome, error) {
 	if err := v.service.Edits.Validate(v.ctx, app); err != nil {
 		return outcome{}, err
 	}
@@ -98,7 +98,7 @@ func (v *visit) review(review views.Review, before string, app *api.Application)
 	return outcome{dialog: views.ReviewDialog(review)}, nil
 }
 
-func (v *visit) create() (outcome, error) {
+func submitNew(v *visit) (outcome, error) {
 	app, err := parseManifest(v.form.Get("manifest"))
 	if err != nil {
 		return outcome{}, err
@@ -108,7 +108,7 @@ func (v *visit) create() (outcome, error) {
 }
 
 // undoWarnings say who will put an edit back.
-func (v *visit) undoWarnings() []string {
+func undoWarnings(v *visit) []string {
 	parent := cmp.Or(views.When(v.sees(v.app.Parent), "The app "+v.app.Parent), "Another app")
 	return slices.Concat(
 		views.When(v.app.Set != "", []string{"The ApplicationSet " + v.app.Set + " makes this app, and will undo an edit unless it ignores that field. Change the ApplicationSet's template instead."}),
@@ -116,14 +116,14 @@ func (v *visit) undoWarnings() []string {
 	)
 }
 
-func (v *visit) editApp() (views.Page, error) {
+func editAppPage(v *visit) (views.Page, error) {
 	manifest := manifestOf(v.app.Object)
-	editor := views.Editor{App: v.app.ID, Post: v.appPath("/edit"), Manifest: manifest, Base: views.Key(manifest), Warnings: v.undoWarnings()}
+	editor := views.Editor{App: v.app.ID, Post: v.appPath("/edit"), Manifest: manifest, Base: views.Key(manifest), Warnings: undoWarnings(v)}
 	return views.Page{Title: "Edit " + v.app.ID, Body: views.EditorPage(editor)}, nil
 }
 
-// edited reads the manifest of the visit's app from the form.
-func (v *visit) edited() (*api.Application, error) {
+// editedApp reads the manifest of the visit's app from the form.
+func editedApp(v *visit) (*api.Application, error) {
 	app, err := parseManifest(v.form.Get("manifest"))
 	if err != nil {
 		return nil, err
@@ -135,37 +135,37 @@ func (v *visit) edited() (*api.Application, error) {
 	return app, nil
 }
 
-func (v *visit) unchangedSince(app *api.Application) error {
+func unchangedSince(v *visit, app *api.Application) error {
 	if views.Key(manifestOf(app)) != v.form.Get("base") {
 		return model.Errorf(model.Conflict, "someone else has changed %s since you began, so nothing was saved: copy your edit, and reload the page", v.app.ID)
 	}
 	return nil
 }
 
-func (v *visit) reviewEdit() (outcome, error) {
-	app, err := v.edited()
-	if err = cmp.Or(err, v.unchangedSince(v.app.Object)); err != nil {
+func reviewEdit(v *visit) (outcome, error) {
+	app, err := editedApp(v)
+	if err = cmp.Or(err, unchangedSince(v, v.app.Object)); err != nil {
 		return outcome{}, err
 	}
-	return v.reviewChange(app)
+	return reviewChange(v, app)
 }
 
-func (v *visit) reviewChange(app *api.Application) (outcome, error) {
+func reviewChange(v *visit, app *api.Application) (outcome, error) {
 	before := manifestOf(v.app.Object)
 	if before == manifestOf(app) {
 		return outcome{}, model.Errorf(model.Invalid, "this changes nothing")
 	}
 	ask := views.Dialog{Title: "Save " + v.app.ID, Submit: "Save", Post: v.appPath("/save")}
-	return v.review(views.Review{Dialog: ask, Base: views.Key(before), Warnings: v.undoWarnings()}, before, app)
+	return reviewApp(v, views.Review{Dialog: ask, Base: views.Key(before), Warnings: undoWarnings(v)}, before, app)
 }
 
-func (v *visit) save() (outcome, error) {
-	edited, err := v.edited()
+func submitEdit(v *visit) (outcome, error) {
+	edited, err := editedApp(v)
 	if err != nil {
 		return outcome{}, err
 	}
 	_, err = v.service.Edits.Update(v.ctx, v.app.ID, func(app *api.Application) error {
-		err := v.unchangedSince(app)
+		err := unchangedSince(v, app)
 		overwrite(app, edited)
 		return err
 	})

@@ -14,12 +14,12 @@ import (
 	"headway/web/auth"
 )
 
-func (v *visit) historyPage() (views.Page, error) {
-	return views.Page{Title: "History", Body: views.HistoryPage(v.history())}, nil
+func historyPage(v *visit) (views.Page, error) {
+	return views.Page{Title: "History", Body: views.HistoryPage(historyOf(v))}, nil
 }
 
-// history is one page of the operations of the visit's app, or of every app.
-func (v *visit) history() views.History {
+// historyOf is one page of the operations of the visit's app, or of every app.
+func historyOf(v *visit) views.History {
 	h := views.History{Search: v.form.Get("app"), Result: v.form.Get("result"), Kind: v.form.Get("kind"), Actor: v.form.Get("actor")}
 	words := strings.Fields(strings.ToLower(h.Search))
 	filter := store.Filter{
@@ -37,7 +37,7 @@ func (v *visit) history() views.History {
 	ops := slices.DeleteFunc(slices.Clone(h.Operations.Value), func(op *model.Operation) bool { return !v.who.Sees(op.Project, op.App) })
 	h.Operations.Value, h.Pager = older(v, ops, func(op *model.Operation) string { return op.ID })
 	if v.app != nil {
-		h.Deployments = v.deployments(ops)
+		h.Deployments = deployments(v, ops)
 	}
 	return h
 }
@@ -53,7 +53,7 @@ func older[T any](v *visit, list []T, cursor func(T) string) ([]T, views.Pager) 
 }
 
 // deployments are the entries of the app's own history. The operations give their commits' messages.
-func (v *visit) deployments(ops []*model.Operation) []views.Deployment {
+func deployments(v *visit, ops []*model.Operation) []views.Deployment {
 	known := map[string]model.Revision{}
 	for _, op := range ops {
 		for _, revision := range op.Revisions {
@@ -80,7 +80,7 @@ func isDeployed(app *model.App, entry api.HistoryEntry) bool {
 	return entry.ID == history[len(history)-1].ID && (op == nil || op.Phase == api.Succeeded)
 }
 
-func (v *visit) operation() (views.Page, error) {
+func operationPage(v *visit) (views.Page, error) {
 	op, err := v.service.History.Operation(v.ctx, v.route.URLParam("id"))
 	if err != nil {
 		return views.Page{}, err
@@ -94,7 +94,7 @@ func (v *visit) operation() (views.Page, error) {
 		timeline.Pinned = &views.Stuck{Wait: failure, App: op.App, Tone: views.Bad}
 	}
 	if app, err := v.service.Apps.Get(v.ctx, op.App); err == nil {
-		timeline.Linked, timeline.Actions = true, v.operationButtons(app, op)
+		timeline.Linked, timeline.Actions = true, operationButtons(v, app, op)
 		switch pinned := timeline.Pinned; {
 		case pinned != nil && isLatest(app, op):
 			pinned.Remedies = v.waysOut(app, pinned.Cause)
@@ -109,7 +109,7 @@ func isLatest(app *model.App, op *model.Operation) bool {
 	return app.Operation != nil && app.Operation.ID == op.ID
 }
 
-func (v *visit) operationButtons(app *model.App, op *model.Operation) []views.Action {
+func operationButtons(v *visit, app *model.App, op *model.Operation) []views.Action {
 	var buttons []views.Action
 	if len(op.Revisions) > 0 && !op.Kind.Deletes() {
 		buttons = append(buttons, views.Action{ID: "compare", Label: "What changed", Link: views.With(views.AppPath(app.ID)+"/compare", "operation", op.ID)})
@@ -129,8 +129,8 @@ func (v *visit) operationButtons(app *model.App, op *model.Operation) []views.Ac
 	return buttons
 }
 
-// compare shows what changed between two operations, or between one and the last good one before it.
-func (v *visit) compare() (views.Page, error) {
+// comparePage shows what changed between two operations, or between one and the last good one before it.
+func comparePage(v *visit) (views.Page, error) {
 	ids := v.form["operation"]
 	if len(ids) == 0 || len(ids) > 2 {
 		return views.Page{}, model.Errorf(model.Invalid, "choose one or two operations to compare")
@@ -144,7 +144,7 @@ func (v *visit) compare() (views.Page, error) {
 		ops = append(ops, op)
 	}
 	if len(ops) == 1 {
-		before, err := v.deployedBefore(ops[0])
+		before, err := deployedBefore(v, ops[0])
 		if err != nil {
 			return views.Page{}, err
 		}
@@ -154,11 +154,11 @@ func (v *visit) compare() (views.Page, error) {
 	diffs := load(v, "between", nil, time.Hour, func(ctx context.Context) ([]model.Diff, error) {
 		return v.service.Resources.Between(ctx, v.app.ID, ops[0], ops[1])
 	})
-	return views.Page{Title: "What changed in " + v.app.ID, Body: views.Comparison(ops[0], ops[1], convert(diffs, v.diffs))}, nil
+	return views.Page{Title: "What changed in " + v.app.ID, Body: views.Comparison(ops[0], ops[1], convert(diffs, v.diffsView))}, nil
 }
 
 // deployedBefore is the last sync that succeeded before op. If op went back to that one's revisions, it is the sync that op undid.
-func (v *visit) deployedBefore(op *model.Operation) (*model.Operation, error) {
+func deployedBefore(v *visit, op *model.Operation) (*model.Operation, error) {
 	earlier, err := v.service.History.Operations(v.ctx, store.Filter{App: op.App, Before: op.ID})
 	if err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ import (
 const logLines = 5000
 
 // logsPane stays with one pod while the socket lasts, even once that pod has gone: its last lines may be all that says why.
-func (v *visit) logsPane(pods []*model.Node) templ.Component {
+func logsPane(v *visit, pods []*model.Node) templ.Component {
 	logs := views.Logs{Denied: v.whyNot(service.ReadLogs.Permission, v.app), Container: v.form.Get("container"), Previous: v.flag("previous")}
 	if v.memory.pod.IsZero() && len(pods) > 0 {
 		v.memory.pod = pods[max(slices.IndexFunc(pods, func(pod *model.Node) bool { return pod.Ref.Name == v.form.Get("pod") }), 0)].Ref
@@ -34,7 +34,7 @@ func (v *visit) logsPane(pods []*model.Node) templ.Component {
 	for _, pod := range pods {
 		logs.Pods = append(logs.Pods, views.Option{Value: pod.Ref.Name, Label: pod.Ref.Name})
 		if pod.Ref == followed {
-			logs.Gone, logs.Containers = false, v.containers(pod)
+			logs.Gone, logs.Containers = false, containerOptions(v, pod)
 		}
 	}
 	if logs.Gone && len(pods) > 0 {
@@ -44,8 +44,8 @@ func (v *visit) logsPane(pods []*model.Node) templ.Component {
 	return views.LogsPane(logs)
 }
 
-func (v *visit) containers(pod *model.Node) (options []views.Option) {
-	if detail := v.detail(pod.Ref, pod); detail.Have {
+func containerOptions(v *visit, pod *model.Node) (options []views.Option) {
+	if detail := loadDetail(v, pod.Ref, pod); detail.Have {
 		for _, name := range detail.Value.Containers {
 			options = append(options, views.Option{Value: name, Label: name})
 		}
@@ -56,7 +56,7 @@ func (v *visit) containers(pod *model.Node) (options []views.Option) {
 // serveLogs streams a log as text, to follow or to save.
 func (p *Pages) serveLogs(w http.ResponseWriter, r *http.Request) {
 	v := p.visit(r)
-	req, log, err := v.openLog()
+	req, log, err := openLog(v)
 	if err != nil {
 		status := auth.Status(err)
 		// The pane names the pod already.
@@ -78,7 +78,7 @@ func (p *Pages) serveLogs(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (v *visit) openLog() (model.LogRequest, io.ReadCloser, error) {
+func openLog(v *visit) (model.LogRequest, io.ReadCloser, error) {
 	req := model.LogRequest{Container: v.form.Get("container"), Previous: v.flag("previous"), Follow: v.flag("follow")}
 	req.TailLines = views.When[int64](req.Follow, logLines)
 	var err error

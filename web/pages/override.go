@@ -103,7 +103,7 @@ func put[T any](list []T, remove bool, named func(T) bool, set func(*T)) []T {
 	return list
 }
 
-func (v *visit) askOverride() (templ.Component, error) {
+func askOverride(v *visit) (templ.Component, error) {
 	sources := v.app.Object.Spec.AllSources()
 	var targets []views.Option
 	for _, target := range overrideTargets(v.app.Object) {
@@ -114,7 +114,7 @@ func (v *visit) askOverride() (templ.Component, error) {
 	return views.OverrideDialog(views.Dialog{Title: "Add an override", Submit: "Check and preview", Post: v.appPath("/override")}, targets), nil
 }
 
-func (v *visit) reviewOverride() (outcome, error) {
+func reviewOverride(v *visit) (outcome, error) {
 	targets := overrideTargets(v.app.Object)
 	at := slices.IndexFunc(targets, func(target override) bool { return target.target() == v.form.Get("target") })
 	if at < 0 {
@@ -127,5 +127,5 @@ func (v *visit) reviewOverride() (outcome, error) {
 	}
 	app := v.app.Object.DeepCopy()
 	o.apply(app, v.flag("remove"))
-	return v.reviewChange(app)
+	return reviewChange(v, app)
 }

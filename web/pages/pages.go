@@ -44,20 +44,20 @@ type livePage struct {
 
 func livePages() []livePage {
 	return []livePage{
-		{"/apps", auth.Filtered(), (*visit).apps},
-		{"/apps/{name}", service.GetApp.Rule, (*visit).appPage},
-		{"/apps/{name}/compare", service.GetApp.Rule, (*visit).compare},
-		{"/apps/{name}/edit", service.UpdateApp.Rule, (*visit).editApp},
-		{"/new", auth.Filtered(), (*visit).newApp},
-		{"/sets", auth.Filtered(), (*visit).sets},
-		{"/sets/{set}", auth.Filtered(), (*visit).setPage},
-		{"/history", auth.Filtered(), (*visit).historyPage},
-		{"/history/{id}", auth.Filtered(), (*visit).operation},
-		{"/system", auth.Filtered(), (*visit).system},
-		{"/settings/repositories", auth.Filtered(), (*visit).repositories},
-		{"/settings/clusters", auth.Filtered(), (*visit).clusters},
-		{"/settings/projects", auth.Filtered(), (*visit).projects},
-		{"/audit", service.ReadAudit.Rule, (*visit).audit},
+		{"/apps", auth.Filtered(), appsPage},
+		{"/apps/{name}", service.GetApp.Rule, appPage},
+		{"/apps/{name}/compare", service.GetApp.Rule, comparePage},
+		{"/apps/{name}/edit", service.UpdateApp.Rule, editAppPage},
+		{"/new", auth.Filtered(), newAppPage},
+		{"/sets", auth.Filtered(), setsPage},
+		{"/sets/{set}", auth.Filtered(), setPage},
+		{"/history", auth.Filtered(), historyPage},
+		{"/history/{id}", auth.Filtered(), operationPage},
+		{"/system", auth.Filtered(), systemPage},
+		{"/settings/repositories", auth.Filtered(), repositoriesPage},
+		{"/settings/clusters", auth.Filtered(), clustersPage},
+		{"/settings/projects", auth.Filtered(), projectsPage},
+		{"/audit", service.ReadAudit.Rule, auditPage},
 	}
 }
 
@@ -98,30 +98,30 @@ func (p *Pages) Routes() []auth.Route {
 	}
 
 	get("/apps/{name}/logs", service.ReadLogs.Rule, p.serveLogs)
-	post("/apps/{name}/refresh", service.GetApp.Rule, (*visit).refresh)
-	post("/apps/{name}/terminate", service.Terminate.Rule, (*visit).terminate)
-	post("/apps/{name}/pause", service.Pause.Rule, (*visit).pause)
-	post("/apps/{name}/edit", service.UpdateApp.Rule, (*visit).reviewEdit)
-	post("/apps/{name}/save", service.UpdateApp.Rule, (*visit).save)
-	asked("/apps/{name}/override", service.UpdateApp.Rule, (*visit).askOverride, (*visit).reviewOverride)
-	asked("/apps/{name}/adopt", service.Adopt.Rule, (*visit).askAdopt, (*visit).adopt)
-	asked("/apps/{name}/release", service.Release.Rule, (*visit).askRelease, (*visit).release)
+	post("/apps/{name}/refresh", service.GetApp.Rule, refresh)
+	post("/apps/{name}/terminate", service.Terminate.Rule, terminate)
+	post("/apps/{name}/pause", service.Pause.Rule, pause)
+	post("/apps/{name}/edit", service.UpdateApp.Rule, reviewEdit)
+	post("/apps/{name}/save", service.UpdateApp.Rule, submitEdit)
+	asked("/apps/{name}/override", service.UpdateApp.Rule, askOverride, reviewOverride)
+	asked("/apps/{name}/adopt", service.Adopt.Rule, askAdopt, adopt)
+	asked("/apps/{name}/release", service.Release.Rule, askRelease, release)
 	// The permission for these depends on the form (a rollback, one object, force), so only the service checks it.
-	asked("/apps/{name}/sync", service.GetApp.Rule, (*visit).askSync, (*visit).sync)
-	asked("/apps/{name}/delete", service.GetApp.Rule, (*visit).askDelete, (*visit).delete)
-	asked("/apps/{name}/confirm", service.GetApp.Rule, (*visit).askConfirm, (*visit).confirm)
-	asked("/apps/{name}/act", service.GetApp.Rule, (*visit).askAct, (*visit).act)
+	asked("/apps/{name}/sync", service.GetApp.Rule, askSync, submitSync)
+	asked("/apps/{name}/delete", service.GetApp.Rule, askDelete, submitDelete)
+	asked("/apps/{name}/confirm", service.GetApp.Rule, askConfirm, submitConfirm)
+	asked("/apps/{name}/act", service.GetApp.Rule, askAct, submitAction)
 
-	post("/sets/{set}/refresh", auth.Filtered(), (*visit).refreshSet)
-	asked("/sets/{set}/confirm", auth.Filtered(), (*visit).askConfirmSet, (*visit).confirmSet)
+	post("/sets/{set}/refresh", auth.Filtered(), refreshSet)
+	asked("/sets/{set}/confirm", auth.Filtered(), askConfirmSet, confirmSet)
 
-	post("/bulk/review", auth.Filtered(), (*visit).reviewBulkSync)
-	post("/bulk/sync", auth.Filtered(), (*visit).bulkSync)
-	post("/bulk/refresh", auth.Filtered(), (*visit).bulkRefresh)
-	post("/new", auth.Filtered(), (*visit).reviewNew)
-	post("/new/save", auth.Filtered(), (*visit).create)
-	post("/settings/repositories/check", auth.Filtered(), (*visit).checkRepository)
-	asked("/settings/repositories/add", auth.Filtered(), (*visit).askAddRepository, (*visit).addRepository)
-	asked("/settings/repositories/remove", auth.Filtered(), (*visit).askRemoveRepository, (*visit).removeRepository)
+	post("/bulk/review", auth.Filtered(), reviewBulkSync)
+	post("/bulk/sync", auth.Filtered(), bulkSync)
+	post("/bulk/refresh", auth.Filtered(), bulkRefresh)
+	post("/new", auth.Filtered(), reviewNew)
+	post("/new/save", auth.Filtered(), submitNew)
+	post("/settings/repositories/check", auth.Filtered(), checkRepository)
+	asked("/settings/repositories/add", auth.Filtered(), askAddRepository, addRepository)
+	asked("/settings/repositories/remove", auth.Filtered(), askRemoveRepository, removeRepository)
 	return routes
 }

@@ -13,7 +13,7 @@ import (
 	"headway/views"
 )
 
-func (v *visit) sets() (views.Page, error) {
+func setsPage(v *visit) (views.Page, error) {
 	sets := v.service.Sets.Visible(v.ctx)
 	calm := func(set *model.Set) int { return views.When(views.SetTone(set) == "", 1) }
 	slices.SortStableFunc(sets, func(a, b *model.Set) int { return calm(a) - calm(b) })
@@ -33,12 +33,12 @@ func paged[T any](v *visit, items []T) ([]T, views.Pager) {
 	}
 }
 
-func (v *visit) findSet() (*model.Set, error) {
+func findSet(v *visit) (*model.Set, error) {
 	return v.service.Sets.Get(v.ctx, v.route.URLParam("set"))
 }
 
-func (v *visit) setPage() (views.Page, error) {
-	set, err := v.findSet()
+func setPage(v *visit) (views.Page, error) {
+	set, err := findSet(v)
 	if err != nil {
 		return views.Page{}, err
 	}
@@ -48,7 +48,7 @@ func (v *visit) setPage() (views.Page, error) {
 		Refresh: views.Action{ID: "refresh", Label: "Refresh", Icon: "refresh", Post: views.SetPath(name) + "/refresh"},
 	}
 	if set.HeldDeletion != "" {
-		page.Remedies = []views.Action{v.confirmSetButton(set)}
+		page.Remedies = []views.Action{confirmSetButton(v, set)}
 	}
 	apps := slices.DeleteFunc(slices.Clone(set.Apps), func(app model.SetApp) bool { return !strings.Contains(app.Name, strings.ToLower(search)) })
 	// Only what a set cannot settle by itself moves up, so that rows keep still during a rollout.
@@ -66,7 +66,7 @@ func (v *visit) setPage() (views.Page, error) {
 }
 
 // setNotes say what an app's set has in store for it, such as the step that its sync waits for.
-func (v *visit) setNotes() []views.Note {
+func setNotes(v *visit) []views.Note {
 	if v.app.Set == "" {
 		return nil
 	}
@@ -84,7 +84,7 @@ func (v *visit) setNotes() []views.Note {
 	}}
 }
 
-func (v *visit) confirmSetButton(set *model.Set) views.Action {
+func confirmSetButton(v *visit, set *model.Set) views.Action {
 	button := views.Action{
 		ID: "confirm-deletion", Label: "Delete " + views.Count(len(set.Held()), "app"), Icon: "trash", Style: views.Danger,
 		Dialog: views.SetPath(set.ID) + "/confirm", Denied: sentence(set.ReadOnly),
@@ -95,12 +95,12 @@ func (v *visit) confirmSetButton(set *model.Set) views.Action {
 	return button
 }
 
-func (v *visit) refreshSet() (outcome, error) {
+func refreshSet(v *visit) (outcome, error) {
 	return outcome{said: "The generators are running again."}, v.service.Sets.Refresh(v.ctx, v.route.URLParam("set"))
 }
 
-func (v *visit) askConfirmSet() (templ.Component, error) {
-	set, err := v.findSet()
+func askConfirmSet(v *visit) (templ.Component, error) {
+	set, err := findSet(v)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (v *visit) askConfirmSet() (templ.Component, error) {
 	}), nil
 }
 
-func (v *visit) confirmSet() (outcome, error) {
+func confirmSet(v *visit) (outcome, error) {
 	name := v.route.URLParam("set")
 	if v.form.Get("confirm") != name {
 		return outcome{}, model.Errorf(model.Invalid, "type the name of the set to confirm")

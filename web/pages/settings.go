@@ -15,7 +15,7 @@ import (
 
 const repositoriesPath = "/settings/repositories"
 
-func (v *visit) system() (views.Page, error) {
+func systemPage(v *visit) (views.Page, error) {
 	bundle := views.Action{
 		Label: "Support bundle", Icon: "download", Link: "/api/v1/system/bundle",
 		Denied: views.When(!service.ExportBundle.Allowed(v.ctx), lacking(service.ExportBundle.Permission)),
@@ -30,7 +30,7 @@ func failingFirst(a, b model.Contact) int {
 	return views.When(b.Error != "", 1) - views.When(a.Error != "", 1)
 }
 
-func (v *visit) repositories() (views.Page, error) {
+func repositoriesPage(v *visit) (views.Page, error) {
 	var rows []views.RepositoryRow
 	for _, repo := range v.service.System.Get(v.ctx).Repositories {
 		path := func(below string) string {
@@ -43,7 +43,7 @@ func (v *visit) repositories() (views.Page, error) {
 		}
 		rows = append(rows, row)
 	}
-	mayAdd := slices.ContainsFunc(append(v.projectNames(nil), ""), func(project string) bool {
+	mayAdd := slices.ContainsFunc(append(projectNames(v, nil), ""), func(project string) bool {
 		return v.who.CanScoped(auth.CreateRepository, project, "*")
 	})
 	add := views.Action{
@@ -52,11 +52,11 @@ func (v *visit) repositories() (views.Page, error) {
 	return views.Page{Title: "Repositories", Body: views.Repositories(rows, add)}, nil
 }
 
-func (v *visit) askAddRepository() (templ.Component, error) {
+func askAddRepository(v *visit) (templ.Component, error) {
 	return views.AddRepository(views.Dialog{Title: "Add a repository", Submit: "Add", Post: repositoriesPath + "/add"}), nil
 }
 
-func (v *visit) addRepository() (outcome, error) {
+func addRepository(v *visit) (outcome, error) {
 	field := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
 	repo := model.NewRepository{
 		URL: field("url"), Project: field("project"), Username: field("username"), Password: v.form.Get("password"),
@@ -66,12 +66,12 @@ func (v *visit) addRepository() (outcome, error) {
 	return outcome{said: "Added " + api.Redact(repo.URL) + "."}, v.service.Settings.AddRepository(v.ctx, repo)
 }
 
-func (v *visit) checkRepository() (outcome, error) {
+func checkRepository(v *visit) (outcome, error) {
 	address := v.form.Get("url")
 	return outcome{said: "Connected to " + api.Redact(address) + "."}, v.service.Settings.CheckRepository(v.ctx, address, v.form.Get("project"))
 }
 
-func (v *visit) askRemoveRepository() (templ.Component, error) {
+func askRemoveRepository(v *visit) (templ.Component, error) {
 	repo, err := v.service.Settings.Repository(v.ctx, v.form.Get("url"), v.form.Get("project"))
 	if err != nil {
 		return nil, err
@@ -86,16 +86,16 @@ func (v *visit) askRemoveRepository() (templ.Component, error) {
 	}), nil
 }
 
-func (v *visit) removeRepository() (outcome, error) {
+func removeRepository(v *visit) (outcome, error) {
 	address := v.form.Get("url")
 	return outcome{said: "Removed " + api.Redact(address) + "."}, v.service.Settings.RemoveRepository(v.ctx, address, v.form.Get("project"))
 }
 
-func (v *visit) clusters() (views.Page, error) {
+func clustersPage(v *visit) (views.Page, error) {
 	return views.Page{Title: "Clusters", Body: views.Clusters(v.service.System.Get(v.ctx).Clusters)}, nil
 }
 
-func (v *visit) projects() (views.Page, error) {
+func projectsPage(v *visit) (views.Page, error) {
 	apps := map[string]int{}
 	for _, app := range v.service.Apps.Visible(v.ctx) {
 		apps[app.Object.Spec.ProjectName()]++

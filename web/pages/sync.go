@@ -18,14 +18,14 @@ import (
 const maxPicks = 300
 
 // prunes follows the app's own policy until the person has chosen.
-func (v *visit) prunes() bool {
+func prunes(v *visit) bool {
 	if auto := v.app.Object.Spec.AutoSync(); auto != nil && !v.flag("chosen") {
 		return auto.Prune
 	}
 	return v.flag("prune")
 }
 
-func (v *visit) refs(name string) ([]model.Ref, error) {
+func formRefs(v *visit, name string) ([]model.Ref, error) {
 	var refs []model.Ref
 	for _, key := range v.form[name] {
 		ref, err := model.ParseRef(key)
@@ -37,8 +37,8 @@ func (v *visit) refs(name string) ([]model.Ref, error) {
 	return refs, nil
 }
 
-func (v *visit) syncRequest() (model.SyncRequest, error) {
-	req := model.SyncRequest{Anyway: v.flag("anyway"), Sync: api.SyncOperation{Prune: v.prunes(), DryRun: v.flag("dry-run")}}
+func syncRequest(v *visit) (model.SyncRequest, error) {
+	req := model.SyncRequest{Anyway: v.flag("anyway"), Sync: api.SyncOperation{Prune: prunes(v), DryRun: v.flag("dry-run")}}
 	if force := (&api.SyncForce{Force: v.flag("force")}); v.flag("no-hooks") {
 		req.Sync.SyncStrategy = &api.SyncStrategy{Apply: force}
 	} else if force.Force {
@@ -54,29 +54,29 @@ func (v *visit) syncRequest() (model.SyncRequest, error) {
 		}
 		req.Rollback = &entry
 	}
-	only, err := v.refs("only")
+	only, err := formRefs(v, "only")
 	if err != nil {
 		return req, err
 	}
 	for _, ref := range only {
 		req.Sync.Resources = append(req.Sync.Resources, api.SyncResource{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
 	}
-	if req.Regenerate, err = v.refs("regenerate"); err != nil {
+	if req.Regenerate, err = formRefs(v, "regenerate"); err != nil {
 		return req, err
 	}
-	req.Recreate, err = v.refs("recreate")
+	req.Recreate, err = formRefs(v, "recreate")
 	return req, err
 }
 
-func (v *visit) askSync() (templ.Component, error) {
-	req, err := v.syncRequest()
+func askSync(v *visit) (templ.Component, error) {
+	req, err := syncRequest(v)
 	if err != nil {
 		return nil, err
 	}
-	return views.Sync(v.syncPreview(req)), nil
+	return views.Sync(syncPreview(v, req)), nil
 }
 
-func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
+func syncPreview(v *visit, req model.SyncRequest) views.SyncPreview {
 	verb, path := "Sync", v.appPath("/sync", "rollback", v.form.Get("rollback"))
 	if req.Rollback != nil {
 		verb = "Roll back"
@@ -96,10 +96,10 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 			option("force", "Force", "Delete and create an object whose update is refused."),
 			option("replace", "Replace", "Overwrite each object, where a sync would merge."),
 		},
-		Resources: views.When(req.Rollback == nil, v.picks()),
+		Resources: views.When(req.Rollback == nil, resourcePicks(v)),
 	}
 
-	if v.mustStop(req) {
+	if mustStop(v, req) {
 		preview.Stops, preview.Submit = v.app.Operation.ID, "Terminate and roll back"
 	}
 
@@ -109,7 +109,7 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 	if err != nil {
 		preview.Failure, preview.Blocked = sentence(err.Error()), true
 	} else {
-		preview.Plan = v.plan(plan, "/sync")
+		preview.Plan = planView(v, plan, "/sync")
 		rejected = slices.ContainsFunc(plan.Steps, func(step model.Step) bool { return step.Cause != nil })
 		recreatable = append(recreatable, recreateRemedies(plan)...)
 	}
@@ -137,7 +137,7 @@ func (v *visit) syncPreview(req model.SyncRequest) views.SyncPreview {
 }
 
 // mustStop reports whether req is a rollback that has to terminate an operation first.
-func (v *visit) mustStop(req model.SyncRequest) bool {
+func mustStop(v *visit, req model.SyncRequest) bool {
 	return req.Rollback != nil && !req.Sync.DryRun && v.app.Operation.Running()
 }
 
@@ -151,8 +151,8 @@ func recreateRemedies(plan *model.Preview) []model.Ref {
 	return refs
 }
 
-// plan is a preview whose long diffs are loaded by asking for the same dialog again.
-func (v *visit) plan(preview *model.Preview, below string) *views.Plan {
+// planView is a preview whose long diffs are loaded by asking for the same dialog again.
+func planView(v *visit, preview *model.Preview, below string) *views.Plan {
 	same := maps.Clone(v.form)
 	same.Del("digest")
 	diffs := views.Diffs{List: preview.Diffs, Full: v.form.Get("full"), From: v.appPath(below) + "?" + same.Encode(), InDialog: true}
@@ -163,7 +163,7 @@ func refOf(r api.ResourceStatus) model.Ref {
 	return model.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
 }
 
-func (v *visit) picks() []views.Choice {
+func resourcePicks(v *visit) []views.Choice {
 	var changed, synced []views.Choice
 	for _, resource := range v.app.Object.Status.Resources {
 		ref := refOf(resource)
@@ -181,18 +181,18 @@ func (v *visit) picks() []views.Choice {
 	return picks[:min(len(picks), maxPicks)]
 }
 
-func (v *visit) sync() (outcome, error) {
-	req, err := v.syncRequest()
+func submitSync(v *visit) (outcome, error) {
+	req, err := syncRequest(v)
 	if err != nil {
 		return outcome{}, err
 	}
-	stops := views.When(v.mustStop(req) && v.app.Operation.ID == v.form.Get("stop"), v.form.Get("stop"))
+	stops := views.When(mustStop(v, req) && v.app.Operation.ID == v.form.Get("stop"), v.form.Get("stop"))
 	confirmed := req
 	confirmed.Digest = v.form.Get("digest")
 	id, err := v.service.Operations.SyncInsteadOf(v.ctx, v.app.ID, stops, confirmed)
 	switch {
 	case model.CodeOf(err) == model.Conflict:
-		preview := v.syncPreview(req)
+		preview := syncPreview(v, req)
 		preview.Failure = sentence(err.Error())
 		return outcome{dialog: views.Sync(preview)}, nil
 	case err != nil, req.Sync.DryRun:
@@ -206,7 +206,7 @@ func (v *visit) sync() (outcome, error) {
 }
 
 // regenerateButtons offer to make again the values that a chart generated for an object, if it has any.
-func (v *visit) regenerateButtons(ref model.Ref, detail *model.Detail) []views.Action {
+func regenerateButtons(v *visit, ref model.Ref, detail *model.Detail) []views.Action {
 	return views.When(len(detail.Generated) > 0, []views.Action{{
 		ID: "regenerate", Label: "Regenerate values", Icon: "refresh", Dialog: v.appPath("/sync", "regenerate", ref.Key()), Denied: v.whyNoSync(v.app),
 	}})

@@ -31,7 +31,7 @@ type treeView struct {
 	sees func(app string) bool
 }
 
-func (v *visit) treeView() treeView {
+func treeViewOf(v *visit) treeView {
 	keys := func(name string) []string {
 		return strings.FieldsFunc(v.form.Get(name), func(r rune) bool { return r == '.' })
 	}

@@ -42,7 +42,7 @@ func workloads(deployments, pods int) []*model.Node {
 // drawAt draws the tree as the address says.
 func drawAt(roots []*model.Node, address string) views.Tree {
 	parsed, _ := url.Parse(address)
-	return drawTree(roots, (&visit{view: address, form: parsed.Query()}).treeView())
+	return drawTree(roots, treeViewOf(&visit{view: address, form: parsed.Query()}))
 }
 
 func flatten(cards []*views.Card) (all []*views.Card) {

@@ -130,3 +130,8 @@ func sentence(text string) string {
 	}
 	return strings.TrimSuffix(text, ".") + "."
 }
+
+func (v *visit) sees(app string) bool {
+	_, err := v.service.Apps.Get(v.ctx, app)
+	return err == nil
+}

@@ -52,7 +52,7 @@ func labelOf(name string) string {
 	return string(letters)
 }
 
-func (v *visit) actionButton(ref model.Ref, action model.OfferedAction) views.Action {
+func actionButton(v *visit, ref model.Ref, action model.OfferedAction) views.Action {
 	return views.Action{
 		ID: "act-" + string(action.Name), Label: wordsFor(ref, action).label,
 		Denied: cmp.Or(v.whyNoChange(auth.RunAction(ref, action.Name), v.app), views.When(action.Disabled, "This does not apply to the object as it is now.")),
@@ -61,7 +61,7 @@ func (v *visit) actionButton(ref model.Ref, action model.OfferedAction) views.Ac
 }
 
 // chosenAction returns the action that the form names, if the object offers it now.
-func (v *visit) chosenAction() (*model.Detail, model.OfferedAction, error) {
+func chosenAction(v *visit) (*model.Detail, model.OfferedAction, error) {
 	ref, err := model.ParseRef(v.form.Get("node"))
 	if err != nil {
 		return nil, model.OfferedAction{}, err
@@ -80,8 +80,8 @@ func (v *visit) chosenAction() (*model.Detail, model.OfferedAction, error) {
 // paramPrefix keeps the fields of an action's parameters apart from the form's own.
 const paramPrefix = "param."
 
-func (v *visit) askAct() (templ.Component, error) {
-	detail, action, err := v.chosenAction()
+func askAct(v *visit) (templ.Component, error) {
+	detail, action, err := chosenAction(v)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (v *visit) askAct() (templ.Component, error) {
 	return views.AskAction(ask), nil
 }
 
-func (v *visit) act() (outcome, error) {
+func submitAction(v *visit) (outcome, error) {
 	ref, err := model.ParseRef(v.form.Get("node"))
 	if err != nil {
 		return outcome{}, err
