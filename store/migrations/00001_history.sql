@@ -12,7 +12,7 @@ CREATE TABLE operations (
     started_at INTEGER NOT NULL,
     -- The operation and its attempts, without their steps.
     data       TEXT NOT NULL,
-    -- While it runs, a checksum of each stored step, so that a save can skip those that did not change.
+    -- While it runs, a checksum of each stored step, so that a save can pass over those that did not change.
     checksums  TEXT
 ) STRICT;
 CREATE INDEX operations_by_time ON operations (started_at);

@@ -49,7 +49,7 @@ type fake struct {
 	leaseSince time.Time
 
 	// deployed is the commit that was last synced to, rollbacks aside, and over has the operations that must never run again.
-	deployed int
+	deployed, rolledBackFrom int
 	over     map[string]bool
 }
 
@@ -110,7 +110,8 @@ func (f *fake) request(req model.SyncRequest) {
 	op, err := operation.NewSync(f.app, req, false, operation.Digest(f.app.ResourceVersion))
 	f.require(err == nil, "the request is valid")
 	f.edit(func(app *api.Application) {
-		if app.Operation = &op; req.Rollback != nil {
+		if app.Operation, app.Status.OperationState = &op, nil; req.Rollback != nil {
+			f.rolledBackFrom = f.deployed
 			metav1.SetMetaDataAnnotation(&app.ObjectMeta, api.AnnotationRolledBack, f.writer.state.RollbackBaseline(app))
 		}
 	})
@@ -298,8 +299,8 @@ func (f *fake) checkWrite(before, after *api.Application) {
 	_, paused := after.Annotations[api.AnnotationPaused]
 	hold := after.Annotations[api.AnnotationRolledBack]
 	f.require(!began || !state.Operation.InitiatedBy.Automated || !paused && hold == "", "auto-sync starts nothing while it is held")
-	if was := autosync.ParseBaseline(before.Annotations[api.AnnotationRolledBack]); len(was.Revisions) > 0 && hold == "" {
-		f.require(f.contentAt(was.Revisions[0]) != f.commits[f.head()], "a rollback's hold lasts until the app's manifests change")
+	if before.Annotations[api.AnnotationRolledBack] != "" && hold == "" {
+		f.require(f.commits[f.rolledBackFrom] != f.commits[f.head()], "a rollback's hold lasts until the app's manifests change")
 	}
 	entries := func(app *api.Application) int64 {
 		if n := len(app.Status.History); n > 0 {

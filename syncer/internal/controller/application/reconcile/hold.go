@@ -92,9 +92,11 @@ func (s *State) TakeoverDifference(app *Object) string {
 }
 
 // RollbackBaseline is the hold that a rollback leaves behind: the manifests that auto-sync would bring back.
+// Until this writer has read the repositories it may know only an older commit, beside which the bad one would pass
+// for a change. The baseline is then left open, for the first comparison to fill in.
 func (s *State) RollbackBaseline(app *api.Application) string {
-	if c := s.Comparison; c != nil && c.Manifests != nil && c.JudgedSpec != nil {
+	if c := s.Comparison; c != nil && c.Manifests != nil && c.JudgedSpec != nil && !c.ReadAt.Before(s.Writer.Since) {
 		return autosync.NewBaseline(c.Revisions(), c.JudgedSpec.AllSources(), c.Manifests.Digest).String()
 	}
-	return autosync.NewBaseline(app.Status.Sync.AllRevisions(), app.Spec.AllSources(), "").String()
+	return autosync.NewBaseline(nil, app.Spec.AllSources(), "").String()
 }

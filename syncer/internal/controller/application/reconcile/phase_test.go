@@ -178,3 +178,18 @@ func TestAnEndThatIsOnItsWayIsNotResumed(t *testing.T) {
 	f.play("patch")
 	f.require(p.pending("operation") < 0 && !operation.InProgress(f.app), "the operation stays ended")
 }
+
+func TestARollbackRightAfterAFailoverIsHeld(t *testing.T) {
+	t.Parallel()
+	f := newFake(t, 1, selfHeal())
+	f.settle(time.Minute)
+	f.commits = append(f.commits, 2)
+	f.writer.commit, f.writer.due = 1, DueSource
+	f.settle(time.Minute)
+	f.require(f.live == 2 && f.processes[1].commit == 0, "only the writer has heard of the bad commit, and has deployed it")
+
+	f.giveLease(f.processes[1])
+	f.request(model.SyncRequest{Rollback: new(int64(0))})
+	f.settle(10 * time.Minute)
+	f.require(f.live == 1, "the bad commit stays away")
+}
