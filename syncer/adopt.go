@@ -58,7 +58,7 @@ func (s *Adoption) PreviewAdopt(ctx context.Context, id string) (*model.Preview,
 	}
 	preview.Warnings = append(preview.Warnings, outlook)
 	if set := app.OwningSet(); set != "" {
-		preview.Warnings = append(preview.Warnings, "The set "+set+" makes this app. Headway's annotations are added to its preservedFields, so that it does not remove them.")
+		preview.Warnings = append(preview.Warnings, "The ApplicationSet "+set+" makes this app. Headway's annotations are added to its preservedFields, so that it does not remove them.")
 	}
 	return preview, nil
 }

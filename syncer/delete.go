@@ -41,7 +41,7 @@ func (s *Operations) PreviewDelete(ctx context.Context, id string, req model.Del
 			return nil, coded(err)
 		}
 	case shown.Set != "":
-		preview.Warnings = append(preview.Warnings, "The set "+shown.Set+" makes this app, and will make it again.")
+		preview.Warnings = append(preview.Warnings, "The ApplicationSet "+shown.Set+" makes this app, and will make it again.")
 	case shown.Parent != "":
 		preview.Warnings = append(preview.Warnings, "The app "+shown.Parent+" declares this app, and brings it back at its next sync.")
 	}

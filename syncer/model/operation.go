@@ -66,7 +66,7 @@ func (o *Operation) Steps() []Step {
 	return o.Attempts[len(o.Attempts)-1].Steps
 }
 
-// Attempt is one skip the plan. A retry adds another and leaves this one as it ended.
+// Attempt is one pass over the plan. A retry adds another and leaves this one as it ended.
 type Attempt struct {
 	StartedAt  time.Time `json:"startedAt"`
 	FinishedAt time.Time `json:"finishedAt,omitzero"`

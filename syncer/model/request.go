@@ -14,7 +14,7 @@ type SyncRequest struct {
 	Rollback *int64
 	// Recreate lists objects to delete and create again. A StatefulSet keeps its pods.
 	Recreate []Ref
-	// Regenerate lists objects whose generated values, such as a chart's random password, are made again.
+	// Regenerate lists objects whose generated values, such as a chart's random password, are regenerated.
 	Regenerate []Ref
 	// Anyway defers preflight to each wave, and does not wait for other apps.
 	Anyway bool

@@ -92,7 +92,7 @@ func decodeSubject[Object, Spec any](s *subject, data []byte) *Object {
 	return object
 }
 
-// keep skips a patch, and over a repeat, such as a file that is also part of an app's render.
+// keep skips a patch and a repeat, such as a file that is also part of an app's render.
 // Neither occurs in a cluster, whose objects have no origin.
 func (inv *inventory) keep(s *subject) {
 	if s.Origin != "" {

@@ -99,7 +99,7 @@ func finder[T metav1.Object](kind string, all []T) func(context.Context, string)
 	return func(_ context.Context, name string) (found T, err error) {
 		at := slices.IndexFunc(all, func(obj T) bool { return obj.GetName() == name })
 		if at < 0 {
-			return found, fmt.Errorf("there is no %s %s. Add it to the file that holds the set", kind, name)
+			return found, fmt.Errorf("there is no %s %s. Add it to the file that holds the ApplicationSet", kind, name)
 		}
 		return all[at], nil
 	}
@@ -133,7 +133,7 @@ func addApp(result *render.Result, set *api.ApplicationSet, app generators.App) 
 		return app.Err
 	}
 	if at := slices.IndexFunc(result.Manifests, func(m *manifest.Manifest) bool { return m.Ref.Name == app.Object.Name }); at >= 0 {
-		return fmt.Errorf("the set %s makes it too", result.Manifests[at].Origin)
+		return fmt.Errorf("the ApplicationSet %s makes it too", result.Manifests[at].Origin)
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(app.Object)
 	if err != nil {

@@ -138,7 +138,7 @@ func TestEvidenceOutlivesThePod(t *testing.T) {
 	h := harness.Shared(t)
 	app := inFirstWave(h, podsWith("image: shop:crash", ""))
 	wait := app.StartSync()
-	app.WaitMessage("keeps crashing")
+	app.WaitCause("CrashLoop")
 	h.Admin().JSON(http.MethodDelete, "/api/v1/applications/"+app.Name+"/operation", nil, nil)
 	op := wait()
 	if status := fmt.Sprint(h.Kube.Get("Application/" + app.Name).Object); strings.Contains(status, "its last words") {

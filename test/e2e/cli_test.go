@@ -174,7 +174,7 @@ func TestHoldsAreLiftedFromTheCommandLine(t *testing.T) {
 	app.Remove("b.yaml")
 	app.WaitStatus(api.OutOfSync)
 	cli.want(0, `headway app why $APP; headway app resume $APP`, "paused", "resumed")
-	app.WaitMessage("confirm")
+	app.WaitCause("Confirmation")
 	cli.want(0, `headway app confirm-deletion $APP; headway app wait $APP --timeout 120`, "confirmed")
 	if !app.Exists("ConfigMap/a") || app.Exists("ConfigMap/b") {
 		t.Error("the sync did not bring a back, or did not prune b")

@@ -126,7 +126,7 @@ func TestDeletionSparesWhatItMust(t *testing.T) {
 		t.Errorf("a confirmation of nothing got %d %s; want a refusal", early.Code, early.Body)
 	}
 	app.Call(http.MethodDelete, "", nil, nil)
-	app.WaitMessage("confirm", "precious")
+	app.WaitCause("Confirmation", "precious")
 	wantLive(t, app, true, "ConfigMap/precious")
 	app.Call(http.MethodPost, "/confirm-deletion", nil, nil)
 	if record := waitDeleted(app); record.Actor != "admin" {
@@ -238,7 +238,7 @@ func TestTerminatePausesADeletion(t *testing.T) {
 			app := harness.Shared(t).SyncedApp(oneFile(harness.ConfigMap("top", "1", harness.Wave(1)), harness.ConfigMap("base", "1")), harness.Cascade, harness.SelfHeal)
 			addFinalizer(app, "ConfigMap/top")
 			app.DeleteApp()
-			app.WaitMessage(stuckFinalizer)
+			app.WaitCause("Finalizer", stuckFinalizer)
 			op := app.Terminate()
 			wantEnd(t, op, api.Failed, "paused")
 			if cause := app.Ended(op).Cause; !offers(cause, model.RemedyResumeDelete) || !offers(cause, model.RemedyKeepResources) || !offers(cause, model.RemedyForceDelete) {

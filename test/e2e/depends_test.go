@@ -45,7 +45,7 @@ func TestDependencyIsJudgedAtItsLatestRevision(t *testing.T) {
 	web := h.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, harness.AutoSync, dependsOn(db.Name))
 	db.Repo.Commit(harness.Files{"db.yaml": harness.Deployment("db", "db:2-missing")}) // No webhook tells of this.
 	web.Commit(harness.Files{"a.yaml": harness.ConfigMap("a", "2")})
-	web.WaitMessage("Waiting for app "+db.Name, "db:2-missing")
+	web.WaitCause("Dependency", db.Name, "db:2-missing")
 	if web.Value("a") != "1" {
 		t.Fatal("the app synced while its dependency only looked Synced")
 	}
@@ -112,7 +112,7 @@ func TestDeletionWaitsForADependentThatIsDeletedToo(t *testing.T) {
 	web.Patch("ConfigMap/a", `{"metadata":{"finalizers":["example.com/drain"]}}`)
 	db.DeleteApp()
 	web.DeleteApp()
-	db.WaitMessage("Waiting for app "+web.Name+" to be deleted", "ConfigMap a", "example.com/drain")
+	db.WaitCause("Dependent", web.Name, "ConfigMap a", "example.com/drain")
 	if deletes := db.Writes(0).Deletes(); len(deletes) > 0 {
 		t.Fatalf("the dependency lost objects first:\n%s", deletes)
 	}
@@ -132,7 +132,7 @@ func TestCycleAndUnknownNameAreSpeltOut(t *testing.T) {
 	c := h.NewApp(files, harness.AutoSync, harness.Cascade, dependsOn(b.Name))
 	a.Update(dependsOn(c.Name))
 	a.WaitCondition(api.DependencyError, a.Name+" > "+c.Name+" > "+b.Name+" > "+a.Name)
-	b.WaitMessage("cycle", b.Name+" > "+a.Name+" > "+c.Name+" > "+b.Name)
+	b.WaitCause("Dependency", b.Name+" > "+a.Name+" > "+c.Name+" > "+b.Name)
 
 	a.Update(dependsOn(""))
 	c.WaitSynced()

@@ -25,7 +25,7 @@ func TestAStuckFinalizerIsNamedAndOneForceDeleteEndsIt(t *testing.T) {
 	), harness.Cascade)
 	addFinalizer(app, "Role/role")
 	app.DeleteApp()
-	app.WaitMessage("Role role", stuckFinalizer)
+	app.WaitCause("Finalizer", "Role role", stuckFinalizer)
 	app.WaitCondition(api.DeletionError, stuckFinalizer)
 
 	// The weaker form waits for no child, but removes no finalizer either.
@@ -66,7 +66,7 @@ func TestForceDeleteNeverStripsVolumeProtection(t *testing.T) {
 	app.MustSync()
 	app.WaitSynced()
 	app.DeleteApp()
-	app.WaitMessage("PersistentVolumeClaim data", "stranger-")
+	app.WaitCause("ClaimInUse", "PersistentVolumeClaim data", "stranger-")
 	app.Call(http.MethodDelete, forceAll, nil, nil)
 	if record := waitDeleted(app); !harness.HoldsAll(record.Message, "Left behind", "data") || len(app.Get("PersistentVolumeClaim/data").GetFinalizers()) == 0 {
 		t.Errorf("the claim lost its protection, or is not on record: %s", record.Message)

@@ -40,7 +40,7 @@ func TestHealthScripts(t *testing.T) {
 	endless, widget := inFirstWave(h, defineKind(h, group, "Gadget", "gadgets")), inFirstWave(h, defineKind(h, group, "Widget", "widgets"))
 
 	endless.StartSync()
-	endless.WaitMessage("Gadget one", "health script", "did not end")
+	endless.WaitCause("HealthScript", "Gadget one")
 	endless.WaitCondition(api.ComparisonError, "health script", "did not end")
 	endless.WaitHealth(api.HealthUnknown)
 

@@ -26,7 +26,7 @@ func TestPhasesAndWavesRunInOrder(t *testing.T) {
 		harness.ConfigMap("skipped", "1", harness.Hook("Skip")),
 	))
 	wait := app.StartSync()
-	app.WaitMessage("Waiting for Deployment web to be healthy", "Pod web-")
+	app.WaitMessage("Deployment web", "Pod web-")
 	wantLive(t, app, false, "ConfigMap/late")
 	for _, pod := range app.List("Pod") {
 		app.Patch("Pod/"+pod.GetName(), "metadata: {annotations: {"+kubelet.BehaviorAnnotation+": ok}}")
@@ -95,7 +95,7 @@ func TestAnOldHookThatStillRunsIsWaitedForUntilAPersonKillsIt(t *testing.T) {
 
 	app.Commit(oneFile(harness.Job("migrate", "db:2", harness.Hook(api.PreSync))))
 	wait := app.StartSync()
-	app.WaitMessage("earlier run of the hook Job migrate")
+	app.WaitCause("OldHook", "migrate")
 	app.WaitRecord("offer to kill it", func(op *model.Operation) bool {
 		return op.Wait != nil && offers(op.Wait.Cause, model.RemedyDeleteResource)
 	})
@@ -147,7 +147,7 @@ func TestAClaimHoldsItsWaveUnlessItWaitsForItsFirstPod(t *testing.T) {
 	}
 	lazy.WaitSynced()
 
-	eager.WaitMessage("Waiting for PersistentVolumeClaim data", "example.com/nobody")
+	eager.WaitCause("UnboundClaim", "PersistentVolumeClaim data", "example.com/nobody")
 	wantLive(t, eager, false, "Deployment/web")
 }
 

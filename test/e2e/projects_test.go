@@ -149,7 +149,7 @@ func TestAWindowHoldsAutoSyncAndAdmitsAPersonOnlyIfItSaysSo(t *testing.T) {
 		t.Errorf("a sync through the API: %+v", reply)
 	}
 	wait := app.StartSync()
-	if app.WaitMessage("sync window", "freeze"); app.Exists("ConfigMap/a") {
+	if app.WaitCause("SyncWindow", "freeze"); app.Exists("ConfigMap/a") {
 		t.Error("the window did not hold the sync")
 	}
 	team.set(windows(", manualSync: true"))
@@ -280,7 +280,7 @@ func TestSyncsGoOnByThemselvesWhenAWindowEnds(t *testing.T) {
 	automatic, manual := h.NewApp(oneConfigMap(), team.join, harness.AutoSync), h.NewApp(oneConfigMap(), team.join)
 	automatic.WaitCondition(api.SyncHeldWarning, "freeze")
 	manual.StartSync()
-	manual.WaitMessage("freeze")
+	manual.WaitCause("SyncWindow", "freeze")
 
 	// Both are held before the clock starts, so that only the project's watch has to be on time.
 	end := time.Now().UTC().Add(8 * time.Second).Truncate(time.Second)

@@ -28,7 +28,7 @@ func TestPruneGoesInReverseAndSparesWhatItMust(t *testing.T) {
 
 	addFinalizer(app, "ConfigMap/high")
 	wait := app.StartSync(harness.Prune)
-	app.WaitMessage("Waiting for ConfigMap high to be deleted", stuckFinalizer)
+	app.WaitCause("Finalizer", "ConfigMap high", stuckFinalizer)
 	app.Patch("ConfigMap/high", "metadata: {finalizers: null}")
 	wantEnd(t, wait(), api.Succeeded, "3 pruned, 1 kept")
 
@@ -43,7 +43,7 @@ func TestPruneWaitsForConfirmation(t *testing.T) {
 	app := harness.Shared(t).SyncedApp(oneFile(harness.ConfigMap("a", "1"), harness.ConfigMap("precious", "1", harness.ObjectOptions("Prune=confirm"))),
 		harness.AutoSync, harness.Annotate(api.AnnotationDeletionApproved, "2020-01-01T00:00:00Z"))
 	app.Commit(oneFile(harness.ConfigMap("a", "1")))
-	app.WaitMessage("confirm", "precious")
+	app.WaitCause("Confirmation", "precious")
 	wantLive(t, app, true, "ConfigMap/precious")
 	app.Call(http.MethodPost, "/confirm-deletion", nil, nil)
 	app.WaitSynced()

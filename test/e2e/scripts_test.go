@@ -120,7 +120,7 @@ func TestWaveWaitsForTheControllerToSeeTheChange(t *testing.T) {
 		app.Patch("Issuer.cert-manager.io/ca", fmt.Sprintf(`status: {conditions: [{type: Ready, status: "True", observedGeneration: %d}]}`, generation), "status")
 	}
 	wait := app.StartSync()
-	app.WaitMessage("Issuer ca", "has not reported a status yet")
+	app.WaitCause("NoController", "Issuer ca")
 	ready(1)
 	wantEnd(t, wait(), api.Succeeded)
 

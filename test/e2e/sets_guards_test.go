@@ -142,7 +142,7 @@ func TestSetInAnotherNamespace(t *testing.T) {
 	tenant.Apply("apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nmetadata: {name: shop}\nspec:" + spec)
 	h.Kube.Patch("AppProject/default", "spec: {sourceNamespaces: ["+name+"]}")
 	h.Kube.Apply(cmdParams(map[string]string{"applicationsetcontroller.namespaces": name}))
-	h.Eventually("the set to say that its apps would not run", func() bool {
+	h.Eventually("the ApplicationSet to say that its apps would not run", func() bool {
 		return strings.Contains(fmt.Sprint(tenant.Get("ApplicationSet/shop").Object["status"]), "application.namespaces")
 	})
 	h.Kube.Apply(cmdParams(map[string]string{"applicationsetcontroller.namespaces": name, "application.namespaces": name}))

@@ -287,7 +287,7 @@ func TestTheAppThatInstalledArgoCDNeitherRevivesItNorRemovesTheSettings(t *testi
 	app.Commit(harness.Files{"controller.yaml": argoWorkload("application-controller", 1)})
 	app.WaitCondition(api.SyncError, "Argo CD's controller")
 	wait := app.StartSync()
-	app.WaitMessage("start Argo CD's controller again")
+	app.WaitCause("RevivesArgo")
 	h.Admin().JSON(http.MethodDelete, appRoute(app, "/operation"), "{}", nil)
 	wait()
 	if replicas, _, _ := unstructured.NestedInt64(app.Get("Deployment/argocd-application-controller").Object, "spec", "replicas"); replicas != 0 {
@@ -295,7 +295,7 @@ func TestTheAppThatInstalledArgoCDNeitherRevivesItNorRemovesTheSettings(t *testi
 	}
 
 	app.Replace(harness.Files{"a.yaml": harness.ConfigMap("a", "1")})
-	app.WaitMessage("confirm", "argocd-cm")
+	app.WaitCause("Confirmation", "argocd-cm")
 	if !app.Exists("ConfigMap/argocd-cm") {
 		t.Fatal("the settings were pruned with no confirmation")
 	}

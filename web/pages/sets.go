@@ -125,7 +125,7 @@ func askConfirmSet(v *visit) (templ.Component, error) {
 func confirmSet(v *visit) (outcome, error) {
 	name := v.route.URLParam("set")
 	if v.form.Get("confirm") != name {
-		return outcome{}, model.Errorf(model.Invalid, "type the name of the set to confirm")
+		return outcome{}, model.Errorf(model.Invalid, "type the name of the ApplicationSet to confirm")
 	}
 	return outcome{said: "The deletion is confirmed."}, v.service.Sets.ConfirmDeletion(v.ctx, name, v.form.Get("code"))
 }

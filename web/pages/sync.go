@@ -205,7 +205,7 @@ func submitSync(v *visit) (outcome, error) {
 	return outcome{said: cmp.Or(views.When(req.Rollback != nil, "Rolling back "), "Syncing ") + v.app.ID + "."}, nil
 }
 
-// regenerateButtons offer to make again the values that a chart generated for an object, if it has any.
+// regenerateButtons offer to regenerate the values that a chart generated for an object, if it has any.
 func regenerateButtons(v *visit, ref model.Ref, detail *model.Detail) []views.Action {
 	return views.When(len(detail.Generated) > 0, []views.Action{{
 		ID: "regenerate", Label: "Regenerate values", Icon: "refresh", Dialog: v.appPath("/sync", "regenerate", ref.Key()), Denied: v.whyNoSync(v.app),

@@ -49,7 +49,7 @@ type SyncRequest struct {
 
 	Anyway   bool        `json:"anyway,omitempty"`
 	Recreate []model.Ref `json:"recreate,omitempty"`
-	// Regenerate lists objects whose generated values, such as a chart's random password, are made again.
+	// Regenerate lists objects whose generated values, such as a chart's random password, are regenerated.
 	Regenerate []model.Ref `json:"regenerate,omitempty"`
 	Digest     string      `json:"digest,omitempty"`
 	// AllDiffs lifts a preview's limit on the number of diffs.

@@ -70,7 +70,7 @@ func (c *call) resolve(ctx context.Context, position int, p *part, declared []mo
 			previous = last.Result
 		}
 	}
-	// An operation asks the API server: a password must not be made again because a watch was behind.
+	// An operation asks the API server: a password must not be regenerated because a watch was behind.
 	forOperation := c.Operation.ID != "" || len(c.Operation.Regenerate) > 0
 	if previous != nil && !forOperation && last.server == c.server() {
 		if current, err := previous.Current(ctx, c.Cluster, declared); current || err != nil {
@@ -116,7 +116,7 @@ func (c *call) resolve(ctx context.Context, position int, p *part, declared []mo
 // server tells whether the app has been moved to other objects than those that were read.
 func (c *call) server() string { return fmt.Sprint(c.App.Spec.Destination) }
 
-// checkRegenerated refuses a request to make values again that would do nothing.
+// checkRegenerated refuses a request to regenerate values that would do nothing.
 func (c *call) checkRegenerated(all []*resolved) error {
 	for _, ref := range c.Operation.Regenerate {
 		if !slices.ContainsFunc(all, func(r *resolved) bool {

@@ -39,7 +39,7 @@ func (d *disk) newBuffer(size int64) *spool {
 	return &spool{disk: d, tail: make([]byte, 0, max(size, 0)), flushAt: largestInMemory + 1}
 }
 
-// openSpool continues the file at path, or begins again if that cannot be opened.
+// openSpool continues the file at path, or starts a new one if that cannot be opened.
 func (d *disk) openSpool(path string) *spool {
 	for _, earlier := range d.held() {
 		// It would write its tail over what the new spool adds.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/model"
 )
 
 // requestInfo names the info pair by which a test knows its own operation.
@@ -106,6 +107,24 @@ func (a *App) WaitMessage(words ...string) *Operation {
 	a.h.t.Helper()
 	return a.WaitOperation(fmt.Sprintf("have an operation that says %q", words), func(state *api.OperationState) bool {
 		return HoldsAll(state.Message, words...)
+	})
+}
+
+// WaitCause waits until the running or last operation shows a cause with this code, in the history and in its
+// message. That message must also hold the names, which are of objects and no wording of Headway's.
+func (a *App) WaitCause(code string, names ...string) *Operation {
+	a.h.t.Helper()
+	return a.WaitOperation(fmt.Sprintf("have an operation with the cause %s, about %q", code, names), func(state *api.OperationState) bool {
+		id := state.Operation.InfoValue("headway/id")
+		if !HoldsAll(state.Message, names...) || !slices.ContainsFunc(a.History(), func(op *model.Operation) bool { return op.ID == id }) {
+			return false
+		}
+		op := a.h.Record(id)
+		cause := op.Cause
+		if op.Wait != nil {
+			cause = op.Wait.Cause
+		}
+		return cause != nil && cause.Code == code && strings.Contains(state.Message, cause.Summary)
 	})
 }
 

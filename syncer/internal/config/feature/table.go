@@ -113,8 +113,8 @@ func Table() []Area {
 		{"ApplicationSets", []Feature{
 			{"The generators list, clusters, git, matrix, merge, pullRequest and plugin", Works, ""},
 			{"Both template modes, `templatePatch`, policies, preserved fields, RollingSync", Works, ""},
-			{"Deleting most of a set's apps", Differs, "Held until a person confirms, when it is all of them, is over half of them and at least 5, or follows the loss of a cluster Secret."},
-			{"Numbers in a set's parameters", Differs, "They render as their digits, never with an exponent."},
+			{"Deleting most of an ApplicationSet's apps", Differs, "Held until a person confirms, when it is all of them, is over half of them and at least 5, or follows the loss of a cluster Secret."},
+			{"Numbers in an ApplicationSet's parameters", Differs, "They render as their digits, never with an exponent."},
 			otherGenerators, otherHosts, pullsByApp, foreignSets,
 		}},
 		{"Projects and access", []Feature{

@@ -51,7 +51,7 @@ type Operation struct {
 	ID string
 	// Started is zero until the operation's start is recorded.
 	Started time.Time
-	// Regenerate lists the objects whose generated values are made again.
+	// Regenerate lists the objects whose generated values are regenerated.
 	Regenerate []model.Ref
 }
 

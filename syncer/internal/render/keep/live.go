@@ -12,7 +12,7 @@ import (
 	"headway/syncer/internal/kube/manifest"
 )
 
-// annotationRegenerated has the ID of the operation that last made an object's values again, so that a resume does not do it again.
+// annotationRegenerated has the ID of the operation that last regenerated an object's values, so that a resume does not do it again.
 const annotationRegenerated = "headway/regenerated-by"
 
 func sameManifest(a, b *manifest.Manifest) bool { return bytes.Equal(a.JSON, b.JSON) }

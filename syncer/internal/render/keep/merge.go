@@ -48,7 +48,7 @@ type merger struct {
 	templates []*template
 	slots     []*slot
 	sources   map[pair]source
-	// renewed are the values that a person has asked to make again.
+	// renewed are the values that a person has asked to regenerate.
 	renewed map[pair]bool
 	// replaced are the calls whose earlier result is missing or no longer fits.
 	replaced map[int]bool
@@ -173,7 +173,7 @@ func (s *slot) rank() rank {
 	return fromObject
 }
 
-// offer takes a value that is being made again only from an object that this operation has already given it to.
+// offer takes a value that is being regenerated only from an object that this operation has already given it to.
 func (m *merger) offer(s *slot, values []string, from rank, isRegenerated bool) {
 	for i, key := range s.keys {
 		if values[i] != "" && from > m.sources[key].rank && (isRegenerated || !m.renewed[key]) {

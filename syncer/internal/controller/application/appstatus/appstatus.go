@@ -13,7 +13,7 @@ import (
 	"headway/syncer/model"
 )
 
-// Resources lists a comparison's objects. With no manifests to go by, nothing is said to need pruning again.
+// Resources lists a comparison's objects. With no manifests to go by, nothing is said to need pruning that did not before.
 func Resources(obj *api.Application, result *diff.Result, rendered bool) []api.ResourceStatus {
 	var statuses []api.ResourceStatus
 	for _, item := range result.Items {

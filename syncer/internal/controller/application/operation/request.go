@@ -115,7 +115,7 @@ func Anyway(op *api.Operation) bool { return op.InfoValue(infoAnyway) == "true" 
 // ToRecreate returns the objects that the sync is to delete and create again.
 func ToRecreate(op *api.Operation) []model.Ref { return refsIn(op, infoRecreate) }
 
-// ToRegenerate returns the objects whose generated values the sync is to make again.
+// ToRegenerate returns the objects whose generated values the sync is to regenerate.
 func ToRegenerate(op *api.Operation) []model.Ref { return refsIn(op, infoRegenerate) }
 
 // Confirmed is what a person was shown of a sync, as two digests: of what it deploys, and of what it prunes.

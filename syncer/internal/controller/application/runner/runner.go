@@ -73,7 +73,7 @@ type Target struct {
 	Manifests []string
 	// Refresh asks the repositories what the revisions are now.
 	Refresh bool
-	// Regenerate lists the objects whose generated values are made again, once for this Operation, which is its ID.
+	// Regenerate lists the objects whose generated values are regenerated, once for this Operation, which is its ID.
 	Regenerate []model.Ref
 	Operation  string
 	// Whole marks a sync of every object, which records its revisions as deployed.

@@ -59,7 +59,7 @@ func (s *syncRun) sync(ctx, timed context.Context) *result {
 	}
 }
 
-// attempt is one skip a plan.
+// attempt is one pass over a plan.
 func (s *syncRun) attempt(ctx, timed context.Context) *result {
 	resumed := s.journal.progress().Attempt
 	p, err := s.prepare(timed, resumed.Started())
