@@ -31,7 +31,7 @@ func TestBrowserFollowsASetAndConfirmsItsMassDeletion(t *testing.T) {
 	tab.See("#dialog li", set.Name+"-e")
 	tab.Type("[name=confirm]", set.Name)
 	submitDialog(tab)
-	tab.See("p", "The set has no apps.")
+	tab.See("p", "The ApplicationSet has no apps.")
 	tab.See("#verdict", "Up to date")
 
 	set.Repo.Commit(appDirectories("1", "f"))
@@ -51,7 +51,7 @@ func TestBrowserWarnsThatASetOrAParentWillUndoAChange(t *testing.T) {
 
 	tab := adminTab(t, h, "/apps/"+child.Name)
 	tab.See(".facts", "Declared by", parent.Name)
-	for app, maker := range map[string]string{set.Name + "-a": "The set " + set.Name, child.Name: "The app " + parent.Name} {
+	for app, maker := range map[string]string{set.Name + "-a": "The ApplicationSet " + set.Name, child.Name: "The app " + parent.Name} {
 		tab.Go("/apps/" + app + "/edit")
 		tab.See(".notice", maker, "will undo an edit")
 		tab.Fill("textarea", strings.Replace(tab.Eval(`document.querySelector("textarea").value`), "spec:\n", "spec:\n  revisionHistoryLimit: 3\n", 1))

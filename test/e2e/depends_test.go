@@ -132,7 +132,7 @@ func TestCycleAndUnknownNameAreSpeltOut(t *testing.T) {
 	c := h.NewApp(files, harness.AutoSync, harness.Cascade, dependsOn(b.Name))
 	a.Update(dependsOn(c.Name))
 	a.WaitCondition(api.DependencyError, a.Name+" > "+c.Name+" > "+b.Name+" > "+a.Name)
-	b.WaitCause("Dependency", b.Name+" > "+a.Name+" > "+c.Name+" > "+b.Name)
+	b.WaitCause("DependencyError", b.Name+" > "+a.Name+" > "+c.Name+" > "+b.Name)
 
 	a.Update(dependsOn(""))
 	c.WaitSynced()

@@ -61,7 +61,7 @@ func (a *App) close(ctx context.Context) {
 	a.controller.announce(a)
 	a.deletions.close(context.Cause(ctx))
 	a.history.close(ctx, errors.Is(context.Cause(ctx), errAppGone))
-	a.Workspace.Close()
+	a.Close()
 	a.config.Metrics.Forget(a.ID)
 }
 

@@ -223,3 +223,15 @@ status:
         targetRevision: main
     revision: __HOOK__
     status: OutOfSync
+---
+apiVersion: argoproj.io/v1alpha1
+kind: AppProject
+metadata:
+  name: default
+  namespace: __NAMESPACE__
+spec:
+  clusterResourceWhitelist:
+  - {group: '*', kind: '*'}
+  destinations:
+  - {namespace: '*', server: '*'}
+  sourceRepos: ['*']

@@ -50,7 +50,7 @@ type fake struct {
 
 	// deployed is the commit that was last synced to, rollbacks aside, and over has the operations that must never run again.
 	deployed, rolledBackFrom int
-	over     map[string]bool
+	over                     map[string]bool
 }
 
 func newFake(t *testing.T, seed uint64, policy *api.SyncPolicy) *fake {
