@@ -3,6 +3,8 @@ package executor
 import (
 	"context"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // group runs steps side by side. The first failure cancels the rest.
@@ -32,13 +34,20 @@ func (g *group) then(ctx context.Context, f func() error) {
 	}
 }
 
-// each returns once f has returned for all the steps.
-func (g *group) each(steps []int, f func(i int) error) {
-	var batch sync.WaitGroup
+// maxStarted bounds the steps that each has under way, and so their memory. It is far above maxCalls, as a step may wait.
+const maxStarted = 256
+
+// each returns once f has returned for all the steps. At most limit run at a time.
+func (g *group) each(steps []int, limit int, f func(i int) error) {
+	var batch errgroup.Group
+	batch.SetLimit(limit)
 	for _, i := range steps {
-		batch.Go(func() { g.do(func() error { return f(i) }) })
+		batch.Go(func() error {
+			g.do(func() error { return f(i) })
+			return nil
+		})
 	}
-	batch.Wait()
+	_ = batch.Wait() // The first failure is the group's.
 }
 
 // wait returns the first failure, or why ctx, the group's own context, was canceled.
@@ -50,6 +59,6 @@ func (g *group) wait(ctx context.Context) error {
 
 func (r *run) parallel(ctx context.Context, steps []int, f func(ctx context.Context, i int) error) error {
 	g, ctx := r.newGroup(ctx)
-	g.each(steps, func(i int) error { return f(ctx, i) })
+	g.each(steps, maxStarted, func(i int) error { return f(ctx, i) })
 	return g.wait(ctx)
 }

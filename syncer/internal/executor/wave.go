@@ -98,7 +98,7 @@ func (e *Executor) startWave(ctx context.Context, g *group, wave plan.Wave) {
 	<-removed
 	if ctx.Err() == nil {
 		// Old hooks go after the prunes and before the first write.
-		g.each(e.filter(wave.Steps(), (*plan.Step).IsHook), func(i int) error { return e.failStep(ctx, i, e.hooks.prepare(ctx, i)) })
+		g.each(e.filter(wave.Steps(), (*plan.Step).IsHook), maxStarted, func(i int) error { return e.failStep(ctx, i, e.hooks.prepare(ctx, i)) })
 	}
 	e.startBatches(ctx, g, wave.Batches[firstWrite:], wave.Await, func() {})
 }
@@ -109,7 +109,11 @@ func (e *Executor) startBatches(ctx context.Context, g *group, batches [][]int, 
 		moreRemovals := n+1 < len(batches) && e.Plan[batches[n+1][0]].Removes()
 		g.then(ctx, func() error { return e.hooks.recordIntent(ctx, batch) })
 		g.then(ctx, func() error {
-			g.each(batch, func(i int) error {
+			limit := maxStarted
+			if e.Plan[batch[0]].Removes() {
+				limit = len(batch) // Any of them may wait for another to go.
+			}
+			g.each(batch, limit, func(i int) error {
 				step := &e.Plan[i]
 				pending, err := e.startStep(ctx, i)
 				switch {

@@ -84,8 +84,15 @@ func cutState(state api.OperationState, notes *[]string) *api.OperationState {
 
 // mostTelling keeps limit of the items, those that tell of trouble first.
 func mostTelling[T any](items []T, limit int, telling func(T) bool) []T {
-	dull := func(item T) bool { return !telling(item) }
-	return first(append(slices.DeleteFunc(slices.Clone(items), dull), slices.DeleteFunc(slices.Clone(items), telling)...), limit)
+	kept := make([]T, 0, limit)
+	for _, wanted := range []bool{true, false} {
+		for _, item := range items {
+			if len(kept) < limit && telling(item) == wanted {
+				kept = append(kept, item)
+			}
+		}
+	}
+	return kept
 }
 
 func first[T any](items []T, limit int) []T { return items[:min(len(items), limit)] }
