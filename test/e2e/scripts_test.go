@@ -28,8 +28,8 @@ spec:
 	h.Kube.List(kind + "." + group) // This waits until it is served.
 }
 
-// peakMemory is the most that Headway's main process has held, in MiB.
-func peakMemory(t *testing.T, h *harness.Headway) uint64 {
+// peakMemory is the most that Headway's main process has held, in MiB. The kernel's count is not exact, so a later reading can be lower.
+func peakMemory(t *testing.T, h *harness.Headway) float64 {
 	process, err := procfs.NewProc(h.Process().PID())
 	if err != nil {
 		t.Fatal(err)
@@ -38,7 +38,7 @@ func peakMemory(t *testing.T, h *harness.Headway) uint64 {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return status.VmHWM >> 20
+	return float64(status.VmHWM) / (1 << 20)
 }
 
 func TestGreedyExpressionFailsOnlyItsApp(t *testing.T) {
@@ -63,7 +63,7 @@ func TestGreedyExpressionFailsOnlyItsApp(t *testing.T) {
 		}
 		greedy.WaitStatus(api.SyncUnknown)
 		if grown := peakMemory(t, h) - before; grown > 128 {
-			t.Fatalf("%s made the main process grow by %d MiB", expression, grown)
+			t.Fatalf("%s made the main process grow by %.0f MiB", expression, grown)
 		}
 	}
 	modest.Patch("ConfigMap/a", "data: {value: edited}")
