@@ -5,10 +5,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/test/e2e/harness"
+	"headway/test/sandbox/faultproxy"
 	"headway/test/sandbox/kubelet"
 )
 
@@ -204,4 +206,31 @@ func TestReplacedJobsRunOnceInOrderAndNeverInADryRun(t *testing.T) {
 			wantNames(t, "Jobs", app.Runs(), "c", "b", "a", "c", "b", "a")
 		})
 	}
+}
+
+// A busy API server takes many seconds to serve the kinds of large CRDs, and does so one after another.
+func TestAnObjectWaitsForItsKindHoweverLongItsCRDTakes(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{Proxied: true})
+	for name, annotations := range map[string]string{"the same wave": "", "a later wave": `argocd.argoproj.io/sync-wave: "1"`} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			app := h.For(t).NewApp(oneFile(widgetCRD, widget(annotations)))
+			unserved := h.Proxy.Fail(faultproxy.Path("/apis/"+app.Name+".example.com/"), http.StatusNotFound)
+			wait := app.StartSync()
+			app.WaitCause("KindNotServed", "widgets."+app.Name+".example.com")
+			time.Sleep(pastPropagationTimeout)
+			unserved.End()
+			wantEnd(t, wait(), api.Succeeded, "2 created")
+		})
+	}
+}
+
+// pastPropagationTimeout is a little more than the time that other earlier steps get to take effect.
+const pastPropagationTimeout = 11 * time.Second
+
+func TestAVersionThatTheAppsOwnCRDLacksIsNamed(t *testing.T) {
+	t.Parallel()
+	app := harness.Shared(t).NewApp(oneFile(widgetCRD, strings.Replace(widget(""), "/v1", "/v2", 1)))
+	wantEnd(t, app.Sync(), api.Failed, "widgets."+app.Name+".example.com", "version v2")
 }

@@ -60,10 +60,18 @@ type Inspector interface {
 	Holders(ctx context.Context, ref model.Ref) ([]diagnose.Holder, error)
 	// HoldsAddress reports whether a live Service has a node port or a cluster IP that the manifest asks for.
 	HoldsAddress(ctx context.Context, service model.Ref, desired *manifest.Manifest) (bool, error)
+	Definition(ctx context.Context, crd model.Ref) (*LiveDefinition, error)
 	StatefulSet(ctx context.Context, desired *manifest.Manifest) (LiveStatefulSet, error)
 	// OrphanedPods returns the pods that have the names of this StatefulSet's, and no controller.
 	// Those that it would adopt are left out, unless all is set.
 	OrphanedPods(ctx context.Context, desired *manifest.Manifest, all bool) ([]*kube.Entry, error)
+}
+
+// LiveDefinition says which versions of its kind a CRD will bring. It is nil for one that does not exist, or is being deleted.
+type LiveDefinition struct {
+	Versions []string
+	// Refusal is why the API server will serve none of them.
+	Refusal string
 }
 
 // LiveStatefulSet is what decides how a StatefulSet is recreated. It is zero for one that does not exist.

@@ -18,6 +18,7 @@ import (
 const (
 	codeRejected       = "Rejected"
 	codeImmutable      = "Immutable"
+	codeKindNotServed  = "KindNotServed"
 	codeConfirmation   = "Confirmation"
 	codeOldHook        = "OldHook"
 	codeOutcomeUnknown = "OutcomeUnknown"

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -49,6 +51,28 @@ func nodePorts(spec *corev1.ServiceSpec) []int32 {
 		ports = append(ports, port.NodePort)
 	}
 	return ports
+}
+
+// Definition implements Inspector.
+func (d *Destination) Definition(ctx context.Context, crd model.Ref) (*LiveDefinition, error) {
+	live, err := d.View.Get(ctx, crd)
+	if err != nil || live == nil || live.GetDeletionTimestamp() != nil {
+		return nil, err
+	}
+	definition, found := &LiveDefinition{}, typed[apiextensionsv1.CustomResourceDefinition](live)
+	for _, version := range found.Spec.Versions {
+		if version.Served {
+			definition.Versions = append(definition.Versions, version.Name)
+		}
+	}
+	for _, c := range found.Status.Conditions {
+		// A CRD that is on its way has Established=False too, with the reason Installing.
+		decides := c.Type == apiextensionsv1.NamesAccepted || (c.Type == apiextensionsv1.Established && c.Reason != "Installing")
+		if decides && c.Status == apiextensionsv1.ConditionFalse {
+			definition.Refusal = cmp.Or(definition.Refusal, c.Message, c.Reason)
+		}
+	}
+	return definition, nil
 }
 
 // StatefulSet implements Inspector.

@@ -20,7 +20,7 @@ const (
 	unchecked plan.Obstacle = -1
 	// maxPostponed keeps the record of an operation small. Past it, the rejections stand.
 	maxPostponed = 200
-	// propagationTimeout is how long the API server gets to notice an earlier step, such as a new CRD or role.
+	// propagationTimeout is how long the API server gets to notice an earlier step, such as a new role.
 	propagationTimeout = 10 * time.Second
 )
 
@@ -159,6 +159,8 @@ func (p *preflight) deferIfCurable(i, from int, err error) error {
 	}
 	note := "Its kind is not served yet, so it cannot be checked."
 	switch cure, curable := p.Plan.Cure(i, from, obstacle, err.Error()); {
+	case obstacle == plan.NoKind && slices.ContainsFunc(p.Plan, func(other plan.Step) bool { return other.Ref == step.Definition }):
+		note = "It can be checked only once " + step.Definition.Short() + " is established."
 	case curable:
 		note = "It can be checked only after " + cure.Ref.Short() + ". For now: " + model.Sentence(CauseOf(err).Summary)
 	case obstacle == plan.NoKind && step.KindMayCome:
@@ -211,7 +213,9 @@ func (p *preflight) checkWave(ctx context.Context, wave plan.Wave) error {
 		return later && p.deferred[i] != unchecked
 	})
 	return p.checkDeferred(ctx, steps, func(ctx context.Context, i int) error {
-		return p.retryBriefly(ctx, i, func(ctx context.Context) error { return p.deferIfCurable(i, first, p.dryRun(ctx, i)) })
+		return p.retryBriefly(ctx, i, func(ctx context.Context) error {
+			return p.deferIfCurable(i, first, p.onceServed(ctx, i, first, func(ctx context.Context) error { return p.dryRun(ctx, i) }))
+		})
 	})
 }
 
@@ -245,7 +249,7 @@ func (p *preflight) retryBriefly(ctx context.Context, i int, request func(contex
 	for {
 		err := request(ctx)
 		obstacle := obstacleOf(err)
-		if obstacle == 0 || obstacle == plan.Immutable || p.deferred[i] == 0 || time.Now().After(giveUp) {
+		if obstacle == 0 || obstacle == plan.Immutable || errors.Is(err, errNeverServed) || p.deferred[i] == 0 || time.Now().After(giveUp) {
 			return err
 		}
 		if _, curable := p.Plan.Cure(i, 0, obstacle, err.Error()); !curable {

@@ -58,7 +58,7 @@ func (w *writer) apply(ctx context.Context, i int, stamp string) (*kube.Result, 
 
 func (w *writer) send(ctx context.Context, i int, verb Verb, stamp string) (result *kube.Result, err error) {
 	step := &w.Plan[i]
-	err = w.preflight.retryBriefly(ctx, i, func(ctx context.Context) error {
+	request := func(ctx context.Context) error {
 		return w.api.write(ctx, func(ctx context.Context) error {
 			w.steps.start(i)
 			return w.Waiter.IfSlow("Waiting for the API server to accept "+step.Ref.Short(), func() error {
@@ -66,7 +66,8 @@ func (w *writer) send(ctx context.Context, i int, verb Verb, stamp string) (resu
 				return err
 			})
 		})
-	})
+	}
+	err = w.preflight.retryBriefly(ctx, i, func(ctx context.Context) error { return w.onceServed(ctx, i, i, request) })
 	if err != nil {
 		return nil, err
 	}

@@ -101,6 +101,8 @@ type Step struct {
 	Defer bool
 	// KindMayCome means that a kind that is not served yet is no reason to reject the plan.
 	KindMayCome bool
+	// Definition is the CRD of the object's kind, if the app has that too.
+	Definition model.Ref
 	// Confirm holds a removal until a person approves it.
 	Confirm bool
 	// Hook counts the plan's hooks from 1. The same manifests give the same numbers, whatever is live.

@@ -55,6 +55,7 @@ func Sync(in SyncInput) Plan {
 		}
 	}
 	in.orderPrunes(prunes, steps)
+	in.findDefinitions(steps)
 	pullForward(steps)
 	for i := range steps {
 		if to, ok := in.Postponed[steps[i].Ref.Key()]; ok && steps[i].Action != model.ActionHook {
@@ -202,18 +203,30 @@ func hookRef(m *manifest.Manifest, phase api.Phase, revision string, started tim
 	return ref
 }
 
+func (in *SyncInput) findDefinitions(steps []Step) {
+	definitions := map[schema.GroupKind]model.Ref{}
+	for _, o := range in.Objects {
+		if kind, ok := definedKind(o); ok {
+			definitions[kind] = o.Ref
+		}
+	}
+	for i := range steps {
+		steps[i].Definition = definitions[steps[i].Ref.GroupKind()]
+	}
+}
+
 // pullForward moves a Namespace or CRD to the position of the first object that needs it.
 func pullForward(steps []Step) {
-	namespaces, kinds := map[string][]int{}, map[schema.GroupKind][]int{}
+	namespaces, definitions := map[string][]int{}, map[model.Ref][]int{}
 	for i, step := range steps {
-		if kind, ok := definedKind(step.Object); ok {
-			kinds[kind] = append(kinds[kind], i)
+		if IsCRD(step.Ref) {
+			definitions[step.Ref] = append(definitions[step.Ref], i)
 		} else if IsNamespace(step.Ref) {
 			namespaces[step.Ref.Name] = append(namespaces[step.Ref.Name], i)
 		}
 	}
 	for _, step := range steps {
-		for _, i := range slices.Concat(namespaces[step.Ref.Namespace], kinds[step.Ref.GroupKind()]) {
+		for _, i := range slices.Concat(namespaces[step.Ref.Namespace], definitions[step.Definition]) {
 			if step.Compare(steps[i].Position) < 0 {
 				steps[i].Position = step.Position
 			}
