@@ -84,7 +84,7 @@ func (a *Authority) checkPassword(ctx context.Context, account *Account, name, p
 // Accounts returns the local accounts that the caller may see, by name.
 func (id *Identity) Accounts() []*Account {
 	all := slices.SortedFunc(maps.Values(id.settings.accounts), func(a, b *Account) int { return cmp.Compare(a.Name, b.Name) })
-	return keep(all, func(account *Account) bool { return account.Name == id.account || id.Can(GetAccount, account.Name) })
+	return slices.DeleteFunc(all, func(account *Account) bool { return account.Name != id.account && !id.Can(GetAccount, account.Name) })
 }
 
 // Account returns a local account that is the caller's own, or on which they have p. No name means their own.
@@ -200,7 +200,7 @@ func (s *settings) mint(subject, tokenID string, span time.Duration) (string, ap
 
 // addToken also drops the records of tokens that have expired.
 func addToken(tokens []api.RoleToken, added api.RoleToken) ([]api.RoleToken, error) {
-	tokens = keep(tokens, func(t api.RoleToken) bool { return t.ExpiresAt == 0 || t.ExpiresAt > added.IssuedAt })
+	tokens = slices.DeleteFunc(tokens, func(t api.RoleToken) bool { return t.ExpiresAt != 0 && t.ExpiresAt <= added.IssuedAt })
 	if slices.ContainsFunc(tokens, func(t api.RoleToken) bool { return t.ID == added.ID }) {
 		return nil, model.Errorf(model.Conflict, "there is a token with the id %q already", added.ID)
 	}

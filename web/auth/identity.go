@@ -169,13 +169,3 @@ func (id *Identity) Actor() string {
 	}
 	return "anonymous"
 }
-
-func keep[T any](all []T, wanted func(T) bool) []T {
-	kept := make([]T, 0, len(all))
-	for _, item := range all {
-		if wanted(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}

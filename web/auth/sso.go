@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -179,7 +180,7 @@ func (a *Authority) beginExternal(ctx context.Context, s *settings, c claims, ad
 func (s *settings) ssoSession(c claims) (Session, error) {
 	token, err := s.sign(c)
 	if len(token) > cookieRoom {
-		c.Groups = keep(c.Groups, func(group string) bool { return len(s.policy.roles[group]) > 0 })
+		c.Groups = slices.DeleteFunc(c.Groups, func(group string) bool { return len(s.policy.roles[group]) == 0 })
 		token, err = s.sign(c)
 	}
 	if len(token) > cookieRoom {

@@ -149,7 +149,7 @@ func (s *Apps) List(ctx context.Context, filter Filter) ([]*model.App, error) {
 		return nil, ErrNotListed
 	}
 	fromRepo := func(source api.Source) bool { return api.Redact(source.RepoURL) == api.Redact(filter.Repo) }
-	return keep(s.Visible(ctx), func(app *model.App) bool {
+	return s.visible(ctx, func(app *model.App) bool {
 		spec := &app.Object.Spec
 		return matches(app.Object, spec.ProjectName()) && (filter.Repo == "" || slices.ContainsFunc(spec.AllSources(), fromRepo))
 	}), nil
@@ -157,8 +157,12 @@ func (s *Apps) List(ctx context.Context, filter Filter) ([]*model.App, error) {
 
 // Visible returns, in a new slice, all the apps that are known so far and that the caller may see.
 func (s *Apps) Visible(ctx context.Context) []*model.App {
+	return s.visible(ctx, func(*model.App) bool { return true })
+}
+
+func (s *Apps) visible(ctx context.Context, wanted func(*model.App) bool) []*model.App {
 	v := s.viewer(ctx)
-	seen := keep(s.engine.Apps(), func(app *model.App) bool { return v.CanApp(GetApp.Permission, app) })
+	seen := keep(s.engine.Apps(), func(app *model.App) bool { return wanted(app) && v.CanApp(GetApp.Permission, app) })
 	for i, app := range seen {
 		seen[i] = v.app(app)
 	}
