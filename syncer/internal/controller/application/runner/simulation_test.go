@@ -525,3 +525,7 @@ func (s *simulation) String() string {
 	}
 	return text.String() + strings.Join(s.messages, "\n")
 }
+
+func (*process) Definition(context.Context, model.Ref) (*executor.LiveDefinition, error) {
+	return nil, nil
+}
