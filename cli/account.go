@@ -12,8 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"headway/web/argo"
 	"headway/web/auth"
-	"headway/web/rest"
+	"headway/web/rpc"
 )
 
 const accountPath = "/api/v1/account"
@@ -80,8 +81,8 @@ func tokenCommand(c *client, use, short string, args cobra.PositionalArgs, token
 			if err != nil {
 				return err
 			}
-			reply, err := call[rest.Token](cmd.Context(), c, request{
-				method: http.MethodPost, path: path, body: rest.TokenRequest{ID: id, ExpiresIn: rest.Integer(span / time.Second)},
+			reply, err := call[argo.Token](cmd.Context(), c, request{
+				method: http.MethodPost, path: path, body: argo.TokenRequest{ID: id, ExpiresIn: rpc.Integer(span / time.Second)},
 			})
 			if err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), reply.Token)
@@ -98,7 +99,7 @@ func listAccountsCommand(c *client) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List local accounts, with the IDs of their tokens", Args: cobra.NoArgs}
 	output := formatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		accounts, err := call[rest.List[auth.Account]](cmd.Context(), c, request{method: http.MethodGet, path: accountPath})
+		accounts, err := call[rpc.Items[auth.Account]](cmd.Context(), c, request{method: http.MethodGet, path: accountPath})
 		if err != nil {
 			return err
 		}
@@ -141,7 +142,7 @@ func userInfoCommand(c *client) *cobra.Command {
 }
 
 func passwordCommand(c *client, account *string) *cobra.Command {
-	var change rest.PasswordChange
+	var change argo.PasswordChange
 	cmd := &cobra.Command{
 		Use: "update-password", Short: "Change a password, which ends that account's sessions and tokens", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -165,7 +166,7 @@ func passwordCommand(c *client, account *string) *cobra.Command {
 	return cmd
 }
 
-func askPasswords(person *prompt, change *rest.PasswordChange, user rest.UserInfo) error {
+func askPasswords(person *prompt, change *argo.PasswordChange, user argo.UserInfo) error {
 	if user.Issuer == auth.IssuerLocal {
 		if err := person.fill(&change.CurrentPassword, "Your current password", true); err != nil {
 			return err

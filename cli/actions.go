@@ -13,7 +13,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/model"
-	"headway/web/rest"
+	"headway/web/argo"
 )
 
 func actionsCommand(c *client) *cobra.Command {
@@ -75,7 +75,7 @@ func listActionsCommand(c *client) *cobra.Command {
 		listed, failures := []listedAction{}, []error(nil)
 		for _, ref := range refs {
 			query := url.Values{"group": {ref.Group}, "kind": {ref.Kind}, "namespace": {ref.Namespace}, "resourceName": {ref.Name}}
-			reply, err := call[rest.ActionList](cmd.Context(), c, name.get("/resource/actions", query))
+			reply, err := call[argo.ActionList](cmd.Context(), c, name.get("/resource/actions", query))
 			if err != nil && statusOf(err) == 0 {
 				return err
 			} else if err != nil {
@@ -109,7 +109,7 @@ func runActionCommand(c *client) *cobra.Command {
 	var all bool
 	var params []string
 	cmd := oneApp(c, "run APP ACTION --kind KIND", "Run an action on an object of the app", func(cmd *cobra.Command, name appName) error {
-		body := rest.ActionRequest{Action: model.ResourceAction(cmd.Flags().Arg(1))}
+		body := argo.ActionRequest{Action: model.ResourceAction(cmd.Flags().Arg(1))}
 		for _, param := range params {
 			key, value, ok := strings.Cut(param, "=")
 			if !ok || key == "" {

@@ -17,6 +17,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/rest"
+	"headway/web/rpc"
 )
 
 const appsPath = "/api/v1/applications"
@@ -71,7 +72,7 @@ func (c *client) app(ctx context.Context, name appName) (*api.Application, error
 }
 
 func (c *client) states(ctx context.Context, query url.Values) ([]rest.State, error) {
-	list, err := call[rest.List[rest.State]](ctx, c, request{method: http.MethodGet, path: "/api/v1/states", query: query})
+	list, err := call[rpc.List[rest.State]](ctx, c, request{method: http.MethodGet, path: "/api/v1/states", query: query})
 	return list.Items, err
 }
 
@@ -81,7 +82,7 @@ func (c *client) operations(ctx context.Context, name appName) ([]*model.Operati
 	if err != nil {
 		return nil, err
 	}
-	list, err := call[rest.List[*model.Operation]](ctx, c, request{method: http.MethodGet, path: "/api/v1/operations", query: url.Values{"app": {state.App}}})
+	list, err := call[rpc.List[*model.Operation]](ctx, c, request{method: http.MethodGet, path: "/api/v1/operations", query: url.Values{"app": {state.App}}})
 	return list.Items, err
 }
 

@@ -13,10 +13,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"headway/web"
 	"headway/web/rest"
+	"headway/web/rpc"
 )
 
 const (
@@ -135,7 +138,7 @@ func (c *client) open(ctx context.Context, r request) (*http.Response, error) {
 }
 
 func (c *client) refusalOf(r request, resp *http.Response) *refusal {
-	var failure rest.Failure
+	var failure rpc.Failure
 	own := json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&failure) == nil && failure.Code != 0 && failure.Error != ""
 	switch {
 	case !own:
@@ -183,8 +186,10 @@ func (c *client) explain(err error) error {
 	hint := ""
 	if errors.Is(err, http.ErrSchemeMismatch) {
 		hint = "; use an http:// URL, or --plaintext"
-	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		hint = "; pass its CA with --server-crt"
+	} else if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		if hint = "; pass its CA with --server-crt"; slices.ContainsFunc(refused.UnverifiedCertificates, web.IsMadeUp) {
+			hint = "; it was given no certificate, so use an http:// URL, or --plaintext"
+		}
 	}
 	return fmt.Errorf("call %s: %w%s", c.address, err, hint)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"headway/syncer/api"
-	"headway/web/rest"
+	"headway/web/argo"
 )
 
 func createCommand(c *client) *cobra.Command {
@@ -108,7 +108,7 @@ func setCommand(c *client) *cobra.Command {
 			return err
 		}
 		query := url.Values{"validate": {strconv.FormatBool(validate)}}
-		if err := c.do(cmd.Context(), name.request(http.MethodPatch, "", query, rest.PatchRequest{Patch: string(patch), PatchType: "merge"})); err != nil {
+		if err := c.do(cmd.Context(), name.request(http.MethodPatch, "", query, argo.PatchRequest{Patch: string(patch), PatchType: "merge"})); err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Saved %s.\n", name)

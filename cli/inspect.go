@@ -17,18 +17,22 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/model"
+	"headway/web/argo"
 	"headway/web/rest"
+	"headway/web/rpc"
 )
 
 func diffCommand(c *client) *cobra.Command {
 	var (
-		output          *format
-		refresh         func() url.Values
-		revision, local string
-		exitCode        bool
+		output    *format
+		refresh   func() url.Values
+		revisions revisionFlags
+		local     string
+		exitCode  bool
 	)
 	cmd := oneApp(c, "diff APP", "Show what a sync would change; exit with 1 if anything", func(cmd *cobra.Command, name appName) error {
-		against := rest.SyncRequest{Revision: revision, Prune: true, DryRun: true, AllDiffs: true}
+		against := argo.SyncRequest{Prune: true, DryRun: true, SyncExtras: argo.SyncExtras{AllDiffs: true}}
+		revisions.setIn(&against)
 		if cmd.Flags().Changed("local") {
 			manifests, err := renderLocal(cmd.Context(), c, name, local)
 			if err != nil {
@@ -52,16 +56,16 @@ func diffCommand(c *client) *cobra.Command {
 	})
 	output, refresh = formatFlag(cmd), refreshFlags(cmd)
 	cmd.Flag("refresh").Usage = "compare with the repository first, as diff always does"
-	cmd.Flags().StringVar(&revision, "revision", "", "compare with this revision in place of the app's target")
+	revisions.add(cmd.Flags(), "compare with")
 	cmd.Flags().StringVar(&local, "local", "", "compare with your copy of the app's directory")
-	cmd.MarkFlagsMutuallyExclusive("revision", "local")
+	cmd.MarkFlagsMutuallyExclusive("revision", "revisions", "local")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", true, "exit with 1 when there is a difference")
 	return cmd
 }
 
-func fetchDiffs(cmd *cobra.Command, c *client, name appName, against rest.SyncRequest, query url.Values) ([]model.Diff, error) {
+func fetchDiffs(cmd *cobra.Command, c *client, name appName, against argo.SyncRequest, query url.Values) ([]model.Diff, error) {
 	ctx := cmd.Context()
-	if against.Revision != "" || against.Manifests != nil {
+	if against.Revision != "" || len(against.Revisions)+len(against.SourcePositions) > 0 || against.Manifests != nil {
 		preview, err := call[model.Preview](ctx, c, name.request(http.MethodPost, "/preview/sync", nil, against))
 		for _, warning := range preview.Warnings {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Note:", oneLine(warning))
@@ -70,7 +74,7 @@ func fetchDiffs(cmd *cobra.Command, c *client, name appName, against rest.SyncRe
 	}
 	// The last comparison may be from before an edit or a push.
 	query.Set("refresh", cmp.Or(query.Get("refresh"), "normal"))
-	list, err := call[rest.List[model.Diff]](ctx, c, name.get("/diff", query))
+	list, err := call[rpc.List[model.Diff]](ctx, c, name.get("/diff", query))
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +111,7 @@ func printDiffs(w io.Writer, diffs []model.Diff) {
 func manifestsCommand(c *client) *cobra.Command {
 	var revision string
 	cmd := oneApp(c, "manifests APP", "Print an app's manifests as rendered, with Secret values masked", func(cmd *cobra.Command, name appName) error {
-		reply, err := call[rest.Manifests](cmd.Context(), c, name.get("/manifests", url.Values{"revision": {revision}}))
+		reply, err := call[argo.Manifests](cmd.Context(), c, name.get("/manifests", url.Values{"revision": {revision}}))
 		if err != nil {
 			return err
 		}
@@ -215,7 +219,7 @@ func logsCommand(c *client) *cobra.Command {
 			query.Set(parameter, cmd.Flag(flag).Value.String())
 		}
 		terminal := asTerminal(out) != nil
-		err := read(cmd.Context(), c, name.get("/logs", query), func(line rest.LogLine) bool {
+		err := read(cmd.Context(), c, name.get("/logs", query), func(line argo.LogLine) bool {
 			if terminal {
 				line.Content = inert(line.PodName + "  " + line.Content)
 			}

@@ -12,7 +12,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/offline"
-	"headway/web/rest"
+	"headway/web/rpc"
 )
 
 // renderLocal renders an app from dir, the caller's copy of its source's directory, and returns YAML documents.
@@ -72,7 +72,7 @@ func checkoutOf(app *api.Application, dir string) (string, error) {
 
 // kubeVersion returns the version that charts should see, or nothing if the caller may not see the cluster.
 func kubeVersion(ctx context.Context, c *client, destination api.Destination) string {
-	clusters, _ := call[rest.List[rest.Cluster]](ctx, c, request{method: http.MethodGet, path: "/api/v1/clusters"}) // The preview reports a server that is away.
+	clusters, _ := call[rpc.List[api.Cluster]](ctx, c, request{method: http.MethodGet, path: "/api/v1/clusters"}) // The preview reports a server that is away.
 	for _, cluster := range clusters.Items {
 		if cluster.Server == destination.Server || destination.Server == "" && cluster.Name == destination.Name {
 			return cluster.ServerVersion

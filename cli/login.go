@@ -13,14 +13,14 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"headway/web/rest"
+	"headway/web/argo"
 )
 
 const sessionPath = "/api/v1/session"
 
 func loginCommand(c *client) *cobra.Command {
 	var (
-		credentials rest.Credentials
+		credentials argo.Credentials
 		sso         bool
 		port        int
 	)
@@ -34,7 +34,7 @@ func loginCommand(c *client) *cobra.Command {
 			if err := c.connect(); err != nil {
 				return err
 			}
-			var session rest.Token
+			var session argo.Token
 			if c.server.Token = ""; sso {
 				session, err = signInAtProvider(cmd, c, port)
 			} else {
@@ -67,19 +67,19 @@ func loginCommand(c *client) *cobra.Command {
 	return cmd
 }
 
-func userInfo(ctx context.Context, c *client) (rest.UserInfo, error) {
-	return call[rest.UserInfo](ctx, c, request{method: http.MethodGet, path: sessionPath + "/userinfo"})
+func userInfo(ctx context.Context, c *client) (argo.UserInfo, error) {
+	return call[argo.UserInfo](ctx, c, request{method: http.MethodGet, path: sessionPath + "/userinfo"})
 }
 
-func signInWithPassword(cmd *cobra.Command, c *client, given rest.Credentials) (rest.Token, error) {
+func signInWithPassword(cmd *cobra.Command, c *client, given argo.Credentials) (argo.Token, error) {
 	person := newPrompt(cmd)
 	if err := person.fill(&given.Username, "Username", false); err != nil {
-		return rest.Token{}, err
+		return argo.Token{}, err
 	}
 	if err := person.fill(&given.Password, "Password", true); err != nil {
-		return rest.Token{}, err
+		return argo.Token{}, err
 	}
-	return call[rest.Token](cmd.Context(), c, request{method: http.MethodPost, path: sessionPath, body: given})
+	return call[argo.Token](cmd.Context(), c, request{method: http.MethodPost, path: sessionPath, body: given})
 }
 
 func logoutCommand(c *client) *cobra.Command {

@@ -12,11 +12,12 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/model"
-	"headway/web/rest"
+	"headway/web/argo"
+	"headway/web/rpc"
 )
 
 func rollbackCommand(c *client) *cobra.Command {
-	var body rest.RollbackRequest
+	var body argo.RollbackRequest
 	f := &follower{client: c}
 	cmd := oneApp(c, "rollback APP [ID]", "Go back to an entry of the history, by default the one before the present", func(cmd *cobra.Command, name appName) error {
 		ctx, cancel := f.context()
@@ -25,7 +26,7 @@ func rollbackCommand(c *client) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		body.ID = new(rest.Integer(entry))
+		body.ID = new(rpc.Integer(entry))
 		id, err := c.begin(ctx, name.request(http.MethodPost, "/rollback", nil, body))
 		if err != nil {
 			return err

@@ -49,6 +49,10 @@ func rootCommand(version string) *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// The flag may be right for the command that was meant.
+		if words := cmd.Flags().Args(); cmd.HasSubCommands() && len(words) > 0 {
+			return noSuchCommand(cmd, words)
+		}
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	c := &client{}
@@ -99,9 +103,24 @@ func arguments(least, most int) cobra.PositionalArgs {
 
 // group makes a command that only holds others. By itself cobra would answer an unknown one with help and success.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use: use, Short: short, Args: noSuchCommand, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+// noSuchCommand refuses the word after a group, which is none of its commands.
+func noSuchCommand(group *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	advice := "see " + group.CommandPath() + " --help"
+	if nearest := group.SuggestionsFor(args[0]); len(nearest) > 0 {
+		advice = "did you mean " + strings.Join(nearest, " or ") + "?"
+	}
+	return fmt.Errorf("unknown command %q for %q; %s", args[0], group.CommandPath(), advice)
 }
 
 func versionCommand(version string) *cobra.Command {

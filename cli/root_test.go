@@ -149,3 +149,14 @@ func FuzzQuotedWordsAreSplitAsWritten(f *testing.F) {
 		}
 	})
 }
+
+func TestAnUnknownCommandNamesTheNearest(t *testing.T) {
+	for _, args := range [][]string{{"app", "snyc", "shop"}, {"app", "snyc", "shop", "--prune"}} {
+		root, said := rootCommand("test"), &strings.Builder{}
+		root.SetArgs(args)
+		root.SetErr(said)
+		if code := execute(t.Context(), root); code == 0 || !strings.Contains(said.String(), `unknown command "snyc" for "headway app"; did you mean sync?`) {
+			t.Errorf("%v exits with %d: %s", args, code, said)
+		}
+	}
+}

@@ -97,6 +97,9 @@ func listen(o *serveOptions, log *slog.Logger) (p ports, err error) {
 	if p.main, err = net.Listen("tcp", o.listen); err != nil {
 		return p, fmt.Errorf("--listen: %w", err)
 	}
+	if p.secure == nil {
+		p.main = web.AlsoTLS(p.main)
+	}
 	p.url = scheme + "://" + p.main.Addr().String() + o.basePath
 	if o.metricsListen != "" {
 		if p.metrics, err = net.Listen("tcp", o.metricsListen); err != nil {

@@ -16,6 +16,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/rest"
+	"headway/web/rpc"
 )
 
 func listCommand(c *client) *cobra.Command {
@@ -27,7 +28,7 @@ func listCommand(c *client) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		query := url.Values{"selector": {*selector}, "projects": *projects, "repo": {*repo}, "appNamespace": {parseName(cmd, "").namespace}}
 		if output.structured() {
-			list, err := call[rest.List[*api.Application]](cmd.Context(), c, request{method: http.MethodGet, path: appsPath, query: query})
+			list, err := call[rpc.List[*api.Application]](cmd.Context(), c, request{method: http.MethodGet, path: appsPath, query: query})
 			if err != nil {
 				return err
 			}

@@ -14,25 +14,25 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/oauth2"
 
+	"headway/web/argo"
 	"headway/web/auth"
-	"headway/web/rest"
 )
 
 // signInAtProvider gets an ID token as a public client with PKCE, and trades it for a session.
-func signInAtProvider(cmd *cobra.Command, c *client, port int) (rest.Token, error) {
+func signInAtProvider(cmd *cobra.Command, c *client, port int) (argo.Token, error) {
 	ctx, cancel := context.WithTimeoutCause(cmd.Context(), auth.TripSpan, errors.New("the browser did not come back in time"))
 	defer cancel()
 	settings, err := call[auth.CLIClient](ctx, c, request{method: http.MethodGet, path: sessionPath + "/sso"})
 	if err != nil {
-		return rest.Token{}, err
+		return argo.Token{}, err
 	}
 	provider, err := oidc.NewProvider(ctx, settings.Issuer)
 	if err != nil {
-		return rest.Token{}, fmt.Errorf("discover the provider %s: %w", settings.Issuer, err)
+		return argo.Token{}, fmt.Errorf("discover the provider %s: %w", settings.Issuer, err)
 	}
 	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
 	if err != nil {
-		return rest.Token{}, fmt.Errorf("--sso-port: %w", err)
+		return argo.Token{}, fmt.Errorf("--sso-port: %w", err)
 	}
 	_, bound, _ := net.SplitHostPort(listener.Addr().String())
 	flow := oauth2.Config{ClientID: settings.ClientID, Scopes: settings.Scopes, Endpoint: provider.Endpoint(), RedirectURL: "http://localhost:" + bound + "/auth/callback"}
@@ -41,14 +41,14 @@ func signInAtProvider(cmd *cobra.Command, c *client, port int) (rest.Token, erro
 	fmt.Fprintf(cmd.ErrOrStderr(), "Open this address in a browser on this machine:\n\n  %s\n\n", oneLine(flow.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier))))
 	code, err := awaitCode(ctx, listener, state)
 	if err != nil {
-		return rest.Token{}, err
+		return argo.Token{}, err
 	}
 	tokens, err := flow.Exchange(ctx, code, oauth2.VerifierOption(verifier))
 	if err != nil {
-		return rest.Token{}, fmt.Errorf("exchange the code; the provider must know %s as a public client: %w", settings.ClientID, err)
+		return argo.Token{}, fmt.Errorf("exchange the code; the provider must know %s as a public client: %w", settings.ClientID, err)
 	}
 	idToken, _ := tokens.Extra("id_token").(string)
-	return call[rest.Token](ctx, c, request{method: http.MethodPost, path: sessionPath + "/sso", body: rest.Token{Token: idToken}})
+	return call[argo.Token](ctx, c, request{method: http.MethodPost, path: sessionPath + "/sso", body: argo.Token{Token: idToken}})
 }
 
 // awaitCode serves until the browser comes back with this state.

@@ -38,6 +38,9 @@ func readText(t *testing.T, path string) string {
 // calledByOthers matches the routes that scripts, probes, git hosts and providers call. The rest are the dashboard's own.
 var calledByOthers = regexp.MustCompile(`^/(api/|auth/|metrics$|healthz$|readyz$)`)
 
+// placeholder matches a part of a route whose name no caller sends.
+var placeholder = regexp.MustCompile(`{[\w.]+}`)
+
 // surface returns a line for each command, flag and route.
 func surface(t *testing.T) (lines []string) {
 	t.Helper()
@@ -51,7 +54,7 @@ func surface(t *testing.T) (lines []string) {
 	scope.Check(t, err)
 	for _, route := range server.Routes() {
 		if calledByOthers.MatchString(route.Pattern) {
-			lines = append(lines, route.Method+" "+route.Pattern)
+			lines = append(lines, route.Method+" "+placeholder.ReplaceAllString(route.Pattern, "{}"))
 		}
 	}
 	return slices.Sorted(slices.Values(lines))

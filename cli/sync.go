@@ -8,16 +8,19 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
+	"headway/web/argo"
 	"headway/web/rest"
+	"headway/web/rpc"
 )
 
 // syncFlags are those of `app sync` that do not go into the request as they are.
 type syncFlags struct {
-	request                         rest.SyncRequest
-	positions                       []int64
+	request                         argo.SyncRequest
+	revisions                       revisionFlags
 	resources, recreate, regenerate []string
 	strategy                        string
 	force, replace, fire            bool
@@ -56,9 +59,7 @@ func syncCommand(c *client) *cobra.Command {
 	})
 	f.addFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&s.request.Revision, "revision", "", "sync to this revision in place of the app's target")
-	flags.StringArrayVar(&s.request.Revisions, "revisions", nil, "a revision for each of --source-positions")
-	flags.Int64SliceVar(&s.positions, "source-positions", nil, "the sources that --revisions are for, counted from 1")
+	s.revisions.add(flags, "sync to")
 	flags.BoolVar(&s.request.Prune, "prune", false, "delete objects that are no longer in git")
 	flags.BoolVar(&s.request.DryRun, "dry-run", false, "check the plan, and change nothing")
 	flags.StringArrayVar(&s.resources, "resource", nil, "sync only this object, as GROUP:KIND:NAME or GROUP:KIND:NAMESPACE/NAME")
@@ -86,9 +87,7 @@ func (s *syncFlags) complete() error {
 	case s.force:
 		s.request.Strategy = &api.SyncStrategy{Hook: force}
 	}
-	for _, position := range s.positions {
-		s.request.SourcePositions = append(s.request.SourcePositions, rest.Integer(position))
-	}
+	s.revisions.setIn(&s.request)
 	if s.retry.Limit != 0 {
 		s.retry.Backoff, s.request.RetryStrategy = &s.backoff, &s.retry
 	}
@@ -111,7 +110,7 @@ func (s *syncFlags) begin(ctx context.Context, c *client, name appName) (operati
 		}
 		// Options in a request replace the app's, which are still wanted.
 		if s.replace {
-			body.SyncOptions = &rest.SyncOptions{Items: append(app.Spec.Policy().SyncOptions, "Replace=true")}
+			body.SyncOptions = &rpc.Items[string]{Items: append(app.Spec.Policy().SyncOptions, "Replace=true")}
 		}
 		if body.Recreate, err = resolveResources(app, s.recreate); err != nil {
 			return "", fmt.Errorf("--recreate: %w", err)
@@ -142,7 +141,7 @@ func (c *client) begin(ctx context.Context, r request) (string, error) {
 		return "", err
 	}
 	defer resp.Body.Close()
-	id := resp.Header.Get(rest.OperationHeader)
+	id := resp.Header.Get(argo.OperationHeader)
 	if id == "" {
 		return "", exitError{exitServer, fmt.Errorf("the answer of %s names no operation; is that Headway's address?", c.address)}
 	}
@@ -192,4 +191,24 @@ func leftOver(ctx context.Context, c *client, name appName, op *model.Operation)
 		return err
 	}
 	return exitError{exitFailed, fmt.Errorf("%s: %d resources require pruning; --prune deletes those that are not protected", name, count)}
+}
+
+// revisionFlags name revisions in place of an app's targets.
+type revisionFlags struct {
+	one       string
+	many      []string
+	positions []int64
+}
+
+func (r *revisionFlags) add(flags *pflag.FlagSet, verb string) {
+	flags.StringVar(&r.one, "revision", "", verb+" this revision in place of the app's target")
+	flags.StringArrayVar(&r.many, "revisions", nil, "a revision for each of --source-positions")
+	flags.Int64SliceVar(&r.positions, "source-positions", nil, "the sources that --revisions are for, counted from 1")
+}
+
+func (r *revisionFlags) setIn(request *argo.SyncRequest) {
+	request.Revision, request.Revisions = r.one, r.many
+	for _, position := range r.positions {
+		request.SourcePositions = append(request.SourcePositions, rpc.Integer(position))
+	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // ErrRevoked is Revoke's answer to every caller but the first.
-var ErrRevoked = errors.New("the token was revoked")
+var ErrRevoked = errors.New("the token is revoked")
 
 // Revoke ends a session that would last until expires. If it cannot be stored, it still holds until a restart.
 func (s *Store) Revoke(ctx context.Context, session string, expires time.Time) error {

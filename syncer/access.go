@@ -3,31 +3,18 @@ package syncer
 import (
 	"context"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
-	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/config/signin"
 	"headway/syncer/internal/controller/runtime"
-	"headway/syncer/internal/kube"
-	"headway/syncer/internal/kube/control"
-	"headway/syncer/internal/ownership"
-	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
-// Settings reads and edits what is in the control namespace beside apps and sets: sign-in, projects and repositories.
+// Settings reads Argo CD's ConfigMaps, and edits what sign-in rests on.
 type Settings struct {
-	namespace  string
-	feed       *settingsfeed.Feed
-	gate       *ownership.Gate
-	control    *control.Client
-	sources    *source.Hub
+	*configStore
 	accessFile *signin.File
-	apps       *Applications
 	changed    *runtime.Broadcast
 }
 
@@ -72,42 +59,5 @@ func (s *Settings) UpdateRevoked(ctx context.Context, change func(data map[strin
 	if err != nil {
 		return model.Errorf(model.Unavailable, "%w", err)
 	}
-	return nil
-}
-
-// UpdateProject edits a project.
-func (s *Settings) UpdateProject(ctx context.Context, name string, change func(*api.AppProject) error) error {
-	key := kube.Key{Resource: control.Projects, Namespace: s.namespace, Name: name}
-	project, err := control.Update(ctx, s.control, s.gate.Own, key, change)
-	if err != nil {
-		return coded(err)
-	}
-	s.feed.See(project)
-	return nil
-}
-
-// saveSecret edits a Secret of the control namespace, and creates it with these labels if it is absent.
-func (s *Settings) saveSecret(ctx context.Context, gate control.Gate, name string, labels map[string]string, change func(map[string][]byte) error) error {
-	key := kube.Key{Resource: control.Secrets, Namespace: s.namespace, Name: name}
-	edit := func(secret *corev1.Secret) error {
-		if secret.Data == nil {
-			secret.Data = map[string][]byte{}
-		}
-		return change(secret.Data)
-	}
-	saved, err := control.Update(ctx, s.control, gate, key, edit)
-	if apierrors.IsNotFound(err) {
-		secret := &corev1.Secret{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: name, Labels: labels},
-		}
-		if err = edit(secret); err == nil {
-			saved, err = s.control.Create(ctx, gate, control.Secrets, secret)
-		}
-	}
-	if err != nil {
-		return coded(err)
-	}
-	s.feed.See(saved)
 	return nil
 }

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/controller/application/operation"
@@ -68,10 +70,12 @@ func (s *Applications) normalized(app *api.Application) (*api.Application, error
 		},
 		Spec: app.Spec,
 	}
-	clean.Spec.Project = app.Spec.ProjectName()
+	clean.Spec.Normalize()
 	delete(clean.Annotations, api.AnnotationDeletion)
+	delete(clean.Annotations, api.AnnotationOperationState)
 	if !namespaces.Has(clean.Namespace) {
-		return nil, model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", clean.Namespace)
+		err := model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", clean.Namespace)
+		return nil, model.WithHeadline(err, "namespace '%s' is not permitted", clean.Namespace)
 	}
 	return clean, nil
 }
@@ -111,6 +115,9 @@ func (s *Applications) withDraft(ctx context.Context, app *api.Application, use 
 	}
 	s.apps.AwaitProject(ctx, app)
 	if err = s.checkSpec(app); model.IsInvalidSpec(err) {
+		if _, exists := s.feed.Snapshot().Project(app.Spec.Project); !exists {
+			err = model.WithHeadline(err, "app is not allowed in project %q", app.Spec.Project)
+		}
 		return model.Errorf(model.Invalid, "%w", err)
 	} else if err != nil || use == nil {
 		return coded(err)
@@ -127,6 +134,11 @@ func (s *Applications) withDraft(ctx context.Context, app *api.Application, use 
 func (s *Applications) TryRender(ctx context.Context, app *api.Application) error {
 	return s.withDraft(ctx, app, func(draft *application.Workspace) error {
 		_, err := draft.Render(ctx, runner.Target{Refresh: true})
+		if fault, ok := errors.AsType[*model.Fault](err); ok && fault.Kind == model.FaultRepository {
+			return model.WithHeadline(model.Errorf(model.Invalid, "%s", err), "repository not accessible")
+		} else if model.CodeOf(err) == model.NotFound {
+			return model.Errorf(model.Invalid, "%w", err)
+		}
 		return err
 	})
 }
@@ -150,7 +162,7 @@ func (s *Applications) CreateApp(ctx context.Context, app *api.Application) (*ap
 	if err != nil {
 		return nil, err
 	}
-	reply, err := s.control.Create(ctx, func() error { return s.gate.App(app) }, control.Applications, app)
+	reply, err := s.control.Create(ctx, func() error { return s.gate.Spec(app) }, control.Applications, app)
 	if err != nil {
 		return nil, coded(err)
 	}
@@ -167,7 +179,7 @@ func (s *Applications) UpdateApp(ctx context.Context, id string, change func(*ap
 	if err != nil {
 		return nil, err
 	}
-	err = a.Edit(ctx, a.Gate, func(app *api.Application) error {
+	err = a.Edit(ctx, func() error { return s.gate.Spec(a.Object()) }, func(app *api.Application) error {
 		draft := app.DeepCopy()
 		if err := change(draft); err != nil {
 			return err
@@ -186,4 +198,18 @@ func (s *Applications) UpdateApp(ctx context.Context, id string, change func(*ap
 		return nil, coded(err)
 	}
 	return a.Snapshot().Object, nil
+}
+
+// Windows returns the sync windows that select an app.
+func (s *Applications) Windows(id string) (model.Windows, error) {
+	a, err := s.apps.Get(id)
+	if err != nil {
+		return model.Windows{}, err
+	}
+	_, rules, err := s.apps.Rules(a.Object())
+	if err != nil {
+		return model.Windows{}, coded(err)
+	}
+	now, assigned := time.Now(), rules.Windows()
+	return model.Windows{Assigned: assigned, Open: project.OpenWindows(assigned, now), CanSync: rules.Window(now, time.Time{}, true) == nil}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,6 +33,7 @@ import (
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/internal/render"
+	"headway/syncer/internal/report/events"
 	"headway/syncer/internal/report/metrics"
 	"headway/syncer/internal/report/recorder"
 	"headway/syncer/internal/source"
@@ -83,21 +85,22 @@ type Engine struct {
 	*Adoption
 	*ApplicationSets
 	*Settings
+	*Projects
+	*Repositories
+	*Catalog
+	*Clusters
+	*Trust
+	*OwnEvents
 	*Monitor
 
-	// shared is what the controllers are made of.
-	shared *application.Config
-	apps   *application.Controller
-	sets   *applicationset.Controller
-	// home follows Headway's own objects. It is apart from the local destination, which a Secret may limit or remove.
-	home      *kube.Cluster
-	installer *installer
+	apps *application.Controller
+	sets *applicationset.Controller
 }
 
 // New prepares an Engine and its data directory. It calls no cluster.
 func New(config Config) (*Engine, error) {
 	e := &Engine{}
-	shared, err := e.connect(config)
+	shared, home, err := e.connect(config)
 	if err != nil {
 		return nil, err
 	}
@@ -106,9 +109,10 @@ func New(config Config) (*Engine, error) {
 		Directory: directory, Settings: shared.Settings, Clusters: &ownership.Clusters{}, Namespace: config.Namespace, LastChanges: shared.Sources.LastChanges,
 	}
 	shared.AppChanged = func(app *api.Application) { e.sets.AppChanged(app) }
-	e.shared, e.apps = shared, application.NewController(shared, func() { e.sets.WakeAll() })
+	e.apps = application.NewController(shared, func() { e.sets.WakeAll() })
 	e.sets = applicationset.NewController(&applicationset.Config{
-		Settings: shared.Settings, Control: shared.Control, Gate: shared.Gate, Peers: directory, Sources: shared.Sources, Runtime: shared.Runtime, Apps: e.apps,
+		Settings: shared.Settings, Control: shared.Control, Gate: shared.Gate, Peers: directory, Sources: shared.Sources, Runtime: shared.Runtime,
+		Apps: e.apps, Metrics: shared.Metrics,
 	})
 	directory.apps, directory.sets = e.apps, e.sets
 
@@ -121,44 +125,48 @@ func New(config Config) (*Engine, error) {
 	e.Resources = &Resources{apps: e.apps, feed: shared.Settings}
 	e.Adoption = &Adoption{operations: e.Operations, gate: shared.Gate, control: shared.Control, changed: &shared.Runtime.Changed, observe: config.Observe}
 	e.ApplicationSets = &ApplicationSets{sets: e.sets}
-	e.Settings = &Settings{
-		namespace: config.Namespace, feed: shared.Settings, gate: shared.Gate, control: shared.Control, sources: shared.Sources,
-		accessFile: accessFile, apps: e.Applications, changed: &shared.Runtime.Changed,
+	store := &configStore{namespace: config.Namespace, feed: shared.Settings, gate: shared.Gate, control: shared.Control}
+	e.Settings = &Settings{configStore: store, accessFile: accessFile, changed: &shared.Runtime.Changed}
+	e.Projects, e.Clusters, e.Trust = &Projects{store, e.apps}, &Clusters{store, shared.Destinations}, &Trust{store}
+	e.Repositories = &Repositories{configStore: store, sources: shared.Sources, apps: e.Applications, changed: &shared.Runtime.Changed}
+	e.Catalog = &Catalog{namespace: config.Namespace, feed: shared.Settings, sources: shared.Sources, renderer: shared.Renderer}
+	e.OwnEvents = &OwnEvents{control: shared.Control, gate: shared.Gate, emitter: shared.Events}
+	installer := &installer{Settings: e.Settings, dataDir: config.DataDir, watchdog: shared.Runtime.Watchdog, log: config.Log}
+	e.Monitor = &Monitor{
+		config: config, startedAt: time.Now(), shared: shared, apps: e.apps, settings: e.Settings, repositories: e.Repositories, home: home, installer: installer,
 	}
-	e.installer = &installer{Settings: e.Settings, dataDir: config.DataDir, watchdog: shared.Runtime.Watchdog, log: config.Log}
-	e.Monitor = &Monitor{config: config, startedAt: time.Now(), shared: shared, apps: e.apps, settings: e.Settings, home: e.home, installer: e.installer}
 	return e, nil
 }
 
-// connect makes the parts that reach clusters and repositories.
-func (e *Engine) connect(config Config) (c *application.Config, err error) {
+// connect makes the parts that reach clusters and repositories. home is as in Monitor.
+func (e *Engine) connect(config Config) (c *application.Config, home *kube.Cluster, err error) {
 	log, cacheDir := config.Log, filepath.Join(config.DataDir, "cache")
 	c = &application.Config{
 		Settings: settingsfeed.New(config.Namespace, config.AppNamespaces, config.Observe, e.settingsChanged),
 		Recorder: recorder.New(config.History, log), OperationTimeout: config.OperationTimeout,
 	}
 	if c.Control, err = control.New(config.REST); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	gate := ownership.GateConfig{Observe: config.Observe, Namespace: config.Namespace, Identity: ownership.LeaseIdentity(config.DataDir)}
 	gate.AnyAdopted = func() bool {
 		return slices.ContainsFunc(e.apps.All(), func(a *application.App) bool { return argocd.Adopted(a.Object()) })
 	}
 	if gate.Client, err = control.New(config.REST); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if e.home, err = kube.New(kube.Config{Name: "control", Server: api.LocalServer, REST: config.REST, Settings: c.Settings.Snapshot, Log: log}); err != nil {
-		return nil, err
+	if home, err = kube.New(kube.Config{Name: "control", Server: api.LocalServer, REST: config.REST, Settings: c.Settings.Snapshot, Log: log}); err != nil {
+		return nil, nil, err
 	}
 	c.Gate = ownership.NewGate(gate)
-	c.Runtime = &runtime.Shared{Watchdog: runtime.NewWatchdog(filepath.Join(config.DataDir, "stacks.txt"), log), Log: log, Follow: e.home.Follow, Get: c.Control.Get}
-	c.Metrics = metrics.New(e, c.Gate.Leased)
+	c.Runtime = &runtime.Shared{Watchdog: runtime.NewWatchdog(filepath.Join(config.DataDir, "stacks.txt"), log), Log: log, Follow: home.Follow, Get: c.Control.Get}
+	c.Metrics, c.Events = metrics.New(e, c.Gate.Leased), events.NewEmitter(c.Control, log)
 	c.Destinations = &destination.Pool{Local: config.REST, Settings: c.Settings, OnRequest: c.Metrics.KubeRequest, Log: log}
-	c.Sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: log, OnRequest: c.Metrics.GitRequest})
+	c.Sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: log, OnRequest: c.Metrics.SourceRequest})
 	config.RenderLimits.Log = log
 	c.Renderer = render.New(c.Sources, config.RenderLimits)
 	c.Verdicts, err = diff.OpenCache(cacheDir)
-	return c, err
+	return c, home, err
 }
 
 // Run works until ctx ends. Running operations are then left for the next process to resume.
@@ -182,7 +190,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		})
 	}
 	for _, run := range []func(context.Context) error{
-		e.home.Run, c.Sources.Run, c.Renderer.Run, c.Verdicts.Run, e.installer.run, e.tick,
+		e.home.Run, c.Sources.Run, c.Renderer.Run, c.Verdicts.Run, c.Events.Run, e.installer.run, e.tick, e.reopenLocal,
 		func(ctx context.Context) error { return c.Destinations.Run(ctx, e.settingsChanged) },
 		func(ctx context.Context) error { return c.Gate.FollowWorkloads(ctx, e.home, e.gateChanged) },
 	} {
@@ -206,6 +214,22 @@ func (e *Engine) tick(ctx context.Context) error {
 		e.gateChanged()
 		e.heartbeat.Store(time.Now().UnixNano())
 	}, 5*time.Second)
+	return nil
+}
+
+// reopenLocal lets the limits of the local cluster go with their Secret once no app is left that they could hold for.
+func (e *Engine) reopenLocal(ctx context.Context) error {
+	feed := e.shared.Settings
+	unused := func() bool {
+		lost := feed.Snapshot().ShutLocal
+		return lost != nil && e.apps.Listed() == nil && !slices.ContainsFunc(e.apps.All(), func(a *application.App) bool {
+			to := a.Object().Spec.Destination
+			return strings.TrimRight(to.Server, "/") == api.LocalServer || to.Name == lost.Name || to.Name == api.LocalName
+		})
+	}
+	for e.shared.Runtime.Changed.Await(ctx, unused) == nil && ctx.Err() == nil {
+		feed.ReopenLocal()
+	}
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/controller/application"
@@ -14,7 +15,9 @@ import (
 	"headway/syncer/internal/controller/application/workload"
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/manifest"
+	"headway/syncer/internal/render"
 	"headway/syncer/model"
 )
 
@@ -73,7 +76,10 @@ func (s *Resources) Resource(ctx context.Context, id string, ref model.Ref) (*mo
 	if at := slices.IndexFunc(found.Items(), func(item diff.Item) bool { return item.Ref == ref }); at >= 0 && found.Rendered != nil {
 		item := found.Items()[at]
 		if item.Desired != nil {
-			detail.Desired = p.app.Hidden().JSON(diff.Mask(item.Desired.Object(), p.Settings))
+			desired, shown := diff.MaskBoth(item.Desired.Object(), live, p.Settings)
+			if detail.Desired = p.app.Hidden().JSON(desired); live != nil {
+				detail.Live = p.app.Hidden().JSON(shown)
+			}
 		}
 		detail.Generated = found.Rendered.Generated[ref]
 		if !item.Hook {
@@ -162,11 +168,7 @@ func (s *Resources) Manifests(ctx context.Context, id string, revisions []string
 	if err != nil {
 		return nil, nil, coded(err)
 	}
-	masked := make([]json.RawMessage, len(rendered.Manifests))
-	for i, m := range rendered.Manifests {
-		masked[i] = a.Hidden().JSON(diff.Mask(m.Object(), s.feed.Snapshot()))
-	}
-	return masked, rendered.Revisions, nil
+	return s.masked(a, rendered), rendered.Revisions, nil
 }
 
 // Between returns what changed in the app's manifests from one operation to another.
@@ -217,4 +219,58 @@ func (s *Resources) Act(ctx context.Context, id string, req model.ActionRequest)
 	}
 	target := workload.Target{View: p.View, Access: p.Access, Actions: p.Settings.Actions, Permit: p.Rules.Object}
 	return coded(target.Act(ctx, req))
+}
+
+// Patch changes a live object of the app, and returns it with Secret values masked.
+func (s *Resources) Patch(ctx context.Context, id string, req model.PatchRequest) (json.RawMessage, error) {
+	p, err := findResource(s.apps, id, req.Ref)
+	if err != nil {
+		return nil, err
+	}
+	kind := types.PatchType(req.Type)
+	if !slices.Contains([]types.PatchType{types.MergePatchType, types.JSONPatchType, types.StrategicMergePatchType}, kind) {
+		return nil, model.Errorf(model.Invalid, "the patch type must be %s, %s or %s", types.MergePatchType, types.JSONPatchType, types.StrategicMergePatchType)
+	}
+	result, err := p.View.Writer(p.Access).Patch(ctx, req.Ref, kind, req.Patch)
+	switch reason := kube.ReasonOf(err); {
+	case err == nil:
+		return p.app.Hidden().JSON(diff.Mask(result.Object, p.Settings)), nil
+	case reason == "" || reason.Transient() || reason == kube.Gone:
+		return nil, coded(err)
+	case req.Ref.Is("", "Secret"): // The answer may quote the live values.
+		return nil, model.Errorf(model.Invalid, "failed to patch %s: the API server's answer is %s, and is not shown", req.Ref, reason)
+	}
+	return nil, model.Errorf(model.Invalid, "%w", err)
+}
+
+// ManifestsOf is Manifests, with a tar of files in the place of the app's repository.
+func (s *Resources) ManifestsOf(ctx context.Context, id string, packed io.Reader) ([]json.RawMessage, error) {
+	a, err := s.apps.Get(id)
+	if err != nil {
+		return nil, err
+	}
+	rendered, err := a.RenderFiles(ctx, packed)
+	if err != nil {
+		return nil, coded(err)
+	}
+	return s.masked(a, rendered), nil
+}
+
+func (s *Resources) masked(a *application.App, rendered *render.Result) []json.RawMessage {
+	masked := make([]json.RawMessage, len(rendered.Manifests))
+	for i, m := range rendered.Manifests {
+		masked[i] = a.Hidden().JSON(diff.Mask(m.Object(), s.feed.Snapshot()))
+	}
+	return masked
+}
+
+// DiffWith returns how the app's objects would change if these were their manifests. The API server is asked only about
+// objects that are the app's, and not about Secrets, whose values could otherwise be found by trying. Others are left out.
+func (s *Resources) DiffWith(ctx context.Context, id string, manifests []string) ([]model.Diff, error) {
+	a, err := s.apps.Get(id)
+	if err != nil {
+		return nil, err
+	}
+	diffs, err := a.DiffWith(ctx, manifests)
+	return diffs, coded(err)
 }

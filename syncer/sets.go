@@ -3,11 +3,12 @@ package syncer
 import (
 	"context"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/controller/applicationset"
 	"headway/syncer/model"
 )
 
-// ApplicationSets reads and refreshes sets, and confirms their mass deletions.
+// ApplicationSets reads, saves and deletes sets, and confirms their mass deletions.
 type ApplicationSets struct{ sets *applicationset.Controller }
 
 // Sets returns the present state of every set, ordered by ID.
@@ -44,4 +45,25 @@ func (s *ApplicationSets) ConfirmSetDeletion(ctx context.Context, id, code strin
 		return err
 	}
 	return coded(set.ConfirmDeletion(ctx, code))
+}
+
+// GenerateApps returns the apps that a set would make. It saves nothing.
+func (s *ApplicationSets) GenerateApps(ctx context.Context, set *api.ApplicationSet) ([]*api.Application, error) {
+	apps, err := s.sets.Generate(ctx, set)
+	return apps, coded(err)
+}
+
+// SaveSet creates a set, or lets change edit the one of that name. It returns the set, and whether it is new.
+func (s *ApplicationSets) SaveSet(ctx context.Context, set *api.ApplicationSet, change func(*api.ApplicationSet) error) (saved *api.ApplicationSet, created bool, err error) {
+	saved, created, err = s.sets.Save(ctx, set, change)
+	return saved, created, coded(err)
+}
+
+// DeleteSet begins the deletion of a set. Its apps go with it, as its policy says.
+func (s *ApplicationSets) DeleteSet(ctx context.Context, id string) error {
+	set, err := s.sets.Get(id)
+	if err != nil {
+		return err
+	}
+	return coded(set.Delete(ctx))
 }

@@ -134,7 +134,7 @@ func (s *Operations) admit(a *application.App, app *api.Application, req model.S
 	switch window, state := rules.Window(time.Now(), time.Time{}, true), a.State(); {
 	case req.Sync.DryRun:
 	case window != nil:
-		return api.Operation{}, model.Errorf(model.Refused, "%s", window)
+		return api.Operation{}, model.WithHeadline(model.Errorf(model.Refused, "%s", window), "cannot sync: blocked by sync window")
 	case s.apps.SyncsItself(app) && state.Hold(reconcile.NewObject(app)) == reconcile.NoHold && req.Rollback == nil && !isTarget(app, a.Peer().Revisions, req.Sync):
 		return api.Operation{}, model.Errorf(model.Conflict, "auto-sync would undo a sync to another revision at once: pause it first, or roll back")
 	}

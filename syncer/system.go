@@ -21,11 +21,13 @@ import (
 
 // Monitor tells how Headway itself is doing.
 type Monitor struct {
-	config    Config
-	startedAt time.Time
-	shared    *application.Config
-	apps      *application.Controller
-	settings  *Settings
+	config       Config
+	startedAt    time.Time
+	shared       *application.Config
+	apps         *application.Controller
+	settings     *Settings
+	repositories *Repositories
+	// home follows Headway's own objects. It is apart from the local destination, which a Secret may limit or remove.
 	home      *kube.Cluster
 	installer *installer
 	// heartbeat is when the engine last checked itself, in Unix nanoseconds.
@@ -55,10 +57,10 @@ func (m *Monitor) Ready() error {
 
 // System returns the state of Headway itself, and of all that it depends on.
 func (m *Monitor) System() *model.System {
-	apps := m.settings.apps.Apps()
+	apps := m.repositories.apps.Apps()
 	system := &model.System{
 		Version: m.config.Version, Namespace: m.config.Namespace, StartedAt: m.startedAt,
-		Repositories: m.settings.repositories(apps), Clusters: m.clusters(apps), Parts: m.parts(),
+		Repositories: m.repositories.states(apps), Clusters: m.clusters(apps), Parts: m.parts(),
 		Work: m.shared.Runtime.Watchdog.Running(), Overdue: m.shared.Runtime.Watchdog.Overdue(), Renders: m.shared.Renderer.Status(),
 	}
 	if err := m.shared.Gate.Own(); err != nil {
@@ -122,8 +124,11 @@ func (m *Monitor) Bundle(ctx context.Context, w io.Writer) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return bundle.Write(ctx, w, m.System(), m.settings.apps.Apps(), stacks)
+	return bundle.Write(ctx, w, m.System(), m.repositories.apps.Apps(), stacks)
 }
+
+// CountSignIn counts an attempt to sign in with a password.
+func (m *Monitor) CountSignIn(succeeded bool) { m.shared.Metrics.SignIn(succeeded) }
 
 // Metrics serves every series in Prometheus's format.
 func (m *Monitor) Metrics() http.Handler { return m.shared.Metrics.Handler() }

@@ -19,6 +19,10 @@ func (s *Resources) Tree(id string) []*model.Node {
 	if !ok {
 		return nil
 	}
+	// What was compared before the project took the destination away is no longer the app's to see.
+	if _, _, err := s.apps.Rules(a.Object()); model.CodeOf(err) == model.Refused {
+		return nil
+	}
 	return treeOf(a, a.Details())
 }
 
@@ -49,7 +53,8 @@ func findResource(apps *application.Controller, id string, ref model.Ref) (*reso
 	details := a.Details()
 	node := tree.Find(treeOf(a, details), ref)
 	if node == nil || details.Connection.Destination.Server != c.Destination.Server || c.Rules.Object(ref) != nil {
-		return nil, model.Errorf(model.NotFound, "%s is no part of the app %s", ref, id)
+		err := model.Errorf(model.NotFound, "%s is no part of the app %s", ref, id)
+		return nil, model.WithHeadline(err, "%s %s %s not found as part of application %s", ref.Kind, ref.Group, ref.Name, a.Object().Name)
 	}
 	return &resource{Connection: c, app: a, node: node}, nil
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"headway/web/grpc"
+
 	"headway/syncer/model"
 )
 
@@ -24,8 +26,11 @@ func setSafetyHeaders(h http.Header) {
 	h.Set("Cache-Control", "no-store")
 }
 
-// tokenOf prefers a bearer token to the cookie. Other schemes belong to a proxy in front.
+// tokenOf prefers gRPC's metadata to a bearer token, and that to the cookie. Other schemes belong to a proxy in front.
 func tokenOf(r *http.Request) string {
+	if token := r.Header.Get("Token"); token != "" && grpc.Is(r) {
+		return token
+	}
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(token)
 	}

@@ -1,10 +1,10 @@
-// Package web is Headway's HTTP front. It mounts the pages, the API and the
+// Package web is Headway's HTTP front. It mounts the pages, REST, gRPC and the
 // webhook under the base path, and puts every route behind the same checks:
 // where the request comes from, who sends it, and the route's own rule.
 package web
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,7 +19,10 @@ import (
 
 	"headway/store"
 	"headway/syncer/model"
+	"headway/views"
+	"headway/web/argo"
 	"headway/web/auth"
+	"headway/web/grpc"
 	"headway/web/pages"
 	"headway/web/rest"
 	"headway/web/service"
@@ -58,6 +61,7 @@ type Server struct {
 	authority *auth.Authority
 	service   *service.Service
 	api       *rest.API
+	grpc      *grpc.Server
 	// refusePage answers a browser with a page that shows the error.
 	refusePage func(http.ResponseWriter, *http.Request, error)
 	origins    *http.CrossOriginProtection
@@ -69,7 +73,9 @@ type Server struct {
 func New(config Config) (*Server, error) {
 	s := &Server{config: config, authority: auth.New(config.Engine, config.Store, config.Log), origins: http.NewCrossOriginProtection()}
 	s.service = service.New(config.Engine, config.Store)
-	s.api = rest.New(rest.Config{Service: s.service, Sessions: sessions{s}, Version: config.Version, Log: config.Log})
+	methods := argo.Methods(s.service, config.Version)
+	s.api = rest.New(rest.Config{Service: s.service, Methods: methods, Sessions: sessions{s}, Log: config.Log})
+	s.grpc = grpc.New(grpc.Config{Service: s.service, Methods: methods, Log: config.Log})
 	site := pages.New(pages.Config{Service: s.service, BasePath: config.BasePath, Log: config.Log})
 	s.refusePage = site.Refuse
 	s.routes = slices.Concat(s.ownRoutes(), s.api.Routes(), site.Routes())
@@ -86,8 +92,12 @@ func (s *Server) ownRoutes() []auth.Route {
 		{Method: http.MethodPost, Pattern: webhookPath, Rule: auth.Public(), Handler: webhook.Handler(engine.Access, engine.RefreshRepositories).ServeHTTP},
 		{Method: http.MethodPost, Pattern: "/login", Rule: auth.Public(), Handler: s.signIn},
 		{Method: http.MethodPost, Pattern: "/logout", Rule: auth.Public(), Handler: s.signOut},
+		{Method: http.MethodPost, Pattern: "/auth/logout", Rule: auth.Public(), Handler: s.signOut}, // argocd logout calls this one.
 		{Method: http.MethodGet, Pattern: "/auth/login", Rule: auth.Public(), Handler: s.beginSSO},
 		{Method: http.MethodGet, Pattern: callbackPath, Rule: auth.Public(), Handler: s.finishSSO},
+		{Method: http.MethodGet, Pattern: "/applications", Rule: auth.Public(), Handler: s.redirectArgoLink},
+		{Method: http.MethodGet, Pattern: "/applications/{name}", Rule: auth.Public(), Handler: s.redirectArgoLink},
+		{Method: http.MethodGet, Pattern: "/applications/{namespace}/{name}", Rule: auth.Public(), Handler: s.redirectArgoLink},
 	}
 }
 
@@ -113,10 +123,14 @@ func (s *Server) refusing(err error) http.HandlerFunc {
 	return s.protect(auth.Route{Rule: auth.Filtered(), Handler: func(w http.ResponseWriter, r *http.Request) { s.refuse(w, r, err) }})
 }
 
-// ServeHTTP takes the base path off the request's. Probes also answer without it, as they bypass the proxy.
+// ServeHTTP takes the base path off the request's. Probes also answer without it, as they bypass the proxy, and so does gRPC, which has no place for one.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	setSafetyHeaders(w.Header())
 	switch base, path := s.config.BasePath, r.URL.Path; {
+	case grpc.Is(r) && strings.HasPrefix(path, base+"/"):
+		http.StripPrefix(base, http.HandlerFunc(s.serveGRPC)).ServeHTTP(w, r)
+	case grpc.Is(r):
+		s.serveGRPC(w, r)
 	case strings.HasPrefix(path, base+"/"):
 		http.StripPrefix(base, s.router).ServeHTTP(w, r)
 	case path == "/healthz" || path == "/readyz":
@@ -128,54 +142,55 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// serveGRPC leaves the rule of a method that is about an app to the method, which has the app's name only once it has read the request.
+func (s *Server) serveGRPC(w http.ResponseWriter, r *http.Request) {
+	if r, err := s.admit(r, auth.Route{Rule: s.grpc.Rule(r)}); err != nil {
+		s.grpc.Refuse(w, r, err)
+	} else {
+		s.grpc.ServeHTTP(w, r)
+	}
+}
+
 // protect runs a route's handler only for a request that passes every check.
 func (s *Server) protect(route auth.Route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if route.Pattern != webhookPath { // Its limit is a setting.
 			r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 		}
-		caller, err := s.authority.Identify(r.Context(), tokenOf(r), s.addressOf(r))
-		if route.Rule.Scope == auth.ScopePublic {
-			err = nil
-		}
-		ctx := caller.Context(r.Context())
-		if foreign := s.checkOrigin(r); foreign != nil {
-			err = foreign
-		}
-		if err == nil {
-			appID := s.appID(r, route, caller)
-			ctx, err = s.service.Admit(ctx, route.Rule, appID)
-			err = s.noteDenial(ctx, route, appID, err)
-		}
-		if r = r.WithContext(ctx); err != nil {
+		if r, err := s.admit(r, route); err != nil {
 			s.refuse(w, r, err)
-			return
+		} else {
+			route.Handler(w, r)
 		}
-		route.Handler(w, r)
 	}
 }
 
-// noteDenial records a refused change. While the apps are still being listed, a missing one is no denial.
-func (s *Server) noteDenial(ctx context.Context, route auth.Route, appID string, err error) error {
-	switch caller := auth.From(ctx); {
-	case !errors.Is(err, auth.ErrDenied):
-	case appID != "" && s.config.Engine.Ready() != nil:
-		return service.ErrNotListed
-	case route.Method != http.MethodGet && caller.SignedIn():
-		caller.Audit(ctx, "denied", appID, route.Method+" "+route.Pattern, err)
+// admit returns the request with its caller, whether or not they may go on.
+func (s *Server) admit(r *http.Request, route auth.Route) (*http.Request, error) {
+	caller, err := s.authority.Identify(r.Context(), tokenOf(r), s.addressOf(r))
+	if route.Rule.Scope == auth.ScopePublic {
+		err = nil
 	}
-	return err
+	ctx := caller.Context(r.Context())
+	if err = cmp.Or(s.checkOrigin(r), err); err == nil {
+		change := ""
+		if route.Method != http.MethodGet {
+			change = route.Method + " " + route.Pattern
+		}
+		ctx, err = s.service.Admit(ctx, route.Rule, appOf(r, route, caller), change)
+	}
+	return r.WithContext(ctx), err
 }
 
-// appID returns the ID of the app that a request names.
-func (s *Server) appID(r *http.Request, route auth.Route, caller *auth.Identity) string {
+// appOf returns the app that a request names.
+func appOf(r *http.Request, route auth.Route, caller *auth.Identity) service.AppRef {
 	switch {
 	case route.Rule.Scope != auth.ScopeApp, !caller.SignedIn() && !caller.Anonymous:
-		return ""
+		return service.AppRef{}
 	case isAPI(r):
-		return s.api.AppID(r)
+		return rest.AppOf(r)
 	}
-	return chi.URLParam(r, "name")
+	return service.AppRef{Name: chi.URLParam(r, "name")}
 }
 
 func isAPI(r *http.Request) bool {
@@ -215,6 +230,15 @@ func (s *Server) sendToSignIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	http.Redirect(w, r, s.signInPage(code, back), http.StatusSeeOther)
+}
+
+// redirectArgoLink leads from the address of a page of Argo CD's to Headway's. It looks nothing up, so it tells nothing.
+func (s *Server) redirectArgoLink(w http.ResponseWriter, r *http.Request) {
+	page := "/apps"
+	if name := chi.URLParam(r, "name"); name != "" {
+		page = views.AppPath(s.service.Apps.ID(chi.URLParam(r, "namespace"), name))
+	}
+	http.Redirect(w, r, s.config.BasePath+page, http.StatusFound)
 }
 
 // probe answers "ok" or 503. Anyone may ask, so the reason is left to the log.

@@ -21,8 +21,9 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/test/sandbox/scope"
+	"headway/web/argo"
 	"headway/web/auth"
-	"headway/web/rest"
+	"headway/web/rpc"
 )
 
 const (
@@ -42,6 +43,10 @@ func (e *settingsOnly) Access() *model.Access {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.access
+}
+
+func (e *settingsOnly) Project(context.Context, string) (*api.AppProject, error) {
+	return e.Access().Projects[0], nil
 }
 
 func (e *settingsOnly) edit(change func(*model.Access) error) error {
@@ -75,6 +80,7 @@ func (e *settingsOnly) UpdateProject(_ context.Context, _ string, change func(*a
 	return e.edit(func(a *model.Access) error { return change(a.Projects[0]) })
 }
 
+func (*settingsOnly) CountSignIn(bool)             {}
 func (*settingsOnly) Alive() error                 { return nil }
 func (*settingsOnly) Ready() error                 { return nil }
 func (*settingsOnly) RefreshRepositories([]string) {}
@@ -130,7 +136,7 @@ func (r reply) cookie(name string) http.Cookie {
 }
 
 func (r reply) token() string {
-	var body rest.Token
+	var body argo.Token
 	_ = json.Unmarshal(r.Body.Bytes(), &body) // A refusal has no token.
 	return body.Token
 }
@@ -264,7 +270,7 @@ func TestBadBodiesGetClearErrors(t *testing.T) {
 		{`{}`, "text/plain", 415},
 	} {
 		got := s.send("POST /api/v1/session", tt.body, "Content-Type", tt.media)
-		var failure rest.Failure
+		var failure rpc.Failure
 		if data, _ := io.ReadAll(got.Body); json.Unmarshal(data, &failure) != nil || got.Code != tt.want || failure.Message == "" || failure.Code == 0 {
 			t.Errorf("%.20q: %d %s, want %d", tt.body, got.Code, data, tt.want)
 		}
@@ -276,7 +282,7 @@ func TestWrongRequestsAreNamed(t *testing.T) {
 	s := newSite(t, nil)
 	admin := s.session("admin", password).token()
 	for route, want := range map[string]string{
-		"DELETE /api/v1/projects/shop":                   `"code":12`,
+		"PATCH /api/v1/projects/shop":                    `"code":12`,
 		"GET /api/v1/nothing":                            `"code":5`,
 		"GET /api/v1/operations?phase=failed":            "Succeeded",
 		"GET /api/v1/operations?kind=selfheal":           "self-heal",

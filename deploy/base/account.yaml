@@ -10,21 +10,26 @@ metadata:
   name: headway
 rules:
   - apiGroups: [argoproj.io]
-    resources: [applications]
+    resources: [applications, applicationsets, appprojects]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [argoproj.io]
-    resources: [applicationsets, applicationsets/status, applicationsets/finalizers]
+    resources: [applicationsets/status, applicationsets/finalizers]
     verbs: [get, list, watch, update, patch]
-  - apiGroups: [argoproj.io]
-    resources: [appprojects]
-    verbs: [get, list, watch, create, patch]
   # Credentials of repositories and clusters, passwords and tokens.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, create]
+  # What "argocd cert" and "argocd gpg" change.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm, argocd-gpg-keys-cm]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
   # To tell whether Argo CD's controller runs in this namespace.
   - apiGroups: [apps]
     resources: [deployments, statefulsets]

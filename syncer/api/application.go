@@ -17,96 +17,96 @@ import (
 // +kubebuilder:printcolumn:name="Project",type=string,JSONPath=`.spec.project`,priority=10
 type Application struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
+	metav1.ObjectMeta `json:"metadata" pb:"1"`
 
-	Spec ApplicationSpec `json:"spec"`
+	Spec ApplicationSpec `json:"spec" pb:"2"`
 	// Operation asks for a sync. The controller removes it when the sync has ended.
-	Operation *Operation `json:"operation,omitempty"`
+	Operation *Operation `json:"operation,omitempty" pb:"4"`
 	// Status is written by the controller.
 	// +optional
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +mapType=atomic
-	Status ApplicationStatus `json:"status,omitzero"`
+	Status ApplicationStatus `json:"status,omitzero" pb:"3"`
 }
 
 // ApplicationSpec says what to deploy, where, and under which policy.
 type ApplicationSpec struct {
-	Project     string      `json:"project"`
-	Destination Destination `json:"destination"`
-	Source      *Source     `json:"source,omitempty"`
+	Project     string      `json:"project" pb:"3"`
+	Destination Destination `json:"destination" pb:"2"`
+	Source      *Source     `json:"source,omitempty" pb:"1"`
 	// Sources, when not empty, hides Source.
-	Sources           []Source           `json:"sources,omitempty"`
-	SyncPolicy        *SyncPolicy        `json:"syncPolicy,omitempty"`
-	IgnoreDifferences []IgnoreDifference `json:"ignoreDifferences,omitempty"`
-	Info              []Info             `json:"info,omitempty"`
+	Sources           []Source           `json:"sources,omitempty" pb:"8"`
+	SyncPolicy        *SyncPolicy        `json:"syncPolicy,omitempty" pb:"4"`
+	IgnoreDifferences []IgnoreDifference `json:"ignoreDifferences,omitempty" pb:"5"`
+	Info              []Info             `json:"info,omitempty" pb:"6"`
 	// RevisionHistoryLimit is how many entries status.history keeps. The default is 10.
-	RevisionHistoryLimit *int64 `json:"revisionHistoryLimit,omitempty"`
+	RevisionHistoryLimit *int64 `json:"revisionHistoryLimit,omitempty" pb:"7"`
 	// SourceHydrator is kept only so that it can be refused by name.
-	SourceHydrator *JSON `json:"sourceHydrator,omitempty"`
+	SourceHydrator *JSON `json:"sourceHydrator,omitempty" pb:"9"`
 }
 
 // Destination is a cluster, by server or by name, and the namespace for objects that lack one.
 type Destination struct {
-	Server    string `json:"server,omitempty"`
-	Name      string `json:"name,omitempty"`
-	Namespace string `json:"namespace,omitempty"`
+	Server    string `json:"server,omitempty" pb:"1"`
+	Name      string `json:"name,omitempty" pb:"3"`
+	Namespace string `json:"namespace,omitempty" pb:"2"`
 }
 
 // SyncPolicy says when and how an app is synced.
 type SyncPolicy struct {
-	Automated                *Automated         `json:"automated,omitempty"`
-	SyncOptions              SyncOptions        `json:"syncOptions,omitempty"`
-	Retry                    *Retry             `json:"retry,omitempty"`
-	ManagedNamespaceMetadata *NamespaceMetadata `json:"managedNamespaceMetadata,omitempty"`
+	Automated                *Automated         `json:"automated,omitempty" pb:"1"`
+	SyncOptions              SyncOptions        `json:"syncOptions,omitempty" pb:"2"`
+	Retry                    *Retry             `json:"retry,omitempty" pb:"3"`
+	ManagedNamespaceMetadata *NamespaceMetadata `json:"managedNamespaceMetadata,omitempty" pb:"4"`
 }
 
 // Automated turns auto-sync on by being present, unless Enabled is false.
 type Automated struct {
-	Enabled    *bool `json:"enabled,omitempty"`
-	Prune      bool  `json:"prune,omitempty"`
-	SelfHeal   bool  `json:"selfHeal,omitempty"`
-	AllowEmpty bool  `json:"allowEmpty,omitempty"`
+	Enabled    *bool `json:"enabled,omitempty" pb:"4"`
+	Prune      bool  `json:"prune,omitempty" pb:"1"`
+	SelfHeal   bool  `json:"selfHeal,omitempty" pb:"2"`
+	AllowEmpty bool  `json:"allowEmpty,omitempty" pb:"3"`
 }
 
 // Retry says how often a failed sync is tried again.
 type Retry struct {
 	// Limit is the number of retries. A negative one is endless.
-	Limit   int64    `json:"limit,omitempty"`
-	Backoff *Backoff `json:"backoff,omitempty"`
+	Limit   int64    `json:"limit,omitempty" pb:"1"`
+	Backoff *Backoff `json:"backoff,omitempty" pb:"2"`
 	// Refresh makes each retry resolve the revision again.
-	Refresh bool `json:"refresh,omitempty"`
+	Refresh bool `json:"refresh,omitempty" pb:"3"`
 }
 
 // Backoff is the pause between retries. A duration with no unit is seconds.
 type Backoff struct {
-	Duration    string `json:"duration,omitempty"`
-	Factor      *int64 `json:"factor,omitempty"`
-	MaxDuration string `json:"maxDuration,omitempty"`
+	Duration    string `json:"duration,omitempty" pb:"1"`
+	Factor      *int64 `json:"factor,omitempty" pb:"2"`
+	MaxDuration string `json:"maxDuration,omitempty" pb:"3"`
 }
 
 // NamespaceMetadata is put on the destination namespace under CreateNamespace=true.
 type NamespaceMetadata struct {
-	Labels      map[string]string `json:"labels,omitempty"`
-	Annotations map[string]string `json:"annotations,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty" pb:"1"`
+	Annotations map[string]string `json:"annotations,omitempty" pb:"2"`
 }
 
 // IgnoreDifference names fields that never make an object OutOfSync.
 type IgnoreDifference struct {
-	Group                 string   `json:"group,omitempty"`
-	Kind                  string   `json:"kind"`
-	Name                  string   `json:"name,omitempty"`
-	Namespace             string   `json:"namespace,omitempty"`
-	JSONPointers          []string `json:"jsonPointers,omitempty"`
-	JQPathExpressions     []string `json:"jqPathExpressions,omitempty"`
-	ManagedFieldsManagers []string `json:"managedFieldsManagers,omitempty"`
+	Group                 string   `json:"group,omitempty" pb:"1"`
+	Kind                  string   `json:"kind" pb:"2"`
+	Name                  string   `json:"name,omitempty" pb:"3"`
+	Namespace             string   `json:"namespace,omitempty" pb:"4"`
+	JSONPointers          []string `json:"jsonPointers,omitempty" pb:"5"`
+	JQPathExpressions     []string `json:"jqPathExpressions,omitempty" pb:"6"`
+	ManagedFieldsManagers []string `json:"managedFieldsManagers,omitempty" pb:"7"`
 }
 
 // Info is a named value.
 type Info struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
+	Name  string `json:"name" pb:"1"`
+	Value string `json:"value" pb:"2"`
 }
 
 // SyncOptions are Key=value strings, matched exactly.

@@ -4,6 +4,8 @@
 // A field without omitempty is one that Argo CD's schema requires: it must be
 // sent even when empty, or a cluster with Argo CD's CRDs refuses the write.
 //
+// The tag pb is a field's number in Argo CD's gRPC API.
+//
 // +groupName=argoproj.io
 // +versionName=v1alpha1
 // +kubebuilder:object:generate=true
@@ -14,6 +16,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
+
+// ArgoCDVersion is the release of Argo CD whose API Headway serves. Clients choose what to ask for by it.
+const ArgoCDVersion = "v3.6.0+headway"
 
 // GroupVersion is where all three kinds are served.
 var GroupVersion = schema.GroupVersion{Group: "argoproj.io", Version: "v1alpha1"}

@@ -1,6 +1,10 @@
 package api
 
-import "k8s.io/apimachinery/pkg/api/equality"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+)
 
 // Equivalent reports whether two sources differ in nothing but empty blocks, such as `helm: {}`.
 func (s Source) Equivalent(other Source) bool {
@@ -17,4 +21,15 @@ func nilIfEmpty[T any](block *T) *T {
 		return nil
 	}
 	return block
+}
+
+// Normalize takes the empty blocks out of the sources, and names the project, as Argo CD does with what it saves.
+func (s *ApplicationSpec) Normalize() {
+	if s.Project = s.ProjectName(); s.Source != nil {
+		s.Source = new(s.Source.withoutEmptyBlocks())
+	}
+	s.Sources = slices.Clone(s.Sources)
+	for i, source := range s.Sources {
+		s.Sources[i] = source.withoutEmptyBlocks()
+	}
 }

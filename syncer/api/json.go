@@ -10,7 +10,7 @@ import (
 // +kubebuilder:validation:Type=""
 // +kubebuilder:pruning:PreserveUnknownFields
 type JSON struct {
-	Raw []byte `json:"-"`
+	Raw []byte `json:"-" pb:"1"`
 }
 
 // MarshalJSON returns the value as it was read.

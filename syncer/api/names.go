@@ -46,6 +46,8 @@ const (
 	AnnotationTakeover = "headway/taken-over-at"
 	// AnnotationDeletion carries a person's choices to a deletion, so that they survive a restart.
 	AnnotationDeletion = "headway/deletion"
+	// AnnotationOperationState holds what Argo CD's schema has no field for, of the requested and the last operation.
+	AnnotationOperationState = "headway/operation-state"
 )
 
 // Finalizers on an Application. The first also has the forms /foreground and

@@ -9,19 +9,19 @@ import (
 
 // ApplicationStatus is what the controller last saw and did.
 type ApplicationStatus struct {
-	Sync                SyncStatus       `json:"sync,omitzero"`
-	Health              HealthStatus     `json:"health,omitzero"`
-	Resources           []ResourceStatus `json:"resources,omitempty"`
-	OperationState      *OperationState  `json:"operationState,omitempty"`
-	History             []HistoryEntry   `json:"history,omitempty"`
-	Conditions          []Condition      `json:"conditions,omitempty"`
-	ReconciledAt        *metav1.Time     `json:"reconciledAt,omitempty"`
-	SourceType          SourceType       `json:"sourceType,omitempty"`
-	SourceTypes         []SourceType     `json:"sourceTypes,omitempty"`
-	Summary             Summary          `json:"summary,omitzero"`
-	ControllerNamespace string           `json:"controllerNamespace,omitempty"`
+	Sync                SyncStatus       `json:"sync,omitzero" pb:"2"`
+	Health              HealthStatus     `json:"health,omitzero" pb:"3"`
+	Resources           []ResourceStatus `json:"resources,omitempty" pb:"1"`
+	OperationState      *OperationState  `json:"operationState,omitempty" pb:"7"`
+	History             []HistoryEntry   `json:"history,omitempty" pb:"4"`
+	Conditions          []Condition      `json:"conditions,omitempty" pb:"5"`
+	ReconciledAt        *metav1.Time     `json:"reconciledAt,omitempty" pb:"6"`
+	SourceType          SourceType       `json:"sourceType,omitempty" pb:"9"`
+	SourceTypes         []SourceType     `json:"sourceTypes,omitempty" pb:"12"`
+	Summary             Summary          `json:"summary,omitzero" pb:"10"`
+	ControllerNamespace string           `json:"controllerNamespace,omitempty" pb:"13"`
 	// ResourceHealthSource is empty when Resources carry their health, which is how Headway writes them.
-	ResourceHealthSource string `json:"resourceHealthSource,omitempty"`
+	ResourceHealthSource string `json:"resourceHealthSource,omitempty" pb:"11"`
 }
 
 // SyncCode says whether live state equals desired state.
@@ -36,18 +36,18 @@ const (
 
 // SyncStatus is the verdict of the last comparison.
 type SyncStatus struct {
-	Status     SyncCode   `json:"status"`
-	Revision   string     `json:"revision,omitempty"`
-	Revisions  []string   `json:"revisions,omitempty"`
-	ComparedTo ComparedTo `json:"comparedTo,omitzero"`
+	Status     SyncCode   `json:"status" pb:"1"`
+	Revision   string     `json:"revision,omitempty" pb:"3"`
+	Revisions  []string   `json:"revisions,omitempty" pb:"4"`
+	ComparedTo ComparedTo `json:"comparedTo,omitzero" pb:"2"`
 }
 
 // ComparedTo is the part of the spec that a verdict is about.
 type ComparedTo struct {
-	Destination       Destination        `json:"destination"`
-	Source            *Source            `json:"source,omitempty"`
-	Sources           []Source           `json:"sources,omitempty"`
-	IgnoreDifferences []IgnoreDifference `json:"ignoreDifferences,omitempty"`
+	Destination       Destination        `json:"destination" pb:"2"`
+	Source            *Source            `json:"source,omitempty" pb:"1"`
+	Sources           []Source           `json:"sources,omitempty" pb:"3"`
+	IgnoreDifferences []IgnoreDifference `json:"ignoreDifferences,omitempty" pb:"4"`
 }
 
 // HealthCode says whether an object works. The empty code means that its kind has no health.
@@ -72,36 +72,36 @@ func (h HealthCode) WorseThan(other HealthCode) bool {
 
 // HealthStatus is a health code with its reason.
 type HealthStatus struct {
-	Status             HealthCode   `json:"status,omitempty"`
-	Message            string       `json:"message,omitempty"`
-	LastTransitionTime *metav1.Time `json:"lastTransitionTime,omitempty"`
+	Status             HealthCode   `json:"status,omitempty" pb:"1"`
+	Message            string       `json:"message,omitempty" pb:"2"`
+	LastTransitionTime *metav1.Time `json:"lastTransitionTime,omitempty" pb:"3"`
 }
 
 // ResourceStatus is the verdict on one object of an app.
 type ResourceStatus struct {
-	Group                        string        `json:"group,omitempty"`
-	Version                      string        `json:"version,omitempty"`
-	Kind                         string        `json:"kind,omitempty"`
-	Namespace                    string        `json:"namespace,omitempty"`
-	Name                         string        `json:"name,omitempty"`
-	Status                       SyncCode      `json:"status,omitempty"`
-	Health                       *HealthStatus `json:"health,omitempty"`
-	Hook                         bool          `json:"hook,omitempty"`
-	RequiresPruning              bool          `json:"requiresPruning,omitempty"`
-	RequiresDeletionConfirmation bool          `json:"requiresDeletionConfirmation,omitempty"`
-	SyncWave                     int64         `json:"syncWave,omitempty"`
+	Group                        string        `json:"group,omitempty" pb:"1"`
+	Version                      string        `json:"version,omitempty" pb:"2"`
+	Kind                         string        `json:"kind,omitempty" pb:"3"`
+	Namespace                    string        `json:"namespace,omitempty" pb:"4"`
+	Name                         string        `json:"name,omitempty" pb:"5"`
+	Status                       SyncCode      `json:"status,omitempty" pb:"6"`
+	Health                       *HealthStatus `json:"health,omitempty" pb:"7"`
+	Hook                         bool          `json:"hook,omitempty" pb:"8"`
+	RequiresPruning              bool          `json:"requiresPruning,omitempty" pb:"9"`
+	RequiresDeletionConfirmation bool          `json:"requiresDeletionConfirmation,omitempty" pb:"11"`
+	SyncWave                     int64         `json:"syncWave,omitempty" pb:"10"`
 }
 
 // HistoryEntry is a successful, whole, real sync, and so a target for rollback.
 type HistoryEntry struct {
-	ID              int64        `json:"id"`
-	DeployedAt      metav1.Time  `json:"deployedAt"`
-	DeployStartedAt *metav1.Time `json:"deployStartedAt,omitempty"`
-	Revision        string       `json:"revision,omitempty"`
-	Revisions       []string     `json:"revisions,omitempty"`
-	Source          *Source      `json:"source,omitempty"`
-	Sources         []Source     `json:"sources,omitempty"`
-	InitiatedBy     Initiator    `json:"initiatedBy,omitzero"`
+	ID              int64        `json:"id" pb:"5"`
+	DeployedAt      metav1.Time  `json:"deployedAt" pb:"4"`
+	DeployStartedAt *metav1.Time `json:"deployStartedAt,omitempty" pb:"7"`
+	Revision        string       `json:"revision,omitempty" pb:"2"`
+	Revisions       []string     `json:"revisions,omitempty" pb:"9"`
+	Source          *Source      `json:"source,omitempty" pb:"6"`
+	Sources         []Source     `json:"sources,omitempty" pb:"8"`
+	InitiatedBy     Initiator    `json:"initiatedBy,omitzero" pb:"10"`
 }
 
 // ConditionType names a fault or a warning on an app.
@@ -139,16 +139,16 @@ func (t ConditionType) IsError() bool { return strings.HasSuffix(string(t), "Err
 
 // Condition is a fault or a warning that holds now.
 type Condition struct {
-	Type               ConditionType `json:"type"`
-	Message            string        `json:"message"`
-	LastTransitionTime *metav1.Time  `json:"lastTransitionTime,omitempty"`
+	Type               ConditionType `json:"type" pb:"1"`
+	Message            string        `json:"message" pb:"2"`
+	LastTransitionTime *metav1.Time  `json:"lastTransitionTime,omitempty" pb:"3"`
 }
 
 // Summary lists what an app runs and where it can be reached.
 type Summary struct {
-	Images       []string `json:"images,omitempty"`
-	ExternalURLs []string `json:"externalURLs,omitempty"`
-	IsAppOfApps  bool     `json:"isAppOfApps,omitempty"`
+	Images       []string `json:"images,omitempty" pb:"2"`
+	ExternalURLs []string `json:"externalURLs,omitempty" pb:"1"`
+	IsAppOfApps  bool     `json:"isAppOfApps,omitempty" pb:"3"`
 }
 
 // AllRevisions returns the revision of each source that was compared.

@@ -37,6 +37,8 @@ type App struct {
 	// Set is the ApplicationSet that makes this app, and Parent the ID of the app that declares it.
 	Set, Parent string
 	DependsOn   []string
+	// Orphans counts the objects of its namespace that no app tracks, if its project asks for them.
+	Orphans int
 }
 
 // Deleting reports whether the app's deletion has begun.
@@ -52,8 +54,8 @@ type ArgoVerdict struct {
 
 // Health is how an object is doing. Status is empty for a kind that has no health.
 type Health struct {
-	Status  api.HealthCode `json:"status,omitempty"`
-	Message string         `json:"message,omitempty"`
+	Status  api.HealthCode `json:"status,omitempty" pb:"1"`
+	Message string         `json:"message,omitempty" pb:"2"`
 }
 
 // Node is an object in an app's tree. Each object appears once, and siblings are ordered by Ref.Compare.
@@ -124,10 +126,14 @@ type Detail struct {
 
 // Event is a Kubernetes event.
 type Event struct {
-	Ref     Ref       `json:"ref"`
-	Warning bool      `json:"warning,omitempty"`
-	Reason  string    `json:"reason"`
-	Message string    `json:"message"`
-	Count   int       `json:"count"`
-	Last    time.Time `json:"last"`
+	Ref     Ref    `json:"ref"`
+	Warning bool   `json:"warning,omitempty"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Count   int    `json:"count"`
+	// UID is that of the object, and Source the component that reported the event.
+	UID    string    `json:"uid,omitempty"`
+	Source string    `json:"source,omitempty"`
+	First  time.Time `json:"first,omitzero"`
+	Last   time.Time `json:"last"`
 }

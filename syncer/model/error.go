@@ -21,6 +21,8 @@ const (
 	Refused
 	// Unavailable is a repository, cluster or store that cannot be reached now.
 	Unavailable
+	// Unsupported is a request for something that Headway does not have.
+	Unsupported
 )
 
 type codedError struct {

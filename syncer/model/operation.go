@@ -135,12 +135,16 @@ type Step struct {
 	Note string `json:"note,omitempty"`
 	// Finalizers are those that a force delete removes.
 	Finalizers []string `json:"finalizers,omitempty"`
+	// Images are those of the manifest's containers.
+	Images []string `json:"images,omitempty"`
 
 	State      StepState `json:"state"`
 	UID        string    `json:"uid,omitempty"`
 	Message    string    `json:"message,omitempty"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
+	// Reply is the API server's answer as Argo CD words it, such as "service/web created".
+	Reply string `json:"reply,omitempty"`
 	// Cause is why it waits or failed, or in a preview why the API server rejects it.
 	Cause *Cause `json:"cause,omitempty"`
 	// Evidence outlives the object, and holds a hook's last log lines.

@@ -1,6 +1,10 @@
 package model
 
-import "headway/syncer/api"
+import (
+	"time"
+
+	"headway/syncer/api"
+)
 
 // SyncRequest asks for a sync or a rollback, or for the preview of one.
 type SyncRequest struct {
@@ -60,11 +64,13 @@ type LogRequest struct {
 	Timestamps   bool
 	TailLines    int64
 	SinceSeconds int64
+	SinceTime    time.Time
 }
 
-// NewRepository is a repository to add. It holds credentials, and only ever goes into the engine.
-type NewRepository struct {
-	URL, Type, Name, Project          string
-	Username, Password, SSHPrivateKey string
-	EnableOCI                         bool
+// PatchRequest changes one live object of an app.
+type PatchRequest struct {
+	Ref Ref
+	// Type is the media type of the patch, such as application/merge-patch+json.
+	Type  string
+	Patch []byte
 }

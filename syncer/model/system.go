@@ -3,6 +3,8 @@ package model
 import (
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"headway/syncer/api"
 )
 
@@ -68,6 +70,26 @@ func (c *Contact) Fail(err error, nextTry time.Time) {
 	c.Error, c.NextTry = err.Error(), nextTry
 }
 
+// At is when the present state began, or was last confirmed. It is zero if nothing has been tried.
+func (c Contact) At() time.Time {
+	if c.Error != "" {
+		return c.Since
+	}
+	return c.LastSuccess
+}
+
+// State is the contact as Argo CD's API has it.
+func (c Contact) State() api.ConnectionState {
+	state := api.ConnectionState{Status: "Unknown", Message: c.Error}
+	if at := c.At(); !at.IsZero() {
+		state.Status, state.AttemptedAt = "Successful", &metav1.Time{Time: at}
+	}
+	if c.Error != "" {
+		state.Status = "Failed"
+	}
+	return state
+}
+
 // Repository is one that is configured or in use.
 type Repository struct {
 	Contact
@@ -91,6 +113,8 @@ type Cluster struct {
 	Project    string   `json:"project,omitempty"`
 	Version    string   `json:"version,omitempty"`
 	Namespaces []string `json:"namespaces,omitempty"`
+	// APIVersions has each group/version and group/version/Kind that it serves.
+	APIVersions []string `json:"-"`
 	// Kinds is how many kinds the cluster serves.
 	Kinds   int      `json:"kinds"`
 	Watches []Watch  `json:"watches,omitempty"`

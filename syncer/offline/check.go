@@ -79,7 +79,7 @@ func (s *subject) add(findings ...Finding) { s.Findings = append(s.Findings, fin
 
 // judge gives the verdicts. Only in a cluster is the lack of a project or of a cluster's Secret a fact.
 func (inv *inventory) judge(snapshot *settings.Snapshot, namespace string, complete bool) *Report {
-	report := &Report{Settings: append([]Finding{}, feature.OfSettings(snapshot)...), Notes: append([]string{}, inv.notes...)}
+	report := &Report{Settings: append(feature.OfSettings(snapshot), feature.Always()...), Notes: append([]string{}, inv.notes...)}
 	for _, s := range inv.subjects {
 		switch {
 		case s.app != nil:

@@ -19,7 +19,9 @@ import (
 var layers = [][]string{
 	{".", "cli"},
 	{"web"},
-	{"web/pages", "web/rest", "web/webhook"},
+	{"web/pages", "web/rest", "web/grpc", "web/webhook"},
+	{"web/argo"},
+	{"web/rpc"},
 	{"views", "static"},
 	{"web/service"},
 	{"web/auth"},
@@ -45,6 +47,8 @@ var barred = []struct{ from, to, reason string }{
 	{"web", "syncer", "the web knows the engine only as service.Engine"},
 	{"views", "syncer", "the web knows the engine only as service.Engine"},
 	{"web/pages", "web/rest", "adapters share only the service"},
+	{"web/rest", "web/grpc", "adapters share only the service and its methods"},
+	{"web/grpc", "web/rest", "adapters share only the service and its methods"},
 	{"web/rest", "web/pages", "adapters share only the service"},
 }
 

@@ -58,11 +58,11 @@ func TestAPIHasArgoCDsShapes(t *testing.T) {
 	want(http.MethodPost, path+"/sync", `{"name": "`+name+`", "appNamespace": "`+h.Namespace+`", "revision": "main", "infos": [{"name": "reason", "value": "release"}]}`, 200, `"release"`, `"username":"admin"`)
 	app.WaitFor("be settled", harness.Settled)
 	web := "?group=apps&version=v1&kind=Deployment&namespace=" + name + "&resourceName=web"
-	want(http.MethodGet, path+"/resource-tree", nil, 200, `"parentRefs":[{"group":"apps","kind":"ReplicaSet"`, `"health":{"status":"Healthy"`, `"images":["shop:1"]`)
+	want(http.MethodGet, path+"/resource-tree", nil, 200, `"parentRefs":[{"group":"apps","version":"v1","kind":"ReplicaSet"`, `"health":{"status":"Healthy"`, `"images":["shop:1"]`)
 	want(http.MethodGet, path+"/resource"+web, nil, 200, `{"manifest":"{`)
 	want(http.MethodGet, path+"/resource/actions"+web, nil, 200, `{"name":"restart"`)
 	want(http.MethodGet, path+"/events?resourceName=web", nil, 200, `"involvedObject"`, "ScalingReplicaSet")
-	want(http.MethodGet, path+"/logs"+web, nil, 200, `{"result":{"content":"hello","podName":"web-`, `"last":true`)
+	want(http.MethodGet, path+"/logs"+web, nil, 200, `{"result":{"content":"hello",`, `"podName":"web-`, `"last":true`)
 	if body := admin.Get(path + "/pods/" + app.List("Pod")[0].GetName() + "/logs?filter=!HELLO"); strings.Contains(body, "hello") || !strings.Contains(body, "world") {
 		t.Errorf("the filtered log is %s", body)
 	}

@@ -81,7 +81,7 @@ func TestOnlyACommitToItsOwnManifestsSupersedesASync(t *testing.T) {
 
 	app.Commit(harness.Files{"README.md": "Nothing to deploy."})
 	app.WaitStatus(api.Synced)
-	if state := app.Refresh().Status.OperationState; state.Phase != api.Running || state.Operation.InfoValue("headway/id") != waiting.ID() {
+	if state := harness.OperationOf(app.Refresh()); state.Phase != api.Running || state.ID() != waiting.ID() {
 		t.Fatalf("after an unrelated commit the operation is %s: %s", state.Phase, state.Message)
 	}
 	// The app is Synced all along, as a hook is no part of its sync status.

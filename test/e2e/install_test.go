@@ -260,11 +260,13 @@ template: {metadata: {name: never}, spec: {project: default, destination: {name:
 	scope.Check(t, err)
 	docs, err := os.ReadFile("../../docs/operating.md")
 	scope.Check(t, err)
-	name := regexp.MustCompile(`\b(?:headway|argocd)_\w+`)
+	name := regexp.MustCompile(`\b(?:headway|argocd)_\w+[a-z]\b`)
 	var types []string
 	for _, series := range name.FindAllString(string(rules)+string(docs), -1) {
 		types = append(types, "# TYPE "+series+" ")
 	}
+	h.Admin()
+	h.Create(h.Application("broken", "git://nowhere"))
 	open := h.For(t)
 	open.URL = "http://127.0.0.1:" + port
 	awaitShown(h, open.Anonymous(), "/metrics", types...)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -24,7 +25,8 @@ import (
 // openRoutes are all that answer a caller who is signed out.
 var openRoutes = []string{
 	"GET /healthz", "GET /readyz", "GET /static/*", "POST /api/webhook",
-	"GET /login", "POST /login", "POST /logout", "GET /auth/login", "GET /auth/callback",
+	"GET /login", "POST /login", "POST /logout", "GET /auth/login", "GET /auth/callback", "POST /auth/logout",
+	"GET /applications", "GET /applications/{name}", "GET /applications/{namespace}/{name}", "GET /api/version", "GET /api/v1/settings", "GET /api/badge",
 	"POST /api/v1/session", "DELETE /api/v1/session", "GET /api/v1/session/userinfo", "GET /api/v1/session/sso", "POST /api/v1/session/sso",
 }
 
@@ -68,9 +70,15 @@ func (s subjects) missing() subjects {
 // visit sends a request that is as valid as one for any route can be, and that would change something where the route can.
 func (s subjects) visit(t *testing.T, h *harness.Headway, c *harness.Client, route auth.Route, query url.Values) harness.Response {
 	t.Helper()
+	name := s.app.Name
+	for prefix, other := range map[string]string{"/api/v1/applicationsets/": s.set, "/api/v1/projects/": s.project, "/api/v1/account/": "admin"} {
+		if strings.HasPrefix(route.Pattern, prefix) {
+			name = other
+		}
+	}
 	path := strings.NewReplacer(
-		"{name}", s.app.Name, "{set}", s.set, "{id}", s.operation, "{project}", s.project, "{repo}", url.PathEscape(s.repo),
-		"{podName}", s.pod, "{account}", "admin", "{role}", "ci", "{iat}", "1", "*", "none.css",
+		"{name}", name, "{revision}", "main", "{id.value}", url.PathEscape(api.LocalServer), "{set}", s.set, "{id}", s.operation, "{project}", s.project, "{repo}", url.PathEscape(s.repo),
+		"{podName}", s.pod, "{role}", "ci", "{iat}", "1", "*", "none.css",
 	).Replace(route.Pattern)
 	if query == nil {
 		query = s.query(route)
@@ -177,7 +185,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 	admin := h.As("admin").Issue("/api/v1/account/admin/token")
 	reader := admin.Issue("/api/v1/account/reader/token")
 	outsiders := map[string]*harness.Client{"a member": admin.Issue("/api/v1/account/member/token"), "a role's token": admin.Issue("/api/v1/projects/other/roles/ci/token")}
-	mark, routes := h.Cluster.Mark(), allRoutes(t)
+	mark, routes, annotations := h.Cluster.Mark(), allRoutes(t), app.Application().Annotations
 
 	for _, route := range routes {
 		name := route.Method + " " + route.Pattern
@@ -188,6 +196,9 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		}
 		if got := s.visit(t, h, h.Anonymous(), route, nil); !sentToSignIn(got, route) {
 			t.Errorf("signed out, %s: %d %.200s", name, got.Code, got.Body)
+		}
+		if ownRequest.MatchString(name) {
+			continue
 		}
 		if got := s.visit(t, h, reader, route, nil); (got.Code == http.StatusForbidden) != barsReader(route) || got.Code >= http.StatusInternalServerError {
 			t.Errorf("read-only, %s: %d %.200s", name, got.Code, got.Body)
@@ -206,8 +217,10 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		}
 	}
 	untouched := func(culprit string) {
-		writes := h.Writes(mark).Real().Where(func(w sandbox.Write) bool { return w.Resource != "leases" && w.Resource != "applications" })
-		if now := app.Application(); len(writes) > 0 || len(h.Applications()) != 2 || now.Spec.Info != nil || len(now.Labels)+len(now.Annotations) > 0 ||
+		writes := h.Writes(mark).Real().Where(func(w sandbox.Write) bool {
+			return !slices.Contains([]string{"leases", "applications", "events"}, w.Resource)
+		})
+		if now := app.Application(); len(writes) > 0 || len(h.Applications()) != 2 || now.Spec.Info != nil || len(now.Labels) > 0 || !maps.Equal(now.Annotations, annotations) ||
 			now.Operation != nil || len(now.Status.History) != 1 || now.DeletionTimestamp != nil {
 			t.Fatalf("%s changed something:\n%s\n%+v", culprit, writes, now)
 		}
@@ -219,7 +232,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 			untouched("a GET")
 		}
 		// The app can be deleted only once, which is left to the API.
-		if route.Rule == auth.Public() || route.Method == http.MethodPost && route.Pattern == "/apps/{name}/delete" {
+		if route.Rule == auth.Public() || ownRequest.MatchString(route.Method+" "+route.Pattern) || route.Method == http.MethodPost && route.Pattern == "/apps/{name}/delete" {
 			continue
 		}
 		got := s.visit(t, h, admin, route, nil)
@@ -234,6 +247,10 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		t.Errorf("the audit trail lacks entries: %.3000s", trail)
 	}
 }
+
+// ownRequest matches the routes that need a request of their own. TestEveryGRPCMethod asks their methods, as each kind of caller.
+var ownRequest = regexp.MustCompile(`/write-|/(oci-tags|helmcharts|repositories/{repo}/apps|validate|appdetails|manifestsWithFiles)$|^POST .*/resource$|` +
+	`^(POST|PUT|DELETE) /api/v1/(applicationsets|clusters|repocreds|certificates|gpgkeys|projects(/{[\w.]+})?$)|^PUT /api/v1/repositories|/gpgkeys|/certificates|/can-i/`)
 
 // nothingToAsk matches the questions that do not arise in the walk: no Argo CD runs, and no set holds a deletion.
 var nothingToAsk = regexp.MustCompile(`/adopt$|^/sets/.*/confirm$`)

@@ -102,7 +102,7 @@ func TestAStandbyWhoseWatchLagsResumesNoOperationThatHasEnded(t *testing.T) {
 		return harness.Settled(&shown) && shown.Status.Sync.Revision == app.Repo.Head()
 	})
 	lag.End()
-	now := harness.Operation{OperationState: *taken.Refresh().Status.OperationState}
+	now := harness.OperationOf(taken.Refresh())
 	if writes := taken.Writes(0).Real(); len(writes) > 0 || now.ID() != last.ID() {
 		t.Errorf("the standby went back to the operation that it knew: %s\n%s", now.Timeline(), writes)
 	}

@@ -75,7 +75,7 @@ func TestAHoldAndARunningHookOfTheFirstReleaseAreCarriedOn(t *testing.T) {
 	)
 	h.Kube.Apply(fill.Replace(samples["applications.yaml"]))
 	restoreHistory(t, h, fill.Replace(samples["history.sql"]))
-	running := hook.Application().Status.OperationState.Operation.InfoValue("headway/id")
+	running := harness.OperationOf(hook.Application()).ID()
 	h.Start()
 
 	hook.WaitRecord("be resumed", func(op *model.Operation) bool { return op.Wait != nil })

@@ -41,6 +41,7 @@ func (a *Authority) SignIn(ctx context.Context, name, password, address string) 
 	}
 	account := s.accounts[name]
 	err = a.checkPassword(ctx, account, name, password, address)
+	a.engine.CountSignIn(err == nil)
 	if err == nil || errors.Is(err, ErrCredentials) {
 		// An unknown name is often a password in the wrong field.
 		actor := "unknown user"
@@ -56,6 +57,11 @@ func (a *Authority) SignIn(ctx context.Context, name, password, address string) 
 	c.Password = s.fingerprint(account)
 	token, err := s.sign(c)
 	return Session{Token: token, Expires: c.ExpiresAt.Time}, err
+}
+
+// SignIn is Authority.SignIn, from the caller's address.
+func (id *Identity) SignIn(ctx context.Context, name, password string) (Session, error) {
+	return id.authority.SignIn(ctx, name, password, id.address)
 }
 
 // checkPassword takes an account that may be nil.

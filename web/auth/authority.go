@@ -18,6 +18,7 @@ import (
 // Engine is what the authority needs of the engine.
 type Engine interface {
 	Access() *model.Access
+	CountSignIn(succeeded bool)
 	Writer
 }
 

@@ -74,7 +74,16 @@ func (id *Identity) Can(p Permission, object string) bool {
 
 // CanIn reports whether the caller has p on the app or set with this ID in a project, whether or not it exists.
 func (id *Identity) CanIn(p Permission, project, appID string) bool {
-	return id.Can(p, project+"/"+strings.Replace(appID, "_", "/", 1))
+	object := project + "/" + strings.Replace(appID, "_", "/", 1)
+	if verb, _, ofOne := strings.Cut(p.Action, "/"); ofOne && verb != "action" && id.inheritsOnObjects() && id.Can(Permission{p.Resource, verb}, object) {
+		return true
+	}
+	return id.Can(p, object)
+}
+
+// inheritsOnObjects reports whether the permission to update or delete an app covers its objects too, as before Argo CD 3.
+func (id *Identity) inheritsOnObjects() bool {
+	return id.settings != nil && id.settings.source.Config["server.rbac.disableApplicationFineGrainedRBACInheritance"] == "false"
 }
 
 // CanApp reports whether the caller has p on app.
@@ -100,7 +109,7 @@ func Lacks(p Permission) error { return model.Errorf(model.Refused, "%w", lackEr
 type lackError struct{ Permission }
 
 func (e lackError) Error() string {
-	return fmt.Sprintf("%v: this needs the permission %q", ErrDenied, e.Permission)
+	return fmt.Sprintf("%v: %s is the permission that this needs", ErrDenied, e.Permission)
 }
 func (lackError) Unwrap() error { return ErrDenied }
 
@@ -138,6 +147,10 @@ type Site struct {
 	Passwords bool
 	// Banner is argocd-cm's ui.bannercontent.
 	Banner string
+	// URLs are the addresses at which users reach Headway.
+	URLs []string
+	// Badges says whether anyone may see the status of an app whose name they know.
+	Badges bool
 }
 
 // Site returns the settings that the sign-in page and the layout need.
@@ -145,7 +158,7 @@ func (id *Identity) Site() Site {
 	if id.settings == nil {
 		return Site{Passwords: true}
 	}
-	site := Site{Banner: id.settings.source.Config["ui.bannercontent"]}
+	site := Site{Banner: id.settings.source.Config["ui.bannercontent"], URLs: id.settings.urls, Badges: id.enabled("statusbadge.enabled")}
 	if id.settings.oidc != nil {
 		site.SSO = id.settings.oidc.Name
 	}

@@ -1,6 +1,11 @@
 package auth
 
-import "headway/syncer/model"
+import (
+	"slices"
+	"strings"
+
+	"headway/syncer/model"
+)
 
 // Permission is a resource and an action, as a policy line names them.
 type Permission struct{ Resource, Action string }
@@ -15,6 +20,8 @@ const (
 	projects     = "projects"
 	repositories = "repositories"
 	clusters     = "clusters"
+	certificates = "certificates"
+	gpgKeys      = "gpgkeys"
 	accounts     = "accounts"
 )
 
@@ -38,16 +45,30 @@ var (
 
 // Permissions on other things.
 var (
-	GetSet           = Permission{sets, "get"}
-	UpdateSet        = Permission{sets, "update"}
-	GetProject       = Permission{projects, "get"}
-	UpdateProject    = Permission{projects, "update"}
-	GetRepository    = Permission{repositories, "get"}
-	CreateRepository = Permission{repositories, "create"}
-	DeleteRepository = Permission{repositories, "delete"}
-	GetCluster       = Permission{clusters, "get"}
-	GetAccount       = Permission{accounts, "get"}
-	UpdateAccount    = Permission{accounts, "update"}
+	GetSet             = Permission{sets, "get"}
+	CreateSet          = Permission{sets, "create"}
+	UpdateSet          = Permission{sets, "update"}
+	DeleteSet          = Permission{sets, "delete"}
+	GetProject         = Permission{projects, "get"}
+	CreateProject      = Permission{projects, "create"}
+	UpdateProject      = Permission{projects, "update"}
+	DeleteProject      = Permission{projects, "delete"}
+	GetRepository      = Permission{repositories, "get"}
+	CreateRepository   = Permission{repositories, "create"}
+	UpdateRepository   = Permission{repositories, "update"}
+	DeleteRepository   = Permission{repositories, "delete"}
+	GetCluster         = Permission{clusters, "get"}
+	CreateCluster      = Permission{clusters, "create"}
+	UpdateCluster      = Permission{clusters, "update"}
+	DeleteCluster      = Permission{clusters, "delete"}
+	GetCertificates    = Permission{certificates, "get"}
+	CreateCertificates = Permission{certificates, "create"}
+	DeleteCertificates = Permission{certificates, "delete"}
+	GetGPGKeys         = Permission{gpgKeys, "get"}
+	CreateGPGKeys      = Permission{gpgKeys, "create"}
+	DeleteGPGKeys      = Permission{gpgKeys, "delete"}
+	GetAccount         = Permission{accounts, "get"}
+	UpdateAccount      = Permission{accounts, "update"}
 	// GetSystem covers what names every app: metrics, and the work that the engine is doing.
 	GetSystem = Permission{"system", "get"}
 	// ExportSystem is the download of a support bundle.
@@ -57,6 +78,9 @@ var (
 
 // DeleteResource is the permission to delete one object of an app. Delete does not imply it.
 func DeleteResource(ref model.Ref) Permission { return Permission{applications, "delete/" + ref.Key()} }
+
+// UpdateResource is the permission to patch one object of an app. Update does not imply it.
+func UpdateResource(ref model.Ref) Permission { return Permission{applications, "update/" + ref.Key()} }
 
 // RunAction is the permission to run a resource action on one object of an app.
 func RunAction(ref model.Ref, action model.ResourceAction) Permission {
@@ -69,4 +93,29 @@ func Scoped(project, url string) string {
 		return url
 	}
 	return project + "/" + url
+}
+
+var (
+	knownResources = []string{
+		applications, sets, logs, projects, repositories, clusters, accounts, certificates, gpgKeys, "exec", "extensions", "write-repositories", "system", "audit",
+	}
+	knownActions = []string{"get", "create", "update", "delete", "sync", "rollback", "override", "action", "invoke", "force-delete", "export"}
+)
+
+// CanI answers a caller's own question. As in a policy, an app of the control namespace may be named with that namespace or without.
+func (id *Identity) CanI(p Permission, object, controlNamespace string) (bool, error) {
+	verb, _, _ := strings.Cut(p.Action, "/")
+	if !slices.Contains(knownResources, p.Resource) {
+		return false, model.Errorf(model.Invalid, "%v does not contain %s", knownResources, p.Resource)
+	}
+	if !slices.Contains(knownActions, verb) {
+		return false, model.Errorf(model.Invalid, "%v does not contain %s", knownActions, p.Action)
+	}
+	if p == rollback {
+		p = id.Rollback()
+	}
+	if parts := strings.Split(object, "/"); len(parts) == 3 && parts[1] == controlNamespace {
+		object = parts[0] + "/" + parts[2]
+	}
+	return id.Can(p, object), nil
 }

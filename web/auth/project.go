@@ -53,13 +53,7 @@ func (id *Identity) editRoleTokens(ctx context.Context, name, roleName string, e
 		if role == nil {
 			return model.Errorf(model.NotFound, "project %s has no role %q", name, roleName)
 		}
-		tokens := slices.Clone(role.JWTTokens)
-		for _, token := range project.Status.JWTTokensByRole[roleName].Items {
-			if !slices.Contains(tokens, token) {
-				tokens = append(tokens, token)
-			}
-		}
-		tokens, err := edit(tokens)
+		tokens, err := edit(tokensOf(project, role))
 		if err != nil {
 			return err
 		}
@@ -69,4 +63,26 @@ func (id *Identity) editRoleTokens(ctx context.Context, name, roleName string, e
 		role.JWTTokens, project.Status.JWTTokensByRole[roleName] = tokens, api.RoleTokens{Items: tokens}
 		return nil
 	})
+}
+
+func tokensOf(project *api.AppProject, role *api.ProjectRole) []api.RoleToken {
+	tokens := slices.Clone(role.JWTTokens)
+	for _, token := range project.Status.JWTTokensByRole[role.Name].Items {
+		if !slices.Contains(tokens, token) {
+			tokens = append(tokens, token)
+		}
+	}
+	return tokens
+}
+
+// JoinTokens lists each role's tokens in both the spec and the status. It drops those of roles that are gone,
+// which would otherwise work again for a new role of the same name.
+func JoinTokens(project *api.AppProject) {
+	joined := map[string]api.RoleTokens{}
+	for i := range project.Spec.Roles {
+		role := &project.Spec.Roles[i]
+		role.JWTTokens = tokensOf(project, role)
+		joined[role.Name] = api.RoleTokens{Items: role.JWTTokens}
+	}
+	project.Status.JWTTokensByRole = joined
 }

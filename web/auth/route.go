@@ -66,7 +66,7 @@ var (
 	// ErrSignIn is a caller with no token, or with one that is not good any more.
 	ErrSignIn = errors.New("not signed in, or the session has ended")
 	// ErrCredentials is the one answer to an unknown user, a disabled one and a wrong password.
-	ErrCredentials = errors.New("invalid username or password")
+	ErrCredentials = errors.New("Invalid username or password") //nolint:staticcheck // Clients compare it with Argo CD's.
 	// ErrLocked is a sign-in after too many wrong ones.
 	ErrLocked = errors.New("too many failed sign-ins: wait five minutes, then try again")
 	// ErrMethod is a request with a method that its route does not have.
@@ -97,6 +97,8 @@ func Status(err error) int {
 		return http.StatusForbidden
 	case model.Unavailable:
 		return http.StatusServiceUnavailable
+	case model.Unsupported:
+		return http.StatusNotImplemented
 	case model.Internal:
 	}
 	return http.StatusInternalServerError

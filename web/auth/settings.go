@@ -47,10 +47,10 @@ type settings struct {
 
 // Account is a local user, in the shape of Argo CD's API.
 type Account struct {
-	Name         string   `json:"name"`
-	Enabled      bool     `json:"enabled"`
-	Capabilities []string `json:"capabilities"`
-	Tokens       []Token  `json:"tokens,omitempty"`
+	Name         string   `json:"name" pb:"1"`
+	Enabled      bool     `json:"enabled" pb:"2"`
+	Capabilities []string `json:"capabilities" pb:"3"`
+	Tokens       []Token  `json:"tokens,omitempty" pb:"4"`
 
 	passwordHash    []byte
 	passwordChanged time.Time
@@ -58,9 +58,9 @@ type Account struct {
 
 // Token describes an API token that has not been revoked. Times are seconds since 1970.
 type Token struct {
-	ID        string `json:"id"`
-	IssuedAt  int64  `json:"issuedAt"`
-	ExpiresAt int64  `json:"expiresAt,omitempty"`
+	ID        string `json:"id" pb:"1"`
+	IssuedAt  int64  `json:"issuedAt" pb:"2"`
+	ExpiresAt int64  `json:"expiresAt,omitempty" pb:"3"`
 }
 
 // can reports whether the account, which may be nil, is usable in this way.

@@ -3,6 +3,7 @@ package auth
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -132,6 +133,8 @@ type CLIClient struct {
 	Issuer   string   `json:"issuer"`
 	ClientID string   `json:"clientID"`
 	Scopes   []string `json:"scopes"`
+	// Claims are those to ask for in the ID token, as OIDC's "claims" parameter has them.
+	Claims json.RawMessage `json:"-"`
 }
 
 // CLIClient returns the provider's client for the command line.
@@ -143,7 +146,7 @@ func (id *Identity) CLIClient() (CLIClient, error) {
 	if c == nil {
 		return CLIClient{}, errNoSSO
 	}
-	return CLIClient{Issuer: c.Issuer, ClientID: cmp.Or(c.CLIClientID, c.ClientID), Scopes: c.RequestedScopes}, nil
+	return CLIClient{Issuer: c.Issuer, ClientID: cmp.Or(c.CLIClientID, c.ClientID), Scopes: c.RequestedScopes, Claims: c.RequestedIDTokenClaims}, nil
 }
 
 // Redeem trades the ID token that the command line got for a session, once.

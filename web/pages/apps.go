@@ -237,7 +237,7 @@ func banners(apps []*model.App) []views.SharedCause {
 // projectNames are the projects that the person knows of.
 func projectNames(v *visit, visible []*model.App) []string {
 	names := map[string]bool{api.DefaultProject: true}
-	for _, project := range v.service.Settings.Projects(v.ctx) {
+	for _, project := range v.service.Projects.List(v.ctx) {
 		names[project.Name] = true
 	}
 	for _, app := range visible {

@@ -58,21 +58,21 @@ func askAddRepository(v *visit) (templ.Component, error) {
 
 func addRepository(v *visit) (outcome, error) {
 	field := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
-	repo := model.NewRepository{
-		URL: field("url"), Project: field("project"), Username: field("username"), Password: v.form.Get("password"),
-		SSHPrivateKey: strings.ReplaceAll(v.form.Get("key"), "\r\n", "\n"),
+	repo := api.NewRepository{
+		Repository: api.Repository{Repo: field("url"), Project: field("project"), Username: field("username")},
+		Password:   v.form.Get("password"), SSHPrivateKey: strings.ReplaceAll(v.form.Get("key"), "\r\n", "\n"),
 	}
 	repo.Type, repo.EnableOCI = strings.CutSuffix(field("type"), "-oci")
-	return outcome{said: "Added " + api.Redact(repo.URL) + "."}, v.service.Settings.AddRepository(v.ctx, repo)
+	return outcome{said: "Added " + api.Redact(repo.Repo) + "."}, v.service.Repositories.Add(v.ctx, repo)
 }
 
 func checkRepository(v *visit) (outcome, error) {
 	address := v.form.Get("url")
-	return outcome{said: "Connected to " + api.Redact(address) + "."}, v.service.Settings.CheckRepository(v.ctx, address, v.form.Get("project"))
+	return outcome{said: "Connected to " + api.Redact(address) + "."}, v.service.Repositories.Check(v.ctx, address, v.form.Get("project"))
 }
 
 func askRemoveRepository(v *visit) (templ.Component, error) {
-	repo, err := v.service.Settings.Repository(v.ctx, v.form.Get("url"), v.form.Get("project"))
+	repo, err := v.service.Repositories.State(v.ctx, v.form.Get("url"), v.form.Get("project"))
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func askRemoveRepository(v *visit) (templ.Component, error) {
 
 func removeRepository(v *visit) (outcome, error) {
 	address := v.form.Get("url")
-	return outcome{said: "Removed " + api.Redact(address) + "."}, v.service.Settings.RemoveRepository(v.ctx, address, v.form.Get("project"))
+	return outcome{said: "Removed " + api.Redact(address) + "."}, v.service.Repositories.Remove(v.ctx, address, v.form.Get("project"))
 }
 
 func clustersPage(v *visit) (views.Page, error) {
@@ -101,7 +101,7 @@ func projectsPage(v *visit) (views.Page, error) {
 		apps[app.Object.Spec.ProjectName()]++
 	}
 	var list []views.Project
-	for _, project := range v.service.Settings.Projects(v.ctx) {
+	for _, project := range v.service.Projects.List(v.ctx) {
 		list = append(list, views.Project{AppProject: project, Apps: apps[project.Name]})
 	}
 	slices.SortFunc(list, func(a, b views.Project) int { return strings.Compare(a.Name, b.Name) })

@@ -69,9 +69,9 @@ func (s *snapshots) UpdateAccessSecret(context.Context, func(map[string][]byte) 
 	return nil
 }
 func (s *snapshots) UpdateRevoked(context.Context, func(map[string][]byte) error) error { return nil }
-func (s *snapshots) UpdateProject(context.Context, string, func(*api.AppProject) error) error {
-	return nil
-}
+func (s *snapshots) CountSignIn(bool)                                                   {}
+
+func (s *snapshots) Ready() error { return nil }
 
 func (s *snapshots) change(edit func()) {
 	s.mu.Lock()
@@ -122,7 +122,7 @@ func newSite(t testing.TB, apps ...*model.App) *site {
 	for _, route := range dashboard.Routes() {
 		router.MethodFunc(route.Method, route.Pattern, func(w http.ResponseWriter, r *http.Request) {
 			who, _ := authority.Identify(r.Context(), "", "")
-			ctx, err := useCases.Admit(who.Context(r.Context()), route.Rule, chi.URLParam(r, "name"))
+			ctx, err := useCases.Admit(who.Context(r.Context()), route.Rule, service.AppRef{Name: chi.URLParam(r, "name")}, "")
 			if r = r.WithContext(ctx); err != nil {
 				dashboard.Refuse(w, r, err)
 				return

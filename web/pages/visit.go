@@ -56,7 +56,7 @@ func (v *visit) at(view string) (*visit, page, error) {
 	if !ok {
 		return nil, nil, errNoPage
 	}
-	if next.ctx, err = v.service.Admit(v.ctx, found.rule, next.route.URLParam("name")); err != nil {
+	if next.ctx, err = v.service.Admit(v.ctx, found.rule, service.AppRef{Name: next.route.URLParam("name")}, ""); err != nil {
 		return nil, nil, err
 	}
 	next.app = service.AppOf(next.ctx)

@@ -1,32 +1,29 @@
-// Package rest is the HTTP API: Argo CD's routes in Argo CD's shapes, so that
+// Package rest is the HTTP API: Argo CD's methods on Argo CD's routes, so that
 // scripts keep working, and Headway's own for plans, waits and history.
 //
-// A handler is a function from typed parameters to a typed reply. The OpenAPI
-// document is made from those same types.
+// The OpenAPI document is made from the types of the methods.
 package rest
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
+	"reflect"
+	"regexp"
 	"slices"
+	"strings"
+
+	"cmp"
 
 	"github.com/go-chi/chi/v5"
 
-	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
+	"headway/web/rpc"
 	"headway/web/service"
-)
-
-const (
-	appsPath = "/api/v1/applications"
-	appPath  = appsPath + "/{name}"
 )
 
 // Sessions begins and ends sessions, with their cookie.
@@ -37,76 +34,82 @@ type Sessions interface {
 
 // Config is all that an API is given.
 type Config struct {
-	Service  *service.Service
+	Service *service.Service
+	// Methods are Argo CD's.
+	Methods  []rpc.Method
 	Sessions Sessions
-	Version  string
 	Log      *slog.Logger
 }
 
 // API holds the endpoints.
 type API struct {
-	apps      *service.Apps
 	endpoints []endpoint
 	log       *slog.Logger
 }
 
-// The handlers, by subject, each with the use cases that it needs.
-type (
-	sessionRoutes struct{ sessions Sessions }
-	appRoutes     struct {
-		apps  *service.Apps
-		edits *service.Edits
-	}
-	operationRoutes struct {
-		apps       *service.Apps
-		operations *service.Operations
-	}
-	resourceRoutes struct {
-		operationRoutes
-
-		resources *service.Resources
-	}
-	historyRoutes struct {
-		apps    *service.Apps
-		history *service.History
-	}
-	setRoutes struct {
-		apps *service.Apps
-		sets *service.Sets
-	}
-	settingsRoutes struct {
-		settings *service.Settings
-		system   *service.System
-	}
-	systemRoutes struct {
-		system  *service.System
-		version string
-		all     func() []endpoint
-	}
-)
+// endpoint is a route, with what the OpenAPI document says of it.
+type endpoint struct {
+	rpc.Route
+	summary string
+	rule    auth.Rule
+	// request and reply are nil where there is none. media is the type of the reply.
+	request, reply reflect.Type
+	media          string
+	// serve returns nil once it has begun to write.
+	serve func(http.ResponseWriter, *http.Request) error
+}
 
 // New returns the API of a service.
 func New(c Config) *API {
-	s := c.Service
-	a, operations := &API{apps: s.Apps, log: c.Log}, operationRoutes{s.Apps, s.Operations}
-	a.endpoints = slices.Concat(
-		sessionRoutes{c.Sessions}.endpoints(), appRoutes{s.Apps, s.Edits}.endpoints(), operations.endpoints(), resourceRoutes{operations, s.Resources}.endpoints(),
-		historyRoutes{s.Apps, s.History}.endpoints(), setRoutes{s.Apps, s.Sets}.endpoints(), accountEndpoints(), settingsRoutes{s.Settings, s.System}.endpoints(),
-		systemRoutes{s.System, c.Version, func() []endpoint { return a.endpoints }}.endpoints(),
-	)
+	a, s := &API{log: c.Log}, c.Service
+	for _, m := range slices.Concat(c.Methods, ssoMethods(), plans{s}.methods(), history{s}.methods(), system{s}.methods()) {
+		for _, route := range m.Routes {
+			a.endpoints = append(a.endpoints, endpointOf(s, &m, route))
+		}
+	}
+	a.endpoints = slices.Concat(a.endpoints, sessions{c.Sessions}.endpoints(), system{s}.endpoints(func() []endpoint { return a.endpoints }))
 	return a
+}
+
+func method(routes rpc.Routes, rule auth.Rule, handler rpc.Handler, summary string) rpc.Method {
+	return rpc.Method{Routes: routes, Rule: rule, Handler: handler, Summary: summary}
+}
+
+func endpointOf(s *service.Service, m *rpc.Method, route rpc.Route) endpoint {
+	e := endpoint{Route: route, summary: m.Summary, rule: m.Rule, request: m.Request, reply: m.Reply, media: jsonType}
+	if m.Streams {
+		e.media = linesType
+	}
+	e.serve = func(w http.ResponseWriter, r *http.Request) error {
+		c := newConn(w, r, &e, m)
+		return c.finish(m.Serve(r.Context(), s, c))
+	}
+	return e
+}
+
+var placeholder = regexp.MustCompile(`{([\w.]+?)(\.\.\.)?}`)
+
+// pattern is the route as chi takes it. The name of an app is always {name}, whichever field of the request it goes into.
+func (e *endpoint) pattern() string {
+	named := e.rule.Scope != auth.ScopeApp
+	return placeholder.ReplaceAllStringFunc(e.Pattern, func(text string) string {
+		switch {
+		case strings.HasSuffix(text, "...}"):
+			return "*"
+		case !named:
+			named = true
+			return "{name}"
+		}
+		return text
+	})
 }
 
 // Routes returns every route of the API.
 func (a *API) Routes() []auth.Route {
 	var routes []auth.Route
 	for _, e := range a.endpoints {
-		routes = append(routes, auth.Route{Method: e.method, Pattern: e.pattern, Rule: e.rule, Handler: func(w http.ResponseWriter, r *http.Request) {
-			err := checkProject(r)
-			if err == nil {
-				err = e.serve(w, r)
-			}
-			if err != nil {
+		routes = append(routes, auth.Route{Method: e.Verb, Pattern: e.pattern(), Rule: e.rule, Handler: func(w http.ResponseWriter, r *http.Request) {
+			if err := e.serve(w, r); err != nil {
 				a.Refuse(w, r, err)
 			}
 		}})
@@ -114,10 +117,14 @@ func (a *API) Routes() []auth.Route {
 	return routes
 }
 
-// AppID returns the ID of the app that a request names. Like Argo CD, it takes the namespace from the query or the body.
-func (a *API) AppID(r *http.Request) string {
-	namespace := r.URL.Query().Get("appNamespace")
-	if namespace == "" && r.ContentLength != 0 {
+// AppOf returns the app that a request names. Like Argo CD, it takes the namespace from the query or the body.
+func AppOf(r *http.Request) service.AppRef {
+	query := r.URL.Query()
+	app := service.AppRef{Name: chi.URLParam(r, "name"), Namespace: query.Get("appNamespace"), Project: query.Get("project")}
+	if strings.HasSuffix(r.URL.Path, "/"+app.Name+"/links") {
+		app.Namespace = cmp.Or(query.Get("namespace"), app.Namespace)
+	}
+	if app.Namespace == "" && r.ContentLength != 0 {
 		// A body that is cut or is not JSON fails again, with its message, when the handler reads it.
 		data, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(data), r.Body))
@@ -128,77 +135,29 @@ func (a *API) AppID(r *http.Request) string {
 			} `json:"metadata"`
 		}
 		_ = json.Unmarshal(data, &body)
-		namespace = cmp.Or(body.AppNamespace, body.Metadata.Namespace)
+		app.Namespace = cmp.Or(body.AppNamespace, body.Metadata.Namespace)
 	}
-	return a.apps.ID(namespace, chi.URLParam(r, "name"))
-}
-
-// checkProject holds a request about an app to the project that it names, if any.
-func checkProject(r *http.Request) error {
-	app, project := service.AppOf(r.Context()), r.URL.Query().Get("project")
-	if app != nil && project != "" && project != app.Object.Spec.ProjectName() {
-		return notInProject(r, project)
-	}
-	return nil
-}
-
-func notInProject(r *http.Request, project string) error {
-	return model.Errorf(model.NotFound, "application %q not found in project %q", chi.URLParam(r, "name"), project)
-}
-
-// notFoundIfVisible turns "permission denied" into "not found" for a caller who names a project in which they would see the app.
-func (a *API) notFoundIfVisible(r *http.Request, err error) error {
-	project := r.URL.Query().Get("project")
-	if project == "" || chi.URLParam(r, "name") == "" || !errors.Is(err, auth.ErrDenied) {
-		return err
-	}
-	if exists, unknown := a.apps.Exists(r.Context(), project, a.AppID(r)); !exists && unknown == nil {
-		return notInProject(r, project)
-	}
-	return err
+	return app
 }
 
 // HiddenHeader marks a refusal that leaves open whether its subject is missing or forbidden.
 const HiddenHeader = "Headway-Hidden"
 
-// Failure is the body of every reply that is not a success.
-type Failure struct {
-	Error string `json:"error"`
-	// Code is a gRPC status code.
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-}
+var errMediaType = model.Errorf(model.Invalid, "the body must be sent with Content-Type: application/json")
 
-var errMediaType = errors.New("the body must be sent with Content-Type: application/json")
-
-func failureOf(err error) (int, Failure) {
+// Refuse answers with an error.
+func (a *API) Refuse(w http.ResponseWriter, r *http.Request, err error) {
+	if auth.Hidden(err) {
+		w.Header().Set(HiddenHeader, "true")
+	}
+	if rpc.IsBug(err) {
+		a.log.ErrorContext(r.Context(), "a request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	}
 	status := auth.Status(err)
 	if errors.Is(err, errMediaType) {
 		status = http.StatusUnsupportedMediaType
 	}
-	code := map[int]int{
-		http.StatusBadRequest: 3, http.StatusUnsupportedMediaType: 3, http.StatusNotFound: 5, http.StatusForbidden: 7,
-		http.StatusRequestEntityTooLarge: 8, http.StatusTooManyRequests: 8, http.StatusMethodNotAllowed: 12,
-		http.StatusInternalServerError: 13, http.StatusServiceUnavailable: 14, http.StatusUnauthorized: 16,
-	}[status]
-	if model.CodeOf(err) == model.Conflict {
-		code = 9
-	}
-	message := api.RedactText(err.Error())
-	return status, Failure{Error: message, Code: code, Message: message}
-}
-
-// Refuse answers with an error.
-func (a *API) Refuse(w http.ResponseWriter, r *http.Request, err error) {
-	err = a.notFoundIfVisible(r, err)
-	if auth.Hidden(err) {
-		w.Header().Set(HiddenHeader, "true")
-	}
-	status, failure := failureOf(err)
-	if status == http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
-		a.log.ErrorContext(r.Context(), "a request failed", "method", r.Method, "path", r.URL.Path, "error", err)
-	}
 	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(failure) // The caller has left.
+	_ = json.NewEncoder(w).Encode(rpc.FailureOf(err)) // The caller has left.
 }

@@ -4,27 +4,32 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
 	"headway/store"
 	"headway/syncer/api"
 	"headway/syncer/model"
+	"headway/web/argo"
 	"headway/web/auth"
+	"headway/web/rpc"
 	"headway/web/service"
 )
 
 const maxPage = 1000
 
-func (a historyRoutes) endpoints() []endpoint {
-	return []endpoint{
-		{http.MethodGet, appPath + "/state", "Read what an app is doing and waiting for, with the chain of causes.", service.GetApp.Rule, typed(a.getState)},
-		{http.MethodGet, "/api/v1/stream/applications/{name}/state", "Follow that state. The last one of a deleted app has gone set.", service.GetApp.Rule, streamed(a.watchState)},
-		{http.MethodGet, "/api/v1/states", "List the state of many apps, without the steps of their operations.", auth.Filtered(), typed(a.listStates)},
-		{http.MethodGet, "/api/v1/operations", "List operations, newest first and without steps. before is the last ID of the page before.", auth.Filtered(), typed(a.listOperations)},
-		{http.MethodGet, "/api/v1/operations/{id}", "Read an operation, with its attempts, steps and evidence.", auth.Filtered(), typed(a.getOperation)},
-		{http.MethodGet, "/api/v1/audit", "List the audit trail, newest first.", service.ReadAudit.Rule, typed(a.listAudit)},
+type history struct{ *service.Service }
+
+func (a history) methods() []rpc.Method {
+	get := service.GetApp.Rule
+	return []rpc.Method{
+		method(rpc.Get(argo.AppPath+"/state"), get, rpc.Unary(a.getState), "Read what an app is doing and waiting for, with the chain of causes."),
+		method(rpc.Get("/api/v1/stream/applications/{name}/state"), get, rpc.Streaming(a.watchState), "Follow that state. The last one of a deleted app has gone set."),
+		method(rpc.Get("/api/v1/states"), auth.Filtered(), rpc.Unary(a.listStates), "List the state of many apps, without the steps of their operations."),
+		method(rpc.Get("/api/v1/operations"), auth.Filtered(), rpc.Unary(a.listOperations),
+			"List operations, newest first and without steps. before is the last ID of the page before."),
+		method(rpc.Get("/api/v1/operations/{id}"), auth.Filtered(), rpc.Unary(a.getOperation), "Read an operation, with its attempts, steps and evidence."),
+		method(rpc.Get("/api/v1/audit"), service.ReadAudit.Rule, rpc.Unary(a.listAudit), "List the audit trail, newest first."),
 	}
 }
 
@@ -78,16 +83,16 @@ func (s State) ComparisonFailure() string {
 	return ""
 }
 
-func (a historyRoutes) getState(ctx context.Context, q refreshQuery) (State, error) {
-	app, err := q.app(ctx, a.apps)
+func (a history) getState(ctx context.Context, q refreshQuery) (State, error) {
+	app, err := argo.Refreshed(ctx, a.Apps, q.Refresh)
 	if err != nil {
 		return State{}, err
 	}
 	return stateOf(app), nil
 }
 
-func (a historyRoutes) listStates(ctx context.Context, q appQuery) (List[State], error) {
-	apps, err := a.apps.List(ctx, q.filter())
+func (a history) listStates(ctx context.Context, q argo.AppQuery) (rpc.List[State], error) {
+	apps, err := a.Apps.List(ctx, q.Filter())
 	states := make([]State, len(apps))
 	for i, app := range apps {
 		if states[i] = stateOf(app); app.Operation != nil {
@@ -96,30 +101,30 @@ func (a historyRoutes) listStates(ctx context.Context, q appQuery) (List[State],
 			states[i].Operation = &brief
 		}
 	}
-	return listOf(states), err
+	return rpc.ListOf(states), err
 }
 
-func (a historyRoutes) watchState(ctx context.Context, _ none, out *stream[State]) error {
+func (a history) watchState(ctx context.Context, _ service.AppRef, out rpc.Stream[State]) error {
 	first := service.AppOf(ctx)
 	var last *model.App
-	err := out.follow(ctx, a.apps, func(ctx context.Context) error {
-		app, err := a.apps.Reread(ctx, first)
+	err := out.Follow(ctx, a.Apps, func(ctx context.Context) error {
+		app, err := a.Apps.Reread(ctx, first)
 		if err != nil || app == last || last != nil && service.SameJSON(stateOf(last), stateOf(app)) {
 			return err
 		}
 		last = app
-		return out.send(stateOf(app))
+		return out.Send(stateOf(app))
 	})
 	if errors.Is(err, service.ErrGone) {
-		return out.send(State{App: first.ID, Project: first.Object.Spec.ProjectName(), Gone: true})
+		return out.Send(State{App: first.ID, Project: first.Object.Spec.ProjectName(), Gone: true})
 	}
 	return err
 }
 
 type pageQuery struct {
-	App   string `query:"app"`
-	Actor string `query:"actor"`
-	Limit int64  `query:"limit"`
+	App   string `json:"app"`
+	Actor string `json:"actor"`
+	Limit int64  `json:"limit"`
 }
 
 func (q pageQuery) check() error {
@@ -132,9 +137,9 @@ func (q pageQuery) check() error {
 type operationsQuery struct {
 	pageQuery
 
-	Phase  string `query:"phase"`
-	Kind   string `query:"kind"`
-	Before string `query:"before"`
+	Phase  string `json:"phase"`
+	Kind   string `json:"kind"`
+	Before string `json:"before"`
 }
 
 // check refuses a misspelt filter, whose empty answer would pass for "nothing has failed".
@@ -153,36 +158,36 @@ func oneOf[T ~string](name, value string, known ...T) error {
 	return nil
 }
 
-func (a historyRoutes) listOperations(ctx context.Context, q operationsQuery) (List[*model.Operation], error) {
+func (a history) listOperations(ctx context.Context, q operationsQuery) (rpc.List[*model.Operation], error) {
 	if err := q.check(); err != nil {
-		return List[*model.Operation]{}, err
+		return rpc.List[*model.Operation]{}, err
 	}
-	ops, err := a.history.Operations(ctx, store.Filter{
+	ops, err := a.History.Operations(ctx, store.Filter{
 		App: q.App, Actor: q.Actor, Phase: api.OperationPhase(q.Phase), Kind: model.OperationKind(q.Kind),
 		Before: q.Before, Limit: int(q.Limit),
 	})
-	return listOf(ops), err
+	return rpc.ListOf(ops), err
 }
 
 type idPath struct {
-	ID string `path:"id"`
+	ID string `json:"id"`
 }
 
-func (a historyRoutes) getOperation(ctx context.Context, p idPath) (*model.Operation, error) {
-	return a.history.Operation(ctx, p.ID)
+func (a history) getOperation(ctx context.Context, p idPath) (*model.Operation, error) {
+	return a.History.Operation(ctx, p.ID)
 }
 
 type auditQuery struct {
 	pageQuery
 
-	Action string `query:"action"`
-	Before int64  `query:"before"`
+	Action string `json:"action"`
+	Before int64  `json:"before"`
 }
 
-func (a historyRoutes) listAudit(ctx context.Context, q auditQuery) (List[store.AuditEntry], error) {
+func (a history) listAudit(ctx context.Context, q auditQuery) (rpc.List[store.AuditEntry], error) {
 	if err := q.check(); err != nil {
-		return List[store.AuditEntry]{}, err
+		return rpc.List[store.AuditEntry]{}, err
 	}
-	entries, err := a.history.Audit(ctx, store.AuditFilter{App: q.App, Actor: q.Actor, Action: q.Action, Before: q.Before, Limit: int(q.Limit)})
-	return listOf(entries), err
+	entries, err := a.History.Audit(ctx, store.AuditFilter{App: q.App, Actor: q.Actor, Action: q.Action, Before: q.Before, Limit: int(q.Limit)})
+	return rpc.ListOf(entries), err
 }

@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"path"
 	"reflect"
-	"regexp"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/web/auth"
+	"headway/web/rpc"
 )
 
 // document is as much of OpenAPI 3.0 as this API needs.
@@ -61,8 +61,6 @@ type schema struct {
 // schemas are the named types met so far.
 type schemas map[string]*schema
 
-var placeholder = regexp.MustCompile(`{(\w+)}`)
-
 func describe(endpoints []endpoint) document {
 	doc := document{
 		OpenAPI:  "3.0.3",
@@ -75,10 +73,10 @@ func describe(endpoints []endpoint) document {
 		},
 	}
 	for _, e := range endpoints {
-		if doc.Paths[e.pattern] == nil {
-			doc.Paths[e.pattern] = map[string]*operation{}
+		if doc.Paths[e.path()] == nil {
+			doc.Paths[e.path()] = map[string]*operation{}
 		}
-		doc.Paths[e.pattern][strings.ToLower(e.method)] = doc.Components.Schemas.operation(e)
+		doc.Paths[e.path()][strings.ToLower(e.Verb)] = doc.Components.Schemas.operation(e)
 	}
 	return doc
 }
@@ -86,10 +84,14 @@ func describe(endpoints []endpoint) document {
 func (s schemas) operation(e endpoint) *operation {
 	op := &operation{Summary: e.summary, Parameters: s.parameters(e), Responses: map[string]*payload{
 		"200":     s.payload("Success.", e.media, e.reply),
-		"default": s.payload("A refusal or a failure.", jsonType, reflect.TypeFor[Failure]()),
+		"default": s.payload("A refusal or a failure.", jsonType, reflect.TypeFor[rpc.Failure]()),
 	}}
-	if e.body != nil {
-		op.RequestBody = s.payload("", jsonType, e.body)
+	if e.Body != "" {
+		op.RequestBody = s.payload("", jsonType, fieldAt(reflect.New(e.request).Elem(), e.Body).Type())
+	}
+	if e.media == linesType {
+		line := op.Responses["200"].Content[linesType]
+		line["schema"] = &schema{Type: "object", Properties: map[string]*schema{"result": line["schema"], "error": s.of(reflect.TypeFor[rpc.Failure]())}}
 	}
 	if e.rule.Scope == auth.ScopePublic {
 		op.Security = []map[string][]string{}
@@ -100,19 +102,23 @@ func (s schemas) operation(e endpoint) *operation {
 	return op
 }
 
+// path is the route as OpenAPI has it, where two that differ only in the names of their placeholders would clash.
+func (e *endpoint) path() string {
+	return strings.NewReplacer(
+		"*", "{subresource}", "{project.metadata.name}", "{name}", "{repo.repo}", "{repo}", "{source.repoURL}", "{repo}", "{creds.url}", "{url}",
+	).Replace(e.pattern())
+}
+
 func (s schemas) parameters(e endpoint) []parameter {
 	var parameters []parameter
-	text := &schema{Type: "string"}
-	for _, match := range placeholder.FindAllStringSubmatch(e.pattern, -1) {
-		parameters = append(parameters, parameter{Name: match[1], In: "path", Required: true, Schema: text})
+	for _, match := range placeholder.FindAllStringSubmatch(e.path(), -1) {
+		parameters = append(parameters, parameter{Name: match[1], In: "path", Required: true, Schema: &schema{Type: "string"}})
 	}
-	if e.rule.Scope == auth.ScopeApp {
-		parameters = append(parameters, parameter{Name: "appNamespace", In: "query", Schema: text}, parameter{Name: "project", In: "query", Schema: text})
+	if e.request == nil {
+		return parameters
 	}
-	for _, field := range reflect.VisibleFields(e.params) {
-		if name := field.Tag.Get("query"); name != "" && !strings.Contains(e.pattern, "{"+field.Tag.Get("path")+"}") {
-			parameters = append(parameters, parameter{Name: name, In: "query", Schema: s.of(field.Type)})
-		}
+	for _, name := range queryNames(e.Route, e.request) {
+		parameters = append(parameters, parameter{Name: name, In: "query", Schema: s.of(fieldAt(reflect.New(e.request).Elem(), name).Type())})
 	}
 	return parameters
 }
@@ -138,6 +144,8 @@ func (s schemas) of(t reflect.Type) *schema {
 		return &schema{Type: "string"}
 	case kind == reflect.Bool:
 		return &schema{Type: "boolean"}
+	case t == reflect.TypeFor[[]byte]():
+		return &schema{Type: "string", Format: "byte"}
 	case kind == reflect.Slice:
 		return &schema{Type: "array", Items: s.of(t.Elem())}
 	case kind == reflect.Map:

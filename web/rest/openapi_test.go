@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"headway/web/argo"
 	"headway/web/service"
 )
 
@@ -17,7 +18,8 @@ var update = flag.Bool("update", false, "write docs/openapi.json")
 const openAPIFile = "../../docs/openapi.json"
 
 func TestOpenAPIFileDescribesEveryRoute(t *testing.T) {
-	api := New(Config{Service: service.New(nil, nil)})
+	useCases := service.New(nil, nil)
+	api := New(Config{Service: useCases, Methods: argo.Methods(useCases, "")})
 	want, err := json.MarshalIndent(describe(api.endpoints), "", " ")
 	if err != nil {
 		t.Fatal(err)
@@ -39,15 +41,15 @@ func TestOpenAPIFileDescribesEveryRoute(t *testing.T) {
 	if err := json.Unmarshal(got, &doc); err != nil {
 		t.Fatal(err)
 	}
-	for _, route := range api.Routes() {
-		op := doc.Paths[route.Pattern][strings.ToLower(route.Method)]
+	for _, route := range api.endpoints {
+		op := doc.Paths[route.path()][strings.ToLower(route.Verb)]
 		if op == nil || op.Summary == "" {
-			t.Fatalf("%s %s is not described", route.Method, route.Pattern)
+			t.Fatalf("%s %s is not described", route.Verb, route.path())
 		}
 		seen := map[string]bool{}
 		for _, p := range op.Parameters {
 			if seen[p.In+p.Name] {
-				t.Errorf("%s %s has the parameter %s twice", route.Method, route.Pattern, p.Name)
+				t.Errorf("%s %s has the parameter %s twice", route.Verb, route.path(), p.Name)
 			}
 			seen[p.In+p.Name] = true
 		}

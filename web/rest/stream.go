@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -9,111 +8,117 @@ import (
 	"strings"
 	"time"
 
-	"headway/web/auth"
-	"headway/web/service"
+	"headway/syncer/model"
+	"headway/web/rpc"
 )
 
 const (
-	linesType = "application/x-ndjson"
-	// pushPause spaces out the pushes of a stream. Each one carries present state, so nothing queues.
-	pushPause = 100 * time.Millisecond
-	// heartbeat is how often an idle stream checks its caller's permissions, and keeps a proxy from cutting it.
-	heartbeat    = 10 * time.Second
+	jsonType     = "application/json"
+	linesType    = "application/x-ndjson"
 	writeTimeout = 30 * time.Second
 )
 
 // Line is one line of a stream. One with an Error is the last.
 type Line[T any] struct {
-	Result *T       `json:"result,omitempty"`
-	Error  *Failure `json:"error,omitempty"`
+	Result *T           `json:"result,omitempty"`
+	Error  *rpc.Failure `json:"error,omitempty"`
 }
 
-// stream writes one JSON value a line, or server-sent events to a caller who asks for those.
-type stream[T any] struct {
-	w            http.ResponseWriter
-	events, open bool
+// conn is an rpc.Conn. A stream is one JSON value a line, or server-sent events for a caller who asks for those.
+type conn struct {
+	w        http.ResponseWriter
+	r        *http.Request
+	endpoint *endpoint
+	// uploads is set for a method whose body is many requests.
+	uploads *json.Decoder
+	// open is set once a stream has begun.
+	streams, events, open bool
 }
 
-// streamed makes a handler of a function that sends values until it returns.
-func streamed[P, T any](run func(context.Context, P, *stream[T]) error) handler {
-	h := raw(linesType, func(w http.ResponseWriter, r *http.Request, params P) error {
-		out := &stream[T]{w: w, events: strings.Contains(r.Header.Get("Accept"), "text/event-stream")}
-		err := run(r.Context(), params, out)
-		if !out.open {
-			return err
-		}
-		if err != nil && r.Context().Err() == nil {
-			_, failure := failureOf(err)
-			_ = out.write(Line[T]{Error: &failure}) // The caller has left.
-		}
-		return nil
-	})
-	h.reply = reflect.TypeFor[Line[T]]()
-	return h
+func newConn(w http.ResponseWriter, r *http.Request, e *endpoint, m *rpc.Method) *conn {
+	c := &conn{w: w, r: r, endpoint: e, streams: m.Streams, events: strings.Contains(r.Header.Get("Accept"), "text/event-stream")}
+	if m.Uploads {
+		c.uploads = json.NewDecoder(r.Body)
+	}
+	return c
 }
 
-func (s *stream[T]) send(result T) error { return s.write(Line[T]{Result: &result}) }
+func (c *conn) Header() http.Header { return c.w.Header() }
 
-func (s *stream[T]) write(line Line[T]) error {
-	data, err := json.Marshal(line)
-	if err != nil {
+func (c *conn) Receive(request any) error {
+	if c.uploads == nil {
+		return bind(c.r, c.endpoint.Route, reflect.ValueOf(request).Elem())
+	}
+	if err := c.uploads.Decode(request); err != nil {
+		return model.Errorf(model.Invalid, "the body is not the JSON that this route takes: %w", err)
+	}
+	return nil
+}
+
+func (c *conn) Send(reply any) error {
+	if c.streams {
+		reply = Line[any]{Result: new(reply)}
+	}
+	data, err := json.Marshal(reply)
+	if fields := c.r.URL.Query().Get("fields"); fields != "" && err == nil {
+		data, err = selectFields(data, fields)
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.streams:
+		return c.putLine(data)
+	}
+	writeJSON(c.w, data)
+	return nil
+}
+
+func writeJSON(w http.ResponseWriter, data []byte) {
+	w.Header().Set("Content-Type", jsonType)
+	_, _ = w.Write(append(data, '\n')) // The caller has left.
+}
+
+// finish returns the failure of a call, unless its stream has begun, which then ends with it.
+func (c *conn) finish(err error) error {
+	if !c.open {
 		return err
 	}
-	if s.events {
-		return s.put("data: " + string(data) + "\n\n")
+	if err != nil && c.r.Context().Err() == nil {
+		data, _ := json.Marshal(Line[rpc.Empty]{Error: new(rpc.FailureOf(err))}) // It has only strings and a number.
+		_ = c.putLine(data)                                                      // The caller has left.
 	}
-	return s.put(string(data) + "\n")
+	return nil
 }
 
-// ping sends what a reader skips. It is a space, not an empty line, for those that parse each line.
-func (s *stream[T]) ping() error {
-	if s.events {
-		return s.put(":\n\n")
+func (c *conn) putLine(data []byte) error {
+	if c.events {
+		return c.put("data: " + string(data) + "\n\n")
 	}
-	return s.put(" ")
+	return c.put(string(data) + "\n")
 }
 
-func (s *stream[T]) put(text string) error {
-	if !s.open {
-		s.open = true
-		s.w.Header().Set("Content-Type", linesType)
-		if s.events {
-			s.w.Header().Set("Content-Type", "text/event-stream")
+// Ping sends what a reader skips. It is a space, not an empty line, for those that parse each line.
+func (c *conn) Ping() error {
+	if c.events {
+		return c.put(":\n\n")
+	}
+	return c.put(" ")
+}
+
+func (c *conn) put(text string) error {
+	if !c.open {
+		c.open = true
+		c.w.Header().Set("Content-Type", linesType)
+		if c.events {
+			c.w.Header().Set("Content-Type", "text/event-stream")
 		}
-		s.w.Header().Set("X-Accel-Buffering", "no")
+		c.w.Header().Set("X-Accel-Buffering", "no")
 	}
-	control := http.NewResponseController(s.w)
+	control := http.NewResponseController(c.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // Without one, a stalled reader only holds its own stream.
 	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
-	if _, err := fmt.Fprint(s.w, text); err != nil {
+	if _, err := fmt.Fprint(c.w, text); err != nil {
 		return err
 	}
 	return control.Flush()
-}
-
-// follow calls push now and after each change, with the caller's permissions of that moment, until it fails or ctx ends.
-func (s *stream[T]) follow(ctx context.Context, apps *service.Apps, push func(context.Context) error) error {
-	beat := time.NewTicker(heartbeat)
-	defer beat.Stop()
-	for {
-		changed := apps.Changed()
-		caller, err := auth.From(ctx).Recheck(ctx)
-		if err != nil {
-			return err
-		}
-		if err := push(caller.Context(ctx)); err != nil {
-			return err
-		}
-		rested := time.After(pushPause)
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-changed:
-		case <-beat.C:
-			if err := s.ping(); err != nil {
-				return err
-			}
-		}
-		<-rested
-	}
 }

@@ -3,44 +3,47 @@ package rest
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"net/http"
 
 	"headway/syncer/model"
 	"headway/web/auth"
+	"headway/web/rpc"
 	"headway/web/service"
 )
 
-func (a systemRoutes) endpoints() []endpoint {
+type system struct{ *service.Service }
+
+func (a system) methods() []rpc.Method {
+	return []rpc.Method{method(rpc.Get("/api/v1/system"), auth.Filtered(), rpc.Unary(func(ctx context.Context, _ rpc.Empty) (*model.System, error) {
+		return a.System.Get(ctx), nil
+	}), "Read the state of Headway and of what it depends on, as far as the caller may see it.")}
+}
+
+// endpoints are those whose replies have no Go type. all returns every endpoint of the API.
+func (a system) endpoints(all func() []endpoint) []endpoint {
+	file := func(pattern string, rule auth.Rule, media string, serve func(http.ResponseWriter, *http.Request) error, summary string) endpoint {
+		return endpoint{Route: rpc.Get(pattern)[0], summary: summary, rule: rule, media: media, serve: serve}
+	}
+	openAPI := func(w http.ResponseWriter, _ *http.Request) error {
+		data, err := json.Marshal(describe(all()))
+		if err == nil {
+			writeJSON(w, data)
+		}
+		return err
+	}
 	return []endpoint{
-		{http.MethodGet, "/api/version", "Read Headway's version.", auth.Filtered(), typed(a.getVersion)},
-		{http.MethodGet, "/api/openapi.json", "Read this document.", auth.Filtered(), raw(jsonType, a.getOpenAPI)},
-		{http.MethodGet, "/api/v1/system", "Read the state of Headway and of what it depends on, as far as the caller may see it.", auth.Filtered(), typed(a.getSystem)},
-		{http.MethodGet, "/api/v1/system/bundle", "Download a support bundle.", service.ExportBundle.Rule, raw("application/zip", a.getBundle)},
-		{http.MethodGet, "/metrics", "Read the Prometheus metrics.", service.ReadMetrics.Rule, raw("text/plain", a.getMetrics)},
+		file("/api/openapi.json", auth.Filtered(), jsonType, openAPI, "Read this document."),
+		file("/api/v1/system/bundle", service.ExportBundle.Rule, "application/zip", a.bundle, "Download a support bundle."),
+		file("/metrics", service.ReadMetrics.Rule, "text/plain", a.metrics, "Read the Prometheus metrics."),
+		file("/api/badge", auth.Public(), svgType, a.badge, "Draw the status of the app with name and namespace, or of all the apps of each project. It needs statusbadge.enabled."),
 	}
 }
 
-// version has Argo CD's capital letter.
-type version struct {
-	Version string `json:"Version"`
-}
-
-func (a systemRoutes) getVersion(context.Context, none) (version, error) {
-	return version{a.version}, nil
-}
-
-func (a systemRoutes) getOpenAPI(w http.ResponseWriter, _ *http.Request, _ none) error {
-	return writeJSON(w, describe(a.all()))
-}
-
-func (a systemRoutes) getSystem(ctx context.Context, _ none) (*model.System, error) {
-	return a.system.Get(ctx), nil
-}
-
-// getBundle builds the whole file first, so that a failure is an error and not a damaged download.
-func (a systemRoutes) getBundle(w http.ResponseWriter, r *http.Request, _ none) error {
+// bundle builds the whole file first, so that a failure is an error and not a damaged download.
+func (a system) bundle(w http.ResponseWriter, r *http.Request) error {
 	var bundle bytes.Buffer
-	if err := a.system.Bundle(r.Context(), &bundle); err != nil {
+	if err := a.System.Bundle(r.Context(), &bundle); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/zip")
@@ -49,8 +52,8 @@ func (a systemRoutes) getBundle(w http.ResponseWriter, r *http.Request, _ none) 
 	return nil
 }
 
-func (a systemRoutes) getMetrics(w http.ResponseWriter, r *http.Request, _ none) error {
-	metrics, err := a.system.Metrics(r.Context())
+func (a system) metrics(w http.ResponseWriter, r *http.Request) error {
+	metrics, err := a.System.Metrics(r.Context())
 	if err == nil {
 		metrics.ServeHTTP(w, r)
 	}

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -17,8 +18,20 @@ func (s *Resources) Act(ctx context.Context, id string, req model.ActionRequest)
 	c := change{action: "resource-action", app: id, detail: detail, needs: []auth.Permission{auth.RunAction(req.Ref, req.Action)}}
 	return s.apps.run(ctx, c, func(actor string) error {
 		req.Actor = actor
-		return s.engine.Act(ctx, id, req)
+		return s.apps.announcing(ctx, id, model.ReasonActionRan, "ran action "+detail, func() error { return s.engine.Act(ctx, id, req) })
 	})
+}
+
+// Patch needs the permission to update that object. It returns the object as it is afterwards.
+func (s *Resources) Patch(ctx context.Context, id string, req model.PatchRequest) (object json.RawMessage, err error) {
+	c := change{action: "patch-resource", app: id, detail: req.Ref.String(), needs: []auth.Permission{auth.UpdateResource(req.Ref)}}
+	err = s.apps.run(ctx, c, func(string) error {
+		return s.apps.announcing(ctx, id, model.ReasonUpdated, "patched resource "+req.Ref.String(), func() (err error) {
+			object, err = s.engine.Patch(ctx, id, req)
+			return err
+		})
+	})
+	return redactedManifest(object), err
 }
 
 // describeParams gives no value but a number of replicas, since a custom action may ask for a password.

@@ -22,6 +22,9 @@ type AppEngine interface {
 	Apps() []*model.App
 	App(id string) (*model.App, bool)
 	Refresh(ctx context.Context, id string, hard bool) error
+	Windows(id string) (model.Windows, error)
+	EventsOf(ctx context.Context, ref model.Ref, uid string) ([]model.Event, error)
+	Emit(event model.Event)
 }
 
 // Apps finds apps for a caller.
@@ -94,6 +97,37 @@ func (s *Apps) Refresh(ctx context.Context, id string, hard bool) (*model.App, e
 		return nil, err
 	}
 	return s.Get(ctx, id)
+}
+
+// Compared is Get, but right after an edit it waits for the comparison with the new spec.
+func (s *Apps) Compared(ctx context.Context, id string) (*model.App, error) {
+	app, err := s.Get(ctx, id)
+	if err == nil && !app.Object.ComparedToSpec() {
+		return s.Refresh(ctx, id, false)
+	}
+	return app, err
+}
+
+// Windows returns the sync windows that select an app.
+func (s *Apps) Windows(ctx context.Context, id string) (model.Windows, error) {
+	if _, err := s.Get(ctx, id); err != nil {
+		return model.Windows{}, err
+	}
+	return s.engine.Windows(id)
+}
+
+// Badge returns the apps that a status badge sums up: the one with an ID, or all of some projects.
+// With statusbadge.enabled it is for anyone, and without it for no one.
+func (s *Apps) Badge(ctx context.Context, id string, projects []string) (statuses []*api.ApplicationStatus, enabled bool) {
+	if !auth.From(ctx).Site().Badges {
+		return nil, false
+	}
+	for _, app := range s.engine.Apps() {
+		if app.ID == id || id == "" && slices.Contains(projects, app.Object.Spec.ProjectName()) {
+			statuses = append(statuses, &app.Object.Status)
+		}
+	}
+	return statuses, true
 }
 
 // Exists says whether there is an app with this ID, in project if that is set.

@@ -139,6 +139,7 @@ func (s *Edits) Create(ctx context.Context, app *api.Application) (*api.Applicat
 	if err != nil {
 		return nil, err
 	}
+	s.apps.announce(ctx, api.ApplicationKind, created, model.ReasonCreated, "created application")
 	return created.Masked(), nil
 }
 
@@ -174,6 +175,9 @@ func (s *Edits) Update(ctx context.Context, id string, edit func(*api.Applicatio
 	}
 	if audited(ctx, UpdateApp.on(id, detail), err) != nil {
 		return nil, err
+	}
+	if detail != "" {
+		s.apps.announce(ctx, api.ApplicationKind, updated, model.ReasonUpdated, "updated application: "+detail)
 	}
 	return updated.Masked(), nil
 }

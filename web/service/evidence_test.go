@@ -13,7 +13,6 @@ import (
 // settingsOnly is an engine with access settings and one operation.
 type settingsOnly struct {
 	Engine
-	auth.Writer
 
 	access *model.Access
 	op     *model.Operation
@@ -23,12 +22,21 @@ func (e settingsOnly) Access() *model.Access { return e.access }
 func (e settingsOnly) Apps() []*model.App    { return []*model.App{{Operation: e.op}} }
 func (settingsOnly) System() *model.System   { return &model.System{} }
 
+// accessOnly is the same engine as the authority has it.
+type accessOnly struct {
+	auth.Engine
+
+	access *model.Access
+}
+
+func (e accessOnly) Access() *model.Access { return e.access }
+
 // visitor returns the service, and the context of an anonymous caller with the role "x".
 func visitor(t *testing.T, rbac map[string]string, op *model.Operation) (*Service, context.Context) {
 	t.Helper()
 	rbac["policy.default"] = "x"
 	engine := settingsOnly{op: op, access: &model.Access{Config: map[string]string{"users.anonymous.enabled": "true"}, RBAC: rbac}}
-	caller, err := auth.New(engine, nil, slog.New(slog.DiscardHandler)).Identify(t.Context(), "", "")
+	caller, err := auth.New(accessOnly{access: engine.access}, nil, slog.New(slog.DiscardHandler)).Identify(t.Context(), "", "")
 	if err != nil {
 		t.Fatal(err)
 	}

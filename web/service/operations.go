@@ -128,7 +128,9 @@ func describeSync(req model.SyncRequest) string {
 // Terminate stops the operation with this ID, or with none whichever runs.
 func (s *Operations) Terminate(ctx context.Context, id, operation string) error {
 	return s.apps.run(ctx, Terminate.on(id, operation), func(actor string) error {
-		return s.engine.Terminate(ctx, id, model.TerminateRequest{Actor: actor, Operation: operation})
+		return s.apps.announcing(ctx, id, model.ReasonUpdated, "terminated running operation", func() error {
+			return s.engine.Terminate(ctx, id, model.TerminateRequest{Actor: actor, Operation: operation})
+		})
 	})
 }
 
@@ -157,7 +159,11 @@ func (s *Operations) Delete(ctx context.Context, id string, req model.DeleteRequ
 	}
 	return s.apps.run(ctx, c, func(actor string) error {
 		req.Actor = actor
-		return s.engine.Delete(ctx, id, req)
+		what := "application"
+		if !req.Resource.IsZero() {
+			what = "resource " + req.Resource.String()
+		}
+		return s.apps.announcing(ctx, id, model.ReasonDeleted, "deleted "+what, func() error { return s.engine.Delete(ctx, id, req) })
 	})
 }
 

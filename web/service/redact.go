@@ -20,6 +20,14 @@ func redactedManifest(object json.RawMessage) json.RawMessage {
 	return api.RedactJSON(object)
 }
 
+func redactedManifests(objects []json.RawMessage) []json.RawMessage {
+	objects = slices.Clone(objects)
+	for i, object := range objects {
+		objects[i] = redactedManifest(object)
+	}
+	return objects
+}
+
 func redactedDiff(diff model.Diff) model.Diff {
 	if diff.Ref.Group != api.GroupVersion.Group {
 		return diff

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"slices"
 
 	"headway/syncer/model"
 	"headway/web/auth"
@@ -19,6 +18,9 @@ type ResourceEngine interface {
 	Logs(ctx context.Context, id string, req model.LogRequest) (io.ReadCloser, error)
 	Manifests(ctx context.Context, id string, revisions []string) ([]json.RawMessage, []model.Revision, error)
 	Between(ctx context.Context, id string, before, after *model.Operation) ([]model.Diff, error)
+	ManifestsOf(ctx context.Context, id string, packed io.Reader) ([]json.RawMessage, error)
+	DiffWith(ctx context.Context, id string, manifests []string) ([]model.Diff, error)
+	Patch(ctx context.Context, id string, req model.PatchRequest) (json.RawMessage, error)
 	Act(ctx context.Context, id string, req model.ActionRequest) error
 }
 
@@ -38,11 +40,7 @@ func (s *Resources) Tree(ctx context.Context, id string) []*model.Node {
 
 // Diffs says how each object that is not Synced would change. Right after an edit it waits for the comparison with the new spec.
 func (s *Resources) Diffs(ctx context.Context, id string) ([]model.Diff, error) {
-	app, err := s.apps.Get(ctx, id)
-	if err == nil && !app.Object.ComparedToSpec() {
-		_, err = s.apps.Refresh(ctx, id, false)
-	}
-	if err != nil {
+	if _, err := s.apps.Compared(ctx, id); err != nil {
 		return nil, err
 	}
 	return redactedDiffs(s.engine.Diffs(ctx, id))
@@ -81,11 +79,24 @@ func (s *Resources) Manifests(ctx context.Context, id string, revisions []string
 		return nil, nil, err
 	}
 	objects, resolved, err := s.engine.Manifests(ctx, id, revisions)
-	objects = slices.Clone(objects)
-	for i, object := range objects {
-		objects[i] = redactedManifest(object)
+	return redactedManifests(objects), resolved, err
+}
+
+// ManifestsOf renders the app with a tar of the caller's files in the place of its repository.
+func (s *Resources) ManifestsOf(ctx context.Context, id string, packed io.Reader) ([]json.RawMessage, error) {
+	if err := s.apps.need(ctx, id, GetApp.Permission); err != nil {
+		return nil, err
 	}
-	return objects, resolved, err
+	objects, err := s.engine.ManifestsOf(ctx, id, packed)
+	return redactedManifests(objects), err
+}
+
+// DiffWith says how the app's objects would change if these were their manifests. It leaves out those that are not the app's.
+func (s *Resources) DiffWith(ctx context.Context, id string, manifests []string) ([]model.Diff, error) {
+	if err := s.apps.need(ctx, id, GetApp.Permission); err != nil {
+		return nil, err
+	}
+	return redactedDiffs(s.engine.DiffWith(ctx, id, manifests))
 }
 
 // Between says what changed from one of the app's operations to another.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
@@ -22,7 +24,7 @@ type SaveOptions struct {
 // Apply validates and creates an app. The same app again succeeds, and a different one of that name needs Upsert.
 func (s *Edits) Apply(ctx context.Context, app *api.Application, options SaveOptions) (*api.Application, error) {
 	id := app.ID(s.apps.Namespace())
-	app.Spec.Project = app.Spec.ProjectName()
+	app.Spec.Normalize()
 	// Without the permission, creating is still tried, so that the refusal is recorded.
 	if !auth.From(ctx).CanIn(auth.Create, app.Spec.Project, id) {
 		return s.Create(ctx, app)
@@ -35,6 +37,8 @@ func (s *Edits) Apply(ctx context.Context, app *api.Application, options SaveOpt
 		return s.Create(ctx, app)
 	}
 	unchanged := func(object *api.Application) bool {
+		object = object.DeepCopy()
+		object.Spec.Normalize()
 		merged := object.DeepCopy()
 		merge(merged, app)
 		return SameJSON(merged, object)
@@ -47,7 +51,7 @@ func (s *Edits) Apply(ctx context.Context, app *api.Application, options SaveOpt
 	case unchanged(old.Object), exists && unchanged(stored.Object):
 		return old.Object, nil
 	case !options.Upsert:
-		return nil, model.Errorf(model.Invalid, "existing application spec is different, use upsert flag to force update")
+		return nil, model.ErrDiffers("application")
 	}
 	return s.Edit(ctx, old, options, func(into *api.Application) error {
 		merge(into, app)
@@ -58,6 +62,10 @@ func (s *Edits) Apply(ctx context.Context, app *api.Application, options SaveOpt
 // merge gives into the spec of from, and adds its labels, annotations and finalizers.
 func merge(into, from *api.Application) {
 	into.Spec = from.Spec
+	mergeMetadata(&into.ObjectMeta, &from.ObjectMeta)
+}
+
+func mergeMetadata(into, from *metav1.ObjectMeta) {
 	into.Labels, into.Annotations = union(into.Labels, from.Labels), union(into.Annotations, from.Annotations)
 	for _, finalizer := range from.Finalizers {
 		if !slices.Contains(into.Finalizers, finalizer) {

@@ -14,33 +14,50 @@ type Engine interface {
 	ResourceEngine
 	SetEngine
 	SettingsEngine
+	ProjectEngine
+	RepositoryEngine
+	CatalogEngine
+	ClusterEngine
+	TrustEngine
 	SystemEngine
 }
 
 // Service holds the use cases, by subject.
 type Service struct {
-	Apps       *Apps
-	Edits      *Edits
-	Operations *Operations
-	Resources  *Resources
-	History    *History
-	Sets       *Sets
-	Settings   *Settings
-	System     *System
+	Apps         *Apps
+	Edits        *Edits
+	Operations   *Operations
+	Resources    *Resources
+	History      *History
+	Sets         *Sets
+	Settings     *Settings
+	Projects     *Projects
+	Repositories *Repositories
+	Catalog      *Catalog
+	Clusters     *Clusters
+	Trust        *Trust
+	System       *System
 }
 
 // New returns the use cases of an engine and its history.
 func New(engine Engine, history *store.Store) *Service {
 	apps := &Apps{engine: engine}
 	system := &System{apps: apps, engine: engine}
+	clusters, repositories := &Clusters{apps: apps, engine: engine}, &Repositories{system: system, engine: engine}
+	projects := &Projects{apps: apps, engine: engine}
 	return &Service{
-		Apps:       apps,
-		Edits:      &Edits{apps: apps, engine: engine},
-		Operations: &Operations{apps: apps, engine: engine},
-		Resources:  &Resources{apps: apps, engine: engine},
-		History:    &History{apps: apps, store: history},
-		Sets:       &Sets{apps: apps, engine: engine},
-		Settings:   &Settings{system: system, engine: engine},
-		System:     system,
+		Apps:         apps,
+		Edits:        &Edits{apps: apps, engine: engine},
+		Operations:   &Operations{apps: apps, engine: engine},
+		Resources:    &Resources{apps: apps, engine: engine},
+		History:      &History{apps: apps, store: history},
+		Sets:         &Sets{apps: apps, engine: engine},
+		Settings:     &Settings{apps: apps, projects: projects, clusters: clusters, engine: engine},
+		Projects:     projects,
+		Repositories: repositories,
+		Catalog:      &Catalog{apps: apps, repositories: repositories, engine: engine},
+		Clusters:     clusters,
+		Trust:        &Trust{engine: engine},
+		System:       system,
 	}
 }

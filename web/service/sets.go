@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
 )
@@ -14,6 +15,9 @@ type SetEngine interface {
 	Sets() []*model.Set
 	Set(name string) (*model.Set, bool)
 	RefreshSet(name string) error
+	GenerateApps(ctx context.Context, set *api.ApplicationSet) ([]*api.Application, error)
+	SaveSet(ctx context.Context, set *api.ApplicationSet, change func(*api.ApplicationSet) error) (saved *api.ApplicationSet, created bool, err error)
+	DeleteSet(ctx context.Context, id string) error
 	ConfirmSetDeletion(ctx context.Context, name, code string) error
 }
 

@@ -1,89 +1,76 @@
 package service
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"encoding/json"
+	"strings"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/web/auth"
 )
 
-// SettingsEngine has the projects, and changes the repositories.
+// SettingsEngine has what clients read of Argo CD's ConfigMaps.
 type SettingsEngine interface {
-	Access() *model.Access
-	AddRepository(ctx context.Context, repo model.NewRepository) error
-	RemoveRepository(ctx context.Context, url, project string) error
-	CheckRepository(ctx context.Context, url, project string) error
+	Installation() model.Installation
+	NotificationKeys() []string
+	Links(ctx context.Context, key string, subject model.LinkSubject) ([]model.DeepLink, error)
 }
 
-// Settings are the projects and the repositories.
+// Settings are for anyone who is signed in.
 type Settings struct {
-	system *System
-	engine SettingsEngine
+	apps     *Apps
+	projects *Projects
+	clusters *Clusters
+	engine   SettingsEngine
 }
 
-// Projects returns those that the caller may see.
-func (s *Settings) Projects(ctx context.Context) (projects []*api.AppProject) {
-	if access := s.engine.Access(); access != nil {
-		for _, project := range access.Projects {
-			if auth.From(ctx).Can(auth.GetProject, project.Name) {
-				projects = append(projects, redacted(project))
+// Installation returns false for a caller who is signed out.
+func (s *Settings) Installation(ctx context.Context) (model.Installation, bool) {
+	if caller := auth.From(ctx); !caller.SignedIn() && !caller.Anonymous {
+		return model.Installation{}, false
+	}
+	return s.engine.Installation(), true
+}
+
+// Notifications returns the names of the services, triggers or templates in argocd-notifications-cm. kind is one of those words, in the singular.
+func (s *Settings) Notifications(kind string) (names []string) {
+	for _, key := range s.engine.NotificationKeys() {
+		if name, ok := strings.CutPrefix(key, kind+"."); ok {
+			// A service is "service.TYPE" or "service.TYPE.NAME".
+			if _, own, named := strings.Cut(name, "."); named && kind == "service" {
+				name = own
 			}
+			names = append(names, name)
 		}
 	}
-	return projects
+	return names
 }
 
-// Project fails with model.NotFound only for a caller who would see it.
-func (s *Settings) Project(ctx context.Context, name string) (*api.AppProject, error) {
-	if !auth.From(ctx).Can(auth.GetProject, name) {
-		return nil, auth.ErrDenied
+// AppLinks returns the deep links of an app or, if it is given, of one of its live objects.
+func (s *Settings) AppLinks(ctx context.Context, id string, object json.RawMessage) ([]model.DeepLink, error) {
+	app, err := s.apps.Get(ctx, id)
+	if err != nil {
+		return nil, err
 	}
-	for _, project := range s.Projects(ctx) {
-		if project.Name == name {
-			return project, nil
-		}
+	subject := model.LinkSubject{App: app.Object, Resource: object, Cluster: &api.ClusterSpec{Server: app.Server, Name: app.ClusterName}}
+	if cluster, err := s.clusters.Get(ctx, ClusterID{Server: app.Server}); err == nil {
+		subject.Cluster = &cluster.ClusterSpec
 	}
-	return nil, model.Errorf(model.NotFound, "project %q not found", name)
-}
-
-// Repository returns one that the caller may see.
-func (s *Settings) Repository(ctx context.Context, url, project string) (model.Repository, error) {
-	visible := s.system.Get(ctx).Repositories
-	at := slices.IndexFunc(visible, func(repo model.Repository) bool { return repo.URL == url && repo.Project == project })
-	if at < 0 {
-		return model.Repository{}, auth.ErrDenied
+	subject.ManagedByURL = cmp.Or(append([]string{app.Object.Annotations["argocd.argoproj.io/managed-by-url"]}, auth.From(ctx).Site().URLs...)...)
+	subject.Project, _ = s.projects.Get(ctx, app.Object.Spec.ProjectName()) // Without it, the links that need it are left out.
+	if object != nil {
+		return s.engine.Links(ctx, "resource.links", subject)
 	}
-	return visible[at], nil
+	return s.engine.Links(ctx, "application.links", subject)
 }
 
-func changeRepository(ctx context.Context, action string, p auth.Permission, url, project string, work func() error) error {
-	err := auth.Lacks(p)
-	if auth.From(ctx).CanScoped(p, project, url) {
-		err = work()
+// ProjectLinks returns the deep links of a project.
+func (s *Settings) ProjectLinks(ctx context.Context, name string) ([]model.DeepLink, error) {
+	project, err := s.projects.Get(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	return audited(ctx, change{action: action, detail: auth.Scoped(project, api.Redact(url))}, err)
-}
-
-// AddRepository needs the permission to create that repository.
-func (s *Settings) AddRepository(ctx context.Context, repo model.NewRepository) error {
-	return changeRepository(ctx, "add-repository", auth.CreateRepository, repo.URL, repo.Project, func() error {
-		return s.engine.AddRepository(ctx, repo)
-	})
-}
-
-// RemoveRepository needs the permission to delete that repository.
-func (s *Settings) RemoveRepository(ctx context.Context, url, project string) error {
-	return changeRepository(ctx, "remove-repository", auth.DeleteRepository, url, project, func() error {
-		return s.engine.RemoveRepository(ctx, url, project)
-	})
-}
-
-// CheckRepository connects to a repository that the caller may see. It must be a known one, or a reader could aim Headway anywhere.
-func (s *Settings) CheckRepository(ctx context.Context, url, project string) error {
-	if _, err := s.Repository(ctx, url, project); err != nil {
-		return err
-	}
-	return s.engine.CheckRepository(ctx, url, project)
+	return s.engine.Links(ctx, "project.links", model.LinkSubject{Project: project})
 }

@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 
-	"headway/syncer/model"
 	"headway/web/auth"
 )
 
@@ -68,26 +67,11 @@ func audited(ctx context.Context, c change, outcome error) error {
 	return outcome
 }
 
-type appKey struct{}
-
-// AppOf returns the app that Admit checked.
-func AppOf(ctx context.Context) *model.App {
-	app, _ := ctx.Value(appKey{}).(*model.App)
-	return app
-}
-
-// Admit checks a route's rule, for which appID is the app that the request names. It returns the handler's context.
-func (s *Service) Admit(ctx context.Context, rule auth.Rule, appID string) (context.Context, error) {
-	switch caller := auth.From(ctx); {
-	case rule.Scope == auth.ScopePublic:
-		return ctx, nil
-	case !caller.SignedIn() && !caller.Anonymous:
-		return ctx, auth.ErrSignIn
-	case rule.Scope == auth.ScopeFiltered, rule.Scope == auth.ScopeAll && caller.Can(rule.Permission, "*"):
-		return ctx, nil
-	case rule.Scope == auth.ScopeApp:
-		app, err := s.Apps.find(ctx, rule.Permission, appID)
-		return context.WithValue(ctx, appKey{}, app), err
+// changeOther is run for what is no app: allowed says whether the caller has p on it.
+func changeOther(ctx context.Context, action, detail string, allowed bool, p auth.Permission, work func() error) error {
+	err := auth.Lacks(p)
+	if allowed {
+		err = work()
 	}
-	return ctx, auth.ErrDenied
+	return audited(ctx, change{action: action, detail: detail}, err)
 }

@@ -25,6 +25,19 @@ func Describe(ctx context.Context, in Input, item Item) (model.Diff, error) {
 	return diff, err
 }
 
+// DescribeWith is Describe for another manifest of the item's object. That of a Secret is not used:
+// it comes with masked values, and whoever sent real ones could tell whether they had guessed right.
+func DescribeWith(ctx context.Context, in Input, item Item, m *manifest.Manifest) (model.Diff, error) {
+	if !item.Ref.Is("", "Secret") {
+		p, err := prepare(in, m, item.Ref)
+		if err != nil {
+			return model.Diff{}, model.Errorf(model.Invalid, "%w", err)
+		}
+		item.Desired, item.sum, item.Prune = p.manifest, p.sum, false
+	}
+	return Describe(ctx, in, item)
+}
+
 func diffOf(ctx context.Context, in Input, item Item) (model.Diff, error) {
 	diff := model.Diff{Ref: item.Ref, Status: item.Status, Prune: item.Prune}
 	if err := cmp.Or(item.Forbidden, item.Unreadable); err != nil {

@@ -37,7 +37,7 @@ type examination struct {
 	rejected, noDryRun error
 }
 
-var errReadOnly = errors.New("no dry run is sent while Headway only observes")
+var errReadOnly = errors.New("no dry run is sent while Headway may not write")
 
 func (in Input) options(item Item) kube.Options {
 	return item.Options(in.App, in.App.Spec.Policy().SyncOptions)

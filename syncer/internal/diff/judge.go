@@ -140,7 +140,7 @@ func (c *comparison) record(item *Item, v verdict) {
 	}
 	switch {
 	case item.Forbidden != nil && !item.Hook:
-		c.report.add(api.InvalidSpecError, item.Forbidden.Error())
+		c.report.add(api.InvalidSpecError, model.Headlined(item.Forbidden))
 	case v.failed != nil:
 		item.Unreadable = v.failed
 		c.unreadable(v.failed)
@@ -151,7 +151,7 @@ func (c *comparison) record(item *Item, v verdict) {
 	}
 	if live := item.Live; live != nil && live.App != "" && live.App != c.ID {
 		item.SharedWith = live.App
-		c.report.add(api.SharedResourceWarning, fmt.Sprintf("%s is part of the apps %s and %s", item.Ref, c.ID, live.App))
+		c.report.add(api.SharedResourceWarning, fmt.Sprintf("%s/%s is part of applications %s and %s%s", item.Ref.Kind, item.Ref.Name, c.ID, live.App, inNamespace(item.Ref)))
 	}
 	if live := item.Live; live != nil && live.Health.Err != nil {
 		c.report.add(api.ComparisonError, fmt.Sprintf("the health of %s is unknown: %v", item.Ref, live.Health.Err))
@@ -176,4 +176,11 @@ func Applied(in Input, item Item, written *kube.Result) {
 		in.Cache.keep(in.key(item, written.Live, ignored), verdict{Status: api.Synced, Checked: true, Unknown: written.Unknown})
 	}
 	in.Cache.noteHeal(in.ID, item)
+}
+
+func inNamespace(ref model.Ref) string {
+	if ref.Namespace == "" {
+		return ""
+	}
+	return ", in namespace " + ref.Namespace
 }

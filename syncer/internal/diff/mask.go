@@ -20,17 +20,37 @@ const (
 
 // Mask returns obj as it may be shown: with no managedFields, and none of a Secret's values.
 func Mask(obj *unstructured.Unstructured, s *settings.Snapshot) json.RawMessage {
-	if obj == nil {
-		return nil
+	_, shown := MaskBoth(nil, obj, s)
+	return shown
+}
+
+// MaskBoth is Mask for a manifest and its live object, either of which may be nil. A live value that differs
+// gets another mask, so that a client which compares the two sees it.
+func MaskBoth(desired, live *unstructured.Unstructured, s *settings.Snapshot) (shownDesired, shownLive json.RawMessage) {
+	var sides [2]map[string]any
+	secret := false
+	for i, obj := range []*unstructured.Unstructured{desired, live} {
+		if obj == nil {
+			continue
+		}
+		sides[i] = obj.DeepCopy().Object
+		delete(fields.Map(sides[i], "metadata"), "managedFields")
+		delete(fields.Map(sides[i], "metadata", "annotations"), kube.LastApplied) // It would show again what is hidden.
+		if kube.IsSecret(manifest.RefOf(obj)) {
+			foldStringData(sides[i])
+			secret = true
+		}
 	}
-	content := obj.DeepCopy().Object
-	delete(fields.Map(content, "metadata"), "managedFields")
-	if kube.IsSecret(manifest.RefOf(obj)) {
-		mask(content, nil, s)
-	} else {
-		delete(fields.Map(content, "metadata", "annotations"), kube.LastApplied) // It would show again what a caller hides.
+	if secret {
+		mask(sides[0], sides[1], s)
 	}
-	return encode(content)
+	if desired != nil {
+		shownDesired = encode(sides[0])
+	}
+	if live != nil {
+		shownLive = encode(sides[1])
+	}
+	return shownDesired, shownLive
 }
 
 // mask hides the values of two states of a Secret, in such a way that it still shows which of them differ.

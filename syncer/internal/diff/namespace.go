@@ -38,13 +38,12 @@ func Namespace(app *api.Application) *manifest.Manifest {
 	return m
 }
 
-// keepsNamespace reports whether ref is the namespace of CreateNamespace=true, which stays though git has no manifest of it.
-// One that git declared to the last goes with the app. With no render, only the status can tell.
+// keepsNamespace reports whether ref is the namespace of CreateNamespace=true or of managedNamespaceMetadata, which stays though
+// git has no manifest of it. One that git declared to the last goes with the app. With no render, only the status can tell.
 func (c *comparison) keepsNamespace(ref model.Ref, inStatus []model.Ref) bool {
-	if ref != namespaceOf(c.App) || !c.App.Spec.Policy().SyncOptions.Has("CreateNamespace=true") {
-		return false
-	}
-	return managedMetadata(c.App) != nil || !c.Unrendered || !slices.Contains(inStatus, ref)
+	policy := c.App.Spec.Policy()
+	created := policy.SyncOptions.Has("CreateNamespace=true") && (!c.Unrendered || !slices.Contains(inStatus, ref))
+	return ref == namespaceOf(c.App) && (created || policy.ManagedNamespaceMetadata != nil)
 }
 
 func (c *comparison) noteNamespaceClashes() {

@@ -42,7 +42,7 @@ func (c *comparison) prepareAll() {
 	scaled := map[model.Ref]bool{}
 	for _, m := range c.Manifests {
 		if c.excluded(m.Ref) {
-			c.report.add(api.ExcludedResourceWarning, m.Ref.String()+" is left out, as the settings exclude its kind")
+			c.report.add(api.ExcludedResourceWarning, fmt.Sprintf("Resource %s/%s %s is excluded in the settings, by its kind, so it is left out", m.Ref.Group, m.Ref.Kind, m.Ref.Name))
 			continue
 		}
 		ref, ok := c.place(m, &scopes)
@@ -58,7 +58,7 @@ func (c *comparison) prepareAll() {
 		scaled[p.scales] = true
 		item := Item{Ref: ref, Desired: p.manifest, Hook: m.Annotations.IsHook(), Forbidden: c.permit(ref), sum: p.sum}
 		if i, repeated := position[ref]; repeated && ref.Name != "" {
-			c.report.add(api.RepeatedResourceWarning, ref.String()+" is in the manifests more than once. The last one counts")
+			c.report.add(api.RepeatedResourceWarning, "Resource "+ref.Key()+" appeared more than once among application resources. The last one counts")
 			c.result.Items[i] = item
 			continue
 		}
@@ -106,25 +106,34 @@ func (c *comparison) prepare(m *manifest.Manifest, ref model.Ref, key digest) (*
 		p = c.Previous.prepared[key]
 	}
 	if p == nil {
-		obj := m.Object()
-		obj.SetNamespace(ref.Namespace)
-		p = &prepared{warnings: normalize(obj)}
-		if target, ok := kube.ScaleTarget(obj); ok {
-			p.scales = target
-		}
-		err := kube.SetTracking(obj, c.Settings.Tracking, c.ID, c.App.Spec.Destination.Namespace)
-		if err != nil {
+		var err error
+		if p, err = prepare(c.Input, m, ref); err != nil {
 			return nil, err
 		}
-		if p.manifest, err = manifest.New(obj, m.Origin); err != nil {
-			return nil, err
-		}
-		p.sum = digestOf(p.manifest.JSON)
 	}
 	c.result.prepared[key] = p
 	for _, warning := range p.warnings {
 		c.report.add(api.ManifestWarning, ref.String()+": "+warning)
 	}
+	return p, nil
+}
+
+// prepare puts a manifest into its namespace, normalizes it, and gives it its tracking metadata.
+func prepare(in Input, m *manifest.Manifest, ref model.Ref) (*prepared, error) {
+	obj := m.Object()
+	obj.SetNamespace(ref.Namespace)
+	p := &prepared{warnings: normalize(obj)}
+	if target, ok := kube.ScaleTarget(obj); ok {
+		p.scales = target
+	}
+	err := kube.SetTracking(obj, in.Settings.Tracking, in.ID, in.App.Spec.Destination.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	if p.manifest, err = manifest.New(obj, m.Origin); err != nil {
+		return nil, err
+	}
+	p.sum = digestOf(p.manifest.JSON)
 	return p, nil
 }
 

@@ -10,13 +10,15 @@ import (
 )
 
 func (c *comparison) status() api.SyncCode {
-	status := api.Synced
+	status, forbidden := api.Synced, false
 	if c.namespaceDiffers() {
 		status = api.OutOfSync
 	}
 	for _, item := range c.result.Items {
 		switch {
 		case item.Desired == nil && item.Forbidden != nil:
+		case item.Forbidden != nil:
+			forbidden = forbidden || !item.Hook
 		case item.Prune && item.Live.Annotations.HasCompareOption("IgnoreExtraneous"):
 		case item.Status == api.SyncUnknown, item.Unreadable != nil:
 			return api.SyncUnknown
@@ -24,7 +26,8 @@ func (c *comparison) status() api.SyncCode {
 			status = api.OutOfSync
 		}
 	}
-	if c.result.Partial != nil {
+	// An object that the project forbids is not read, so the app may differ, and is never known not to.
+	if c.result.Partial != nil || forbidden && status == api.Synced {
 		return api.SyncUnknown
 	}
 	return status

@@ -59,11 +59,13 @@ type StepAccepted struct {
 	Step    int
 	UID     types.UID
 	Message string
+	Reply   string
 }
 
 // Apply also clears the cause of an earlier wait.
 func (e StepAccepted) Apply(steps []model.Step) {
-	steps[e.Step].UID, steps[e.Step].Message, steps[e.Step].Cause = string(e.UID), e.Message, nil
+	step := &steps[e.Step]
+	step.UID, step.Message, step.Reply, step.Cause = string(e.UID), e.Message, e.Reply, nil
 }
 
 // StepWaiting means that the step waits for its object.
@@ -129,14 +131,16 @@ type StepEnded struct {
 	Step    int
 	State   model.StepState
 	Message string
+	Reply   string
 	Cause   *model.Cause
 	At      time.Time
 }
 
-// Apply keeps the step's last message if the event has none.
+// Apply keeps the step's last message and reply if the event has none.
 func (e StepEnded) Apply(steps []model.Step) {
 	step := &steps[e.Step]
 	step.State, step.Cause, step.Message = e.State, e.Cause, cmp.Or(e.Message, step.Message)
+	step.Reply = cmp.Or(e.Reply, step.Reply)
 	step.StartedAt, step.FinishedAt = cmp.Or(step.StartedAt, e.At), e.At
 }
 

@@ -123,15 +123,18 @@ func New(config Config) *Executor {
 func (e *Executor) Steps() []model.Step { return e.steps.all() }
 
 // Reject fails a step that the caller will not have run.
-func (e *Executor) Reject(i int, failure *Failure) {
-	e.steps.end(i, model.StepFailed, failure.Message, failure.Cause)
+func (e *Executor) Reject(i int, failure *Failure) { e.recordFailure(i, failure) }
+
+func (r *run) recordFailure(i int, failure *Failure) {
+	reply := refusedReply(r.Plan[i].Ref, failure.Err)
+	r.steps.record(StepEnded{Step: i, State: model.StepFailed, Message: failure.Message, Reply: reply, Cause: failure.Cause, At: time.Now()})
 }
 
 // PassDryRun ends every step that a successful sync would take.
 func (e *Executor) PassDryRun() {
 	for i := range e.Plan {
 		if e.Plan[i].Action != model.ActionKeep && e.Plan[i].Phase != api.SyncFail {
-			e.steps.end(i, model.StepSucceeded, "dry run", nil)
+			e.steps.record(StepEnded{Step: i, State: model.StepSucceeded, Message: "dry run", Reply: dryRunReply(&e.Plan[i]), At: time.Now()})
 		}
 	}
 }
@@ -210,6 +213,6 @@ func (r *run) failStep(ctx context.Context, i int, err error) error {
 	if !ok {
 		failure = requestFailure(r.Plan[i].Ref, err)
 	}
-	r.steps.end(i, model.StepFailed, failure.Message, failure.Cause)
+	r.recordFailure(i, failure)
 	return failure
 }

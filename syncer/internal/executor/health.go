@@ -116,7 +116,11 @@ func (h *healthCheck) judgeHook(ctx context.Context, live *kube.Entry) (bool, er
 	switch result := resultOfHook(live); {
 	case result == hookSucceeded:
 		h.captureLog(ctx)
-		h.steps.end(h.i, model.StepSucceeded, live.Health.Message, nil)
+		end := StepEnded{Step: h.i, State: model.StepSucceeded, Message: live.Health.Message, At: time.Now()}
+		if live.Health.Custom {
+			end.Reply = end.Message
+		}
+		h.steps.record(end)
 		return true, nil
 	case result == hookFailed:
 		return false, h.failure(live, "The "+string(h.step.Phase)+" hook "+h.step.Ref.Short()+" failed")

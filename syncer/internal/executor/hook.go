@@ -172,6 +172,6 @@ func (h *hooks) start(ctx context.Context, i int) (*condition, error) {
 
 func (h *hooks) adopt(i int, live *kube.Entry, message string) *condition {
 	h.steps.start(i)
-	h.steps.record(StepAccepted{Step: i, UID: live.UID, Message: message})
+	h.steps.record(StepAccepted{Step: i, UID: live.UID, Message: message, Reply: writtenReply(live.Ref, string(kube.Created))})
 	return h.healthCondition(i, &kube.Result{Live: live, Action: kube.Unchanged})
 }

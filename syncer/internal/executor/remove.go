@@ -42,7 +42,7 @@ func (r *remover) prune(ctx context.Context, i int) (*condition, error) {
 	if err := r.delete(ctx, i, live, r.policyFor(live)); err != nil {
 		return nil, err
 	}
-	r.steps.record(StepAccepted{Step: i, UID: live.UID, Message: "deleted"})
+	r.steps.record(StepAccepted{Step: i, UID: live.UID, Message: "deleted", Reply: prunedReply})
 	return gone, nil
 }
 

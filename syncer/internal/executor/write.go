@@ -71,7 +71,8 @@ func (w *writer) send(ctx context.Context, i int, verb Verb, stamp string) (resu
 	if err != nil {
 		return nil, err
 	}
-	w.steps.record(StepAccepted{Step: i, UID: result.Live.UID, Message: strings.Join(append([]string{string(result.Action)}, result.Notes...), "; ")})
+	message := strings.Join(append([]string{string(result.Action)}, result.Notes...), "; ")
+	w.steps.record(StepAccepted{Step: i, UID: result.Live.UID, Message: message, Reply: writtenReply(step.Ref, message)})
 	return result, nil
 }
 

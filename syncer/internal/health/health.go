@@ -24,6 +24,8 @@ type Result struct {
 	Gates bool
 	// Blind marks a verdict that may be about the spec before the latest change.
 	Blind bool
+	// Custom marks the verdict of a script in argocd-cm.
+	Custom bool
 	// Aside marks a verdict that is shown, but left out of the app's health.
 	Aside bool
 	// Retired marks an old revision of a workload that is scaled to nothing.

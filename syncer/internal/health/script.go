@@ -36,7 +36,7 @@ func (s *userScript) judge(obj *unstructured.Unstructured) Result {
 		return failed(s.failure(err))
 	}
 	gates := health.Status != ""
-	return Result{verdict: health, Gates: gates, Blind: gates && !s.seesGeneration}
+	return Result{verdict: health, Gates: gates, Blind: gates && !s.seesGeneration, Custom: true}
 }
 
 // judgeByBundled gives the status of Argo CD's script, and adds what that leaves unsaid: that the controller has not looked yet.

@@ -142,11 +142,21 @@ func (c *Cluster) SettingsChanged() {
 	}
 }
 
+// Relist reads discovery and every watched kind again.
+func (c *Cluster) Relist() {
+	wake(c.probeNow)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, watch := range c.watches {
+		watch.invalidate()
+	}
+}
+
 // Status is how the cluster and each of its watches are doing.
 func (c *Cluster) Status() model.Cluster {
 	status := model.Cluster{Name: c.config.Name, Server: c.config.Server, Namespaces: c.config.Namespaces}
 	if catalog := c.catalog.Load(); catalog != nil {
-		status.Version, status.Kinds = catalog.version, len(catalog.preferred)
+		status.Version, status.Kinds, status.APIVersions = catalog.version, len(catalog.preferred), catalog.apiVersions
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()

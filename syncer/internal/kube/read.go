@@ -74,13 +74,22 @@ func (v *View) List(ctx context.Context, gk schema.GroupKind, namespace, labelSe
 
 // Events returns an object's events, oldest first. A ref with only a namespace stands for all of it.
 func (v *View) Events(ctx context.Context, ref model.Ref) ([]model.Event, error) {
-	r := call{resource: events, namespace: cmp.Or(ref.Namespace, corev1.NamespaceDefault), app: v.app}
+	return listEvents(ctx, v.cluster, v.app, ref)
+}
+
+// Events is View.Events, with no discovery.
+func (c *Client) Events(ctx context.Context, ref model.Ref) ([]model.Event, error) {
+	return listEvents(ctx, c, "", ref)
+}
+
+func listEvents(ctx context.Context, c caller, app string, ref model.Ref) ([]model.Event, error) {
+	r := call{resource: events, namespace: cmp.Or(ref.Namespace, corev1.NamespaceDefault), app: app}
 	if ref.Kind != "" {
 		about := selectors.Set{"involvedObject.kind": ref.Kind, "involvedObject.name": ref.Name}
 		r.query = url.Values{"fieldSelector": {about.AsSelector().String()}}
 	}
 	var all []model.Event
-	_, err := listPages(ctx, v.cluster, r, func(item json.RawMessage) error {
+	_, err := listPages(ctx, c, r, func(item json.RawMessage) error {
 		var event corev1.Event
 		err := json.Unmarshal(item, &event)
 		all = append(all, eventOf(&event))
@@ -99,6 +108,9 @@ func eventOf(e *corev1.Event) model.Event {
 		Ref:     model.Ref{Group: about.GroupVersionKind().Group, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name},
 		Warning: e.Type == corev1.EventTypeWarning,
 		Reason:  e.Reason,
+		UID:     string(about.UID),
+		Source:  cmp.Or(e.Source.Component, e.ReportingController),
+		First:   cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time),
 		Message: e.Message,
 		Count:   max(int(e.Count), 1),
 		Last:    cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time),
@@ -147,6 +159,10 @@ func logQuery(req model.LogRequest) url.Values {
 		if number > 0 {
 			query.Set(key, strconv.FormatInt(number, 10))
 		}
+	}
+	if !req.SinceTime.IsZero() {
+		query.Del("sinceSeconds")
+		query.Set("sinceTime", req.SinceTime.UTC().Format(time.RFC3339))
 	}
 	return query
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/version"
 )
 
 // Key locates an object of a resource that is known without discovery, or with no Name a list of them.
@@ -44,6 +45,13 @@ func (o WriteOptions) call(r call, contentType string, body []byte) call {
 // Get reads one object.
 func (c *Client) Get(ctx context.Context, key Key) (*unstructured.Unstructured, error) {
 	return readObject(ctx, c, key.call(http.MethodGet))
+}
+
+// Version returns the API server's. It fails if the server refuses the client's credentials.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	var info version.Info
+	err := c.do(ctx, call{method: http.MethodGet, path: "version"}, func(body io.Reader) error { return json.NewDecoder(body).Decode(&info) })
+	return info.GitVersion, err
 }
 
 // List passes each object that the selectors match to each, page by page. It stops at the first error.

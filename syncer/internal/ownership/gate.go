@@ -114,6 +114,14 @@ func (g *Gate) App(app *api.Application) error {
 	return g.Leased()
 }
 
+// Spec guards an edit of an Application alone. One that is to be left alone can be edited, or its annotation could never be taken off.
+func (g *Gate) Spec(app *api.Application) error {
+	if argocd.Adopted(app) {
+		return g.App(app)
+	}
+	return g.Own()
+}
+
 // Decided reports whether the gate has left its starting state, in which it refuses for want of knowledge.
 func (g *Gate) Decided() bool {
 	return g.argo.Tried() && (g.Observing() != nil || g.Lease.Attempted())

@@ -130,6 +130,9 @@ func (s *Step) Model() model.Step {
 	if s.Phase == api.Delete {
 		step.Wave = -s.Wave
 	}
+	if s.Desired != nil {
+		step.Images = s.Desired.Images()
+	}
 	return step
 }
 

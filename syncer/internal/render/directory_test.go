@@ -56,7 +56,7 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 		"no-break space":        broken(strings.Replace(good, "kind: ", "kind:\u00a0", 1), "app/a.yaml:2:", "no-break space"),
 		"merge conflict":        broken(good+"<<<<<<< HEAD\n  a: b\n=======\n", "app/a.yaml:"),
 		"JSON":                  {app: files{"a.json": "{\n\"kind\": \"ConfigMap\",\n}"}, err: []string{"app/a.json:3:", "invalid JSON"}},
-		"missing path":          {root: files{"other/a.yaml": good}, err: []string{`path "app" does not exist`}},
+		"missing path":          {root: files{"other/a.yaml": good}, err: []string{"app: app path does not exist"}},
 		"path is a file":        {root: files{"app": good}, err: []string{`path "app" is a file`}},
 	})
 }

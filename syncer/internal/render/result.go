@@ -113,8 +113,9 @@ func (r *Result) dropRepeats(namespace string) {
 		}
 		if repeats++; repeats <= mostRepeats {
 			r.Conditions = append(r.Conditions, api.Condition{
-				Type:    api.RepeatedResourceWarning,
-				Message: fmt.Sprintf("%s is declared in %s and again in %s. The later one is used.", winner.Ref, m.Origin, winner.Origin),
+				Type: api.RepeatedResourceWarning,
+				Message: fmt.Sprintf("Resource %s appeared more than once among application resources: %s is declared in %s and again in %s. The later one is used.",
+					winner.Ref.Key(), winner.Ref, m.Origin, winner.Origin),
 			})
 		}
 		return true

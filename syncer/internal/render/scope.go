@@ -16,7 +16,7 @@ import (
 // treeToRender skips the commits that change none of the app's manifest-generate-paths. The commit that was last
 // deployed stands for them, and it is read from the Application, so that every process renders the same one.
 func (c *call) treeToRender(ctx context.Context, position int) (*source.Tree, error) {
-	head, spec := c.trees[position], specOf(c.Sources[position])
+	head, spec := c.trees[position], source.SpecOf(c.Sources[position])
 	paths := strings.TrimSpace(c.App.Annotations[api.AnnotationGeneratePaths])
 	if paths == "" || c.Exact || spec.Protocol != source.Git {
 		return head, nil

@@ -53,7 +53,7 @@ func (r *Request) pinned(position int) bool {
 // isSpec says whether this is the app as its spec has it, rather than an operation or a preview.
 func (r *Request) isSpec() bool {
 	return strings.Join(r.Revisions, "") == "" &&
-		slices.EqualFunc(r.App.Spec.AllSources(), r.Sources, func(a, b api.Source) bool { return specOf(a) == specOf(b) })
+		slices.EqualFunc(r.App.Spec.AllSources(), r.Sources, func(a, b api.Source) bool { return source.SpecOf(a) == source.SpecOf(b) })
 }
 
 // Session renders one app, and keeps its results. It is safe for concurrent use.
@@ -164,22 +164,10 @@ func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error)
 	return c.result(parts, resolved), nil
 }
 
-func specOf(s api.Source) source.Spec {
-	spec := source.Spec{URL: s.RepoURL, Revision: s.TargetRevision, TagPrefix: s.TagPrefix}
-	switch {
-	case strings.HasPrefix(s.RepoURL, "oci://"):
-		// As in Argo CD, the URL is the whole artifact, whether or not a chart is named.
-		spec.Protocol, spec.Chart = source.OCI, s.Chart
-	case s.Chart != "":
-		spec.Protocol, spec.Chart, spec.PassCredentials = source.Chart, s.Chart, s.Helm != nil && s.Helm.PassCredentials
-	}
-	return spec
-}
-
 func (c *call) openSources(ctx context.Context) error {
 	specs := make([]source.Spec, len(c.Sources))
 	for i, s := range c.Sources {
-		if specs[i] = specOf(s); c.pinned(i) {
+		if specs[i] = source.SpecOf(s); c.pinned(i) {
 			specs[i].Revision = c.Revisions[i]
 		}
 		spec := specs[i]

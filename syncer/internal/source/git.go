@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"headway/syncer/model"
+
 	"github.com/go-git/go-git/v5/plumbing"
 )
 
@@ -100,6 +102,8 @@ func (g *gitRepo) openHash(ctx context.Context, c call, prefix string) (*Tree, e
 // notFoundError is a revision or a version that a push may yet bring.
 type notFoundError struct{ error }
 
+func (e notFoundError) Unwrap() error { return e.error }
+
 func isNotFound(err error) bool {
 	_, ok := errors.AsType[notFoundError](err)
 	return ok
@@ -109,7 +113,7 @@ func errNoRevision(url, revision string) error {
 	if revision == "" || revision == "HEAD" {
 		return notFoundError{fmt.Errorf("revision HEAD was not found: %s is empty or has no default branch; push one, or set targetRevision", url)}
 	}
-	return notFoundError{fmt.Errorf("revision %q was not found: %s has no such branch, tag or commit; push it, or change targetRevision", revision, url)}
+	return notFoundError{model.Errorf(model.NotFound, "revision %q was not found: %s has no such branch, tag or commit; push it, or change targetRevision", revision, url)}
 }
 
 // isFinal says that asking for the same in another way would not help.

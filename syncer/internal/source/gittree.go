@@ -50,14 +50,17 @@ func (s *store) tree(hash plumbing.Hash) (*Tree, error) {
 	}
 	subject, _, _ := strings.Cut(strings.TrimSpace(commit.Message), "\n")
 	revision := model.Revision{ID: hash.String(), Message: cut(subject), Author: cut(commit.Author.Name), Time: commit.Committer.When.UTC()}
-	return &Tree{Revision: revision, objects: s, root: string(commit.TreeHash[:])}, nil
+	about := &Commit{Author: cut(commit.Author.String()), Message: cutAt(commit.Message, longestMessage), AuthoredAt: commit.Author.When.UTC()}
+	return &Tree{Revision: revision, Commit: about, objects: s, root: string(commit.TreeHash[:])}, nil
 }
 
-// cut keeps text from a commit to a size that a status can hold.
-func cut(text string) string {
-	return strings.Clone(strings.ToValidUTF8(strings.TrimSpace(text[:min(len(text), 200)]), ""))
-}
+func cut(text string) string { return cutAt(text, 200) }
 
+const longestMessage = 16 << 10
+
+func cutAt(text string, length int) string {
+	return strings.Clone(strings.ToValidUTF8(strings.TrimSpace(text[:min(len(text), length)]), ""))
+}
 func (s *store) directory(id string) (*Listing, error) {
 	s.mu.RLock()
 	listing, older := s.young[id], s.old[id]

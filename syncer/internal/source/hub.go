@@ -31,8 +31,8 @@ type Options struct {
 	Dir    string
 	Limits Limits
 	Log    *slog.Logger
-	// OnRequest is told of every call to a repository. The type is "ls-remote" or "fetch".
-	OnRequest func(url, requestType string, took time.Duration)
+	// OnRequest is told of every call to a repository.
+	OnRequest func(Request)
 }
 
 // Hub holds every repository in use.
@@ -40,7 +40,7 @@ type Hub struct {
 	disk       *disk
 	limits     Limits
 	log        *slog.Logger
-	onRequest  func(url, requestType string, took time.Duration)
+	onRequest  func(Request)
 	webhooks   chan struct{}
 	rateLimits rateLimits
 
@@ -65,7 +65,7 @@ func New(o Options) *Hub {
 		webhooks:   make(chan struct{}, 1), life: life, stop: stop, repos: map[string]*repo{}, hosts: map[string]*host{},
 	}
 	if hub.onRequest == nil {
-		hub.onRequest = func(string, string, time.Duration) {}
+		hub.onRequest = func(Request) {}
 	}
 	return hub
 }

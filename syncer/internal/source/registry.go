@@ -170,7 +170,7 @@ func (r *registry) download(ctx context.Context, found artifact) (*Tree, error) 
 	if err := checked.Verify(); err != nil {
 		return nil, fmt.Errorf("the layer does not have its digest %s: %w", layer.Digest, err)
 	}
-	tree.Revision.ID = found.revision
+	tree.Revision.ID, tree.Annotations = found.revision, manifest.Annotations
 	return tree, nil
 }
 

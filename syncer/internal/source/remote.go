@@ -2,14 +2,12 @@ package source
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
@@ -152,27 +150,4 @@ func (at *remote) driver(hub *Hub) driver {
 	default:
 		return newGitRepo(at, hub)
 	}
-}
-
-// Check says whether a repository can be read with its credentials. It keeps nothing.
-func (h *Hub) Check(ctx context.Context, s *settings.Snapshot, repo settings.Repository) error {
-	spec := Spec{URL: repo.URL}
-	switch {
-	case repo.Type == "oci" || repo.Type == "helm" && (repo.EnableOCI || !strings.HasPrefix(repo.URL, "http")):
-		_, rest, _ := strings.Cut(repo.URL, "://")
-		spec = Spec{Protocol: OCI, URL: "oci://" + cmp.Or(rest, repo.URL)}
-	case repo.Type == "helm":
-		spec.Protocol = Chart
-	}
-	at, err := newRemote(spec, repo, s)
-	if err == nil {
-		defer at.close()
-		began := time.Now()
-		err = metered(ctx, h.limits, func(ctx context.Context) error { return recoverPanic(ctx, at.driver(h).check) })
-		h.onRequest(at.name, "ls-remote", time.Since(began))
-	}
-	if err != nil {
-		return fmt.Errorf("repository %s: %w", api.Redact(repo.URL), err)
-	}
-	return nil
 }

@@ -325,8 +325,9 @@ func (r *repo) callAside(ctx context.Context, requestType string, work func(cont
 
 func (r *repo) measure(ctx context.Context, requestType string, work func(context.Context) error) error {
 	began := time.Now()
-	defer func() { r.hub.onRequest(r.remote.name, requestType, time.Since(began)) }()
-	return metered(ctx, r.hub.limits, func(ctx context.Context) error { return recoverPanic(ctx, work) })
+	err := metered(ctx, r.hub.limits, func(ctx context.Context) error { return recoverPanic(ctx, work) })
+	r.hub.onRequest(Request{URL: r.remote.name, Protocol: r.remote.kind, Type: requestType, Took: time.Since(began), Failed: err != nil && ctx.Err() == nil})
+	return err
 }
 
 // recoverPanic turns a panic over what a remote sent into that repository's error.

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"headway/syncer/model"
 )
@@ -81,6 +82,9 @@ type objects interface {
 // Tree is the files of one revision.
 type Tree struct {
 	Revision model.Revision
+	// Commit is set for a tree of git, and Annotations for one of an OCI artifact.
+	Commit      *Commit
+	Annotations map[string]string
 
 	objects objects
 	root    string
@@ -93,6 +97,13 @@ type Tree struct {
 	// url is where it came from, and credentialsOf is the URL whose credentials were used there.
 	url, credentialsOf string
 	submodules         map[string]*Tree
+}
+
+// Commit has what a Revision leaves out.
+type Commit struct {
+	// Author is "Name <address>".
+	Author, Message string
+	AuthoredAt      time.Time
 }
 
 // Node is a file or a directory, or the lack of one.

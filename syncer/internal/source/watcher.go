@@ -48,6 +48,19 @@ type Spec struct {
 	parent string
 }
 
+// SpecOf names the tree of an app's source.
+func SpecOf(s api.Source) Spec {
+	spec := Spec{URL: s.RepoURL, Revision: s.TargetRevision, TagPrefix: s.TagPrefix}
+	switch {
+	case strings.HasPrefix(s.RepoURL, "oci://"):
+		// As in Argo CD, the URL is the whole artifact, whether or not a chart is named.
+		spec.Protocol, spec.Chart = OCI, s.Chart
+	case s.Chart != "":
+		spec.Protocol, spec.Chart, spec.PassCredentials = Chart, s.Chart, s.Helm != nil && s.Helm.PassCredentials
+	}
+	return spec
+}
+
 // Access is on whose behalf, and under which rules, trees are opened.
 type Access struct {
 	// Owner is the app or set, for the status.

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -94,12 +95,25 @@ func (a *App) WaitAppGone() {
 }
 
 // WaitOperation waits until done is true of the running or last operation, and returns that.
-func (a *App) WaitOperation(what string, done func(*api.OperationState) bool) *Operation {
+func (a *App) WaitOperation(what string, done func(*api.OperationState) bool) (op *Operation) {
 	a.h.t.Helper()
-	app := a.WaitFor(what, func(app *api.Application) bool {
-		return app.Status.OperationState != nil && done(app.Status.OperationState)
+	a.WaitFor(what, func(app *api.Application) bool {
+		op = OperationOf(app)
+		return op != nil && done(&op.OperationState)
 	})
-	return &Operation{*app.Status.OperationState}
+	return op
+}
+
+// OperationOf returns the running or last operation, with Headway's notes on it among its info. It may be nil.
+func OperationOf(app *api.Application) *Operation {
+	if app.Status.OperationState == nil {
+		return nil
+	}
+	var notes struct{ State struct{ Info []api.Info } }
+	_ = json.Unmarshal([]byte(app.Annotations[api.AnnotationOperationState]), &notes) // There may be none.
+	op := &Operation{*app.Status.OperationState}
+	op.Operation.Info = slices.Concat(op.Operation.Info, notes.State.Info)
+	return op
 }
 
 // WaitMessage waits until the message of the running or last operation holds all the words.

@@ -25,7 +25,8 @@ var keys = []struct {
 	{"{helm,kustomize,jsonnet}.enable", read},
 	{"kustomize.{path,version,buildOptions}.*", toolVersion},
 	{"dex.*", dex},
-	{"{exec.*,statusbadge.*,*.links,extension.*}", terminal},
+	{"{statusbadge.enabled,*.links}", read},
+	{"{exec.*,extension.*}", terminal},
 }
 
 var read = Feature{Support: Works}
@@ -58,3 +59,6 @@ func featureOf(key, value string) Feature {
 	}
 	return otherKeys
 }
+
+// Always returns what holds for every installation.
+func Always() []Finding { return []Finding{missingSeries.use("metrics")} }

@@ -48,7 +48,10 @@ var (
 		"Headway has no Dex inside. Run Dex by itself and name it in `oidc.config`, or name your provider there directly."}
 	notifications = Feature{"Notifications", Missing,
 		"Headway sends no notifications. Argo CD's notifications controller reads only the Application, whose status Headway writes in the same format, so keep it running. That pairing is untested."}
-	terminal  = Feature{"The web terminal, status badges, deep links and UI extensions", Missing, "The dashboard has no terminal, status badges, deep links or extensions."}
+	terminal      = Feature{"The web terminal and UI extensions", Missing, "The dashboard has no terminal or extensions."}
+	missingSeries = Feature{"Some metric series", Missing, "An alert on one of these series never fires, as Headway does not have them: " +
+		"`argocd_kubectl_*`, `argocd_redis_*`, `argocd_commitserver_*`, `argocd_github_api_*`, `argocd_proxy_extension_*`, `argocd_repo_*`, `argocd_resource_events_*`, " +
+		"`argocd_oci_digest_metadata_fail_total`, `argocd_oci_get_tags_fail_total`, `argocd_oci_test_repo_fail_total` and `grpc_server_*`."}
 	notNeeded = Feature{"`ignoreResourceUpdates`, `resource.respectRBAC`", Works,
 		"Not needed: Headway watches only the kinds that apps use, and lets a watch that it may not make fail alone."}
 	unknownField = Feature{"A field that Headway does not know", Missing, "Headway does not know this field, and neither does Argo CD 3.6. Check its spelling and indentation."}
@@ -121,8 +124,11 @@ func Table() []Area {
 			{"Project rules, sync windows, global projects, impersonation, apps in other namespaces", Works, ""},
 			{"OIDC, local accounts, tokens, `argocd-rbac-cm`, project roles", Works, ""},
 			indirectSources,
-			{"The REST API", Differs, "The routes that scripts use, in Argo CD's shapes. `headway` takes the common flags of `argocd`."},
-			{"gRPC", Missing, "The `argocd` command speaks gRPC, and cannot talk to Headway."},
+			{"The API, over gRPC, gRPC-Web and REST", Works, "See [The API](api.md). Only the hydrator's write repositories are missing."},
+			{"Kubernetes Events, status badges, and deep links in the API", Works, ""},
+			{"Messages in an app's status", Differs, "They begin with Argo CD's words, and Headway's explanation follows."},
+			{"An app that has never rendered", Differs, "Its health is Unknown, where Argo CD calls an app with no objects Healthy."},
+			missingSeries,
 			dex, notifications, terminal, otherKeys,
 			{"`argocd-cmd-params-cm`", Differs, "The keys for namespaces, ApplicationSets and OCI layers are read, without a restart. " +
 				"RollingSync is on unless it is switched off. For the rest, use the flags of `headway serve`."},

@@ -16,13 +16,14 @@ import (
 // Object refuses an object of a kind, or in a namespace, that the project does not allow.
 // A ref with no namespace is cluster-scoped.
 func (r *Rules) Object(ref model.Ref) error {
+	kind := r.namespacedKind
 	if ref.Namespace == "" {
-		return r.clusterKind(ref)
+		kind = r.clusterKind
 	}
-	if err := r.namespacedKind(ref); err != nil {
-		return err
+	if err := kind(ref); err != nil || ref.Namespace == "" {
+		return model.WithHeadline(err, "resource %s:%s is not permitted in project %s", ref.Group, ref.Kind, r.name)
 	}
-	return r.destination(ref.Namespace)
+	return model.WithHeadline(r.destination(ref.Namespace), "namespace %s is not permitted in project '%s'", ref.Namespace, r.name)
 }
 
 func (r *Rules) clusterKind(ref model.Ref) error {
@@ -131,7 +132,8 @@ func (r *Rules) ServiceAccount() (user string, err error) {
 	if r.settings.ImpersonateOptional {
 		return "", nil
 	}
-	return "", r.refuse(field, "has no service account to impersonate for %s", r.place(destination))
+	return "", model.WithHeadline(r.refuse(field, "has no service account to impersonate for %s", r.place(destination)),
+		"no matching service account found for destination server %s and namespace %s", r.cluster.Server, destination)
 }
 
 // Orphans says whether objects of the destination namespace that no app tracks are shown, and whether they raise a warning.

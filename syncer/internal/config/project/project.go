@@ -49,22 +49,36 @@ func For(s *settings.Snapshot, app *api.Application, controlNamespace string) (*
 	name, dest := app.Spec.ProjectName(), app.Spec.Destination
 	project, ok := s.Project(name)
 	if !ok {
-		return nil, model.Errorf(model.Invalid, "project %s does not exist. Create the AppProject, or change spec.project", name)
+		err := model.Errorf(model.Invalid, "project %s does not exist. Create the AppProject, or change spec.project", name)
+		return nil, model.WithHeadline(err, "Application referencing project %s which does not exist", name)
 	}
 	r := &Rules{name: name, spec: &project.Spec, app: app, settings: s}
 	if err := r.checkPatterns(); err != nil {
 		return nil, err
 	}
 	if cmp.Or(app.Namespace, controlNamespace) != controlNamespace && !MatchNamespace(r.spec.SourceNamespaces, app.Namespace) {
-		return nil, r.refuse("sourceNamespaces", "does not accept Applications from namespace %s", app.Namespace)
+		err := r.refuse("sourceNamespaces", "does not accept Applications from namespace %s", app.Namespace)
+		return nil, model.WithHeadline(err, "application '%s' in namespace '%s' is not permitted to use project '%s'", app.Name, app.Namespace, name)
 	}
 	var unresolved error
 	if r.cluster, unresolved = s.Cluster(dest, name); unresolved != nil {
 		r.cluster = settings.Cluster{Name: dest.Name, Server: dest.Server}
 	} else if err := r.destination(dest.Namespace); err != nil {
-		return nil, err
+		return nil, r.withSources(model.WithHeadline(err,
+			"application destination server '%s' and namespace '%s' do not match any of the allowed destinations in project '%s'",
+			cmp.Or(dest.Name, r.cluster.Server), dest.Namespace, name))
 	}
 	return r, nil
+}
+
+// withSources adds the first of the app's sources that is refused too, so that both can be put right at once.
+func (r *Rules) withSources(refusal error) error {
+	for _, source := range r.app.Spec.AllSources() {
+		if err := r.Source(source.RepoURL); err != nil {
+			return fmt.Errorf("%w; %w", refusal, err)
+		}
+	}
+	return refusal
 }
 
 // MatchNamespace reports whether a namespace fits one of the globs or /regular expressions/.

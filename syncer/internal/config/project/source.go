@@ -2,6 +2,7 @@ package project
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"net/url"
 	"regexp"
@@ -10,11 +11,16 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/model"
 	"headway/syncer/pattern"
 )
 
 // Source refuses a repository that the project does not allow.
 func (r *Rules) Source(address string) error {
+	return model.WithHeadline(r.source(address), "application repo %s is not permitted in project '%s'", api.Redact(address), r.name)
+}
+
+func (r *Rules) source(address string) error {
 	allowed := false
 	for _, entry := range r.spec.SourceRepos {
 		glob, deny := strings.CutPrefix(entry, "!")
@@ -27,6 +33,16 @@ func (r *Rules) Source(address string) error {
 		return r.refuse("sourceRepos", "does not allow the repository %s", api.Redact(address))
 	}
 	return nil
+}
+
+// SourcesOf returns rules that are good only for Source, for a question that is about no one app.
+func SourcesOf(s *settings.Snapshot, name string) (*Rules, error) {
+	project, ok := s.Project(cmp.Or(name, api.DefaultProject))
+	if !ok {
+		return nil, model.Errorf(model.NotFound, "project %s does not exist", name)
+	}
+	r := &Rules{name: project.Name, spec: &project.Spec, settings: s}
+	return r, cmp.Or(s.Unsafe, r.checkPatterns())
 }
 
 // query is that of a file's URL, where it has no say in the host or the path.

@@ -42,6 +42,19 @@ func (r *Rules) Window(now, startedAt time.Time, manual bool) *model.Wait {
 	return wait
 }
 
+// Windows returns those that select the app.
+func (r *Rules) Windows() []api.SyncWindow {
+	return slices.DeleteFunc(slices.Clone(r.spec.SyncWindows), func(w api.SyncWindow) bool { return !r.selectedBy(w) })
+}
+
+// OpenWindows returns those of the windows that are open at a time. One that cannot be read is not.
+func OpenWindows(all []api.SyncWindow, at time.Time) []api.SyncWindow {
+	return slices.DeleteFunc(slices.Clone(all), func(spec api.SyncWindow) bool {
+		w, err := parseWindow(spec)
+		return err != nil || !w.open(at)
+	})
+}
+
 func (r *Rules) describe(blocking windows, opens time.Time, sure bool) string {
 	first := blocking[0]
 	text := fmt.Sprintf("project %s denies syncs in the window %s", r.name, first)
@@ -74,10 +87,7 @@ func (r *Rules) editWindows() model.Remedy {
 // windows returns those that select the app.
 func (r *Rules) windows() (windows, error) {
 	var selected windows
-	for _, spec := range r.spec.SyncWindows {
-		if !r.selectedBy(spec) {
-			continue
-		}
+	for _, spec := range r.Windows() {
 		w, err := parseWindow(spec)
 		if err != nil {
 			return nil, fmt.Errorf("project %s has a sync window that cannot be read, so nothing is synced: %w", r.name, err)

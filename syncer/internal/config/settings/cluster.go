@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,37 +35,8 @@ type Cluster struct {
 	// Err says why the Secret cannot be used. RESTConfig returns it.
 	Err error
 
-	config *clusterConfig
-}
-
-// clusterConfig is the key "config" of a cluster Secret.
-type clusterConfig struct {
-	BearerToken string `json:"bearerToken"`
-	Username    string `json:"username"`
-	Password    string `json:"password"`
-	TLS         struct {
-		Insecure   bool   `json:"insecure"`
-		ServerName string `json:"serverName"`
-		CAData     []byte `json:"caData"`
-		CertData   []byte `json:"certData"`
-		KeyData    []byte `json:"keyData"`
-	} `json:"tlsClientConfig"`
-	Exec               *execConfig `json:"execProviderConfig"`
-	AWS                *struct{}   `json:"awsAuthConfig"`
-	ProxyURL           string      `json:"proxyUrl"`
-	DisableCompression bool        `json:"disableCompression"`
-}
-
-type execConfig struct {
-	Command     string            `json:"command"`
-	Args        []string          `json:"args"`
-	Env         map[string]string `json:"env"`
-	APIVersion  string            `json:"apiVersion"`
-	InstallHint string            `json:"installHint"`
-}
-
-func (c *clusterConfig) hasCredentials() bool {
-	return c != nil && (c.BearerToken != "" || c.Username != "" || len(c.TLS.CertData) > 0 || c.Exec != nil || c.AWS != nil)
+	config *api.ClusterConfig
+	shard  *int64
 }
 
 func (s *Snapshot) addCluster(secret *corev1.Secret) {
@@ -84,6 +56,9 @@ func (s *Snapshot) addCluster(secret *corev1.Secret) {
 		config:        readClusterConfig(keys),
 	}
 	delete(c.Annotations, corev1.LastAppliedConfigAnnotation) // It repeats the credentials.
+	if shard, err := strconv.ParseInt(keys.text("shard"), 10, 64); err == nil {
+		c.shard = &shard
+	}
 	c.Err = keys.err
 	c.Digest = digest(c.Name, c.Server, c.Namespaces, c.ClusterResources, keys.text("config"), c.Err != nil)
 	if c.Err != nil {
@@ -92,8 +67,8 @@ func (s *Snapshot) addCluster(secret *corev1.Secret) {
 	s.Clusters = append(s.Clusters, c)
 }
 
-func readClusterConfig(keys *secretKeys) *clusterConfig {
-	config := &clusterConfig{}
+func readClusterConfig(keys *secretKeys) *api.ClusterConfig {
+	config := &api.ClusterConfig{}
 	// The decoder's own message can quote a piece of the credentials.
 	if json.Unmarshal([]byte(cmp.Or(keys.text("config"), "{}")), config) != nil {
 		keys.fail("config is not valid: it must be a JSON object, with caData, certData and keyData in base64")
@@ -129,7 +104,7 @@ func (s *Snapshot) Cluster(dest api.Destination, project string) (Cluster, error
 		return Cluster{}, unknownCluster(dest)
 	}
 	usable := slices.DeleteFunc(named, func(c Cluster) bool {
-		return c.Project != "" && c.Project != project && (!c.Local || c.config.hasCredentials())
+		return c.Project != "" && c.Project != project && (!c.Local || c.config.HasCredentials())
 	})
 	if len(usable) == 0 {
 		return Cluster{}, model.Errorf(model.Refused,
@@ -143,9 +118,14 @@ func (s *Snapshot) Cluster(dest api.Destination, project string) (Cluster, error
 
 func unknownCluster(dest api.Destination) error {
 	if strings.TrimRight(dest.Server, "/") == api.LocalServer {
-		return model.Errorf(model.NotFound, "cluster %s is not registered: cluster.inClusterEnabled is false in %s", dest.Server, ConfigName)
+		err := model.Errorf(model.NotFound, "cluster %s is not registered: cluster.inClusterEnabled is false in %s", dest.Server, ConfigName)
+		return model.WithHeadline(err, "cluster %q is disabled", dest.Server)
 	}
-	return model.Errorf(model.NotFound, "cluster %s is not registered. Add its cluster Secret, or change spec.destination", cmp.Or(dest.Name, dest.Server))
+	err := model.Errorf(model.NotFound, "cluster %s is not registered. Add its cluster Secret, or change spec.destination", cmp.Or(dest.Name, dest.Server))
+	if dest.Name != "" {
+		return model.WithHeadline(err, "there are no clusters with this name")
+	}
+	return model.WithHeadline(err, "cluster %q not found", dest.Server)
 }
 
 // ExecCommand returns the program that gives the cluster's credentials, if one does.
@@ -161,7 +141,7 @@ func (c Cluster) RESTConfig(local *rest.Config) (*rest.Config, error) {
 	if c.Err != nil {
 		return nil, c.Err
 	}
-	if c.Local && !c.config.hasCredentials() {
+	if c.Local && !c.config.HasCredentials() {
 		return rest.CopyConfig(local), nil
 	}
 	tls := c.config.TLS
@@ -175,14 +155,14 @@ func (c Cluster) RESTConfig(local *rest.Config) (*rest.Config, error) {
 	config.CertData, config.KeyData = tls.CertData, tls.KeyData
 	config.BearerToken, config.Username, config.Password = strings.TrimSpace(c.config.BearerToken), c.config.Username, c.config.Password
 	config.DisableCompression = c.config.DisableCompression
-	config.ExecProvider = c.config.Exec.provider()
+	config.ExecProvider = execProvider(c.config.Exec)
 	if proxy, err := url.Parse(c.config.ProxyURL); err == nil && proxy.Host != "" {
 		config.Proxy = http.ProxyURL(proxy)
 	}
 	return config, nil
 }
 
-func (e *execConfig) provider() *clientcmd.ExecConfig {
+func execProvider(e *api.ExecConfig) *clientcmd.ExecConfig {
 	if e == nil {
 		return nil
 	}

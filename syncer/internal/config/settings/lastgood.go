@@ -116,13 +116,13 @@ func (s *Snapshot) keepLocalLimited(last *KnownCluster) *KnownCluster {
 	}
 	local := &s.Clusters[at]
 	if local.SecretName != "" {
-		if len(local.Namespaces) == 0 && !local.config.hasCredentials() && !local.SkipReconcile && local.Err == nil {
+		if len(local.Namespaces) == 0 && !local.config.HasCredentials() && !local.SkipReconcile && local.Err == nil {
 			return nil
 		}
 		return &KnownCluster{SecretName: local.SecretName, Name: local.Name}
 	}
 	if last != nil {
-		local.Name, local.Digest = last.Name, "missing"
+		local.Name, local.Digest, s.ShutLocal = last.Name, "missing", last
 		local.Err = fmt.Errorf("cluster Secret %s: it limited the local cluster and is missing, so that cluster is not used. "+
 			"Restore it, or lift its limits with a cluster Secret that has only the keys name and server", last.SecretName)
 		s.problem(local.Err)

@@ -17,6 +17,18 @@ func (s *Snapshot) Project(name string) (*api.AppProject, bool) {
 	return project, ok
 }
 
+// WithProject returns the snapshot as it would be with this version of a project.
+func (s *Snapshot) WithProject(project *api.AppProject) *Snapshot {
+	trial := *s
+	trial.Problems = nil
+	in := Input{Projects: append(slices.Clip(s.Access.Projects), project), NoDefaultProject: true, lastGlobalProjects: s.globalProjects}
+	trial.readProjects(in, configMap{name: ConfigName, data: s.ConfigMap(ConfigName), snapshot: &trial})
+	return &trial
+}
+
+// GlobalProjectsOf names the projects whose rules a project inherits.
+func (s *Snapshot) GlobalProjectsOf(name string) []string { return s.inherited[name] }
+
 // DefaultProject returns the project "default" as it is before anyone has edited it: it allows everything.
 func DefaultProject(namespace string) *api.AppProject {
 	return &api.AppProject{
@@ -72,7 +84,7 @@ func (s *Snapshot) addScopedSecrets() {
 
 func (s *Snapshot) addGlobalProjects(in Input, written map[string]*api.AppProject, cm configMap) {
 	const key = globalProjectsKey
-	s.globalProjects = map[string]api.ProjectSpec{}
+	s.globalProjects, s.inherited = map[string]api.ProjectSpec{}, map[string][]string{}
 	var entries []struct {
 		ProjectName   string               `json:"projectName"`
 		LabelSelector metav1.LabelSelector `json:"labelSelector"`
@@ -103,6 +115,7 @@ func (s *Snapshot) addGlobalProjects(in Input, written map[string]*api.AppProjec
 		s.globalProjects[entry.ProjectName] = global
 		for name, project := range s.projects {
 			if name != entry.ProjectName && selector.Matches(labels.Set(project.Labels)) {
+				s.inherited[name] = append(s.inherited[name], entry.ProjectName)
 				inheritRules(&project.Spec, &global)
 			}
 		}

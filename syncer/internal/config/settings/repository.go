@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"headway/syncer/api"
 )
 
 // Repository is how to reach a repository. It holds credentials, and must reach no reply or log.
@@ -26,6 +28,8 @@ type Repository struct {
 	Proxy, NoProxy                  string
 	// Err says why the Secret cannot be used: a value that cannot be read, or a way to sign in that Headway lacks.
 	Err error
+	// Shown is what its own Secret says, without credentials.
+	Shown api.Repository
 
 	place Place
 }
@@ -75,7 +79,7 @@ func (s *Snapshot) Repository(url, project string) Repository {
 		return repo
 	}
 	contains := func(p Place) bool { return ok && p.contains(place) }
-	template := best(s.templates, project, contains)
+	template := best(s.Templates, project, contains)
 	if template == nil && repo.SecretName == "" && place.Scheme == "oci" {
 		template = best(s.Repositories, project, contains)
 	}
@@ -87,7 +91,7 @@ func (s *Snapshot) Repository(url, project string) Repository {
 
 // TemplateByPrefix names a template whose URL is a plain prefix of url, which is all that Argo CD asks of it.
 func (s *Snapshot) TemplateByPrefix(url string) string {
-	for _, template := range s.templates {
+	for _, template := range s.Templates {
 		if template.Auth() != "" && strings.HasPrefix(NormalizeURL(url), NormalizeURL(template.URL)) {
 			return template.SecretName
 		}
@@ -133,7 +137,7 @@ func (s *Snapshot) appendRepository(list []Repository, secret *corev1.Secret) []
 	if key := cloudIdentity(keys); key != "" {
 		keys.fail("%s is not supported; use a token, an SSH key or a GitHub App", key)
 	}
-	repo.place, repo.Err = place, keys.err
+	repo.place, repo.Err, repo.Shown = place, keys.err, shownRepository(repo, &secretKeys{secret: secret})
 	if repo.Err != nil {
 		s.problem(repo.Err)
 	}

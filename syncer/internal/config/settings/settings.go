@@ -21,12 +21,14 @@ import (
 
 // The objects that settings are read from, by name or by label.
 const (
-	ConfigName     = "argocd-cm"
-	ParamsName     = "argocd-cmd-params-cm"
-	rbacName       = "argocd-rbac-cm"
-	KnownHostsName = "argocd-ssh-known-hosts-cm"
-	TLSCertsName   = "argocd-tls-certs-cm"
-	SecretName     = "argocd-secret"
+	ConfigName        = "argocd-cm"
+	ParamsName        = "argocd-cmd-params-cm"
+	rbacName          = "argocd-rbac-cm"
+	KnownHostsName    = "argocd-ssh-known-hosts-cm"
+	GPGKeysName       = "argocd-gpg-keys-cm"
+	NotificationsName = "argocd-notifications-cm"
+	TLSCertsName      = "argocd-tls-certs-cm"
+	SecretName        = "argocd-secret"
 
 	LabelSecretType = "argocd.argoproj.io/secret-type"
 	LabelPartOf     = "app.kubernetes.io/part-of"
@@ -54,6 +56,8 @@ func (in Input) hasProject(name string) bool {
 type Snapshot struct {
 	// Problems name each key or Secret that cannot be used. They hold no secret values.
 	Problems []string
+	// ShutLocal is the Secret for whose loss the local cluster is not used, or nil.
+	ShutLocal *KnownCluster
 	// Unsafe is set when a key that says what apps own or may touch cannot be read. No app may be synced or pruned then.
 	Unsafe error
 
@@ -77,6 +81,8 @@ type Snapshot struct {
 	Impersonate, ImpersonateOptional bool
 	// Repositories are those with a Secret of their own, without what a template adds.
 	Repositories []Repository
+	// Templates are the repo-creds Secrets.
+	Templates []Repository
 	// Clusters include the local one, unless it is disabled.
 	Clusters []Cluster
 	// MissingCluster is set when a cluster Secret is too broken to be among Clusters.
@@ -90,10 +96,11 @@ type Snapshot struct {
 	// Digest changes when anything that affects a comparison does.
 	Digest string
 
-	templates              []Repository
+	configMaps             []*corev1.ConfigMap
 	exclusions, inclusions []filter
 	projects               map[string]*api.AppProject
 	globalProjects         map[string]api.ProjectSpec
+	inherited              map[string][]string
 	unknownRules           []unknownRule
 	localEnabled           bool
 }
@@ -106,6 +113,7 @@ func Parse(in Input) *Snapshot {
 }
 
 func (s *Snapshot) read(in Input) {
+	s.configMaps = in.ConfigMaps
 	s.KnownHosts = []byte(configData(in, KnownHostsName)["ssh_known_hosts"])
 	s.TLSCerts, s.Access = map[string][]byte{}, access(in)
 	for host, pem := range configData(in, TLSCertsName) {
@@ -123,6 +131,11 @@ func (s *Snapshot) read(in Input) {
 	if len(s.unknownRules) > 0 {
 		s.Digest = digest(s.Digest, s.Problems)
 	}
+}
+
+// ConfigMap returns the data of one of Argo CD's ConfigMaps. The caller must not change it.
+func (s *Snapshot) ConfigMap(name string) map[string]string {
+	return configData(Input{ConfigMaps: s.configMaps}, name)
 }
 
 func configData(in Input, name string) map[string]string {
@@ -158,11 +171,11 @@ func (s *Snapshot) readSecrets(secrets []*corev1.Secret) {
 	// In order of name, so that of two Secrets for one URL the same one always wins.
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b *corev1.Secret) int { return cmp.Compare(a.Name, b.Name) }) {
 		switch secret.Labels[LabelSecretType] {
-		case "repository":
+		case TypeRepository:
 			s.Repositories = s.appendRepository(s.Repositories, secret)
-		case "repo-creds":
-			s.templates = s.appendRepository(s.templates, secret)
-		case "cluster":
+		case TypeTemplate:
+			s.Templates = s.appendRepository(s.Templates, secret)
+		case TypeCluster:
 			s.addCluster(secret)
 		}
 	}

@@ -172,6 +172,17 @@ func (f *Feed) Forget(obj *unstructured.Unstructured) {
 	})
 }
 
+// ReopenLocal forgets the lost Secret that limited the local cluster.
+func (f *Feed) ReopenLocal() {
+	f.edit("", func() bool {
+		shut := f.Snapshot().ShutLocal != nil
+		if shut {
+			f.lastGood.LimitedLocal = nil
+		}
+		return shut
+	})
+}
+
 // fail reports whether the kind has never been listed. After a list, the last known objects serve through a fault.
 func (f *Feed) fail(kind string, err error) (unread bool) {
 	f.edit("", func() bool {

@@ -54,7 +54,7 @@ func newApp(c *Controller, id string, obj *unstructured.Unstructured) *App {
 		key: kube.Key{Resource: control.Applications, Namespace: obj.GetNamespace(), Name: obj.GetName()},
 	}
 	app, changed := a.inbox.latest().Application, &c.config.Runtime.Changed
-	a.published.Store(&published{state: reconcile.NewState(app, time.Now()), snapshot: &model.App{ID: id, Object: app}})
+	a.published.Store(&published{state: reconcile.NewState(app, time.Now()), snapshot: &model.App{ID: id, Object: operation.WithoutNotes(app)}})
 	a.Workspace = c.newWorkspace(id, a.inbox.latest, a.inbox.sourcesChanged, func() {
 		runtime.Wake(a.inbox.operationWake)
 		a.inbox.request(reconcile.DueCluster)
@@ -118,10 +118,17 @@ func (a *App) Refresh(ctx context.Context, hard bool) error {
 		due = reconcile.DueHardRefresh
 	}
 	a.inbox.request(due)
-	return a.await(ctx, func() bool {
+	err := a.await(ctx, func() bool {
 		c := a.State().Comparison
 		return c != nil && c.RefreshedAt.After(asked)
 	})
+	if err == nil {
+		// Scripts read the Application next. If it cannot be written, the app says so itself.
+		ctx, cancel := context.WithTimeout(ctx, showTimeout)
+		defer cancel()
+		_, _ = ask(ctx, a, func(reply chan<- error) reconcile.Message { return reconcile.Flush{Reply: reply} })
+	}
+	return err
 }
 
 // Gate says why this process may not act on the app now.
@@ -132,12 +139,12 @@ func (a *App) Edit(ctx context.Context, gate control.Gate, change func(*api.Appl
 	if err := gate(); err != nil {
 		return err
 	}
-	reply, err := control.Update(ctx, a.controller.config.Control, gate, a.key, func(app *api.Application) error {
+	reply, err := control.Update(ctx, a.controller.config.Control, gate, a.key, operation.Editing(func(app *api.Application) error {
 		if app.UID != a.uid {
 			return model.Errorf(model.Conflict, "the app %s has been deleted and created again", a.ID)
 		}
 		return change(app)
-	})
+	}))
 	if err != nil {
 		return err
 	}

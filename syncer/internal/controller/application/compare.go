@@ -78,7 +78,7 @@ func (w *Workspace) compare(ctx context.Context, effect reconcile.Compare, resul
 // findDetails still follows the cluster when the sources fail, with the last manifests.
 func (w *Workspace) findDetails(ctx context.Context, effect reconcile.Compare, next *Details) (rendered bool, err error) {
 	app, hard := effect.App, effect.Due&reconcile.DueHardRefresh != 0
-	c, err := w.Connect(app)
+	c, err := w.connectToRead(app)
 	if err != nil {
 		return false, err
 	}
@@ -98,16 +98,20 @@ func (w *Workspace) findDetails(ctx context.Context, effect reconcile.Compare, n
 	in.Fresh = hard
 	result, err := diff.Compare(ctx, in)
 	if err != nil {
-		return rendered, cmp.Or(renderErr, err)
+		return rendered, cmp.Or(renderErr, model.WithHeadline(err, "Failed to load live state"))
 	}
 	w.identifyCluster(ctx, c)
 
 	found := summarize(app, result, manifests != nil)
 	found.Children = w.children(c.Destination.Server, result.Items)
 	found.ArgoControllers = w.argoControllers(c.Destination.Server, result.Items)
-	found.Conditions = slices.Concat(result.Conditions, w.Scope(app, c).WatchOrphans(ctx), feature.Warnings(c.Settings, app))
+	orphans, orphanWarning := w.Scope(app, c).WatchOrphans(ctx)
+	found.Orphans, found.Conditions = orphans, slices.Concat(result.Conditions, orphanWarning, feature.Warnings(c.Settings, app))
 	if err := c.Rules.Unenforceable(); err != nil {
 		found.Unenforceable, found.Conditions = true, append(found.Conditions, api.Condition{Type: api.SyncError, Message: err.Error()})
+	}
+	if c.noAccount != nil {
+		found.Conditions = append(found.Conditions, api.Condition{Type: api.SyncError, Message: model.Headlined(c.noAccount)})
 	}
 	if manifests != nil {
 		found.Conditions = append(found.Conditions, manifests.Conditions...)

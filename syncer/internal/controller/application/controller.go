@@ -28,6 +28,7 @@ import (
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/internal/render"
+	"headway/syncer/internal/report/events"
 	"headway/syncer/internal/report/metrics"
 	"headway/syncer/internal/report/recorder"
 	"headway/syncer/internal/source"
@@ -46,6 +47,7 @@ type Config struct {
 	Verdicts     *diff.Cache
 	Recorder     *recorder.Recorder
 	Metrics      *metrics.Metrics
+	Events       *events.Emitter
 	Runtime      *runtime.Shared
 	// OperationTimeout is how long a sync may take unless its app says otherwise. Zero is for ever.
 	OperationTimeout time.Duration

@@ -15,6 +15,8 @@ import (
 	"headway/syncer/internal/controller/application/runner"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/kube/destination"
+	"headway/syncer/internal/kube/manifest"
+	"headway/syncer/internal/report/events"
 	"headway/syncer/model"
 )
 
@@ -80,7 +82,7 @@ func (l *loop) spawn(ctx context.Context, doing string, timeout time.Duration, w
 
 // patch returns the version that the Application has afterwards.
 func (a *App) patch(ctx context.Context, effect reconcile.Patch) (string, error) {
-	patch, err := control.Difference(effect.Live, effect.Desired, effect.ResourceVersion)
+	patch, err := control.Difference(effect.Live, a.packed(effect.Desired), effect.ResourceVersion)
 	if err != nil || patch == nil {
 		return effect.ResourceVersion, err
 	}
@@ -92,10 +94,23 @@ func (a *App) patch(ctx context.Context, effect reconcile.Patch) (string, error)
 		return "", err
 	}
 	a.controller.See(reply)
+	for _, event := range events.OfStatus(&effect.Live.Status, &effect.Desired.Status) {
+		event.Ref, event.UID = manifest.RefOf(reply), string(a.uid)
+		a.config.Events.Emit(a.config.Gate.Leased, event)
+	}
 	if reply.GetDeletionTimestamp() != nil && len(effect.Desired.Metadata.Finalizers) == 0 {
 		a.controller.Forget(a.ID, a.uid) // The reply to the write that ends an object still shows its finalizers.
 	}
 	return reply.GetResourceVersion(), nil
+}
+
+// packed is the stored form. Its difference from the form in memory sets each place that notes can be in, whichever holds them now.
+func (a *App) packed(owned reconcile.Owned) reconcile.Owned {
+	app := *a.Object()
+	app.Annotations, app.Operation, app.Status = owned.Metadata.Annotations, owned.Operation, owned.Status
+	operation.Pack(&app)
+	owned.Metadata.Annotations, owned.Operation, owned.Status = app.Annotations, app.Operation, app.Status
+	return owned
 }
 
 func (l *loop) runOperation(ctx context.Context, effect reconcile.RunOperation) {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/reconcile"
 	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube/control"
@@ -30,6 +31,7 @@ func decode(obj *unstructured.Unstructured) version {
 		}
 		app, err := control.Decode[api.Application](part)
 		if err == nil {
+			operation.Unpack(app)
 			v := version{Object: reconcile.NewObject(app), repositories: ownership.RepositoriesOf(app.Spec.AllSources())}
 			v.Unreadable, app.ManagedFields = unreadable, nil
 			return v

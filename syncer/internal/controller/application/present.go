@@ -9,6 +9,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/reconcile"
 	"headway/syncer/internal/kube/destination"
 	"headway/syncer/internal/ownership"
@@ -36,13 +37,20 @@ func (l *loop) present(seen *reconcile.Observed, clock *reconcile.Clock) *model.
 	p.timeline, p.lastReal = l.history.timelines()
 	object := *app
 	object.Status, object.Operation = s.Desired.Status, s.Desired.Operation
+	if s.Operation.Phase == reconcile.Ended {
+		// Whoever sees an end may ask for the next operation, or read the Application, at once.
+		object.Operation, object.Status.OperationState, object.Status.History = app.Operation, app.Status.OperationState, app.Status.History
+	}
 	shown := &model.App{
-		ID: l.ID, Object: &object, Operation: p.timeline, Trouble: p.trouble(), AutoSyncHold: p.autoSyncHold(), Paused: s.AutoSync.Held,
+		ID: l.ID, Object: operation.WithoutNotes(&object), Operation: p.timeline, Trouble: p.trouble(), AutoSyncHold: p.autoSyncHold(), Paused: s.AutoSync.Held,
 		Adopted: argocd.Adopted(app), Set: l.controller.setID(app), DependsOn: l.config.Fleet.DependsOn(app),
 		Parent: parentOf(l.id, app, l.config.Settings.Snapshot().Tracking),
 	}
 	if c := s.Comparison; c != nil {
 		shown.Server, shown.ClusterName, shown.ComparedAt, shown.StaleSince = c.Server, c.ClusterName, c.JudgedAt, c.StaleSince
+		if c.Diff != nil {
+			shown.Orphans = c.Diff.Orphans
+		}
 		if c.Manifests != nil {
 			shown.Revisions = c.Manifests.Revisions
 		}

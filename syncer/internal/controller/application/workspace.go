@@ -3,7 +3,9 @@ package application
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 
 	"headway/syncer/api"
@@ -19,6 +21,7 @@ import (
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/render/keep"
+	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
@@ -71,6 +74,9 @@ type Connection struct {
 	Destination *destination.Destination
 	View        *kube.View
 	Access      kube.Access
+
+	// noAccount is why there is no ServiceAccount to impersonate. Such a Connection sends no write, and no dry run.
+	noAccount error
 }
 
 func (w *Workspace) destinationOf(snapshot *settings.Snapshot, app *api.Application) (*destination.Destination, error) {
@@ -83,6 +89,15 @@ func (w *Workspace) destinationOf(snapshot *settings.Snapshot, app *api.Applicat
 
 // Connect checks a version of the Application against its project, and makes no request.
 func (w *Workspace) Connect(app *api.Application) (*Connection, error) {
+	c, err := w.connectToRead(app)
+	if err == nil && c.noAccount != nil {
+		return nil, model.InvalidSpec(c.noAccount)
+	}
+	return c, err
+}
+
+// connectToRead is Connect for a render or a comparison, which need no ServiceAccount.
+func (w *Workspace) connectToRead(app *api.Application) (*Connection, error) {
 	if err := w.latest().Unreadable; err != nil {
 		return nil, model.InvalidSpec(err)
 	}
@@ -94,8 +109,8 @@ func (w *Workspace) Connect(app *api.Application) (*Connection, error) {
 	if c.Destination, err = w.destinationOf(snapshot, app); err != nil {
 		return nil, err
 	}
-	if c.Access.Impersonate, err = rules.ServiceAccount(); err != nil {
-		return nil, model.InvalidSpec(err)
+	if c.Access.Impersonate, c.noAccount = rules.ServiceAccount(); c.noAccount != nil {
+		c.Access.Gate = nil
 	}
 	c.View, err = w.link.To(c.Destination, w.id, w.liveChanged)
 	return c, err
@@ -130,7 +145,7 @@ func CheckSources(s *settings.Snapshot, app *api.Application, sources []api.Sour
 // Render makes the manifests of a target, for the destination's version and APIs.
 func (w *Workspace) Render(ctx context.Context, target runner.Target) (*render.Result, error) {
 	app := w.Object()
-	c, err := w.Connect(app)
+	c, err := w.connectToRead(app)
 	if err != nil {
 		return nil, err
 	}
@@ -145,10 +160,7 @@ func (w *Workspace) render(ctx context.Context, app *api.Application, c *Connect
 	if len(sources) == 0 {
 		sources = app.Spec.AllSources()
 	}
-	if err := CheckSources(c.Settings, app, sources); err != nil {
-		return nil, err
-	}
-	version, apis, err := c.Destination.Live.Capabilities(ctx)
+	req, err := w.renderRequest(ctx, app, c, sources)
 	if err != nil {
 		return nil, err
 	}
@@ -160,20 +172,33 @@ func (w *Workspace) render(ctx context.Context, app *api.Application, c *Connect
 	withoutDryRun := *app
 	withoutDryRun.Status.OperationState = operation.LastReal(state)
 	last := withoutDryRun.Status.OperationState
-	return w.renders.Render(ctx, render.Request{
-		App: &withoutDryRun, ID: w.id, Settings: c.Settings, Sources: sources, Revisions: target.Revisions,
-		KubeVersion: version, APIVersions: apis, Refresh: target.Refresh || hard, Hard: hard,
-		Exact: target.Whole || target.Operation == "" && len(target.Revisions) > 0,
-		// Until Headway has synced the app, it may come from Argo CD.
-		Helm3:   last == nil || operation.RequestID(&last.Operation) == "",
-		Cluster: liveObjects{Connection: c, app: w.id, namespace: app.Spec.Destination.Namespace}, Operation: op,
+	req.App, req.Revisions, req.Refresh, req.Hard = &withoutDryRun, target.Revisions, target.Refresh || hard, hard
+	req.Exact = target.Whole || target.Operation == "" && len(target.Revisions) > 0
+	// Until Headway has synced the app, it may come from Argo CD.
+	req.Helm3 = last == nil || operation.RequestID(&last.Operation) == ""
+	req.Cluster, req.Operation = liveObjects{Connection: c, app: w.id, namespace: app.Spec.Destination.Namespace}, op
+	result, err := w.renders.Render(ctx, req)
+	if !model.IsInvalidSpec(err) {
+		err = model.WithHeadline(err, "Failed to load target state")
+	}
+	return result, err
+}
+
+// renderRequest is for the destination's version and APIs, and the repositories that the project allows.
+func (w *Workspace) renderRequest(ctx context.Context, app *api.Application, c *Connection, sources []api.Source) (render.Request, error) {
+	if err := CheckSources(c.Settings, app, sources); err != nil {
+		return render.Request{}, err
+	}
+	version, apis, err := c.Destination.Live.Capabilities(ctx)
+	return render.Request{
+		App: app, ID: w.id, Settings: c.Settings, Sources: sources, KubeVersion: version, APIVersions: apis,
 		Permit: func(url string) error {
 			if err := c.Rules.Source(url); err != nil {
 				return model.InvalidSpec(err)
 			}
 			return nil
 		},
-	})
+	}, err
 }
 
 // diffInput is what to compare. With no render, it finds what the app owns.
@@ -182,7 +207,7 @@ func (w *Workspace) diffInput(app *api.Application, c *Connection, rendered *ren
 		App: app, ID: w.id, View: c.View, Access: c.Access, Cache: w.config.Verdicts, Settings: c.Settings, Permit: c.Rules.Object,
 		Guard: w.guard, Unrendered: rendered == nil, Previous: w.Details().Result,
 		// A dry run changes nothing, but it needs the permission to write, and shows in the audit log as a write.
-		ReadOnly: w.config.Gate.Unmanaged(app) != nil,
+		ReadOnly: w.config.Gate.Unmanaged(app) != nil || c.noAccount != nil,
 	}
 	if rendered != nil {
 		in.Manifests = rendered.Manifests
@@ -192,4 +217,66 @@ func (w *Workspace) diffInput(app *api.Application, c *Connection, rendered *ren
 
 func (w *Workspace) guard(doing string, work func() error) error {
 	return w.config.Runtime.Watchdog.Guard("app "+w.id, doing, work)
+}
+
+// RenderFiles renders the app with a tar of files in the place of its repository. A chart's lookup finds nothing,
+// as whoever wrote the files could have it print what it finds.
+func (w *Workspace) RenderFiles(ctx context.Context, packed io.Reader) (*render.Result, error) {
+	app := w.Object()
+	sources := app.Spec.AllSources()
+	if len(sources) != 1 || source.SpecOf(sources[0]).Protocol != source.Git {
+		return nil, model.Errorf(model.Invalid, "files can stand in only for an app that has one source, in git")
+	}
+	c, err := w.Connect(app)
+	if err != nil {
+		return nil, err
+	}
+	req, err := w.renderRequest(ctx, app, c, sources)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := w.config.Sources.Unpack(packed)
+	if err != nil {
+		return nil, err
+	}
+	req.Exact, req.Checkout = true, func(url string) *source.Tree {
+		if url != sources[0].RepoURL {
+			return nil
+		}
+		return tree
+	}
+	session := w.config.Renderer.Open(func() {})
+	defer session.Close()
+	return session.Render(ctx, req)
+}
+
+// DiffWith is syncer.Resources.DiffWith.
+func (w *Workspace) DiffWith(ctx context.Context, documents []string) ([]model.Diff, error) {
+	given, err := render.Local(documents)
+	if err != nil {
+		return nil, err
+	}
+	known := w.Details()
+	if known.Rendered == nil {
+		return nil, model.Errorf(model.Conflict, "%s has not been compared with its manifests yet", w.id)
+	}
+	var diffs []model.Diff
+	for _, m := range given.Manifests {
+		at := slices.IndexFunc(known.Items(), func(item diff.Item) bool {
+			ref := m.Ref
+			if item.Ref.Namespace == "" || ref.Namespace == "" && item.Ref.Namespace == known.Input.App.Spec.Destination.Namespace {
+				ref.Namespace = item.Ref.Namespace
+			}
+			return item.Ref == ref && item.Forbidden == nil && !item.Hook
+		})
+		if at < 0 {
+			continue
+		}
+		found, err := diff.DescribeWith(ctx, known.Input, known.Items()[at], m)
+		if err != nil {
+			return nil, err
+		}
+		diffs = append(diffs, found)
+	}
+	return diffs, nil
 }

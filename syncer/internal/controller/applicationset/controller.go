@@ -17,6 +17,7 @@ import (
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/ownership/peers"
+	"headway/syncer/internal/report/metrics"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
@@ -30,6 +31,7 @@ type Config struct {
 	Sources  *source.Hub
 	Runtime  *runtime.Shared
 	Apps     Apps
+	Metrics  *metrics.Metrics
 }
 
 // Apps is told what the API server has answered about an app, which saves waiting for the watch.
@@ -60,7 +62,11 @@ func NewController(config *Config) *Controller {
 				s.see(typed)
 			}
 		},
-		Run: func(ctx context.Context, s *Set) { newLoop(s).run(ctx) }, OnList: func() {},
+		Run: func(ctx context.Context, s *Set) {
+			defer config.Metrics.ForgetSet(s.key.Namespace, s.key.Name)
+			newLoop(s).run(ctx)
+		},
+		OnList: func() {},
 	})
 	return c
 }

@@ -19,6 +19,8 @@ type generator struct {
 	id       string
 	sources  *source.Watcher
 	expander generators.Expander
+	// forCaller marks a run for a person, who may name no Secret but those that are meant for generators.
+	forCaller bool
 }
 
 func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansion *generators.Expansion) {
@@ -33,6 +35,7 @@ func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansi
 			Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, VanishedClusters: snapshot.VanishedClusters,
 			Params: snapshot.Params.Sets, Secret: home.Secret, ConfigMap: home.ConfigMap,
 		}
+		inputs.Params.StrictTokenRefs = inputs.Params.StrictTokenRefs || g.forCaller
 		if set.Namespace != controlNamespace {
 			inputs.Tenant = new(g.reader(set.Namespace))
 			if lender, ok := snapshot.Project(access.Project); !ok || !project.MatchNamespace(lender.Spec.SourceNamespaces, set.Namespace) {

@@ -46,7 +46,9 @@ func (l *loop) run(ctx context.Context) {
 	for {
 		requeueAt := time.Now().Add(time.Minute)
 		err := l.Runtime.Watchdog.Do(ctx, "set "+l.ID, "updating its apps", reconcile.WorkTimeout, func(roundCtx context.Context) error {
+			began := time.Now()
 			requeueAt = l.round(ctx, roundCtx)
+			l.Metrics.SetReconciled(l.key.Namespace, l.key.Name, time.Since(began))
 			return nil
 		})
 		if err != nil {

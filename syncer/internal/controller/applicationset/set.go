@@ -113,8 +113,6 @@ func (s *Set) ConfirmDeletion(ctx context.Context, code string) error {
 		return err
 	}
 	s.controller.See(reply)
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	_ = config.Runtime.Changed.Await(ctx, func() bool { return !held() }) // It stands, whether or not it shows yet.
+	s.awaitShown(ctx, func() bool { return !held() })
 	return nil
 }

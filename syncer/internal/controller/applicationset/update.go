@@ -19,7 +19,7 @@ import (
 var keptAnnotations = []string{
 	api.AnnotationRefresh, api.AnnotationRefreshTimestamp, api.AnnotationDeletionApproved,
 	"argocd.argoproj.io/hydrate", "notified.notifications.argoproj.io",
-	api.AnnotationPaused, api.AnnotationDeletion, api.AnnotationRolledBack, api.AnnotationTakeover,
+	api.AnnotationPaused, api.AnnotationDeletion, api.AnnotationRolledBack, api.AnnotationTakeover, api.AnnotationOperationState,
 }
 
 // edit is one operation of a JSON patch. A merge patch could not put a null into Helm values.

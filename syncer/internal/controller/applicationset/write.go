@@ -239,7 +239,7 @@ func (w *writer) patchApp(ctx context.Context, key kube.Key, live *api.Applicati
 // sync asks for an automatic sync, unless the app has moved on since it was observed.
 func (w *writer) sync(ctx context.Context, key kube.Key, change reconcile.Change) error {
 	observed := change.Live
-	obj, err := control.Update(ctx, w.Control, w.gate, key, func(app *api.Application) error {
+	obj, err := control.Update(ctx, w.Control, w.gate, key, operation.Editing(func(app *api.Application) error {
 		if app.UID != observed.Object.UID || app.Operation != nil || app.DeletionTimestamp != nil ||
 			operation.LastID(app) != observed.LastID || !reflect.DeepEqual(&app.Spec, observed.Spec) {
 			return nil
@@ -247,7 +247,7 @@ func (w *writer) sync(ctx context.Context, key kube.Key, change reconcile.Change
 		op, err := operation.NewSync(app, model.SyncRequest{Sync: *change.Sync}, true, operation.NewID())
 		app.Operation = &op
 		return err
-	})
+	}))
 	if err == nil {
 		w.Apps.See(obj)
 	}

@@ -21,6 +21,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/kube"
+	"headway/syncer/model"
 )
 
 const (
@@ -38,6 +39,7 @@ var (
 	Projects     = api.GroupVersion.WithResource("appprojects")
 	Secrets      = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	ConfigMaps   = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
+	Events       = schema.GroupVersionResource{Version: "v1", Resource: "events"}
 	Namespaces   = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
 	Leases       = schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}
 	crds         = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
@@ -78,6 +80,15 @@ func (c *Client) limited(ctx context.Context, call func() (*unstructured.Unstruc
 // Get reads an object from the API server.
 func (c *Client) Get(ctx context.Context, key kube.Key) (*unstructured.Unstructured, error) {
 	return c.limited(ctx, func() (*unstructured.Unstructured, error) { return c.kube.Get(ctx, key) })
+}
+
+// Events returns those of an object, oldest first.
+func (c *Client) Events(ctx context.Context, ref model.Ref) (events []model.Event, err error) {
+	_, err = c.limited(ctx, func() (_ *unstructured.Unstructured, err error) {
+		events, err = c.kube.Events(ctx, ref)
+		return nil, err
+	})
+	return events, err
 }
 
 // Create posts obj, a pointer to a typed or unstructured object with its apiVersion and kind set.

@@ -3,9 +3,11 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -67,4 +69,29 @@ func (m *Manifest) Object() *unstructured.Unstructured {
 func RefOf(obj *unstructured.Unstructured) model.Ref {
 	gvk := obj.GroupVersionKind()
 	return model.Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// Images returns those of the containers of a pod, or of the object's pod template.
+func (m *Manifest) Images() (images []string) {
+	if !bytes.Contains(m.JSON, []byte(`"image":`)) {
+		return nil
+	}
+	type pod struct{ Containers, InitContainers []struct{ Image string } }
+	type template struct{ Spec pod }
+	var object struct {
+		Spec struct {
+			pod
+			Template    template
+			JobTemplate struct{ Spec struct{ Template template } }
+		}
+	}
+	_ = json.Unmarshal(m.JSON, &object) // A field of another shape is left out, and the rest is read.
+	for _, p := range []pod{object.Spec.pod, object.Spec.Template.Spec, object.Spec.JobTemplate.Spec.Template.Spec} {
+		for _, container := range append(p.Containers, p.InitContainers...) {
+			if container.Image != "" && !slices.Contains(images, container.Image) {
+				images = append(images, container.Image)
+			}
+		}
+	}
+	return images
 }

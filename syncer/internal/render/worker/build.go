@@ -104,7 +104,7 @@ func (b *build) findDirectory() error {
 	case err != nil:
 		return fmt.Errorf("path %w", err)
 	case found.Kind == source.Missing:
-		return fmt.Errorf("path %q does not exist in the repository at this revision; commit the directory, or change the path", dir)
+		return fmt.Errorf("%s: app path does not exist in the repository at this revision; commit the directory, or change the path", dir)
 	case found.Kind != source.Directory:
 		return fmt.Errorf("path %q is a file; name its directory, and pick the file with directory.include", dir)
 	}

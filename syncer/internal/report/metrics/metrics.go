@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"sync"
@@ -14,6 +15,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/kube"
+	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
@@ -23,6 +25,7 @@ type State interface {
 	Apps() []*model.App
 	Sets() []*model.Set
 	System() *model.System
+	ConfiguredClusters() []api.Cluster
 }
 
 // Metrics is safe for concurrent use.
@@ -32,9 +35,10 @@ type Metrics struct {
 	leased   func() error
 	registry *prometheus.Registry
 
-	reconcile   *prometheus.HistogramVec
-	gitRequests *prometheus.CounterVec
-	gitDuration *prometheus.HistogramVec
+	reconcile    *prometheus.HistogramVec
+	setReconcile *prometheus.HistogramVec
+	git, oci     repositorySeries
+	signIns      *prometheus.CounterVec
 
 	// The counts of each app are plain numbers, as a fleet has tens of thousands of them.
 	mu    sync.Mutex
@@ -44,6 +48,7 @@ type Metrics struct {
 type appCounts struct {
 	requests map[kube.Request]uint64
 	syncs    map[syncOutcome]uint64
+	syncTime time.Duration
 }
 
 type syncOutcome struct {
@@ -57,13 +62,13 @@ func New(state State, leased func() error) *Metrics {
 	m.reconcile = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "argocd_app_reconcile", Help: "Seconds that a comparison took.", Buckets: prometheus.ExponentialBuckets(0.25, 2, 7),
 	}, []string{"namespace", "dest_server"})
-	m.gitRequests = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "argocd_git_request_total", Help: "Requests to git repositories.",
-	}, []string{"repo", "request_type"})
-	m.gitDuration = prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "argocd_git_request_duration_seconds", Help: "Seconds that a request to a git repository took.", Buckets: []float64{0.1, 0.25, 0.5, 1, 2, 4, 10, 20},
-	}, []string{"repo", "request_type"})
-	m.registry.MustRegister(m.reconcile, m.gitRequests, m.gitDuration, m,
+	m.setReconcile = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "argocd_appset_reconcile", Help: "Seconds that a round of an ApplicationSet took.",
+	}, []string{"namespace", "name"})
+	m.signIns = prometheus.NewCounterVec(prometheus.CounterOpts{Name: "argocd_login_request_total", Help: "Sign-ins with a password."}, []string{"status"})
+	m.git = newRepositorySeries(m.registry, "git", map[string]string{"ls-remote": "lsremote", "fetch": "fetch"})
+	m.oci = newRepositorySeries(m.registry, "oci", map[string]string{"ls-remote": "resolve_revision", "fetch": "extract"})
+	m.registry.MustRegister(m.reconcile, m.setReconcile, m.signIns, m,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -78,10 +83,28 @@ func (m *Metrics) Compared(obj *api.Application, server string, took time.Durati
 	m.reconcile.WithLabelValues(obj.Namespace, server).Observe(took.Seconds())
 }
 
-// GitRequest counts a request to a repository.
-func (m *Metrics) GitRequest(url, requestType string, took time.Duration) {
-	m.gitRequests.WithLabelValues(api.Redact(url), requestType).Inc()
-	m.gitDuration.WithLabelValues(api.Redact(url), requestType).Observe(took.Seconds())
+// SetReconciled counts a round of a set.
+func (m *Metrics) SetReconciled(namespace, name string, took time.Duration) {
+	m.setReconcile.WithLabelValues(namespace, name).Observe(took.Seconds())
+}
+
+// ForgetSet drops the counts of a set that has gone.
+func (m *Metrics) ForgetSet(namespace, name string) {
+	m.setReconcile.DeleteLabelValues(namespace, name)
+}
+
+// SignIn counts an attempt to sign in with a password.
+func (m *Metrics) SignIn(succeeded bool) {
+	m.signIns.WithLabelValues(map[bool]string{true: "success", false: "failure"}[succeeded]).Inc()
+}
+
+// SourceRequest counts a request to a repository. A Helm repository counts as git, so that an alert covers it too.
+func (m *Metrics) SourceRequest(req source.Request) {
+	if req.Protocol == source.OCI {
+		m.oci.count(req)
+	} else {
+		m.git.count(req)
+	}
 }
 
 // KubeRequest counts a request to a cluster, if it was for an app.
@@ -92,7 +115,10 @@ func (m *Metrics) KubeRequest(req kube.Request) {
 // OperationEnded counts the end of a sync.
 func (m *Metrics) OperationEnded(id string, state *api.OperationState) {
 	if sync := state.Operation.Sync; sync != nil {
-		m.count(id, func(counts *appCounts) { counts.syncs[syncOutcome{state.Phase, sync.DryRun}]++ })
+		m.count(id, func(counts *appCounts) {
+			counts.syncs[syncOutcome{state.Phase, sync.DryRun}]++
+			counts.syncTime += cmp.Or(state.FinishedAt, &state.StartedAt).Sub(state.StartedAt.Time)
+		})
 	}
 }
 
@@ -112,7 +138,7 @@ func (m *Metrics) counts(id string) appCounts {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if counts := m.byApp[id]; counts != nil {
-		return appCounts{requests: maps.Clone(counts.requests), syncs: maps.Clone(counts.syncs)}
+		return appCounts{requests: maps.Clone(counts.requests), syncs: maps.Clone(counts.syncs), syncTime: counts.syncTime}
 	}
 	return appCounts{}
 }

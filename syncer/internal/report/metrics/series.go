@@ -2,6 +2,8 @@ package metrics
 
 import (
 	"cmp"
+	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -24,6 +26,12 @@ var (
 	appSyncs    = series("argocd_app_sync_total", "Finished syncs.", "namespace", "name", "project", "dest_server", "phase", "dry_run")
 	appRequests = series("argocd_app_k8s_request_total", "Requests to Kubernetes for an app.",
 		"namespace", "name", "project", "server", "response_code", "verb", "resource_kind", "resource_namespace", "dry_run")
+	appSyncTime      = series("argocd_app_sync_duration_seconds_total", "Seconds that finished syncs took.", "namespace", "name", "project", "dest_server")
+	appCondition     = series("argocd_app_condition", "How many conditions of a type an app has.", "namespace", "name", "project", "condition")
+	appOrphans       = series("argocd_app_orphaned_resources_count", "Objects in an app's namespace that no app tracks.", "namespace", "name", "project")
+	setApps          = series("argocd_appset_owned_applications", "Apps that an ApplicationSet owns.", "namespace", "name")
+	clusterAge       = series("argocd_cluster_cache_age_seconds", "Seconds since a cluster last answered.", "server")
+	serverInfo       = series("argocd_info", "The version of Argo CD's API that is served.", "version")
 	setInfo          = series("argocd_appset_info", "An ApplicationSet and its state.", "namespace", "name", "resource_update_status")
 	clusterInfo      = series("argocd_cluster_info", "A cluster.", "server", "k8s_version", "name")
 	clusterConnected = series("argocd_cluster_connection_status", "1 while a cluster answers.", "server", "k8s_version")
@@ -64,6 +72,16 @@ func (s scrape) send(desc *prometheus.Desc, kind prometheus.ValueType, value flo
 	s <- metric
 }
 
+var notInLabelName = regexp.MustCompile(`\W`)
+
+// labels sends a series whose labels are those that identify an object, and then all of its own.
+func (s scrape) labels(name string, identity, own map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(own)) {
+		identity["label_"+notInLabelName.ReplaceAllString(key, "_")] = own[key]
+	}
+	s.gauge(prometheus.NewDesc(name, "The Kubernetes labels of an object.", nil, identity), 1)
+}
+
 func one(holds bool) float64 {
 	if holds {
 		return 1
@@ -85,12 +103,20 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, set := range e.Sets() {
 		s.gauge(setInfo, 1, set.Object.Namespace, set.Object.Name, cmp.Or(set.Object.Status.Condition(api.ResourcesUpToDate).Reason, "Unknown"))
+		s.gauge(setApps, float64(max(set.Object.Status.ResourcesCount, int64(len(set.Object.Status.Resources)))), set.Object.Namespace, set.Object.Name)
+		s.labels("argocd_appset_labels", map[string]string{"namespace": set.Object.Namespace, "name": set.Object.Name}, set.Object.Labels)
 	}
+	for _, cluster := range slices.CompactFunc(slices.SortedFunc(slices.Values(e.ConfiguredClusters()), byServer), func(a, b api.Cluster) bool { return a.Server == b.Server }) {
+		s.labels("argocd_cluster_labels", map[string]string{"server": cluster.Server, "name": cluster.Name}, cluster.Labels)
+	}
+	s.gauge(serverInfo, 1, api.ArgoCDVersion)
 	s.gauge(oldestWait, oldest.Seconds())
 	s.gauge(stalled, stalls)
 	s.gauge(writer, one(m.leased() == nil))
 	s.system(system)
 }
+
+func byServer(a, b api.Cluster) int { return cmp.Compare(a.Server, b.Server) }
 
 func (m *Metrics) collectApp(s scrape, shown *model.App, startedAt time.Time) {
 	obj := shown.Object
@@ -120,7 +146,19 @@ func (m *Metrics) collectApp(s scrape, shown *model.App, startedAt time.Time) {
 		}
 		s.gauge(appTrouble, 1, with(code)...)
 	}
+	s.labels("argocd_app_labels", map[string]string{"namespace": obj.Namespace, "name": obj.Name, "project": obj.Spec.ProjectName()}, obj.Labels)
+	s.gauge(appOrphans, float64(shown.Orphans), with()...)
+	conditions := map[api.ConditionType]float64{}
+	for _, condition := range obj.Status.Conditions {
+		conditions[condition.Type]++
+	}
+	for kind, count := range conditions {
+		s.gauge(appCondition, count, with(string(kind))...)
+	}
 	counts := m.counts(shown.ID)
+	if len(counts.syncs) > 0 {
+		s.send(appSyncTime, prometheus.CounterValue, counts.syncTime.Seconds(), with(shown.Server))
+	}
 	for outcome, count := range counts.syncs {
 		s.counter(appSyncs, count, with(shown.Server, string(outcome.phase), strconv.FormatBool(outcome.dryRun))...)
 	}
@@ -162,6 +200,9 @@ func (s scrape) cluster(cluster model.Cluster) {
 	s.gauge(clusterInfo, 1, cluster.Server, cluster.Version, cluster.Name)
 	s.gauge(clusterConnected, one(cluster.Error == "" && !cluster.LastSuccess.IsZero()), cluster.Server, cluster.Version)
 	s.gauge(clusterKinds, float64(cluster.Kinds), cluster.Server)
+	if !cluster.LastSuccess.IsZero() {
+		s.gauge(clusterAge, time.Since(cluster.LastSuccess).Seconds(), cluster.Server)
+	}
 	objects, events := 0, map[model.Ref]uint64{}
 	for _, watch := range cluster.Watches {
 		objects += watch.Objects

@@ -17,27 +17,24 @@ var orphanKinds = []model.Ref{
 	{Group: "batch", Kind: "Job"}, {Group: "batch", Kind: "CronJob"}, {Group: "networking.k8s.io", Kind: "Ingress"},
 }
 
-// WatchOrphans has the kinds watched among which orphans are sought, if the project asks for them. It returns the warning about them, if any.
-func (s Scope) WatchOrphans(ctx context.Context) []api.Condition {
+// WatchOrphans has the kinds watched among which orphans are sought, if the project asks for them. It returns how many there are, and the warning about them, if any.
+func (s Scope) WatchOrphans(ctx context.Context) (int, []api.Condition) {
 	report, warn := s.Rules.Orphans()
 	namespace := s.App.Spec.Destination.Namespace
 	if !report || namespace == "" {
-		return nil
+		return 0, nil
 	}
 	kinds := slices.Clone(orphanKinds)
 	for i := range kinds {
 		kinds[i].Namespace = namespace
 	}
 	_ = s.View.Watch(ctx, kinds) // A kind that cannot be watched shows on the System page, and has no orphans to report.
-	if !warn {
-		return nil
-	}
 	orphans := s.orphans()
-	if len(orphans) == 0 {
-		return nil
+	if !warn || len(orphans) == 0 {
+		return len(orphans), nil
 	}
-	message := fmt.Sprintf("%d objects in namespace %s belong to no app, such as %s", len(orphans), namespace, orphans[0].Ref.Short())
-	return []api.Condition{{Type: api.OrphanedResourceWarning, Message: message}}
+	message := fmt.Sprintf("Application has %d orphaned resources: objects in namespace %s that belong to no app, such as %s", len(orphans), namespace, orphans[0].Ref.Short())
+	return len(orphans), []api.Condition{{Type: api.OrphanedResourceWarning, Message: message}}
 }
 
 func (s Scope) orphans() []*kube.Entry {

@@ -19,6 +19,7 @@ const (
 	maxSummary      = 100
 	maxMessage      = 4000
 	maxHistoryBytes = 128 << 10
+	maxImageBytes   = 64 << 10
 )
 
 // Cut returns a status that fits, and that says so if a list was shortened.
@@ -78,6 +79,12 @@ func cutState(state api.OperationState, notes *[]string) *api.OperationState {
 		result.Resources = mostTelling(result.Resources, maxResults, func(r api.ResourceResult) bool { return r.HookType != "" || r.Status != api.ResultSynced })
 	}
 	result.Resources = shortenEach(result.Resources, func(r *api.ResourceResult) *string { return &r.Message }, 2*model.LineLength)
+	room := maxImageBytes
+	for i, r := range result.Resources {
+		if room -= len(strings.Join(r.Images, `","`)); room < 0 {
+			result.Resources[i].Images = nil
+		}
+	}
 	state.SyncResult = &result
 	return &state
 }

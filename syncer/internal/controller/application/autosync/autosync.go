@@ -3,6 +3,8 @@
 package autosync
 
 import (
+	"cmp"
+	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -64,7 +66,7 @@ func Decide(f Facts) Decision {
 		return Decision{} // Only prunes are pending, and pruning is off.
 	}
 	if auto.Prune && !auto.AllowEmpty && prunesAll(f.Resources) {
-		return Decision{Refusal: "Auto-sync would prune every object of this app. If that is meant, sync by hand with prune, or set allowEmpty."}
+		return Decision{Refusal: "Skipping sync attempt: auto-sync will wipe out all resources, as it would prune every object of this app. If that is meant, sync by hand with prune, or set allowEmpty."}
 	}
 	sync := f.wholeSync(auto.Prune)
 	switch {
@@ -121,13 +123,13 @@ func (f Facts) wholeSync(prune bool) *api.SyncOperation {
 
 func (f Facts) afterFailure(sync *api.SyncOperation) Decision {
 	if !f.Curable {
-		return Decision{Refusal: "Auto-sync does not try this revision again: " + f.Last.Message}
+		return Decision{Refusal: failedAttempt(f.Last, "Auto-sync does not try this revision again.")}
 	}
 	// A heal that failed is tried again as a heal, which runs no hooks.
 	if last := f.Last.Operation.Sync; last.AutoHealAttemptsCount > 0 {
 		sync.Resources, sync.AutoHealAttemptsCount = differing(f.Resources, sync.Prune), last.AutoHealAttemptsCount
 	}
-	return Decision{Sync: sync, CheckFirst: true, Refusal: "Auto-sync keeps checking, and syncs when the check passes: " + f.Last.Message}
+	return Decision{Sync: sync, CheckFirst: true, Refusal: failedAttempt(f.Last, "Auto-sync keeps checking, and syncs when the check passes.")}
 }
 
 // heal goes at once the first time, and then 2, 6, 18 seconds and so on after the last heal.
@@ -170,4 +172,8 @@ func LastDeployed(obj *api.Application) *api.OperationState {
 			ManagedNamespaceMetadata: obj.Spec.Policy().ManagedNamespaceMetadata,
 		},
 	}
+}
+
+func failedAttempt(last *api.OperationState, next string) string {
+	return fmt.Sprintf("Failed last sync attempt to %v: %s %s", cmp.Or(last.SyncResult, &api.SyncResult{}).AllRevisions(), last.Message, next)
 }

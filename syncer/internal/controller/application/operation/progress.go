@@ -8,7 +8,7 @@ import (
 	"headway/syncer/internal/plan"
 )
 
-// Progress is what a resume needs. It is kept in the operation's info, and stays small.
+// Progress is what a resume needs. It is a note of the operation, and stays small.
 type Progress struct {
 	// Series goes into the stamp of hooks. A deletion keeps it when it is paused or forced.
 	Series string `json:"series,omitempty"`

@@ -2,6 +2,8 @@ package operation
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -50,7 +52,7 @@ func stepOf(result api.ResourceResult, ended bool) model.Step {
 	step := model.Step{
 		Phase: cmp.Or(result.SyncPhase, api.Sync), Action: model.ActionUpdate, State: model.StepSucceeded,
 		Ref:     model.Ref{Group: result.Group, Kind: result.Kind, Namespace: result.Namespace, Name: result.Name},
-		Version: result.Version, Message: result.Message,
+		Version: result.Version, Message: result.Message, Images: result.Images,
 	}
 	switch {
 	case result.HookType != "":
@@ -72,11 +74,13 @@ func stepOf(result api.ResourceResult, ended bool) model.Step {
 }
 
 // ResultsOf gives the steps that have started, in Argo CD's form.
-func ResultsOf(steps []model.Step) []api.ResourceResult {
+func ResultsOf(op *model.Operation, request *api.Operation) []api.ResourceResult {
 	var results []api.ResourceResult
-	for _, step := range steps {
+	for _, step := range op.Steps() {
 		if step.Begun() || step.Action == model.ActionKeep {
-			results = append(results, resultOf(step))
+			result := resultOf(step)
+			result.Message = resultMessage(step, op, request)
+			results = append(results, result)
 		}
 	}
 	return results
@@ -85,11 +89,14 @@ func ResultsOf(steps []model.Step) []api.ResourceResult {
 func resultOf(step model.Step) api.ResourceResult {
 	result := api.ResourceResult{
 		Group: step.Ref.Group, Version: step.Version, Kind: step.Ref.Kind, Namespace: step.Ref.Namespace, Name: step.Ref.Name,
-		Status: api.ResultSynced, Message: cmp.Or(step.Message, step.Note), SyncPhase: step.Phase, HookPhase: api.Succeeded,
+		Status: api.ResultSynced, SyncPhase: step.Phase, HookPhase: api.Succeeded, Images: step.Images,
 	}
 	switch step.Action {
 	case model.ActionHook:
-		result.Status, result.HookType = "", step.Phase
+		// It has a status once it has been created.
+		if result.HookType = step.Phase; step.State == model.StepRunning && step.UID == "" {
+			result.Status = ""
+		}
 	case model.ActionKeep:
 		result.Status = api.ResultPruneSkipped
 	case model.ActionPrune, model.ActionDelete:
@@ -107,4 +114,28 @@ func resultOf(step model.Step) api.ResourceResult {
 		}
 	}
 	return result
+}
+
+// resultMessage begins with Argo CD's words. A step that was read back from the status has them in its message.
+func resultMessage(step model.Step, op *model.Operation, request *api.Operation) string {
+	words, text := step.Reply, cmp.Or(step.Message, step.Note)
+	switch {
+	case step.Action == model.ActionKeep && request.Sync != nil && !request.Sync.Prune:
+		words = "ignored (requires pruning)"
+	case step.Action == model.ActionKeep:
+		words = "ignored (no prune)"
+	case step.State == model.StepSkipped && step.Action == model.ActionHook && step.UID != "" && op.Terminated && !op.Superseded:
+		return "Terminated"
+	case step.State == model.StepFailed && step.UID != "":
+		return text
+	case step.State != model.StepFailed && step.State != model.StepSkipped && slices.Contains([]model.Action{model.ActionHook, model.ActionPrune, model.ActionDelete}, step.Action):
+		return cmp.Or(words, text)
+	}
+	switch {
+	case strings.HasPrefix(text, words):
+		return text
+	case strings.Contains(words, text):
+		return words
+	}
+	return model.JoinNonEmpty(": ", words, text)
 }

@@ -12,7 +12,7 @@ import (
 	"headway/syncer/model"
 )
 
-// What Argo CD's schema has no field for is kept in an operation's info, under these names.
+// What Argo CD's schema has no field for is a note. In memory, notes are in an operation's info, under these names.
 const (
 	infoPrefix     = "headway/"
 	infoID         = infoPrefix + "id"
@@ -35,7 +35,7 @@ func NewSync(app *api.Application, req model.SyncRequest, automated bool, id str
 	op := api.Operation{
 		Sync:        req.Sync.DeepCopy(),
 		InitiatedBy: api.Initiator{Username: req.Actor, Automated: automated},
-		Info:        slices.DeleteFunc(slices.Clone(req.Info), func(info api.Info) bool { return strings.HasPrefix(info.Name, infoPrefix) }),
+		Info:        slices.DeleteFunc(slices.Clone(req.Info), isNote),
 	}
 	policy := app.Spec.Policy()
 	if op.Sync.SyncOptions == nil {
@@ -195,7 +195,7 @@ func refsIn(op *api.Operation, info string) []model.Ref {
 }
 
 // encode is for structs that always have a JSON form.
-func encode[T Deletion | Progress | api.OperationState | api.NamespaceMetadata](value T) string {
+func encode[T Deletion | Progress | storedNotes | api.OperationState | api.NamespaceMetadata](value T) string {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err)

@@ -66,6 +66,7 @@ type Diff struct {
 	Recheck time.Time
 	// AnyLive means that one of the app's objects exists.
 	AnyLive bool
+	Orphans int
 	// Rejections counts the manifests that a dry run has refused.
 	Rejections int
 	// DeleteHooks are the phases, of PreDelete and PostDelete, for which the app has hooks.

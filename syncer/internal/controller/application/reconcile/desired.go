@@ -49,7 +49,8 @@ func setVerdict(want *api.Application, s *State, p *pass) {
 	} else {
 		status.Sync.ComparedTo.Source = c.Spec.Source
 	}
-	if !c.JudgedAt.IsZero() {
+	// Clients wait for this to pass the end of their sync, so a comparison that failed counts too.
+	if status.ReconciledAt = appstatus.Second(c.Began); c.Err == nil {
 		status.ReconciledAt = appstatus.Second(c.JudgedAt)
 	}
 	if c.Manifests != nil && c.Err == nil {
@@ -59,7 +60,8 @@ func setVerdict(want *api.Application, s *State, p *pass) {
 	status.Health = api.HealthStatus{Status: api.HealthUnknown}
 	if c.Diff != nil {
 		status.Resources, status.Summary = c.Diff.Resources, c.Diff.Summary
-		if c.Manifests != nil || c.Diff.AnyLive { // Else nothing is known to be wanted, and nothing is there.
+		// With neither manifests nor objects there is nothing to judge, and with an invalid spec the objects may not be the app's.
+		if (c.Manifests != nil || c.Diff.AnyLive) && !model.IsInvalidSpec(c.Err) {
 			status.Health = api.HealthStatus{Status: c.Diff.Health.Status, Message: c.Diff.Health.Message}
 		}
 	}
@@ -105,9 +107,9 @@ func conditions(s *State, p *pass) []api.Condition {
 	}
 	c, app := s.Comparison, p.App.Application
 	if model.IsInvalidSpec(c.Err) {
-		add(api.InvalidSpecError, c.Err.Error())
+		add(api.InvalidSpecError, model.Headlined(c.Err))
 	} else if c.Err != nil {
-		add(api.ComparisonError, c.Err.Error())
+		add(api.ComparisonError, model.Headlined(c.Err))
 	}
 	if state := cmp.Or(s.Operation.State, app.Status.OperationState); app.DeletionTimestamp != nil && operation.ID(app, state) == operation.DeletionOf(app).ID {
 		if state.Phase == api.Failed || state.Phase == api.Error {

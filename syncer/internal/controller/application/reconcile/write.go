@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -38,6 +39,22 @@ type Write struct {
 	// dueAt is when a change that nothing waits for will be written.
 	dueAt, retryAt, endedAt time.Time
 	took                    time.Duration
+	// flushes wait for the Application to be up to date.
+	flushes []chan<- error
+}
+
+// Flush asks for what is unwritten to be written now. It is answered once that is done, or cannot be.
+type Flush struct{ Reply chan<- error }
+
+func (m Flush) deliver(s *State, _ *pass) {
+	s.Write.flushes = append(slices.Clip(s.Write.flushes), m.Reply)
+}
+
+func (w *Write) answerFlushes(p *pass) {
+	for _, reply := range w.flushes {
+		p.run(Reply[error]{reply, w.Err})
+	}
+	w.flushes = nil
 }
 
 // runningWrite is a Patch, and the operation's state and checkpoint as they were when it began.
@@ -80,6 +97,7 @@ func write(s *State, p *pass) {
 	w, o := &s.Write, &s.Operation
 	if s.Writer.Refusal != nil {
 		w.Err, w.Failures, w.retryAt = nil, 0, time.Time{} // No write is owed any more.
+		w.answerFlushes(p)
 		return
 	}
 	if w.running != nil || s.Writer.reloading() || (s.Comparison == nil && !o.Busy() && p.App.DeletionTimestamp == nil) {
@@ -92,7 +110,11 @@ func write(s *State, p *pass) {
 	if upToDate || (w.sent != nil && w.version == p.App.ResourceVersion && want.same(*w.sent)) {
 		w.Err, w.Failures, w.dueAt = nil, 0, time.Time{}
 		o.wrote(p, o.State, o.checkpoint)
+		w.answerFlushes(p)
 		return
+	}
+	if w.Err != nil {
+		w.answerFlushes(p)
 	}
 	if p.Due(w.retryAt) && writeIsDue(s, p, live, want) {
 		w.running, w.dueAt = &runningWrite{began: p.Now, desired: &want, state: o.State, checkpoint: o.checkpoint}, time.Time{}
@@ -112,7 +134,7 @@ func writeIsDue(s *State, p *pass, live, want Owned) bool {
 		}
 		return compared || p.Due(o.endedAt.Add(verdictWait))
 	}
-	if o.checkpoint != nil || !equality.Semantic.DeepEqual(live.Metadata, want.Metadata) {
+	if o.checkpoint != nil || len(w.flushes) > 0 || !equality.Semantic.DeepEqual(live.Metadata, want.Metadata) {
 		return true
 	}
 	at, onlyRevision := w.endedAt.Add(max(WriteGap, 3*w.took)), false

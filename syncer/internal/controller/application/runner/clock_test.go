@@ -189,7 +189,7 @@ func TestOnlyAStalledOrBlockedSyncWithNoHookAtWorkGivesWay(t *testing.T) {
 					t.Errorf("before the stall: %s", op.Message)
 				}
 				time.Sleep(3 * time.Second)
-				if op := s.timeline(); !op.Wait.Stalled || s.supersedable() != test.stalled || s.state().Message != op.Message {
+				if op := s.timeline(); !op.Wait.Stalled || s.supersedable() != test.stalled || !strings.HasSuffix(s.state().Message, op.Message) {
 					t.Errorf("supersedable is %v: %s", s.supersedable(), op.Message)
 				}
 				cancel(operation.ErrSuperseded)

@@ -65,6 +65,8 @@ type record struct {
 	// waits are open, in the order in which they began.
 	waits    []executor.WaitChanged
 	tickedAt time.Time
+	// failedAs is the headline of the attempt's failure.
+	failedAs string
 }
 
 func (r *record) apply(event executor.Event) {
@@ -136,7 +138,7 @@ func (r *record) end(end *result) *Ending {
 	r.op.Phase, r.op.Message, r.op.Cause, r.op.FinishedAt = end.phase, end.Message, end.Cause, now.Time
 	r.op.Superseded = end.outcome == operation.OutcomeSuperseded
 	r.op.Terminated = end.outcome == operation.OutcomeTerminated || r.op.Superseded
-	r.state.Phase, r.state.Message, r.state.FinishedAt = end.phase, end.Message, &now
+	r.state.Phase, r.state.Message, r.state.FinishedAt = end.phase, r.endMessage(end), &now
 	r.progress.Outcome = end.outcome
 	if !r.op.Kind.Deletes() {
 		r.progress.Attempt = plan.Progress{}

@@ -50,7 +50,8 @@ func (s *syncRun) refusal(p *syncPlan) *executor.Failure {
 	for i := range p.steps {
 		step := &p.steps[i]
 		_, badTimeout := step.Annotations().Timeout()
-		switch item := p.items[step.Desired]; {
+		item := p.items[step.Desired]
+		switch {
 		case !step.Writes():
 			continue
 		case item.Forbidden != nil:
@@ -66,7 +67,7 @@ func (s *syncRun) refusal(p *syncPlan) *executor.Failure {
 			continue
 		}
 		cause.Chain = []model.Link{{Ref: step.Ref}}
-		failure := &executor.Failure{Message: fmt.Sprintf("%s cannot be synced: %s", step.Ref, model.Sentence(cause.Summary)), Cause: cause}
+		failure := &executor.Failure{Message: fmt.Sprintf("%s cannot be synced: %s", step.Ref, model.Sentence(cause.Summary)), Cause: cause, Err: item.Forbidden}
 		p.executor.Reject(i, failure)
 		return failure
 	}

@@ -107,12 +107,12 @@ func (r *record) status() api.OperationState {
 	if state.Phase.Ended() {
 		p.Deadline, p.RetryAt = time.Time{}, time.Time{}
 	} else {
-		state.Message = r.message()
+		state.Message = r.statusMessage()
 	}
 	if r.clockStopped() && !p.Deadline.IsZero() {
 		p.Deadline, p.Left = time.Time{}, max(time.Until(p.Deadline), time.Second)
 	}
 	operation.SetProgress(state, r.op.ID, p)
-	state.SyncResult.Resources = operation.ResultsOf(r.op.Steps())
+	state.SyncResult.Resources = operation.ResultsOf(r.op, &state.Operation)
 	return *state
 }

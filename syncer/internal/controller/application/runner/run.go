@@ -69,6 +69,7 @@ func (r *run) hold() func() *executor.Hold {
 func (r *run) scheduleRetry(ctx context.Context, failed *result, retry api.Retry) error {
 	app := r.env.App()
 	r.journal.edit(func(rec *record) {
+		rec.failedAs = rec.headline(failed)
 		rec.endAttempt(failed.Message)
 		rec.state.RetryCount++
 		rec.state.FinishedAt = new(metav1.Now())

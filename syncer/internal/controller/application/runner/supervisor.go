@@ -53,7 +53,7 @@ func newSupervisor(env Env, link Link, rec record) *supervisor {
 	j := &journal{changed: make(chan struct{}, 1), record: rec}
 	return &supervisor{
 		journal: j, link: link, waiter: executor.NewWaiter(j.emit, env.Guard), guard: env.Guard, log: env.Log,
-		saving: semaphore.NewWeighted(1), saved: rec.message(),
+		saving: semaphore.NewWeighted(1), saved: rec.statusMessage(),
 	}
 }
 
@@ -247,7 +247,7 @@ func (s *supervisor) keepMessageCurrent(ctx context.Context) {
 		if explained := wait != nil && (wait.Cause != nil || wait.Stalled); !explained && s.link.Busy() {
 			return false
 		}
-		if read(s.journal, (*record).message) == s.saved || (wait != nil && time.Since(wait.Since) < executor.ExplainAfter) {
+		if read(s.journal, (*record).statusMessage) == s.saved || (wait != nil && time.Since(wait.Since) < executor.ExplainAfter) {
 			return false
 		}
 		s.report(ctx, false) // Whoever reads of a wait in the status must find the controller aware of it.

@@ -172,6 +172,7 @@ func (s *syncRun) fail(ctx, timed context.Context, p *syncPlan, end *result) *re
 	}
 	s.journal.edit(func(r *record) {
 		r.op.Cause, r.progress.Attempt.Failure, r.progress.Attempt.Retry = end.Cause, end.Message, end.Retry
+		r.failedAs = r.headline(end)
 	})
 	if s.checkpoint(ctx) != nil {
 		return end

@@ -187,6 +187,9 @@ func readObjects(ctx context.Context, tree *source.Tree, name string) ([]map[str
 func firstDocument(data []byte) ([]byte, error) {
 	for _, d := range document.Split(document.Text(data)) {
 		value, err := d.Parse(maxExpanded)
+		if err != nil && json.Valid(d.Text) { // JSON may have tabs where YAML may not.
+			value, err = document.ParseJSON(d.Text)
+		}
 		if err != nil {
 			return nil, err
 		}

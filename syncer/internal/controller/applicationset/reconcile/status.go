@@ -113,9 +113,9 @@ func condition(kind api.SetConditionType, holds bool, reason, message string) ap
 }
 
 func (p *pass) conditions() []api.SetCondition {
-	const fine, upToDate = "The apps are as the ApplicationSet wants them", "ApplicationSetUpToDate"
-	failed := condition(api.ErrorOccurred, false, upToDate, "Nothing has failed")
-	generated := condition(api.ParametersGenerated, true, "ParametersGenerated", "Every generator has run")
+	const fine, upToDate = "All applications have been generated successfully", "ApplicationSetUpToDate"
+	failed := condition(api.ErrorOccurred, false, upToDate, fine)
+	generated := condition(api.ParametersGenerated, true, "ParametersGenerated", "Successfully generated parameters for all Applications")
 	current := condition(api.ResourcesUpToDate, true, upToDate, fine)
 	held := p.heldCondition()
 	if len(held) > 0 {
@@ -154,7 +154,7 @@ func (p *pass) rolloutConditions() []api.SetCondition {
 	case p.rollout.steps == nil:
 		return nil
 	case p.rollout.open == 0:
-		return []api.SetCondition{condition(api.RolloutProgressing, false, "ApplicationSetRolloutComplete", "Every step is Healthy")}
+		return []api.SetCondition{condition(api.RolloutProgressing, false, "ApplicationSetRolloutComplete", "ApplicationSet Rollout has completed")}
 	}
 	return []api.SetCondition{condition(api.RolloutProgressing, true, "ApplicationSetModified", summary(p.rolloutWait().String(), 1))}
 }

@@ -3,9 +3,13 @@ package rest
 import (
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	"headway/web/argo"
+	"headway/web/rpc"
 )
 
 func FuzzDeletionDoesNoMoreThanItsQuerySays(f *testing.F) {
@@ -13,11 +17,11 @@ func FuzzDeletionDoesNoMoreThanItsQuerySays(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		var q deleteQuery
-		if bind(&http.Request{URL: &url.URL{RawQuery: text}}, &q) != nil {
+		var q argo.DeleteRequest
+		if bind(&http.Request{URL: &url.URL{RawQuery: text}}, rpc.Route{}, reflect.ValueOf(&q).Elem()) != nil {
 			return
 		}
-		req, err := q.request()
+		req, err := q.Request()
 		said, _ := url.ParseQuery(text)
 		pairs := strings.FieldsFunc(text, func(r rune) bool { return r == '&' || r == ';' })
 		if err == nil && (slices.Contains(pairs, "cascade=false") && (!req.KeepResources || req.Force) ||

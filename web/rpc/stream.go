@@ -1,0 +1,72 @@
+package rpc
+
+import (
+	"context"
+	"time"
+
+	"headway/web/auth"
+	"headway/web/service"
+)
+
+const (
+	// pushPause spaces out the pushes of a stream. Each one carries present state, so nothing queues.
+	pushPause = 100 * time.Millisecond
+	// heartbeat is how often an idle stream checks its caller's token, and keeps a proxy from cutting it.
+	heartbeat = 10 * time.Second
+)
+
+// Stream takes the replies of a method that has many.
+type Stream[T any] struct{ conn Conn }
+
+// Send sends one.
+func (s Stream[T]) Send(reply T) error { return s.conn.Send(reply) }
+
+// Ping tells the caller that the stream is open, when there is nothing to send.
+func (s Stream[T]) Ping() error { return s.conn.Ping() }
+
+// Follow calls push now and after each change, with the caller's permissions of that moment, until it fails or ctx ends.
+func (s Stream[T]) Follow(ctx context.Context, apps *service.Apps, push func(context.Context) error) error {
+	beat := time.NewTicker(heartbeat)
+	defer beat.Stop()
+	for {
+		changed := apps.Changed()
+		caller, err := auth.From(ctx).Recheck(ctx)
+		if err != nil {
+			return err
+		}
+		if err := push(caller.Context(ctx)); err != nil {
+			return err
+		}
+		rested := time.After(pushPause)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-changed:
+		case <-beat.C:
+			if err := s.Ping(); err != nil {
+				return err
+			}
+		}
+		<-rested
+	}
+}
+
+// Relay sends what comes until replies is closed, or the caller's token ends.
+func (s Stream[T]) Relay(ctx context.Context, replies <-chan T) (err error) {
+	beat := time.NewTicker(heartbeat)
+	defer beat.Stop()
+	for err == nil {
+		select {
+		case reply, more := <-replies:
+			if !more {
+				return nil
+			}
+			err = s.Send(reply)
+		case <-beat.C:
+			if _, err = auth.From(ctx).Recheck(ctx); err == nil {
+				err = s.Ping()
+			}
+		}
+	}
+	return err
+}
