@@ -68,11 +68,16 @@ func rootCommand(version string) *cobra.Command {
 	new(options).addFlags(root.Flags())
 	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 	root.AddCommand(serveCommand(version), versionCommand(version), renderCommand(), checkCommand(), backupCommand(), restoreCommand())
+	root.AddCommand(pluginServerCommand(), dexCommand(), copyCommand())
 	return root
 }
 
 // Main runs the command line, and returns the exit code.
-func Main(ctx context.Context, version string) int { return execute(ctx, rootCommand(version)) }
+func Main(ctx context.Context, version string) int {
+	root := rootCommand(version)
+	root.SetArgs(argumentsOf(os.Args))
+	return execute(ctx, root)
+}
 
 func execute(ctx context.Context, root *cobra.Command) int {
 	cmd, err := root.ExecuteContextC(ctx)

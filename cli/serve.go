@@ -17,6 +17,7 @@ import (
 	"headway/store"
 	"headway/syncer"
 	"headway/syncer/api"
+	"headway/syncer/sidecar"
 	"headway/web"
 )
 
@@ -40,7 +41,7 @@ func serve(ctx context.Context, o *serveOptions, version string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, history.Close()) }()
-	o.engine.History = history
+	o.engine.History, o.engine.PluginDir = history, sidecar.SocketDir()
 	engine, err := syncer.New(o.engine)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"headway/syncer/api"
@@ -64,6 +65,14 @@ func withTree[T any](ctx context.Context, s *Catalog, projectName string, src ap
 	return result, coded(err)
 }
 
+// PluginNames are those by which a source can ask for a config management plugin.
+func (s *Catalog) PluginNames() (names []string) {
+	for _, p := range s.renderer.Plugins() {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
 // AppDirectories lists the charts and kustomizations of a git repository.
 func (s *Catalog) AppDirectories(ctx context.Context, project string, src api.Source) ([]model.AppDirectory, error) {
 	return withTree(ctx, s, project, src, func(_ source.Access, tree *source.Tree) ([]model.AppDirectory, error) {
@@ -75,6 +84,10 @@ func (s *Catalog) AppDirectories(ctx context.Context, project string, src api.So
 func (s *Catalog) SourceDetails(ctx context.Context, project string, src api.Source) (model.SourceDetails, error) {
 	return withTree(ctx, s, project, src, func(access source.Access, tree *source.Tree) (model.SourceDetails, error) {
 		details, err := describe.Source(ctx, tree, src)
+		if err == nil && src.Plugin != nil && src.Plugin.Name != "" {
+			details.Plugin = &model.PluginDetails{}
+			details.Plugin.Parameters, err = s.renderer.PluginParameters(ctx, tree, src)
+		}
 		if err != nil || details.Kustomize == nil {
 			return details, err
 		}
@@ -85,7 +98,9 @@ func (s *Catalog) SourceDetails(ctx context.Context, project string, src api.Sou
 		rendered, err := session.Render(ctx, render.Request{
 			App: app, Settings: access.Settings, Sources: app.Spec.AllSources(), Revisions: []string{tree.Revision.ID}, Permit: access.Permit, Exact: true,
 		})
-		if err != nil {
+		if failure, ok := errors.AsType[*render.Error](err); ok && failure.Withheld {
+			return details, nil
+		} else if err != nil {
 			return details, err
 		}
 		for _, m := range rendered.Manifests {

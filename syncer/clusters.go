@@ -14,6 +14,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/credentials"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/kube/destination"
@@ -122,7 +123,7 @@ func (s *Clusters) connect(ctx context.Context, c api.NewCluster, use func(*kube
 	if err != nil {
 		return err
 	}
-	config, err := cluster.RESTConfig(s.pool.Local)
+	config, err := credentials.ForCluster(cluster, s.pool.Local)
 	if err != nil {
 		return err
 	}

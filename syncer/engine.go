@@ -33,6 +33,7 @@ import (
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/internal/render"
+	"headway/syncer/internal/render/plugin"
 	"headway/syncer/internal/report/events"
 	"headway/syncer/internal/report/metrics"
 	"headway/syncer/internal/report/recorder"
@@ -55,8 +56,10 @@ type Config struct {
 	OperationTimeout time.Duration
 	SourceLimits     SourceLimits
 	RenderLimits     RenderLimits
-	History          recorder.History
-	Log              *slog.Logger
+	// PluginDir has the sockets of the plugins' sidecars.
+	PluginDir string
+	History   recorder.History
+	Log       *slog.Logger
 }
 
 // SourceLimits bound what is fetched. A zero field is the default.
@@ -164,6 +167,7 @@ func (e *Engine) connect(config Config) (c *application.Config, home *kube.Clust
 	c.Destinations = &destination.Pool{Local: config.REST, Settings: c.Settings, OnRequest: c.Metrics.KubeRequest, Log: log}
 	c.Sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: log, OnRequest: c.Metrics.SourceRequest})
 	config.RenderLimits.Log = log
+	config.RenderLimits.Plugins = plugin.Options{SocketDir: config.PluginDir, File: filepath.Join(config.DataDir, "plugins.json"), Changed: e.settingsChanged}
 	c.Renderer = render.New(c.Sources, config.RenderLimits)
 	c.Verdicts, err = diff.OpenCache(cacheDir)
 	return c, home, err

@@ -63,7 +63,7 @@ func (s *Resources) Resource(ctx context.Context, id string, ref model.Ref) (*mo
 	}
 	detail := &model.Detail{Node: p.node}
 	if live != nil {
-		detail.Live, detail.Containers = p.app.Hidden().JSON(diff.Mask(live, p.Settings)), workload.Containers(live)
+		detail.Live, detail.Containers = p.app.Hidden().JSON(diff.Mask(live, p.Settings, p.decrypted(ctx)...)), workload.Containers(live)
 		detail.Actions, detail.ActionsErr = p.Settings.Actions.List(ctx, live)
 	}
 	switch {
@@ -72,6 +72,7 @@ func (s *Resources) Resource(ctx context.Context, id string, ref model.Ref) (*mo
 	case live != nil && p.node.Health.Status.WorseThan(api.Suspended):
 		detail.Cause = diagnose.Health(ctx, p.View, p.Settings.Health, ref)
 	}
+	detail.Cause = p.app.Hidden().Hider().Cause(detail.Cause)
 	found := p.app.Details()
 	if at := slices.IndexFunc(found.Items(), func(item diff.Item) bool { return item.Ref == ref }); at >= 0 && found.Rendered != nil {
 		item := found.Items()[at]
@@ -190,7 +191,7 @@ func (s *Resources) Between(ctx context.Context, id string, before, after *model
 	}
 	diffs := diff.Between(manifests[0], manifests[1], s.feed.Snapshot())
 	for i, diff := range diffs {
-		diffs[i].Before, diffs[i].After = a.Hidden().Text(diff.Before), a.Hidden().Text(diff.After)
+		diffs[i] = a.Hidden().Hider().Diff(diff)
 	}
 	return diffs, nil
 }
@@ -234,7 +235,7 @@ func (s *Resources) Patch(ctx context.Context, id string, req model.PatchRequest
 	result, err := p.View.Writer(p.Access).Patch(ctx, req.Ref, kind, req.Patch)
 	switch reason := kube.ReasonOf(err); {
 	case err == nil:
-		return p.app.Hidden().JSON(diff.Mask(result.Object, p.Settings)), nil
+		return p.app.Hidden().JSON(diff.Mask(result.Object, p.Settings, p.decrypted(ctx)...)), nil
 	case reason == "" || reason.Transient() || reason == kube.Gone:
 		return nil, coded(err)
 	case req.Ref.Is("", "Secret"): // The answer may quote the live values.
@@ -243,13 +244,13 @@ func (s *Resources) Patch(ctx context.Context, id string, req model.PatchRequest
 	return nil, model.Errorf(model.Invalid, "%w", err)
 }
 
-// ManifestsOf is Manifests, with a tar of files in the place of the app's repository.
-func (s *Resources) ManifestsOf(ctx context.Context, id string, packed io.Reader) ([]json.RawMessage, error) {
+// ManifestsOf is Manifests, with a tar of files in the place of the app's repository. Unless they are trusted, nothing is decrypted and no plugin runs.
+func (s *Resources) ManifestsOf(ctx context.Context, id string, packed io.Reader, trusted bool) ([]json.RawMessage, error) {
 	a, err := s.apps.Get(id)
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := a.RenderFiles(ctx, packed)
+	rendered, err := a.RenderFiles(ctx, packed, trusted)
 	if err != nil {
 		return nil, coded(err)
 	}

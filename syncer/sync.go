@@ -125,8 +125,8 @@ func (s *Operations) admit(a *application.App, app *api.Application, req model.S
 		return api.Operation{}, model.Errorf(model.Conflict, "another operation is already in progress on %s", a.ID)
 	}
 	_, rules, err := s.apps.Rules(app)
-	if err == nil {
-		err = rules.Unenforceable()
+	if err == nil && len(req.Sync.Manifests) > 0 {
+		err = rules.LocalManifests()
 	}
 	if err != nil {
 		return api.Operation{}, err

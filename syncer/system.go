@@ -103,6 +103,13 @@ func (m *Monitor) parts() []model.Part {
 		settings.Error = m.shared.Settings.Fault().Error()
 	}
 	parts := []model.Part{control, settings, m.shared.Gate.Lease.Status(), m.shared.Recorder.Status(), {Name: "Data directory", Contact: m.shared.Sources.Disk()}}
+	for _, p := range m.shared.Renderer.Plugins() {
+		part := model.Part{Name: "Plugin " + p.Name, Contact: p.Contact, Detail: "Renders the sources that name it"}
+		if p.Discovers {
+			part.Detail = "Finds its sources by discovery"
+		}
+		parts = append(parts, part)
+	}
 	if install := m.installer.status.Load(); install != nil && install.Error != "" {
 		parts = append(parts, model.Part{Name: "Setup", Contact: *install})
 	}

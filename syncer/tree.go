@@ -1,8 +1,13 @@
 package syncer
 
 import (
+	"context"
+	"slices"
+
 	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/controller/application"
+	"headway/syncer/internal/diff"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/report/tree"
 	"headway/syncer/model"
 )
@@ -30,7 +35,7 @@ func treeOf(a *application.App, details *application.Details) []*model.Node {
 	if details.Connection == nil {
 		return nil
 	}
-	return a.Scope(a.Object(), details.Connection).Build(details.Items(), details.Rendered != nil)
+	return a.Hidden().Hider().Nodes(a.Scope(a.Object(), details.Connection).Build(details.Items(), details.Rendered != nil))
 }
 
 // resource is an object of an app, with the means to read it.
@@ -69,4 +74,25 @@ func findFor(apps *application.Controller, id string, ref model.Ref) (*applicati
 		return nil, err
 	}
 	return r.app, nil
+}
+
+// decrypted returns the fields in which the object may hold decrypted values, by the manifest that it is, or was made from.
+func (r *resource) decrypted(ctx context.Context) []string {
+	details := r.app.Details()
+	for _, root := range treeOf(r.app, details) {
+		if tree.Find([]*model.Node{root}, r.node.Ref) == nil {
+			continue
+		}
+		var patterns []string
+		if at := slices.IndexFunc(details.Items(), func(item diff.Item) bool { return item.Ref == root.Ref && item.Desired != nil }); at >= 0 {
+			patterns = manifest.Patterns(details.Items()[at].Desired.Object().Object)
+		} else if live, _ := r.View.Get(ctx, root.Ref); live != nil { // If it cannot be read, neither could the object.
+			patterns = manifest.Patterns(live.Object)
+		}
+		if root.Ref != r.node.Ref {
+			return manifest.Inherited(patterns)
+		}
+		return patterns
+	}
+	return nil
 }

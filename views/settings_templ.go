@@ -824,7 +824,7 @@ func project(p Project) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = textPair("Signed commits", When(len(p.Spec.SignatureKeys) > 0, "Required. Headway cannot check them, so it syncs none of these apps.")).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = textPair("Signed commits", When(len(p.Spec.SignatureKeys) > 0, "Required")+When(len(p.Spec.SignatureKeys) == 0 && p.Spec.SourceIntegrity != nil, "As sourceIntegrity says")).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -95,6 +95,8 @@ func (s *Server) ownRoutes() []auth.Route {
 		{Method: http.MethodPost, Pattern: "/auth/logout", Rule: auth.Public(), Handler: s.signOut}, // argocd logout calls this one.
 		{Method: http.MethodGet, Pattern: "/auth/login", Rule: auth.Public(), Handler: s.beginSSO},
 		{Method: http.MethodGet, Pattern: callbackPath, Rule: auth.Public(), Handler: s.finishSSO},
+		{Method: http.MethodGet, Pattern: dexPattern, Rule: auth.Public(), Handler: s.proxyDex},
+		{Method: http.MethodPost, Pattern: dexPattern, Rule: auth.Public(), Handler: s.proxyDex},
 		{Method: http.MethodGet, Pattern: "/applications", Rule: auth.Public(), Handler: s.redirectArgoLink},
 		{Method: http.MethodGet, Pattern: "/applications/{name}", Rule: auth.Public(), Handler: s.redirectArgoLink},
 		{Method: http.MethodGet, Pattern: "/applications/{namespace}/{name}", Rule: auth.Public(), Handler: s.redirectArgoLink},
@@ -172,7 +174,10 @@ func (s *Server) admit(r *http.Request, route auth.Route) (*http.Request, error)
 		err = nil
 	}
 	ctx := caller.Context(r.Context())
-	if err = cmp.Or(s.checkOrigin(r), err); err == nil {
+	if route.Pattern != dexPattern { // A SAML provider's page posts to Dex, which gets no cookie of Headway's.
+		err = cmp.Or(s.checkOrigin(r), err)
+	}
+	if err == nil {
 		change := ""
 		if route.Method != http.MethodGet {
 			change = route.Method + " " + route.Pattern

@@ -15,6 +15,7 @@ import (
 const (
 	callbackPath = "/auth/callback"
 	tripCookie   = "headway.sso"
+	hintCookie   = "headway.sign-out"
 )
 
 // sessions begins and ends sessions, with their cookie, for both the form and the API.
@@ -87,7 +88,11 @@ func (s *Server) signOut(w http.ResponseWriter, r *http.Request) {
 		s.refusePage(w, r, err)
 		return
 	}
-	http.Redirect(w, r, cmp.Or(auth.From(r.Context()).ProviderSignOut(s.externalURL(r)), s.signInPage("", "")), http.StatusSeeOther)
+	hint := cookieOf(r, hintCookie)
+	if hint != "" {
+		s.setCookie(w, r, hintCookie, "", -time.Second)
+	}
+	http.Redirect(w, r, cmp.Or(auth.From(r.Context()).ProviderSignOut(s.externalURL(r), hint), s.signInPage("", "")), http.StatusSeeOther)
 }
 
 func (s *Server) beginSSO(w http.ResponseWriter, r *http.Request) {
@@ -102,16 +107,15 @@ func (s *Server) beginSSO(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) finishSSO(w http.ResponseWriter, r *http.Request) {
-	ticket := ""
-	if cookie, err := r.Cookie(tripCookie); err == nil {
-		ticket = cookie.Value
-	}
-	session, back, err := s.authority.FinishSSO(r.Context(), ticket, r.URL.Query(), s.addressOf(r))
+	session, back, err := s.authority.FinishSSO(r.Context(), cookieOf(r, tripCookie), r.URL.Query(), s.addressOf(r))
 	if err != nil {
 		s.failSSO(w, r, err)
 		return
 	}
 	s.setCookie(w, r, tripCookie, "", -time.Second)
+	if session.SignOutHint != "" {
+		s.setCookie(w, r, hintCookie, session.SignOutHint, time.Until(session.Expires))
+	}
 	s.setCookie(w, r, sessionCookie, session.Token, time.Until(session.Expires))
 	http.Redirect(w, r, s.config.BasePath+back, http.StatusSeeOther)
 }

@@ -32,7 +32,7 @@ type ProjectSpec struct {
 	Roles                      []ProjectRole      `json:"roles,omitempty" pb:"4"`
 	SyncWindows                []SyncWindow       `json:"syncWindows,omitempty" pb:"8"`
 	OrphanedResources          *OrphanedResources `json:"orphanedResources,omitempty" pb:"7"`
-	// SignatureKeys demands signed commits, which Headway cannot check, so it blocks every sync.
+	// SignatureKeys demands that the revision of each git source is signed by one of them.
 	SignatureKeys []SignatureKey `json:"signatureKeys,omitempty" pb:"10"`
 	// SourceIntegrity can demand signed commits too.
 	SourceIntegrity *JSON `json:"sourceIntegrity,omitempty" pb:"15"`

@@ -1,6 +1,13 @@
 package api
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Repository is a repository or a credential template as anyone may be shown it. It has no field for a credential.
 //
@@ -95,4 +102,26 @@ type GPGKey struct {
 	Trust       string `json:"trust,omitempty" pb:"4"`
 	SubType     string `json:"subType,omitempty" pb:"5"`
 	KeyData     string `json:"keyData,omitempty" pb:"6"`
+}
+
+var ecrHost = regexp.MustCompile(`\d{12}\.dkr\.ecr(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?`)
+
+// ECRRegion returns the region of a host that is a registry of AWS, and else "".
+func ECRRegion(host string) string {
+	if found := ecrHost.FindStringSubmatch(host); found != nil && found[0] == host {
+		return found[1]
+	}
+	return ""
+}
+
+// BorrowsIdentity reports whether the repository may be reached as Headway's own pod, rather than with what its Secret holds.
+// A Google key of any other type than a service account's names files or programs of the pod.
+func (r NewRepository) BorrowsIdentity() bool {
+	var key struct {
+		Type string `json:"type"`
+	}
+	_ = json.Unmarshal([]byte(r.GCPServiceAccountKey), &key) // Then it is no service account's.
+	address, err := url.PathUnescape(strings.ToLower(r.Repo))
+	return r.UseAzureWorkloadIdentity || r.GCPServiceAccountKey != "" && key.Type != "service_account" ||
+		r.Password == "" && (err != nil || ecrHost.MatchString(address))
 }

@@ -134,7 +134,7 @@ type JsonnetVar struct {
 	Code  bool   `json:"code,omitempty" pb:"3"`
 }
 
-// Plugin is kept only so that it can be refused by name.
+// Plugin has a source rendered by a config management plugin: the one of that name, or else the first that claims it.
 type Plugin struct {
 	Name       string `json:"name,omitempty" pb:"1"`
 	Env        []Info `json:"env,omitempty" pb:"2"`

@@ -30,6 +30,25 @@ type SourceDetails struct {
 	Helm      *HelmDetails      `json:"helm,omitempty" pb:"3"`
 	Kustomize *KustomizeDetails `json:"kustomize,omitempty" pb:"4"`
 	Directory *struct{}         `json:"directory,omitempty" pb:"5"`
+	Plugin    *PluginDetails    `json:"plugin,omitempty" pb:"6"`
+}
+
+// PluginDetails are the parameters that a plugin announces.
+type PluginDetails struct {
+	Parameters []PluginParameter `json:"parametersAnnouncement,omitempty" pb:"1"`
+}
+
+// PluginParameter has its default in the field that CollectionType names.
+type PluginParameter struct {
+	Name           string            `json:"name,omitempty" pb:"1"`
+	Title          string            `json:"title,omitempty" pb:"2"`
+	Tooltip        string            `json:"tooltip,omitempty" pb:"3"`
+	Required       bool              `json:"required,omitempty" pb:"4"`
+	ItemType       string            `json:"itemType,omitempty" pb:"5"`
+	CollectionType string            `json:"collectionType,omitempty" pb:"6"`
+	String         string            `json:"string,omitempty" pb:"7"`
+	Array          []string          `json:"array,omitempty" pb:"8"`
+	Map            map[string]string `json:"map,omitempty" pb:"9"`
 }
 
 // HelmDetails are a chart's values, before the source's own.

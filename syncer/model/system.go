@@ -138,6 +138,14 @@ type Part struct {
 	Detail string `json:"detail,omitempty"`
 }
 
+// Plugin is the sidecar of a config management plugin.
+type Plugin struct {
+	Contact
+	Name string
+	// Discovers says that it claims sources which name no tool.
+	Discovers bool
+}
+
 // Work is what one loop is doing.
 type Work struct {
 	// Owner is the loop, such as "app shop".
@@ -163,6 +171,9 @@ type RenderPool struct {
 type Access struct {
 	// Config is argocd-cm, and RBAC is argocd-rbac-cm.
 	Config, RBAC map[string]string
+	// Params is argocd-cmd-params-cm, and DexCertificate is from the Secret argocd-dex-server-tls.
+	Params         map[string]string
+	DexCertificate []byte
 	// Secret is argocd-secret.
 	Secret map[string][]byte
 	// Referable are the Secrets that a "$name:key" setting may read, by name.

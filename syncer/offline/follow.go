@@ -48,9 +48,14 @@ func (c *directoryCheck) followApp(ctx context.Context, s *subject) {
 		s.Unrendered = "it is blocked"
 		return
 	}
-	switch result, remote, err := c.render(ctx, s.app); {
+	result, remote, err := c.render(ctx, s.app)
+	switch failure, _ := errors.AsType[*render.Error](err); {
 	case remote != "":
 		s.needs, s.Unrendered = remote, "it needs "+remote
+	case failure != nil && failure.Withheld && failure.Type == api.SourcePlugin:
+		s.Unrendered = "it needs a plugin"
+	case failure != nil && failure.Withheld:
+		s.Unrendered = "it needs the keys of its SOPS files"
 	case err != nil && elsewhere:
 		s.Unrendered = "it follows another revision, and fails at this one: " + err.Error()
 	case err != nil:

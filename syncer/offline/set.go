@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
@@ -24,6 +25,7 @@ import (
 type setFile struct {
 	sets []*api.ApplicationSet
 	settings.Input
+	others []*unstructured.Unstructured
 }
 
 // RenderSets returns the Applications that the sets in file would make. The directory checkout stands in for
@@ -60,6 +62,8 @@ func readSets(file string) (*setFile, error) {
 			in.Secrets, err = appendDecoded(in.Secrets, m)
 		case m.Ref.Is("", "ConfigMap"):
 			in.ConfigMaps, err = appendDecoded(in.ConfigMaps, m)
+		default:
+			in.others = append(in.others, m.Object())
 		}
 		if err != nil {
 			return nil, err
@@ -91,8 +95,13 @@ func (f *setFile) expand(ctx context.Context, w *workspace, set *api.Application
 	defer pass.End(true)
 	return new(generators.Expander).Expand(ctx, generators.Environment{
 		Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, Params: snapshot.Params.Sets, Open: pass.Open,
-		Secret: finder("Secret", f.Secrets), ConfigMap: finder("ConfigMap", f.ConfigMaps),
+		Secret: finder("Secret", f.Secrets), ConfigMap: finder("ConfigMap", f.ConfigMaps), List: f.list, Templates: snapshot.Templates, Project: generators.Project(set),
 	}, set)
+}
+
+// list goes by the group alone, as only a cluster knows a kind's plural.
+func (f *setFile) list(_ context.Context, resource schema.GroupVersionResource) ([]*unstructured.Unstructured, error) {
+	return slices.DeleteFunc(slices.Clone(f.others), func(obj *unstructured.Unstructured) bool { return obj.GroupVersionKind().Group != resource.Group }), nil
 }
 
 func finder[T metav1.Object](kind string, all []T) func(context.Context, string) (T, error) {

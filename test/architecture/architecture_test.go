@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"views", "static"},
 	{"web/service"},
 	{"web/auth"},
-	{"store"},
+	{"store", "web/dex"},
 	{"syncer"},
 	{"~controller"},
 	{"~report", "~controller/application/runner"},

@@ -16,7 +16,7 @@ type settings struct{ *service.Service }
 func (a settings) methods() []rpc.Method {
 	return []rpc.Method{
 		method("Get", rpc.Get("/api/v1/settings"), auth.Public(), rpc.Unary(a.get), "Read the settings that clients go by. Signed out, only those for signing in."),
-		method("GetPlugins", rpc.Get("/api/v1/settings/plugins"), signedIn, rpc.Unary(plugins), "List the config management plugins. Headway runs none."),
+		method("GetPlugins", rpc.Get("/api/v1/settings/plugins"), signedIn, rpc.Unary(a.plugins), "List the config management plugins."),
 	}
 }
 
@@ -102,7 +102,13 @@ type pluginList struct {
 	Plugins []named `json:"plugins" pb:"1"`
 }
 
-func plugins(context.Context, rpc.Empty) (pluginList, error) { return pluginList{[]named{}}, nil }
+func (a settings) plugins(context.Context, rpc.Empty) (pluginList, error) {
+	list := pluginList{[]named{}}
+	for _, name := range a.Catalog.PluginNames() {
+		list.Plugins = append(list.Plugins, named{name})
+	}
+	return list, nil
+}
 
 // Version has Argo CD's capital letters.
 type Version struct {

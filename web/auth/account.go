@@ -31,6 +31,8 @@ var decoyHash = sync.OnceValue(func() []byte {
 type Session struct {
 	Token   string
 	Expires time.Time
+	// SignOutHint is the ID token, revoked, if the provider wants it back at the sign-out.
+	SignOutHint string
 }
 
 // SignIn checks a local account's password, and begins a session.

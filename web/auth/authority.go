@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/utils/lru"
+
 	"headway/store"
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -31,11 +33,12 @@ type Writer interface {
 
 // Authority issues tokens and turns them into identities.
 type Authority struct {
-	engine   Engine
-	store    *store.Store
-	log      *slog.Logger
-	guesses  *limiter
-	provider providerCache
+	engine      Engine
+	store       *store.Store
+	log         *slog.Logger
+	guesses     *limiter
+	provider    providerCache
+	askedGroups *lru.Cache
 	// hashing bounds the CPU that password checks can take from the engine.
 	hashing chan struct{}
 
@@ -47,7 +50,7 @@ var errStarting = model.Errorf(model.Unavailable, "Headway has not yet read its 
 
 // New returns an authority that follows the engine's settings.
 func New(engine Engine, history *store.Store, log *slog.Logger) *Authority {
-	return &Authority{engine: engine, store: history, log: log, guesses: newLimiter(), hashing: make(chan struct{}, 2)}
+	return &Authority{engine: engine, store: history, log: log, guesses: newLimiter(), askedGroups: lru.New(1000), hashing: make(chan struct{}, 2)}
 }
 
 // settings returns the present settings, and parses them only when they have changed.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +17,8 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/sync/singleflight"
 	"sigs.k8s.io/yaml"
+
+	"headway/web/dex"
 )
 
 const providerTimeout = 10 * time.Second
@@ -35,28 +38,75 @@ type oidcConfig struct {
 	RootCA                 string          `json:"rootCA"`
 	LogoutURL              string          `json:"logoutURL"`
 	EnableUserInfoGroups   bool            `json:"enableUserInfoGroups"`
+	UserInfoBaseURL        string          `json:"userInfoBaseURL"`
+	UserInfoPath           string          `json:"userInfoPath"`
+	DomainHint             string          `json:"domainHint"`
+	Azure                  struct {
+		UseWorkloadIdentity         bool   `json:"useWorkloadIdentity"`
+		EnableUserGroupOverageClaim bool   `json:"enableUserGroupOverageClaim"`
+		GraphAPIEndpoint            string `json:"graphApiEndpoint"`
+	} `json:"azure"`
+
+	// dex is set if the provider is that of dex.config.
+	dex *dex.Server
 }
 
+// parseOIDC prefers oidc.config to dex.config, as Argo CD does.
 func (s *settings) parseOIDC() {
-	text := s.source.Config["oidc.config"]
-	if text == "" {
-		if s.source.Config["dex.config"] != "" {
-			s.problemf("argocd-cm dex.config is not supported: run Dex by itself, and name it in oidc.config")
+	key, read := "oidc.config", s.readOIDC
+	if s.source.Config[key] == "" {
+		key, read = "dex.config", s.readDex
+	}
+	if text := s.source.Config[key]; text != "" {
+		var err error
+		if s.oidc, err = read(text); err != nil {
+			s.problemf("argocd-cm %s: %v; single sign-on is off", key, err)
 		}
-		return
 	}
-	config, err := s.readOIDC(text)
-	if err != nil {
-		s.problemf("argocd-cm oidc.config: %v; single sign-on is off", err)
+}
+
+var errShape = errors.New("it is not YAML of the expected shape")
+
+func (s *settings) readDex(text string) (*oidcConfig, error) {
+	var config struct{ Connectors []struct{ Name string } }
+	var keys map[string]any
+	if yaml.Unmarshal([]byte(text), &config) != nil || yaml.Unmarshal([]byte(text), &keys) != nil {
+		return nil, errShape
 	}
-	s.oidc = config
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	c := &oidcConfig{
+		Name: "single sign-on", Issuer: dex.Issuer(s.source.Config["url"]), ClientID: dex.ClientID, ClientSecret: dex.ClientSecret(s.key), CLIClientID: dex.CLIClientID,
+		RequestedScopes: []string{oidc.ScopeOpenID, "profile", "email", "groups", "federated:id"}, AllowedAudiences: []string{dex.ClientID, dex.CLIClientID},
+	}
+	if len(config.Connectors) == 1 {
+		c.Name = cmp.Or(config.Connectors[0].Name, c.Name)
+	}
+	if issuer, err := url.Parse(c.Issuer); err != nil || issuer.Host == "" {
+		return nil, errors.New("it needs url, the address at which users reach Headway")
+	}
+	var err error
+	if c.dex, err = dex.Find(s.source); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Dex returns the Dex in use and its issuer, or nil.
+func (a *Authority) Dex() (*dex.Server, string) {
+	s, err := a.settings()
+	if err != nil || s.oidc == nil {
+		return nil, ""
+	}
+	return s.oidc.dex, s.oidc.Issuer
 }
 
 func (s *settings) readOIDC(text string) (*oidcConfig, error) {
 	c := new(oidcConfig)
 	// The parser's message can quote the text, which may hold the client's secret.
 	if yaml.Unmarshal([]byte(text), c) != nil {
-		return nil, errors.New("it is not YAML of the expected shape")
+		return nil, errShape
 	}
 	for _, field := range []*string{&c.Issuer, &c.ClientID, &c.ClientSecret, &c.CLIClientID, &c.RootCA} {
 		var err error
@@ -97,6 +147,9 @@ type providerCache struct {
 
 func (c *providerCache) get(ctx context.Context, config *oidcConfig) (*provider, error) {
 	key := config.Issuer + "\n" + config.RootCA
+	if config.dex != nil {
+		key += config.dex.Digest
+	}
 	c.mu.Lock()
 	known, current := c.known, c.key == key
 	c.mu.Unlock()
@@ -124,6 +177,9 @@ func discover(ctx context.Context, config *oidcConfig) (*provider, error) {
 	client := &http.Client{
 		Timeout:   providerTimeout,
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true},
+	}
+	if config.dex != nil {
+		client.Transport = config.dex
 	}
 	found, err := oidc.NewProvider(oidc.ClientContext(ctx, client), config.Issuer)
 	if err != nil {
@@ -161,7 +217,7 @@ func (a *Authority) verifyProviderToken(ctx context.Context, id *Identity, issue
 	if err != nil {
 		return err
 	}
-	c, err := id.settings.externalClaims(token)
+	c, err := a.claimsOf(id.settings, token)
 	if err != nil {
 		return err
 	}
@@ -171,34 +227,19 @@ func (a *Authority) verifyProviderToken(ctx context.Context, id *Identity, issue
 
 // externalClaims returns the claims of a session for the user of a verified token.
 func (s *settings) externalClaims(token *oidc.IDToken) (claims, error) {
-	var said map[string]any
-	if err := token.Claims(&said); err != nil {
+	var user said
+	if err := token.Claims(&user); err != nil {
 		return claims{}, err
 	}
-	c := newClaims(issuerSSO, token.Subject, s.sessionSpan)
-	email, _ := said["email"].(string)
-	username, _ := said["preferred_username"].(string)
-	c.Provider, c.Name, c.Groups = s.oidc.Issuer, cmp.Or(email, username, token.Subject), s.groups(said)
-	return c, nil
-}
-
-// groups reads the claims that name groups. Each is a string or a list of them.
-func (s *settings) groups(said map[string]any) []string {
-	var groups []string
-	for _, claim := range s.groupClaims {
-		// Some providers let a user type in any address.
-		if claim == "email" && said["email_verified"] == false {
-			continue
-		}
-		values, isList := said[claim].([]any)
-		if !isList {
-			values = []any{said[claim]}
-		}
-		for _, value := range values {
-			if group, ok := value.(string); ok {
-				groups = append(groups, group)
-			}
-		}
+	// Dex's own subject is an encoding of the ID that the user has at its connector, and policies name the latter.
+	federated, _ := user["federated_claims"].(map[string]any)
+	subject, _ := federated["user_id"].(string)
+	email, _ := user["email"].(string)
+	username, _ := user["preferred_username"].(string)
+	if subject = cmp.Or(subject, token.Subject); subject == email && user.doubtsEmail() {
+		subject = "unverified:" + subject
 	}
-	return groups
+	c := newClaims(issuerSSO, subject, s.sessionSpan)
+	c.Provider, c.Name, c.Groups = s.oidc.Issuer, cmp.Or(email, username, subject), s.groups(user, user.doubtsEmail())
+	return c, nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +39,7 @@ type trip struct {
 	Return   string `json:"return"`
 }
 
-var errNoSSO = model.Errorf(model.NotFound, "single sign-on is not set up: argocd-cm needs oidc.config")
+var errNoSSO = model.Errorf(model.NotFound, "single sign-on is not set up: argocd-cm needs oidc.config or dex.config")
 
 func (a *Authority) connect(ctx context.Context) (*settings, *provider, error) {
 	s, err := a.settings()
@@ -73,6 +74,9 @@ func (a *Authority) BeginSSO(ctx context.Context, callback, returnTo string) (lo
 	if wanted := s.oidc.RequestedIDTokenClaims; len(wanted) > 0 {
 		options = append(options, oauth2.SetAuthURLParam("claims", `{"id_token":`+string(wanted)+`}`))
 	}
+	if hint := s.oidc.DomainHint; hint != "" {
+		options = append(options, oauth2.SetAuthURLParam("domain_hint", hint))
+	}
 	ticket, err = s.sign(t)
 	return s.oidc.client(p, callback).AuthCodeURL(t.ID, options...), ticket, err
 }
@@ -90,42 +94,60 @@ func (a *Authority) FinishSSO(ctx context.Context, ticket string, answer url.Val
 	if refusal := answer.Get("error"); refusal != "" {
 		return Session{}, "", fmt.Errorf("the provider answered %s", cut(refusal+": "+answer.Get("error_description"), 500))
 	}
-	c, err := s.exchange(ctx, p, t, answer.Get("code"))
+	c, hint, err := a.redeemCode(ctx, s, p, t, answer.Get("code"))
 	if err != nil {
 		return Session{}, "", err
 	}
 	session, err = a.beginExternal(ctx, s, c, address, t.ID, t.ExpiresAt.Time)
+	session.SignOutHint = hint
 	return session, t.Return, err
 }
 
-func (s *settings) exchange(ctx context.Context, p *provider, t trip, code string) (claims, error) {
+// redeemCode also returns the ID token, if the provider will want it back at the sign-out.
+func (a *Authority) redeemCode(ctx context.Context, s *settings, p *provider, t trip, code string) (_ claims, hint string, _ error) {
 	ctx = oidc.ClientContext(ctx, p.client)
-	tokens, err := s.oidc.client(p, t.Callback).Exchange(ctx, code, oauth2.VerifierOption(t.Verifier))
+	tokens, err := s.oidc.trade(ctx, p, t, code)
 	if err != nil {
-		return claims{}, fmt.Errorf("exchange the code: %w", err)
+		return claims{}, "", fmt.Errorf("exchange the code: %w", err)
 	}
 	raw, _ := tokens.Extra("id_token").(string)
 	token, err := p.verify(ctx, raw, s.oidc.ClientID)
 	if err != nil {
-		return claims{}, err
+		return claims{}, "", err
 	}
 	if token.Nonce != t.Nonce {
-		return claims{}, errors.New("the token belongs to another sign-in")
+		return claims{}, "", errors.New("the token belongs to another sign-in")
 	}
 	c, err := s.externalClaims(token)
-	if err != nil || !s.oidc.EnableUserInfoGroups {
-		return c, err
-	}
-	info, err := p.UserInfo(ctx, oauth2.StaticTokenSource(tokens))
 	if err != nil {
-		return claims{}, fmt.Errorf("read the user's groups: %w", err)
+		return claims{}, "", err
 	}
-	var said map[string]any
-	if info.Subject != token.Subject || info.Claims(&said) != nil {
-		return claims{}, errors.New("the provider's user info is not about the user who signed in")
+	more, err := s.moreGroups(ctx, p, token, tokens)
+	if err != nil {
+		return claims{}, "", err
 	}
-	c.Groups = append(c.Groups, s.groups(said)...)
-	return c, nil
+	a.rememberGroups(c, more)
+	c.Groups = append(c.Groups, more...)
+	// It will be in a URL, and so in the browser's history. It must not serve as a bearer token then.
+	if strings.Contains(s.oidc.LogoutURL, "{{token}}") && len(raw) <= cookieRoom && a.store.Revoke(ctx, sessionOf(raw), token.Expiry) == nil {
+		hint = raw
+	}
+	return c, hint, nil
+}
+
+// trade proves the client by its secret or, with Entra ID's workload identity, by the token that Kubernetes gives the pod.
+func (c *oidcConfig) trade(ctx context.Context, p *provider, t trip, code string) (*oauth2.Token, error) {
+	client, options := c.client(p, t.Callback), []oauth2.AuthCodeOption{oauth2.VerifierOption(t.Verifier)}
+	if c.Azure.UseWorkloadIdentity {
+		assertion, err := os.ReadFile(os.Getenv("AZURE_FEDERATED_TOKEN_FILE"))
+		if err != nil {
+			return nil, fmt.Errorf("azure.useWorkloadIdentity needs the file that AZURE_FEDERATED_TOKEN_FILE names: %w", err)
+		}
+		client.ClientSecret, client.Endpoint.AuthStyle = "", oauth2.AuthStyleInParams
+		options = append(options, oauth2.SetAuthURLParam("client_assertion", strings.TrimSpace(string(assertion))),
+			oauth2.SetAuthURLParam("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"))
+	}
+	return client.Exchange(ctx, code, options...)
 }
 
 // CLIClient is what a command line needs in order to sign in at the provider by itself. None of it is secret.
@@ -160,7 +182,7 @@ func (id *Identity) Redeem(ctx context.Context, idToken string) (Session, error)
 	if err != nil {
 		return Session{}, fmt.Errorf("%w: %w", ErrSignIn, err)
 	}
-	c, err := s.externalClaims(token)
+	c, err := a.claimsOf(s, token)
 	if err != nil {
 		return Session{}, err
 	}
@@ -192,15 +214,14 @@ func (s *settings) ssoSession(c claims) (Session, error) {
 	return Session{Token: token, Expires: c.ExpiresAt.Time}, err
 }
 
-// ProviderSignOut returns the address that also ends the caller's session at the provider, if there is one.
-func (id *Identity) ProviderSignOut(returnURL string) string {
+// ProviderSignOut returns the address that also ends the caller's session at the provider, if there is one. hint is the session's SignOutHint.
+func (id *Identity) ProviderSignOut(returnURL, hint string) string {
 	if id.settings == nil || id.settings.oidc == nil || id.Issuer != id.settings.oidc.Issuer {
 		return ""
 	}
-	// Headway keeps no ID token, so the provider must know the client by its ID.
-	return strings.NewReplacer(
-		"id_token_hint={{token}}", "client_id="+url.QueryEscape(id.settings.oidc.ClientID),
-		"{{token}}", "",
-		"{{logoutRedirectURL}}", url.QueryEscape(returnURL),
-	).Replace(id.settings.oidc.LogoutURL)
+	address := id.settings.oidc.LogoutURL
+	if hint == "" {
+		address = strings.Replace(address, "id_token_hint={{token}}", "client_id="+url.QueryEscape(id.settings.oidc.ClientID), 1)
+	}
+	return strings.NewReplacer("{{token}}", url.QueryEscape(hint), "{{logoutRedirectURL}}", url.QueryEscape(returnURL)).Replace(address)
 }

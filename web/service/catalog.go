@@ -12,6 +12,7 @@ import (
 
 // CatalogEngine reads what repositories hold.
 type CatalogEngine interface {
+	PluginNames() []string
 	Refs(ctx context.Context, url, project string) (model.Refs, error)
 	ArtifactTags(ctx context.Context, url, project string) ([]string, error)
 	Charts(ctx context.Context, url, project string) ([]model.Chart, error)
@@ -140,3 +141,6 @@ func (s *Catalog) RevisionDetails(ctx context.Context, id, revision string, inde
 	source.TargetRevision = revision
 	return s.engine.RevisionDetails(ctx, app.Spec.ProjectName(), source)
 }
+
+// PluginNames are those of the config management plugins, for anyone who is signed in.
+func (s *Catalog) PluginNames() []string { return s.engine.PluginNames() }

@@ -76,7 +76,7 @@ func (s *Clusters) saved(server, project string) api.Cluster {
 // mayHave checks p on a cluster. One that runs a command, or that is reached with Headway's own credentials,
 // is more than its project's, so it needs p without the project too.
 func mayHave(caller *auth.Identity, p auth.Permission, c api.NewCluster) bool {
-	reachesFurther := c.Config.Exec != nil || strings.TrimRight(strings.TrimSpace(c.Server), "/") == api.LocalServer && !c.Config.HasCredentials()
+	reachesFurther := c.Config.Exec != nil || c.Config.AWS != nil || strings.TrimRight(strings.TrimSpace(c.Server), "/") == api.LocalServer && !c.Config.HasCredentials()
 	return caller.CanScoped(p, c.Project, c.Server) && (!reachesFurther || caller.CanScoped(p, "", c.Server))
 }
 

@@ -106,10 +106,15 @@ func (s *Repositories) Check(ctx context.Context, url, project string) error {
 
 // Try connects to a repository that the caller could add.
 func (s *Repositories) Try(ctx context.Context, repo api.NewRepository) error {
-	if !auth.From(ctx).CanScoped(auth.CreateRepository, repo.Project, repo.Repo) {
+	if !mayHaveRepository(auth.From(ctx), auth.CreateRepository, repo) {
 		return auth.Lacks(auth.CreateRepository)
 	}
 	return s.engine.TryRepository(ctx, repo)
+}
+
+// mayHaveRepository checks p. A repository that is reached with Headway's own identity is more than its project's, so it needs p without the project too.
+func mayHaveRepository(caller *auth.Identity, p auth.Permission, repo api.NewRepository) bool {
+	return caller.CanScoped(p, repo.Project, repo.Repo) && (!repo.BorrowsIdentity() || caller.CanScoped(p, "", repo.Repo))
 }
 
 func changeRepository(ctx context.Context, action string, p auth.Permission, url, project string, work func() error) error {
@@ -121,10 +126,11 @@ func (s *Repositories) saving(ctx context.Context, noun string, all []api.Reposi
 	exists := slices.ContainsFunc(all, func(old api.Repository) bool {
 		return old.Project == repo.Project && s.engine.SameRepository(old.Repo, repo.Repo)
 	})
+	action, p := "add-"+noun, auth.CreateRepository
 	if mode == model.Update || mode == model.Upsert && exists {
-		return changeRepository(ctx, "update-"+noun, auth.UpdateRepository, repo.Repo, repo.Project, work)
+		action, p = "update-"+noun, auth.UpdateRepository
 	}
-	return changeRepository(ctx, "add-"+noun, auth.CreateRepository, repo.Repo, repo.Project, work)
+	return changeOther(ctx, action, auth.Scoped(repo.Project, api.Redact(repo.Repo)), mayHaveRepository(auth.From(ctx), p, repo), p, work)
 }
 
 // Add saves a new repository, whether or not it can be reached.

@@ -18,7 +18,7 @@ type ResourceEngine interface {
 	Logs(ctx context.Context, id string, req model.LogRequest) (io.ReadCloser, error)
 	Manifests(ctx context.Context, id string, revisions []string) ([]json.RawMessage, []model.Revision, error)
 	Between(ctx context.Context, id string, before, after *model.Operation) ([]model.Diff, error)
-	ManifestsOf(ctx context.Context, id string, packed io.Reader) ([]json.RawMessage, error)
+	ManifestsOf(ctx context.Context, id string, packed io.Reader, trusted bool) ([]json.RawMessage, error)
 	DiffWith(ctx context.Context, id string, manifests []string) ([]model.Diff, error)
 	Patch(ctx context.Context, id string, req model.PatchRequest) (json.RawMessage, error)
 	Act(ctx context.Context, id string, req model.ActionRequest) error
@@ -87,7 +87,8 @@ func (s *Resources) ManifestsOf(ctx context.Context, id string, packed io.Reader
 	if err := s.apps.need(ctx, id, GetApp.Permission); err != nil {
 		return nil, err
 	}
-	objects, err := s.engine.ManifestsOf(ctx, id, packed)
+	// Whoever may change the app could have it render these files anyway.
+	objects, err := s.engine.ManifestsOf(ctx, id, packed, s.apps.need(ctx, id, auth.Update) == nil)
 	return redactedManifests(objects), err
 }
 

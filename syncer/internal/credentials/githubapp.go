@@ -20,7 +20,7 @@ import (
 // gitHubApp trades an app's key for the token of an installation, and keeps that until shortly before it expires.
 type gitHubApp struct {
 	config settings.Credentials
-	// path is that of the repository's URL.
+	// path is that of the repository's URL, or the name of an organization.
 	path    string
 	send    Send
 	current atomic.Pointer[installationToken]
@@ -31,7 +31,10 @@ type installationToken struct {
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-func (a *gitHubApp) Refused() { a.current.Store(nil) }
+func (a *gitHubApp) Refused(Token) bool {
+	a.current.Store(nil)
+	return true
+}
 
 func (a *gitHubApp) Token(ctx context.Context) (Token, error) {
 	token, err := a.installationToken(ctx)
@@ -49,8 +52,11 @@ func (a *gitHubApp) installationToken(ctx context.Context) (string, error) {
 		ID int64 `json:"id"`
 	}{a.config.GitHubAppInstallationID}
 	if installation.ID == 0 {
-		repo := strings.TrimSuffix(strings.Trim(a.path, "/"), ".git")
-		if err := askGitHub(ctx, a, http.MethodGet, "/repos/"+repo+"/installation", &installation); err != nil {
+		name, kind := strings.TrimSuffix(strings.Trim(a.path, "/"), ".git"), "/repos/"
+		if !strings.Contains(name, "/") {
+			kind = "/orgs/"
+		}
+		if err := askGitHub(ctx, a, http.MethodGet, kind+name+"/installation", &installation); err != nil {
 			return "", fmt.Errorf("find its installation: %w", err)
 		}
 	}

@@ -21,14 +21,13 @@ import (
 // Describe shows how a sync would change one item, from the API server's present answer.
 func Describe(ctx context.Context, in Input, item Item) (model.Diff, error) {
 	diff, err := diffOf(ctx, in, item)
-	diff.Before, diff.After, diff.Note = in.Access.Hidden(diff.Before), in.Access.Hidden(diff.After), in.Access.Hidden(diff.Note)
-	return diff, err
+	return model.Hider(in.Access.Hidden).Diff(diff), err
 }
 
-// DescribeWith is Describe for another manifest of the item's object. That of a Secret is not used:
+// DescribeWith is Describe for another manifest of the item's object. That of a Secret, or of an object with decrypted values, is not used:
 // it comes with masked values, and whoever sent real ones could tell whether they had guessed right.
 func DescribeWith(ctx context.Context, in Input, item Item, m *manifest.Manifest) (model.Diff, error) {
-	if !item.Ref.Is("", "Secret") {
+	if !item.Ref.Is("", "Secret") && (item.Desired == nil || len(manifest.Patterns(item.Desired.Object().Object)) == 0) {
 		p, err := prepare(in, m, item.Ref)
 		if err != nil {
 			return model.Diff{}, model.Errorf(model.Invalid, "%w", err)
@@ -47,7 +46,7 @@ func diffOf(ctx context.Context, in Input, item Item) (model.Diff, error) {
 	if item.Desired == nil {
 		live, err := in.View.Get(ctx, item.Ref)
 		if live != nil {
-			diff.Before, diff.After = sides(item.Ref, trimmed(live, false), nil, in.Settings)
+			diff.Before, diff.After = sides(item.Ref, trimmed(live, false), nil, manifest.Patterns(live.Object), in.Settings)
 		}
 		return diff, err
 	}
@@ -59,10 +58,12 @@ func diffOf(ctx context.Context, in Input, item Item) (model.Diff, error) {
 		}
 		diff.Status = e.status()
 	}
+	desired := item.Desired.Object().Object
+	decrypted := manifest.Patterns(desired)
 	if e.live == nil {
-		e.after = item.Desired.Object().Object
+		e.after = desired
 	} else {
-		diff.Changes = e.blame()
+		diff.Changes, decrypted = e.blame(), append(decrypted, manifest.Patterns(e.live.Object)...)
 	}
 	if e.noDryRun != nil {
 		diff.Note = localNote(item.Ref, e.noDryRun)
@@ -71,7 +72,7 @@ func diffOf(ctx context.Context, in Input, item Item) (model.Diff, error) {
 	} else if e.onlyUnrecorded {
 		diff.Note = "The live object already has these values, but someone else set them. A sync records that git declares them, so that they go when git drops them."
 	}
-	diff.Before, diff.After = sides(item.Ref, e.before, e.after, in.Settings)
+	diff.Before, diff.After = sides(item.Ref, e.before, e.after, decrypted, in.Settings)
 	return diff, nil
 }
 
@@ -112,17 +113,15 @@ func Between(before, after []*manifest.Manifest, s *settings.Snapshot) []model.D
 				continue
 			}
 		}
-		diff.Before, diff.After = sides(ref, old, now, s)
+		diff.Before, diff.After = sides(ref, old, now, manifest.Patterns(old, now), s)
 		diffs = append(diffs, diff)
 	}
 	return diffs
 }
 
 // sides masks both sides of a diff in place, and prints them. One that is nil is empty.
-func sides(ref model.Ref, before, after map[string]any, s *settings.Snapshot) (string, string) {
-	if kube.IsSecret(ref) {
-		mask(before, after, s)
-	}
+func sides(ref model.Ref, before, after map[string]any, decrypted []string, s *settings.Snapshot) (string, string) {
+	mask(before, after, kube.IsSecret(ref), decrypted, s)
 	return printed(before), printed(after)
 }
 

@@ -146,6 +146,7 @@ func (in Input) comparesStatus(desired *manifest.Manifest) bool {
 func trimmed(obj *unstructured.Unstructured, withStatus bool) map[string]any {
 	content := obj.DeepCopy().Object
 	dropServerSet(content)
+	delete(fields.Map(content, "metadata", "annotations"), manifest.AnnotationDecrypted)
 	if !withStatus {
 		delete(content, "status")
 	}

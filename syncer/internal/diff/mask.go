@@ -18,15 +18,16 @@ const (
 	maskedChanged = "++++++++++++"
 )
 
-// Mask returns obj as it may be shown: with no managedFields, and none of a Secret's values.
-func Mask(obj *unstructured.Unstructured, s *settings.Snapshot) json.RawMessage {
-	_, shown := MaskBoth(nil, obj, s)
+// Mask returns obj as it may be shown: with no managedFields, none of a Secret's values, and none that was decrypted.
+// inherited are more patterns, as in manifest.AnnotationDecrypted.
+func Mask(obj *unstructured.Unstructured, s *settings.Snapshot, inherited ...string) json.RawMessage {
+	_, shown := MaskBoth(nil, obj, s, inherited...)
 	return shown
 }
 
 // MaskBoth is Mask for a manifest and its live object, either of which may be nil. A live value that differs
 // gets another mask, so that a client which compares the two sees it.
-func MaskBoth(desired, live *unstructured.Unstructured, s *settings.Snapshot) (shownDesired, shownLive json.RawMessage) {
+func MaskBoth(desired, live *unstructured.Unstructured, s *settings.Snapshot, inherited ...string) (shownDesired, shownLive json.RawMessage) {
 	var sides [2]map[string]any
 	secret := false
 	for i, obj := range []*unstructured.Unstructured{desired, live} {
@@ -41,9 +42,7 @@ func MaskBoth(desired, live *unstructured.Unstructured, s *settings.Snapshot) (s
 			secret = true
 		}
 	}
-	if secret {
-		mask(sides[0], sides[1], s)
-	}
+	mask(sides[0], sides[1], secret, append(manifest.Patterns(sides[:]...), inherited...), s)
 	if desired != nil {
 		shownDesired = encode(sides[0])
 	}
@@ -53,20 +52,25 @@ func MaskBoth(desired, live *unstructured.Unstructured, s *settings.Snapshot) (s
 	return shownDesired, shownLive
 }
 
-// mask hides the values of two states of a Secret, in such a way that it still shows which of them differ.
-func mask(before, after map[string]any, s *settings.Snapshot) {
+// mask hides values in two states of an object, in such a way that it still shows which of them differ.
+func mask(before, after map[string]any, isSecret bool, decrypted []string, s *settings.Snapshot) {
+	if isSecret {
+		maskFields(before, after, func(obj map[string]any) []fields.Path { return secretFields(obj, s) })
+	}
+	maskFields(before, after, func(obj map[string]any) []fields.Path { return manifest.Matching(obj, decrypted) })
+}
+
+func maskFields(before, after map[string]any, hidden func(map[string]any) []fields.Path) {
 	changed := map[string]bool{}
-	for _, path := range secretFields(after, s) {
+	for _, path := range hidden(after) {
 		old, had := fields.Get(before, path)
 		now, _ := fields.Get(after, path)
 		changed[path.Pointer()] = had && !reflect.DeepEqual(old, now)
 	}
-	for side, secret := range [2]map[string]any{before, after} {
-		for _, path := range secretFields(secret, s) {
-			key, _ := path[len(path)-1].(string)
-			parent := fields.Map(secret, path[:len(path)-1]...)
-			if parent[key] = masked; side == 1 && changed[path.Pointer()] {
-				parent[key] = maskedChanged
+	for side, obj := range [2]map[string]any{before, after} {
+		for _, path := range hidden(obj) {
+			if manifest.Replace(obj, path, masked); side == 1 && changed[path.Pointer()] {
+				manifest.Replace(obj, path, maskedChanged)
 			}
 		}
 	}

@@ -76,7 +76,7 @@ func (r *Rules) of(obj *unstructured.Unstructured, mayWait bool) Result {
 		result = custom.judge(obj)
 	}
 	result.Aside = result.Aside || o.annotation(api.AnnotationIgnoreHealthcheck) == "true"
-	result.describe(kind, o)
+	result.describe(kind, withoutDecrypted(obj))
 	return result
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"headway/syncer/internal/render/keep"
@@ -22,6 +23,8 @@ type resolved struct {
 	server string
 	// inputs is what was read past the point at which the part itself failed.
 	inputs []input
+	// marks are those of the renders with what the cluster has.
+	marks []worker.Marks
 }
 
 // resolveAll gives each part the live values of what it generates and looks up. Other parts have no entry.
@@ -50,7 +53,6 @@ func (c *call) resolveAll(ctx context.Context, parts []*part) ([]*resolved, erro
 		if err != nil {
 			return nil, c.inSource(i, err)
 		}
-		c.Hidden.add(r.Hidden)
 		all[i] = r
 	}
 	return all, c.checkRegenerated(all)
@@ -83,7 +85,7 @@ func (c *call) resolve(ctx context.Context, position int, p *part, declared []mo
 	defer func() { <-c.turn }()
 	r := &resolved{server: c.server()}
 	if previous != nil {
-		r.inputs = last.inputs
+		r.inputs, r.marks = last.inputs, slices.Clip(last.marks)
 	}
 	var err error
 	r.Result, err = keep.Resolve(ctx, keep.Input{
@@ -101,6 +103,9 @@ func (c *call) resolve(ctx context.Context, position int, p *part, declared []mo
 			}
 			if run.err != nil && (run.output == nil || !errors.As(run.err, new(*Error))) {
 				return nil, run.err
+			}
+			if marks := run.output.Marks; len(marks.Fields) > 0 && !slices.ContainsFunc(r.marks, func(known worker.Marks) bool { return reflect.DeepEqual(known, marks) }) {
+				r.marks = append(r.marks, marks)
 			}
 			return run.output, nil
 		},

@@ -8,6 +8,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"headway/syncer/model"
 )
 
 const (
@@ -18,21 +22,24 @@ const (
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
-// Hidden masks the values that an app's charts have copied from its Secrets into other objects. It is safe for concurrent use.
+// Hidden masks the values that an app's renders have decrypted, or copied from its Secrets into other objects. It is safe for concurrent use.
 type Hidden struct {
 	mu       sync.Mutex
 	texts    []string // the latest are first
+	most     int      // twice the texts of the largest render
 	replacer *strings.Replacer
 }
 
 func (h *Hidden) add(texts []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !slices.ContainsFunc(texts, func(text string) bool { return !slices.Contains(h.texts, text) }) {
+	if len(texts) == 0 || sets.New(h.texts...).HasAll(texts...) {
 		return
 	}
-	former := slices.DeleteFunc(h.texts, func(text string) bool { return slices.Contains(texts, text) })
-	h.texts = slices.Concat(texts, former[:min(len(former), mostFormer)])
+	// A preview of another revision must not push out the texts of the one that is deployed.
+	former := slices.DeleteFunc(h.texts, sets.New(texts...).Has)
+	h.texts = slices.Concat(texts, former[:min(len(former), max(mostFormer, h.most))])
+	h.most = max(h.most, 2*len(texts))
 	var spellings []string
 	for _, text := range h.texts {
 		inJSON := escaped(text)
@@ -52,16 +59,26 @@ func escaped(text string) string {
 	return string(quoted[1 : len(quoted)-1])
 }
 
-// Text masks a message or a YAML document.
-func (h *Hidden) Text(text string) string {
-	h.mu.Lock()
-	replacer := h.replacer
-	h.mu.Unlock()
-	if replacer == nil {
-		return text
-	}
-	return replacer.Replace(text)
+// Include masks what another does, too.
+func (h *Hidden) Include(other *Hidden) {
+	other.mu.Lock()
+	texts := slices.Clone(other.texts)
+	other.mu.Unlock()
+	h.add(texts)
 }
+
+// Hider is nil while there is nothing to mask.
+func (h *Hidden) Hider() model.Hider {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.replacer == nil {
+		return nil
+	}
+	return h.replacer.Replace
+}
+
+// Text masks a message or a YAML document.
+func (h *Hidden) Text(text string) string { return h.Hider().Text(text) }
 
 // JSON masks within the strings of a document, which stays valid.
 func (h *Hidden) JSON(document json.RawMessage) json.RawMessage {

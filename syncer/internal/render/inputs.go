@@ -44,7 +44,7 @@ func (c *call) inputsOf(position int) *inputs {
 	return &inputs{call: c, position: position, trees: []*source.Tree{c.own[position]}}
 }
 
-// look answers a query, but leaves out the content of files. Its error ends the render.
+// look answers a query, but leaves out the content of files, and calls no plugin. Its error ends the render.
 func (in *inputs) look(ctx context.Context, q worker.Query) (fingerprint, worker.Answer, source.Node, error) {
 	var answer worker.Answer
 	var err error
@@ -60,6 +60,17 @@ func (in *inputs) look(ctx context.Context, q worker.Query) (fingerprint, worker
 	case worker.Capabilities:
 		answer = worker.Answer{Text: in.KubeVersion, APIVersions: in.APIVersions}
 		return fingerprint{value: in.renderer.capabilities.of(in.KubeVersion, in.APIVersions)}, answer, source.Node{}, nil
+	case worker.FormerType:
+		answer.Text = string(in.App.FormerType(in.Sources[in.position]))
+	case worker.DataKey:
+		seen, answer, err := in.dataKey(ctx, q.Path)
+		return seen, answer, source.Node{}, err
+	case worker.Plugins:
+		seen, answer, err := in.plugins(ctx)
+		return seen, answer, source.Node{}, err
+	case worker.Match, worker.Generate:
+		seen, err := in.pluginInput(ctx, q)
+		return seen, in.printed[seen], source.Node{}, err
 	default:
 		return in.lookAtPath(ctx, q)
 	}
@@ -163,6 +174,19 @@ type recorder struct {
 	// err ends the render, whatever the library makes of it. pending is set instead if an input is still on its way.
 	err     error
 	pending *worker.Query
+	// pluginFailed means that the same inputs may give another result later.
+	pluginFailed bool
+}
+
+func isPluginCall(q worker.Query) bool { return q.Op == worker.Match || q.Op == worker.Generate }
+
+// await waits for the pending input, which the next try then finds at hand.
+func (r *recorder) await(ctx context.Context) error {
+	seen, _, _, err := r.look(ctx, *r.pending)
+	if err == nil && isPluginCall(*r.pending) {
+		r.printed[seen], err = r.callPlugin(ctx, *r.pending)
+	}
+	return err
 }
 
 func (r *recorder) answer(ctx context.Context, q worker.Query) worker.Answer {
@@ -175,6 +199,13 @@ func (r *recorder) answer(ctx context.Context, q worker.Query) worker.Answer {
 	if err != nil && soon.Err() != nil {
 		r.pending = &q
 		return worker.Answer{Err: err.Error()}
+	}
+	if err == nil && isPluginCall(q) {
+		if _, called := r.printed[seen]; !called {
+			r.pending = &q
+			return worker.Answer{Err: "the render was stopped"}
+		}
+		r.pluginFailed = r.pluginFailed || answer.Err != ""
 	}
 	switch most := r.renderer.hub.Limits().Files; {
 	case err != nil:

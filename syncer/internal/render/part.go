@@ -25,6 +25,8 @@ type Error struct {
 	Type api.SourceType
 	// Text names the file and line where there is one, and holds no Secret value.
 	Text string
+	// Withheld means that a Trusted render might succeed.
+	Withheld bool
 }
 
 func (e *Error) Error() string { return e.Text }
@@ -152,7 +154,7 @@ func (c *call) build(ctx context.Context, position int, job worker.Job) (*part, 
 		case err != nil && exhausted == nil:
 			return nil, err
 		case r.pending != nil:
-			if _, _, _, r.err = r.look(ctx, *r.pending); r.err == nil {
+			if r.err = r.await(ctx); r.err == nil {
 				continue
 			}
 			r.asked = append(r.asked, input{*r.pending, failed})
@@ -175,7 +177,11 @@ func (c *call) newPart(job worker.Job, r *recorder, output *worker.Output, exhau
 		c.renderer.options.Log.Warn("a render was stopped", "app", c.appID(), "error", exhausted)
 		time.AfterFunc(exhausted.retry, c.notify)
 	case output.Err != "":
-		p.err = &Error{Type: output.Type, Text: output.Err}
+		p.err = &Error{Type: output.Type, Text: output.Err, Withheld: c.withheld}
+	}
+	if r.pluginFailed && p.expires.IsZero() {
+		p.expires = time.Now().Add(retryCrashed)
+		time.AfterFunc(retryCrashed, c.notify)
 	}
 	return p
 }

@@ -11,9 +11,12 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"headway/syncer/internal/render/plugin"
+	"headway/syncer/internal/render/sops/keyring"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
@@ -27,6 +30,7 @@ type Options struct {
 	MemoryBytes int64
 	// ManifestBytes is the most that one source may render to, and the largest file that it may read.
 	ManifestBytes int64
+	Plugins       plugin.Options
 	Log           *slog.Logger
 }
 
@@ -45,6 +49,8 @@ type Renderer struct {
 	hub     *source.Hub
 	options Options
 	pool    *pool
+	plugins *plugin.Roster
+	keyring *keyring.Keyring
 
 	renders, hits atomic.Uint64
 	capabilities  capabilityDigests
@@ -55,14 +61,17 @@ func New(hub *source.Hub, o Options) *Renderer {
 	o = Options{
 		Workers: cmp.Or(o.Workers, DefaultWorkers()), Timeout: cmp.Or(o.Timeout, DefaultTimeout),
 		MemoryBytes: cmp.Or(o.MemoryBytes, DefaultMemoryBytes), ManifestBytes: cmp.Or(o.ManifestBytes, DefaultManifestBytes),
-		Log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		Plugins: o.Plugins, Log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 	}
-	return &Renderer{hub: hub, options: o, pool: newPool(o)}
+	return &Renderer{hub: hub, options: o, pool: newPool(o), plugins: plugin.NewRoster(o.Plugins, o.Timeout, o.ManifestBytes), keyring: keyring.New()}
 }
 
 // Run ends idle processes, and starts one while a pushed commit is being fetched. When ctx ends, it ends them all.
 func (r *Renderer) Run(ctx context.Context) error {
 	defer r.pool.close()
+	var probing sync.WaitGroup
+	defer probing.Wait()
+	probing.Go(func() { r.plugins.Run(ctx) })
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	for {

@@ -29,6 +29,8 @@ type Result struct {
 	Generated map[model.Ref][]string
 	// Helm3 has a sentence for each way in which Helm 3 would have rendered the charts differently.
 	Helm3 []string
+	// Unverified says why the project does not accept the revisions. Such manifests may be shown, and never applied.
+	Unverified error
 
 	parts    []*part
 	resolved []*resolved
@@ -65,14 +67,14 @@ func join(parts []*part, resolved []*resolved, namespace string) *Result {
 			result.Types = append(result.Types, api.SourceDirectory)
 			continue
 		}
-		output := p.output
+		output, marks := p.output, []worker.Marks{p.output.Marks}
 		if r := resolved[i]; r != nil {
-			output, installed = r.Output, installed+r.Installed
+			output, installed, marks = r.Output, installed+r.Installed, append(marks, r.marks...)
 			maps.Copy(result.Generated, r.Generated)
 		}
 		plain.Manifests = append(plain.Manifests, p.output.Manifests...)
 		result.Types, result.Helm3 = append(result.Types, output.Type), append(result.Helm3, p.output.Helm3...)
-		result.Manifests = append(result.Manifests, output.Manifests...)
+		result.Manifests = append(result.Manifests, marked(output.Manifests, marks)...)
 		for _, warning := range output.Warnings {
 			result.Conditions = append(result.Conditions, api.Condition{Type: api.ManifestWarning, Message: warning})
 		}

@@ -49,6 +49,10 @@ func (c *call) treeToRender(ctx context.Context, position int) (*source.Tree, er
 	if err := errors.Join(errBefore, errNow); err != nil || before != now {
 		return head, err
 	}
+	// What is reported as a signed commit must not be rendered from one that is not.
+	if problems, _, err := c.problemsOf(ctx, position, earlier); len(problems) > 0 || err != nil {
+		return head, err
+	}
 	return earlier, nil
 }
 

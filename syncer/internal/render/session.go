@@ -11,8 +11,10 @@ import (
 	"sync"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/render/keep"
+	"headway/syncer/internal/render/worker"
 	"headway/syncer/internal/source"
 )
 
@@ -29,6 +31,10 @@ type Request struct {
 	APIVersions []string
 	// Permit is asked about every repository and URL, before a fetch and before a kept result is used.
 	Permit func(url string) error
+	// Signing, which may be nil, says what the project demands of a source.
+	Signing func(api.Source) (*project.Signing, error)
+	// Trusted lets the render decrypt files and run plugins. Whoever wrote its files could use either to read secrets.
+	Trusted bool
 	// Refresh asks the repositories now. Hard also renders again.
 	Refresh, Hard bool
 	// Exact renders the revisions themselves, even if manifest-generate-paths says that they change nothing.
@@ -92,6 +98,10 @@ type call struct {
 	pass *source.Pass
 	// trees has one for each source, at its revision. own has the one that it is rendered from.
 	trees, own []*source.Tree
+	// printed has the answers of plugins.
+	printed map[fingerprint]worker.Answer
+	// withheld is set once something has been refused because the render is not Trusted.
+	withheld bool
 }
 
 // Render returns the app's manifests. If nothing that it read has changed, it does no I/O.
@@ -131,7 +141,7 @@ func checkSources(req *Request) error {
 }
 
 func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error) {
-	c := &call{Session: s, Request: req, pass: s.watcher.Begin(source.Access{
+	c := &call{Session: s, Request: req, printed: map[fingerprint]worker.Answer{}, pass: s.watcher.Begin(source.Access{
 		Owner: req.ID, Project: req.project(), Settings: req.Settings, Permit: req.Permit,
 		Refresh: req.Refresh, Hard: req.Hard, Checkout: req.Checkout,
 	})}
@@ -149,6 +159,9 @@ func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error)
 		if c.own[i], err = c.treeToRender(ctx, i); err == nil {
 			parts[i], err = c.part(ctx, i)
 		}
+		if err == nil {
+			err = c.checkPluginKept(i, parts[i])
+		}
 		// A chart that fails without the cluster may need what it looks up.
 		if err == nil && !parts[i].needsCluster() {
 			err = parts[i].err
@@ -161,7 +174,12 @@ func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	return c.result(parts, resolved), nil
+	c.hide(parts, resolved)
+	result := c.result(parts, resolved)
+	if result.Unverified, err = c.unverified(ctx); err != nil {
+		return nil, err
+	}
+	return result, nil
 }
 
 func (c *call) openSources(ctx context.Context) error {

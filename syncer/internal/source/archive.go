@@ -167,7 +167,7 @@ func (a *archive) addEntry(top *draft, header *tar.Header, content io.Reader, is
 	if isChart {
 		_, name, _ = strings.Cut(name, "/")
 	}
-	entry := Entry{Name: path.Base(name), Kind: File}
+	entry := Entry{Name: path.Base(name), Kind: File, executable: header.Mode&0o100 != 0}
 	switch {
 	case name == "" || name == ".":
 		return 0, nil

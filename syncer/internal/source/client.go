@@ -41,7 +41,9 @@ type client struct {
 
 func newClient(at *remote, certs map[string][]byte) *client {
 	c := &client{at: at, certs: certs, transports: map[string]*http.Transport{}}
-	c.tokens = credentials.ForRepository(at.config.Credentials, at.url.Path, c.do)
+	if c.tokens = credentials.ForRepository(at.config.Credentials, at.url.Path, c.do); at.kind == OCI {
+		c.tokens = credentials.ForRegistry(at.config.Credentials, *at.url, c.do)
+	}
 	return c
 }
 
@@ -215,6 +217,22 @@ func (c *client) send(ctx context.Context, r request) (*http.Response, error) {
 }
 
 func (c *client) sendAs(ctx context.Context, r request, signedIn bool) (*http.Response, error) {
+	if !signedIn {
+		return c.sendWith(ctx, r, credentials.Token{})
+	}
+	for again := false; ; again = true {
+		token, err := c.tokens.Token(ctx)
+		if err != nil {
+			return nil, err
+		}
+		resp, err := c.sendWith(ctx, r, token)
+		if status, _ := errors.AsType[statusError](err); status.code != http.StatusUnauthorized || !c.tokens.Refused(token) || again {
+			return resp, err
+		}
+	}
+}
+
+func (c *client) sendWith(ctx context.Context, r request, token credentials.Token) (*http.Response, error) {
 	method := http.MethodGet
 	if r.body != nil {
 		method = http.MethodPost
@@ -226,13 +244,7 @@ func (c *client) sendAs(ctx context.Context, r request, signedIn bool) (*http.Re
 	if r.header != nil {
 		req.Header = r.header.Clone()
 	}
-	if signedIn {
-		token, err := c.tokens.Token(ctx)
-		if err != nil {
-			return nil, err
-		}
-		token.Authorize(req)
-	}
+	token.Authorize(req)
 	return c.do(req)
 }
 
@@ -245,9 +257,6 @@ func (c *client) do(req *http.Request) (*http.Response, error) {
 		return resp, nil
 	}
 	_ = resp.Body.Close()
-	if resp.StatusCode == http.StatusUnauthorized {
-		c.tokens.Refused()
-	}
 	return nil, errStatus(resp.StatusCode, resp.Request.Header.Get("Authorization") != "")
 }
 

@@ -73,6 +73,8 @@ func (s *store) mark(commit plumbing.Hash, live map[plumbing.Hash]located) error
 		switch o := decoded.(type) {
 		case *object.Commit:
 			queue = append(queue, o.TreeHash)
+		case *object.Tag:
+			queue = append(queue, o.Target)
 		case *object.Tree:
 			for _, entry := range o.Entries {
 				if kindOf(entry.Mode) != Submodule {

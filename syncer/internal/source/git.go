@@ -31,6 +31,7 @@ type gitRepo struct {
 	prefixes refPrefixes
 	refs     atomic.Pointer[refs]
 	cache    *gitCache
+	ancestry ancestry
 	// invalidatedAt is when the same repository, under another URL or credential, was last seen to differ from refs.
 	invalidatedAt atomic.Pointer[time.Time]
 }
@@ -74,6 +75,9 @@ func (g *gitRepo) invalidateOthers(listed *refs) {
 }
 
 func (g *gitRepo) open(ctx context.Context, c call, spec Spec) (*Tree, error) {
+	if spec.part != onlyFiles {
+		return g.openPart(ctx, c, spec)
+	}
 	if isFullHash(spec.Revision) {
 		return g.openHash(ctx, c, strings.ToLower(spec.Revision))
 	}

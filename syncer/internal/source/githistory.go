@@ -81,7 +81,7 @@ func (g *gitRepo) searchCommits(ctx context.Context, r *repo, prefix string, tip
 		// They stay out of the store, where a commit has all of its files.
 		b := newBatch(g.cache.disk)
 		defer b.data.close()
-		err := g.fetchHistory(ctx, r, fetchRequest{wants: tips, haves: h.commitTips, commitsOnly: true}, func(pack io.Reader) error {
+		err := g.fetchForSearch(ctx, r, fetchRequest{wants: tips, haves: h.commitTips, commitsOnly: true}, func(pack io.Reader) error {
 			return newStore(g.cache.disk.newSpool()).unpack(pack, g.hub.limits, b)
 		})
 		if err != nil {
@@ -112,7 +112,7 @@ func (g *gitRepo) searchWholeHistory(ctx context.Context, r *repo, prefix string
 		h.wholeStore, h.wholeTips = weak.Make(s), nil
 	}
 	if len(tips) > 0 && !slices.Equal(tips, h.wholeTips) {
-		err := g.fetchHistory(ctx, r, fetchRequest{wants: tips, haves: h.wholeTips}, func(pack io.Reader) error {
+		err := g.fetchForSearch(ctx, r, fetchRequest{wants: tips, haves: h.wholeTips}, func(pack io.Reader) error {
 			return s.addPack(pack, g.hub.limits, plumbing.ZeroHash)
 		})
 		if err != nil {
@@ -127,6 +127,15 @@ func (g *gitRepo) searchWholeHistory(ctx context.Context, r *repo, prefix string
 	return tree, err
 }
 
+// fetchForSearch remembers that the history is too large.
+func (g *gitRepo) fetchForSearch(ctx context.Context, r *repo, req fetchRequest, read func(pack io.Reader) error) error {
+	err := g.fetchHistory(ctx, r, req, read)
+	if OverLimit(err) {
+		g.cache.history.tooLarge, g.cache.history.tooLargeAt = err, time.Now()
+	}
+	return err
+}
+
 func (g *gitRepo) fetchHistory(ctx context.Context, r *repo, req fetchRequest, read func(pack io.Reader) error) error {
 	select {
 	case r.host.historySlots <- struct{}{}:
@@ -134,9 +143,5 @@ func (g *gitRepo) fetchHistory(ctx context.Context, r *repo, req fetchRequest, r
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	err := r.fetchAside(ctx, func(ctx context.Context) error { return g.client.fetch(ctx, req, read) })
-	if OverLimit(err) {
-		g.cache.history.tooLarge, g.cache.history.tooLargeAt = err, time.Now()
-	}
-	return err
+	return r.fetchAside(ctx, func(ctx context.Context) error { return g.client.fetch(ctx, req, read) })
 }

@@ -95,7 +95,7 @@ func (s *store) decodeDirectory(hash plumbing.Hash) (*Listing, error) {
 	}
 	entries := make([]Entry, 0, len(tree.Entries))
 	for _, found := range tree.Entries {
-		entry := Entry{Name: found.Name, Kind: kindOf(found.Mode), id: string(found.Hash[:])}
+		entry := Entry{Name: found.Name, Kind: kindOf(found.Mode), id: string(found.Hash[:]), executable: found.Mode == filemode.Executable}
 		if entry.Name != "." && entry.Name != ".." && !strings.Contains(entry.Name, "/") {
 			entries = append(entries, entry)
 		}

@@ -20,8 +20,6 @@ import (
 	orasremote "oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
-
-	"headway/syncer/internal/credentials"
 )
 
 const largestManifest = 4 << 20
@@ -33,7 +31,7 @@ type registry struct {
 	current atomic.Pointer[artifact]
 
 	once   sync.Once
-	client *auth.Client
+	client *registryClient
 }
 
 // artifact is what a revision stood for when it was last asked about.
@@ -51,17 +49,7 @@ func tagOf(version string) string { return strings.ReplaceAll(version, "+", "_")
 
 func (r *registry) repository() *orasremote.Repository {
 	at := r.remote
-	r.once.Do(func() {
-		tokens := credentials.ForRegistry(at.config.Credentials)
-		r.client = &auth.Client{Client: at.http(), Cache: auth.NewCache(), Credential: func(ctx context.Context, host string) (auth.Credential, error) {
-			token, err := tokens.Token(ctx)
-			if err != nil {
-				return auth.EmptyCredential, err
-			}
-			// It gives them to the registry's own host only.
-			return auth.StaticCredential(at.url.Host, auth.Credential{Username: token.Username, Password: token.Password, AccessToken: token.Bearer})(ctx, host)
-		}}
-	})
+	r.once.Do(func() { r.client = newRegistryClient(at) })
 	return &orasremote.Repository{
 		Client: r.client, PlainHTTP: at.url.Scheme == "http",
 		Reference: orasregistry.Reference{Registry: at.url.Host, Repository: strings.Trim(at.url.Path, "/")},

@@ -42,7 +42,8 @@ type Entry struct {
 	Name string
 	Kind Kind
 	// id is a hash of the content, except in a checkout.
-	id string
+	id         string
+	executable bool
 }
 
 // Listing is the content of a directory, sorted by name. It must not be changed.
@@ -94,6 +95,7 @@ type Tree struct {
 	warning string
 
 	pass *Pass
+	use  *use
 	// url is where it came from, and credentialsOf is the URL whose credentials were used there.
 	url, credentialsOf string
 	submodules         map[string]*Tree

@@ -46,6 +46,7 @@ type Spec struct {
 
 	// parent is set for a submodule or a remote base, which may borrow the credentials of that URL.
 	parent string
+	part   part
 }
 
 // SpecOf names the tree of an app's source.
@@ -201,7 +202,7 @@ func (p *Pass) Open(ctx context.Context, spec Spec) (*Tree, error) {
 		return nil, withChartHint(err, spec)
 	}
 	tree := *shared
-	tree.pass, tree.url, tree.credentialsOf = p, spec.URL, spec.URL
+	tree.pass, tree.use, tree.url, tree.credentialsOf = p, u, spec.URL, spec.URL
 	if u.repo.remote.borrowed {
 		tree.credentialsOf = spec.parent
 	}

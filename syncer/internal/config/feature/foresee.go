@@ -1,7 +1,6 @@
 package feature
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -23,6 +22,11 @@ func Foresee(s *settings.Snapshot, app *api.Application, controlNamespace string
 		found = append(found, ofRepository(s, source.RepoURL, app.Spec.ProjectName())...)
 		if strings.HasPrefix(source.RepoURL, "git://") || strings.HasPrefix(source.RepoURL, "file://") {
 			found = append(found, otherSchemes.use("%s.repoURL", sourceField(app, i)))
+		}
+		if source.Plugin != nil {
+			found = append(found, plugin.use("%s", strings.TrimSpace(sourceField(app, i)+".plugin "+source.Plugin.Name)))
+		} else if app.LeftToPlugin(source) {
+			found = append(found, plugin.use("%s, which a plugin claims by discovery", sourceField(app, i)))
 		}
 		if source.Kustomize != nil && source.Kustomize.Version != "" {
 			found = append(found, toolVersion.use("%s.kustomize.version", sourceField(app, i)))
@@ -55,12 +59,12 @@ func ofProject(s *settings.Snapshot, app *api.Application, controlNamespace stri
 		return []Finding{Refused("spec.project", err)}
 	}
 	var found []Finding
-	if refusal, ok := errors.AsType[*project.Refusal](rules.Unenforceable()); ok {
-		found = append(found, signedCommits.use("spec.%s of project %s", refusal.Field, name))
-	}
 	for i, source := range app.Spec.AllSources() {
 		if err := rules.Source(source.RepoURL); err != nil {
 			found = append(found, Refused(sourceField(app, i)+".repoURL", err))
+		}
+		if _, err := rules.Signing(source); err != nil {
+			found = append(found, Refused("spec.sourceIntegrity of project "+name, err))
 		}
 	}
 	return found

@@ -2,6 +2,7 @@ package feature
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 
@@ -16,11 +17,15 @@ func OfSet(set *api.ApplicationSet) []Finding {
 	var found []Finding
 	walk(set, func(kind string, body map[string]json.RawMessage) {
 		switch kind {
-		case "list", "clusters", "git", "matrix", "merge", "plugin":
-		case "pullRequest":
-			found = append(found, ofPullRequests(body)...)
+		case "list", "clusters", "git", "matrix", "merge", "plugin", "pullRequest", "clusterDecisionResource":
+		case "scmProvider":
+			for _, host := range []string{"awsCodeCommit", "azureDevOps", "bitbucket", "bitbucketServer"} {
+				if body[host] != nil {
+					found = append(found, otherHosts.use("generator scmProvider.%s", host))
+				}
+			}
 		default:
-			found = append(found, otherGenerators.use("generator %s", kind))
+			found = append(found, Refused("generator "+kind, errors.New("there is no such generator")))
 		}
 	})
 	return found
@@ -28,28 +33,18 @@ func OfSet(set *api.ApplicationSet) []Finding {
 
 // OutsideControlNamespace is the finding on a set that is.
 func OutsideControlNamespace(set *api.ApplicationSet) Finding {
-	return foreignSets.use("namespace %s", set.Namespace)
+	finding := foreignSets.use("namespace %s", set.Namespace)
+	finding.Support = Blocks
+	return finding
 }
 
-// AsksServers reports whether expanding a set calls a plugin or a git host's API.
+// AsksServers reports whether expanding a set calls a plugin, a git host's API or the cluster.
 func AsksServers(set *api.ApplicationSet) bool {
 	asks := false
 	walk(set, func(kind string, _ map[string]json.RawMessage) {
-		asks = asks || kind == "plugin" || kind == "pullRequest"
+		asks = asks || slices.Contains([]string{"plugin", "pullRequest", "scmProvider", "clusterDecisionResource"}, kind)
 	})
 	return asks
-}
-
-func ofPullRequests(body map[string]json.RawMessage) []Finding {
-	for _, host := range []string{"azuredevops", "bitbucket", "bitbucketServer", "gitea"} {
-		if body[host] != nil {
-			return []Finding{otherHosts.use("generator pullRequest.%s", host)}
-		}
-	}
-	if decoded[map[string]json.RawMessage](body["github"])["appSecretName"] != nil {
-		return []Finding{pullsByApp.use("generator pullRequest.github.appSecretName")}
-	}
-	return nil
 }
 
 func walk(set *api.ApplicationSet, visit func(kind string, body map[string]json.RawMessage)) {

@@ -24,7 +24,7 @@ var keys = []struct {
 	{"resource.{customizations.ignoreResourceUpdates.*,ignoreResourceUpdatesEnabled,respectRBAC}", notNeeded},
 	{"{helm,kustomize,jsonnet}.enable", read},
 	{"kustomize.{path,version,buildOptions}.*", toolVersion},
-	{"dex.*", dex},
+	{"dex.config", dex},
 	{"{statusbadge.enabled,*.links}", read},
 	{"{exec.*,extension.*}", terminal},
 }

@@ -2,28 +2,21 @@ package feature
 
 // The features that can be found in use. Each note must make sense after the name of a field or key.
 var (
-	plugin = Feature{"Config management plugins", Blocks,
-		"Config management plugins are not supported. Use Helm, Jsonnet or Kustomize (`--enable-helm` works in `kustomize.buildOptions`), or commit what the plugin prints."}
-	foundPlugin = Feature{"A plugin that claims an app by discovery", Blocks,
-		"This app relies on a plugin that Argo CD picks by discovery, and plugins are not supported. " +
-			"If its files need none, name the tool in the source: `helm: {}`, `kustomize: {}` or `directory: {}`."}
+	plugin = Feature{"Config management plugins", Differs,
+		"The plugin's sidecar must move to Headway's pod. It gets the repository's files without `.git`. See [Plugins](plugins.md)."}
 	hydrator = Feature{"The source hydrator", Blocks,
 		"The source hydrator is not supported. Point `spec.source` at the branch with the hydrated manifests."}
 	kustomizePlugins = Feature{"Kustomize plugins and functions", Differs,
-		"Kustomize plugins and functions, such as KSOPS, never run. An app whose kustomization names one is blocked; the others are not affected."}
+		"KSOPS is built in, and needs its keys in a Secret: see [Secrets in git](sops.md). No other plugin or function runs, and an app whose kustomization names one is not synced."}
 	toolVersion = Feature{"Choosing a version of Kustomize", Missing, "Headway has one Kustomize, built in, and renders with that."}
 
 	largeFiles = Feature{"Git LFS", Differs, "Git LFS is not fetched. An app is blocked only if its render reads a file that is kept there."}
 
 	otherSchemes  = Feature{"`git://` and `file://` URLs", Blocks, "Git is fetched over HTTP, HTTPS and SSH only. Use one of those."}
-	cloudIdentity = Feature{"Repository sign-in by Google or Azure identity", Blocks,
-		"Signing in to a repository as a Google or Azure identity is not supported. Use a token, an SSH key or a GitHub App."}
 	looseTemplate = Feature{"Credential templates (`repo-creds`)", Differs,
 		"A credential template matches on scheme, host, port and whole path segments: `/team` does not cover `/team-two`. End its URL at a `/`, or add a template."}
-	awsAuth = Feature{"`awsAuthConfig` in a cluster Secret", Blocks,
-		"`awsAuthConfig` is not supported. Use `execProviderConfig` with a command such as `aws eks get-token`."}
 	execProvider = Feature{"`execProviderConfig` in a cluster Secret", Differs,
-		"The command must be in Headway's image, which holds no other program. `argocd-k8s-auth` comes with Argo CD only."}
+		"`argocd-k8s-auth` is built in. Any other command must be in Headway's image, which holds no other program."}
 	scopedCluster = Feature{"A cluster Secret that names a project", Differs,
 		"A cluster Secret that names a project lends its credentials to no other project."}
 
@@ -31,21 +24,15 @@ var (
 	standardHealth = Feature{"The health scripts that Argo CD 3.6 adds", Differs,
 		"Headway reads the standard conditions of AWS Controllers for Kubernetes, Pulumi's Stack and Airlock's policies. A script in `argocd-cm` overrides this."}
 
-	otherGenerators = Feature{"The generators `scmProvider` and `clusterDecisionResource`", Blocks,
-		"This generator is not supported. Use list, clusters, git, matrix, merge, pullRequest or plugin."}
-	otherHosts = Feature{"Pull requests on Gitea, Bitbucket and Azure DevOps", Blocks,
-		"Pull requests are read from GitHub and GitLab only. For another host, use a plugin generator."}
-	pullsByApp = Feature{"`appSecretName` in a pull request generator", Blocks, "A pull request generator cannot sign in as a GitHub App. Use `tokenRef`."}
-
-	foreignSets = Feature{"Sets in a namespace that is not enabled", Blocks,
-		"Add the namespace to `applicationsetcontroller.namespaces` and `application.namespaces` in `argocd-cmd-params-cm`."}
+	otherHosts = Feature{"`scmProvider` on Bitbucket, Azure DevOps and CodeCommit", Blocks,
+		"Repositories are listed on GitHub, GitLab and Gitea only. For another host, use a git or a plugin generator."}
+	foreignSets = Feature{"ApplicationSets in other namespaces", Works,
+		"As in Argo CD, add the namespace to `applicationsetcontroller.namespaces` and `application.namespaces` in `argocd-cmd-params-cm`."}
 
 	indirectSources = Feature{"What `sourceRepos` covers", Differs,
 		"A project must also allow what a render reaches: submodules, remote bases, chart dependencies and URLs. Add the address to its `sourceRepos`."}
-	signedCommits = Feature{"Signed commits (`signatureKeys`, `sourceIntegrity`)", Blocks,
-		"Headway cannot verify signatures, so it syncs no app whose project demands them. Enforce signing on the git host, and take the demand out of the project."}
-	dex = Feature{"The bundled Dex (`dex.config`)", Missing,
-		"Headway has no Dex inside. Run Dex by itself and name it in `oidc.config`, or name your provider there directly."}
+	dex = Feature{"Dex (`dex.config`)", Differs,
+		"Headway signs in through the Dex that runs beside Argo CD. Before you remove that one, apply `deploy/dex`. See [Access](access.md#dex)."}
 	notifications = Feature{"Notifications", Missing,
 		"Headway sends no notifications. Argo CD's notifications controller reads only the Application, whose status Headway writes in the same format, so keep it running. That pairing is untested."}
 	terminal      = Feature{"The web terminal and UI extensions", Missing, "The dashboard has no terminal or extensions."}
@@ -83,13 +70,15 @@ func Table() []Area {
 			{"Switching Helm, Kustomize or Jsonnet off", Works, ""},
 			{"Push webhooks of registries", Missing, "Charts and artifacts are polled."},
 			{"SHA-256 git repositories", Blocks, "Only repositories with SHA-1 object names can be fetched."},
-			otherSchemes, cloudIdentity, plugin, foundPlugin, hydrator,
+			{"Repository sign-in by Google, Azure or AWS identity", Works, "See [Cloud identity](cloud.md)."},
+			{"SOPS: manifests, KSOPS and `secrets://` value files", Works, "Built in. See [Secrets in git](sops.md)."},
+			plugin, otherSchemes, hydrator,
 		}},
 		{"Clusters", []Feature{
 			{"Cluster Secrets: token, password, client certificate, proxy, limited namespaces", Works, ""},
 			execProvider, scopedCluster,
 			{"Sharding", Missing, "One process runs every cluster, and `shard` has no effect."},
-			awsAuth,
+			{"`awsAuthConfig` in a cluster Secret", Works, "See [Cloud identity](cloud.md)."},
 		}},
 		{"Syncing", []Feature{
 			{"Hooks, Helm hooks, waves, sync options, retry, auto-sync, selfHeal, prune, finalizers", Works, ""},
@@ -114,11 +103,11 @@ func Table() []Area {
 			{"Resource actions, bundled and in `argocd-cm`", Differs, "A disabled action is refused by the API too. An app has no actions on its own Application."},
 		}},
 		{"ApplicationSets", []Feature{
-			{"The generators list, clusters, git, matrix, merge, pullRequest and plugin", Works, ""},
+			{"The generators list, clusters, git, scmProvider, pullRequest, clusterDecisionResource, plugin, matrix and merge", Works, ""},
 			{"Both template modes, `templatePatch`, policies, preserved fields, RollingSync", Works, ""},
 			{"Deleting most of an ApplicationSet's apps", Differs, "Held until a person confirms, when it is all of them, is over half of them and at least 5, or follows the loss of a cluster Secret."},
 			{"Numbers in an ApplicationSet's parameters", Differs, "They render as their digits, never with an exponent."},
-			otherGenerators, otherHosts, pullsByApp, foreignSets,
+			foreignSets, otherHosts,
 		}},
 		{"Projects and access", []Feature{
 			{"Project rules, sync windows, global projects, impersonation, apps in other namespaces", Works, ""},
@@ -130,10 +119,10 @@ func Table() []Area {
 			{"An app that has never rendered", Differs, "Its health is Unknown, where Argo CD calls an app with no objects Healthy."},
 			missingSeries,
 			dex, notifications, terminal, otherKeys,
-			{"`argocd-cmd-params-cm`", Differs, "The keys for namespaces, ApplicationSets and OCI layers are read, without a restart. " +
+			{"`argocd-cmd-params-cm`", Differs, "The keys for namespaces, ApplicationSets, Dex and OCI layers are read, without a restart. " +
 				"RollingSync is on unless it is switched off. For the rest, use the flags of `headway serve`."},
 			{"Settings that vanish or break", Differs, "Their last good values hold. A deleted `default` project is not made again."},
-			signedCommits,
+			{"Signed commits (`signatureKeys`, `sourceIntegrity`)", Works, "See [Projects](projects.md#signed-commits)."},
 		}},
 	}
 }

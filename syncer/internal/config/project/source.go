@@ -1,9 +1,7 @@
 package project
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"net/url"
 	"regexp"
 	"slices"
@@ -35,7 +33,7 @@ func (r *Rules) source(address string) error {
 	return nil
 }
 
-// SourcesOf returns rules that are good only for Source, for a question that is about no one app.
+// SourcesOf returns rules that are good only for Source and Signing, for a question that is about no one app.
 func SourcesOf(s *settings.Snapshot, name string) (*Rules, error) {
 	project, ok := s.Project(cmp.Or(name, api.DefaultProject))
 	if !ok {
@@ -84,58 +82,3 @@ func matchable(address string) string {
 }
 
 var user = regexp.MustCompile(`^[^/]*@`)
-
-// Unenforceable refuses every sync of an app whose commits the project wants signed.
-func (r *Rules) Unenforceable() error {
-	const reason = "demands signed commits, which Headway cannot verify, so nothing is synced"
-	if len(r.spec.SignatureKeys) > 0 {
-		return r.refuse("signatureKeys", reason)
-	}
-	if r.spec.SourceIntegrity == nil {
-		return nil
-	}
-	var integrity sourceIntegrity
-	decoder := json.NewDecoder(bytes.NewReader(r.spec.SourceIntegrity.Raw))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&integrity); err != nil {
-		return r.refuse("sourceIntegrity", "demands a check that Headway does not know (%v), so nothing is synced", err)
-	}
-	if slices.ContainsFunc(r.app.Spec.AllSources(), integrity.wantsSigned) {
-		return r.refuse("sourceIntegrity", reason)
-	}
-	return nil
-}
-
-type sourceIntegrity struct {
-	Git struct {
-		Policies []signingPolicy `json:"policies"`
-	} `json:"git"`
-}
-
-type signingPolicy struct {
-	Repos []struct {
-		URL string `json:"url"`
-	} `json:"repos"`
-	GPG struct {
-		Mode string   `json:"mode"`
-		Keys []string `json:"keys"`
-	} `json:"gpg"`
-}
-
-func (s sourceIntegrity) wantsSigned(source api.Source) bool {
-	isGit := source.Chart == "" && !strings.HasPrefix(source.RepoURL, "oci://")
-	return isGit && slices.ContainsFunc(s.Git.Policies, func(p signingPolicy) bool { return p.GPG.Mode != "none" && p.covers(source.RepoURL) })
-}
-
-func (p signingPolicy) covers(address string) bool {
-	covered := len(p.Repos) == 0
-	for _, repo := range p.Repos {
-		glob, except := strings.CutPrefix(repo.URL, "!")
-		if except && fitsURL(glob, address) {
-			return false
-		}
-		// In these globs * crosses slashes.
-		covered = covered || (!except && (pattern.Check(glob) != nil || leadsTo(strings.ReplaceAll(glob, "*", "**"), address)))
-	}
-	return covered
-}

@@ -18,7 +18,7 @@ import (
 	"headway/syncer/model"
 )
 
-// Cluster is a destination. Its credentials come out only through RESTConfig.
+// Cluster is a destination. Its credentials come out only through RESTConfig and Cloud.
 type Cluster struct {
 	Name, Server, Project string
 	// SecretName is empty for the local cluster when it has no Secret.
@@ -30,6 +30,7 @@ type Cluster struct {
 	// Local marks the cluster that Headway was started against.
 	Local         bool
 	SkipReconcile bool
+	Cloud         CloudIdentity
 	// Digest changes when the connection must be made again.
 	Digest string
 	// Err says why the Secret cannot be used. RESTConfig returns it.
@@ -59,6 +60,7 @@ func (s *Snapshot) addCluster(secret *corev1.Secret) {
 	if shard, err := strconv.ParseInt(keys.text("shard"), 10, 64); err == nil {
 		c.shard = &shard
 	}
+	c.Cloud = cloudIdentityOf(c.config, keys)
 	c.Err = keys.err
 	c.Digest = digest(c.Name, c.Server, c.Namespaces, c.ClusterResources, keys.text("config"), c.Err != nil)
 	if c.Err != nil {
@@ -72,9 +74,6 @@ func readClusterConfig(keys *secretKeys) *api.ClusterConfig {
 	// The decoder's own message can quote a piece of the credentials.
 	if json.Unmarshal([]byte(cmp.Or(keys.text("config"), "{}")), config) != nil {
 		keys.fail("config is not valid: it must be a JSON object, with caData, certData and keyData in base64")
-	}
-	if config.AWS != nil {
-		keys.fail("awsAuthConfig is not supported; use execProviderConfig with a command such as aws eks get-token")
 	}
 	if proxy, err := url.Parse(config.ProxyURL); config.ProxyURL != "" && (err != nil || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme)) {
 		keys.fail("proxyUrl is not an http, https or socks5 URL")
@@ -130,13 +129,13 @@ func unknownCluster(dest api.Destination) error {
 
 // ExecCommand returns the program that gives the cluster's credentials, if one does.
 func (c Cluster) ExecCommand() string {
-	if c.config == nil || c.config.Exec == nil {
+	if c.config == nil || c.config.Exec == nil || c.Cloud.Provider != "" {
 		return ""
 	}
 	return c.config.Exec.Command
 }
 
-// RESTConfig returns how to connect. Of local, only the local cluster gets the address and the credentials.
+// RESTConfig returns how to connect, but for the tokens of a cloud. Of local, only the local cluster gets the address and the credentials.
 func (c Cluster) RESTConfig(local *rest.Config) (*rest.Config, error) {
 	if c.Err != nil {
 		return nil, c.Err
@@ -153,9 +152,11 @@ func (c Cluster) RESTConfig(local *rest.Config) (*rest.Config, error) {
 		config.CAData = tls.CAData
 	}
 	config.CertData, config.KeyData = tls.CertData, tls.KeyData
-	config.BearerToken, config.Username, config.Password = strings.TrimSpace(c.config.BearerToken), c.config.Username, c.config.Password
 	config.DisableCompression = c.config.DisableCompression
-	config.ExecProvider = execProvider(c.config.Exec)
+	if c.Cloud.Provider == "" {
+		config.BearerToken, config.Username, config.Password = strings.TrimSpace(c.config.BearerToken), c.config.Username, c.config.Password
+		config.ExecProvider = execProvider(c.config.Exec)
+	}
 	if proxy, err := url.Parse(c.config.ProxyURL); err == nil && proxy.Host != "" {
 		config.Proxy = http.ProxyURL(proxy)
 	}

@@ -26,7 +26,7 @@ type SetParams struct {
 	PreservedAnnotations, PreservedLabels []string
 	// NewFileGlobbing makes * stop at a slash in a git generator's files.
 	NewFileGlobbing bool
-	// NoSCMProviders refuses pullRequest generators. SCMProviders, when not empty, are the API addresses that they may name.
+	// NoSCMProviders refuses scmProvider and pullRequest generators. SCMProviders, when not empty, are the API addresses that they may name.
 	NoSCMProviders bool
 	SCMProviders   []string
 	// StrictTokenRefs accepts only Secrets of the type scm-creds as a tokenRef.

@@ -26,7 +26,7 @@ type Repository struct {
 	EnableLFS                       bool
 	EnableOCI, InsecureOCIForceHTTP bool
 	Proxy, NoProxy                  string
-	// Err says why the Secret cannot be used: a value that cannot be read, or a way to sign in that Headway lacks.
+	// Err says why the Secret cannot be used.
 	Err error
 	// Shown is what its own Secret says, without credentials.
 	Shown api.Repository
@@ -42,6 +42,10 @@ type Credentials struct {
 	GitHubAppID, GitHubAppInstallationID int64
 	GitHubAppPrivateKey                  string
 	GitHubAppEnterpriseBaseURL           string
+	GCPServiceAccountKey                 string
+	Azure                                AzureIdentity
+	// ECRRegion is set for a registry of AWS whose Secret has no other credentials.
+	ECRRegion string
 }
 
 // String keeps credentials out of logs and errors.
@@ -54,6 +58,12 @@ func (c Credentials) Auth() string {
 		return "SSH key"
 	case c.GitHubAppPrivateKey != "":
 		return "GitHub App"
+	case c.GCPServiceAccountKey != "":
+		return "Google account"
+	case c.Azure.WorkloadIdentity || c.Azure.ClientSecret != "":
+		return "Azure identity"
+	case c.ECRRegion != "":
+		return "AWS identity"
 	case c.BearerToken != "":
 		return "token"
 	case c.Username != "" || c.Password != "":
@@ -85,6 +95,9 @@ func (s *Snapshot) Repository(url, project string) Repository {
 	}
 	if template != nil {
 		repo.inherit(template)
+	}
+	if repo.Auth() == "" && repo.SecretName+repo.TemplateName != "" {
+		repo.ECRRegion = api.ECRRegion(place.Host)
 	}
 	return repo
 }
@@ -134,9 +147,6 @@ func (s *Snapshot) appendRepository(list []Repository, secret *corev1.Secret) []
 	if repo.Type != "git" && repo.Type != "helm" && repo.Type != "oci" {
 		keys.fail("type is %q, not git, helm or oci", repo.Type)
 	}
-	if key := cloudIdentity(keys); key != "" {
-		keys.fail("%s is not supported; use a token, an SSH key or a GitHub App", key)
-	}
 	repo.place, repo.Err, repo.Shown = place, keys.err, shownRepository(repo, &secretKeys{secret: secret})
 	if repo.Err != nil {
 		s.problem(repo.Err)
@@ -155,25 +165,13 @@ func readRepository(keys *secretKeys) Repository {
 			GitHubAppID: keys.number("githubAppID"), GitHubAppInstallationID: keys.number("githubAppInstallationID"),
 			GitHubAppPrivateKey:        keys.raw("githubAppPrivateKey"),
 			GitHubAppEnterpriseBaseURL: keys.text("githubAppEnterpriseBaseUrl"),
+			GCPServiceAccountKey:       keys.text("gcpServiceAccountKey"), Azure: readAzureIdentity(keys),
 		},
 		Insecure: keys.flag("insecure"), InsecureIgnoreHostKey: keys.flag("insecureIgnoreHostKey"),
 		EnableLFS: keys.flag("enableLfs"),
 		EnableOCI: keys.flag("enableOCI"), InsecureOCIForceHTTP: keys.flag("insecureOCIForceHttp"),
 		Proxy: keys.text("proxy"), NoProxy: keys.text("noProxy"),
 	}
-}
-
-// cloudIdentity returns the key that asks for a cloud provider's own sign-in, if any does.
-func cloudIdentity(keys *secretKeys) string {
-	if keys.flag("useAzureWorkloadIdentity") {
-		return "useAzureWorkloadIdentity"
-	}
-	for _, key := range []string{"gcpServiceAccountKey", "azureServicePrincipalClientSecret"} {
-		if keys.text(key) != "" {
-			return key
-		}
-	}
-	return ""
 }
 
 // secretKeys reads the keys of a Secret, and keeps the first failure. No error quotes a value that could be secret.
@@ -183,7 +181,7 @@ type secretKeys struct {
 }
 
 func (k *secretKeys) errorf(format string, args ...any) error {
-	return fmt.Errorf("%s Secret %s: %s", k.secret.Labels[LabelSecretType], k.secret.Name, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s Secret %s: %s", cmp.Or(k.secret.Labels[LabelSecretType], k.secret.Labels[LabelOwnSecretType]), k.secret.Name, fmt.Sprintf(format, args...))
 }
 
 func (k *secretKeys) fail(format string, args ...any) {

@@ -33,8 +33,7 @@ func shownRepository(repo Repository, keys *secretKeys) api.Repository {
 		},
 		RepositoryIdentity: api.RepositoryIdentity{
 			GitHubAppID: repo.GitHubAppID, GitHubAppInstallationID: repo.GitHubAppInstallationID, GitHubAppEnterpriseBaseURL: repo.GitHubAppEnterpriseBaseURL,
-			UseAzureWorkloadIdentity: keys.flag("useAzureWorkloadIdentity"), AzureEndpoint: keys.text("azureActiveDirectoryEndpoint"),
-			AzureClientID: keys.text("azureServicePrincipalClientId"), AzureTenantID: keys.text("azureServicePrincipalTenantId"),
+			UseAzureWorkloadIdentity: repo.Azure.WorkloadIdentity, AzureEndpoint: repo.Azure.Authority, AzureClientID: repo.Azure.ClientID, AzureTenantID: repo.Azure.TenantID,
 		},
 	}
 	if repo.Password != "" && repo.Password != noPassword {

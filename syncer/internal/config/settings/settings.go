@@ -29,6 +29,7 @@ const (
 	NotificationsName = "argocd-notifications-cm"
 	TLSCertsName      = "argocd-tls-certs-cm"
 	SecretName        = "argocd-secret"
+	DexTLSName        = "argocd-dex-server-tls"
 
 	LabelSecretType = "argocd.argoproj.io/secret-type"
 	LabelPartOf     = "app.kubernetes.io/part-of"
@@ -83,6 +84,7 @@ type Snapshot struct {
 	Repositories []Repository
 	// Templates are the repo-creds Secrets.
 	Templates []Repository
+	SOPSKeys  []SOPSKeys
 	// Clusters include the local one, unless it is disabled.
 	Clusters []Cluster
 	// MissingCluster is set when a cluster Secret is too broken to be among Clusters.
@@ -151,6 +153,7 @@ func access(in Input) *model.Access {
 	a := &model.Access{
 		Config:    configData(in, ConfigName),
 		RBAC:      configData(in, rbacName),
+		Params:    configData(in, ParamsName),
 		Referable: map[string]map[string][]byte{},
 		Projects: slices.SortedFunc(slices.Values(in.Projects), func(a, b *api.AppProject) int {
 			return cmp.Compare(a.Name, b.Name)
@@ -159,6 +162,9 @@ func access(in Input) *model.Access {
 	for _, secret := range in.Secrets {
 		if secret.Name == SecretName {
 			a.Secret = secret.Data
+		}
+		if secret.Name == DexTLSName {
+			a.DexCertificate = secret.Data[corev1.TLSCertKey]
 		}
 		if secret.Labels[LabelPartOf] == "argocd" {
 			a.Referable[secret.Name] = secret.Data
@@ -177,6 +183,9 @@ func (s *Snapshot) readSecrets(secrets []*corev1.Secret) {
 			s.Templates = s.appendRepository(s.Templates, secret)
 		case TypeCluster:
 			s.addCluster(secret)
+		}
+		if secret.Labels[LabelOwnSecretType] == TypeSOPS {
+			s.addSOPSKeys(secret)
 		}
 	}
 	s.settleLocalCluster(s.localEnabled)

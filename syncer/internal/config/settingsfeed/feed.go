@@ -126,7 +126,8 @@ func isSetting(obj *unstructured.Unstructured) bool {
 	case configMapKind.Kind:
 		return strings.HasPrefix(obj.GetName(), "argocd-")
 	case secretKind.Kind:
-		return obj.GetName() == settings.SecretName || obj.GetName() == lastGoodSecret || labels[settings.LabelSecretType] != "" || labels[settings.LabelPartOf] == "argocd"
+		return slices.Contains([]string{settings.SecretName, settings.DexTLSName, lastGoodSecret}, obj.GetName()) ||
+			labels[settings.LabelSecretType] != "" || labels[settings.LabelOwnSecretType] != "" || labels[settings.LabelPartOf] == "argocd"
 	}
 	return true
 }

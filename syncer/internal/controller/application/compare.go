@@ -107,8 +107,8 @@ func (w *Workspace) findDetails(ctx context.Context, effect reconcile.Compare, n
 	found.ArgoControllers = w.argoControllers(c.Destination.Server, result.Items)
 	orphans, orphanWarning := w.Scope(app, c).WatchOrphans(ctx)
 	found.Orphans, found.Conditions = orphans, slices.Concat(result.Conditions, orphanWarning, feature.Warnings(c.Settings, app))
-	if err := c.Rules.Unenforceable(); err != nil {
-		found.Unenforceable, found.Conditions = true, append(found.Conditions, api.Condition{Type: api.SyncError, Message: err.Error()})
+	if manifests != nil && manifests.Unverified != nil {
+		found.Unverified, found.Conditions = true, append(found.Conditions, api.Condition{Type: api.ComparisonError, Message: manifests.Unverified.Error()})
 	}
 	if c.noAccount != nil {
 		found.Conditions = append(found.Conditions, api.Condition{Type: api.SyncError, Message: model.Headlined(c.noAccount)})
@@ -116,8 +116,26 @@ func (w *Workspace) findDetails(ctx context.Context, effect reconcile.Compare, n
 	if manifests != nil {
 		found.Conditions = append(found.Conditions, manifests.Conditions...)
 	}
+	hideIn(found, w.Hidden().Hider())
 	next.Connection, next.Input, next.Result, next.findings.Diff = c, in, result, found
 	return rendered, renderErr
+}
+
+// hideIn masks what will be in the app's status.
+func hideIn(found *reconcile.Diff, h model.Hider) {
+	if h == nil {
+		return
+	}
+	found.Summary.Images, found.Summary.ExternalURLs = h.Texts(found.Summary.Images), h.URLs(found.Summary.ExternalURLs)
+	found.Health.Message, found.Worst.Message, found.Deleting.Message = h(found.Health.Message), h(found.Worst.Message), h(found.Deleting.Message)
+	for i := range found.Conditions {
+		found.Conditions[i].Message = h(found.Conditions[i].Message)
+	}
+	for _, resource := range found.Resources {
+		if resource.Health != nil {
+			resource.Health.Message = h(resource.Health.Message)
+		}
+	}
 }
 
 func summarize(app *api.Application, result *diff.Result, rendered bool) *reconcile.Diff {
@@ -263,8 +281,8 @@ func (w *Workspace) diagnose(ctx context.Context, subject reconcile.Subject) *mo
 	case c.Rules.Object(subject.Ref) != nil:
 		return nil
 	case subject.Deleting:
-		return diagnose.Deletion(ctx, c.View, subject.Ref)
+		return w.Hidden().Hider().Cause(diagnose.Deletion(ctx, c.View, subject.Ref))
 	default:
-		return diagnose.Health(ctx, c.View, c.Settings.Health, subject.Ref)
+		return w.Hidden().Hider().Cause(diagnose.Health(ctx, c.View, c.Settings.Health, subject.Ref))
 	}
 }

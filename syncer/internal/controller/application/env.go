@@ -25,7 +25,7 @@ func (w *Workspace) Env() runner.Env {
 	return runner.Env{
 		ID: w.id, Log: w.log, Timeout: w.config.OperationTimeout, App: w.Object, Settings: w.config.Settings.Snapshot,
 		Guard: func(work func() error) error { return w.guard("the operation", work) },
-		Load:  w.load, Hold: holds.hold, DeclaredBy: w.declaredBy, Loss: w.loss,
+		Load:  w.load, Hold: holds.hold, DeclaredBy: w.declaredBy, Hider: w.Hidden().Hider, Loss: w.loss,
 		Connect: func() (*kube.View, kube.Access, error) {
 			c, err := w.Connect(w.Object())
 			if err != nil {
@@ -46,11 +46,11 @@ func (w *Workspace) load(ctx context.Context, target runner.Target) (*runner.Loa
 	loaded := &runner.Loaded{}
 	var rendered *render.Result
 	if !target.NoRender {
-		if err := c.Rules.Unenforceable(); err != nil {
-			return nil, err
-		}
 		if rendered, err = w.render(ctx, v.Application, c, target, false); err != nil {
 			return nil, err
+		}
+		if rendered.Unverified != nil {
+			return nil, rendered.Unverified
 		}
 		loaded.Revisions, loaded.Digest = rendered.Revisions, rendered.Digest
 	}

@@ -214,6 +214,8 @@ func (p *presenter) conditionTrouble() *model.Wait {
 	switch found := p.Comparison.Diff; {
 	case failed.Type == api.SyncError:
 		wait.Reason, wait.Cause.Remedies = "Not syncing", []model.Remedy{{Action: model.RemedySync, Text: "Preview a sync"}}
+	case found != nil && found.Unverified:
+		wait.Reason, wait.Next = "Not syncing", "Nothing is synced until the revision is one that the project accepts."
 	case found != nil && found.Partial != nil:
 		wait.Cause, wait.Next = diagnose.Error(found.Partial), "Headway tries again. Nothing is pruned meanwhile."
 	}

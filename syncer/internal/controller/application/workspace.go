@@ -64,7 +64,7 @@ func (w *Workspace) Close() {
 // Object is the newest version of the Application that has been seen. The caller must not change it.
 func (w *Workspace) Object() *api.Application { return w.latest().Application }
 
-// Hidden takes the values that the app's charts have looked up out of a text.
+// Hidden takes the values that the app's renders have looked up or decrypted out of a text.
 func (w *Workspace) Hidden() *render.Hidden { return &w.renders.Hidden }
 
 // Connection is an app's destination, and what the app may do there, under one snapshot of the settings.
@@ -154,6 +154,9 @@ func (w *Workspace) Render(ctx context.Context, target runner.Target) (*render.R
 
 func (w *Workspace) render(ctx context.Context, app *api.Application, c *Connection, target runner.Target, hard bool) (*render.Result, error) {
 	if len(target.Manifests) > 0 {
+		if err := c.Rules.LocalManifests(); err != nil {
+			return nil, err
+		}
 		return render.Local(target.Manifests)
 	}
 	sources := target.Sources
@@ -191,7 +194,7 @@ func (w *Workspace) renderRequest(ctx context.Context, app *api.Application, c *
 	}
 	version, apis, err := c.Destination.Live.Capabilities(ctx)
 	return render.Request{
-		App: app, ID: w.id, Settings: c.Settings, Sources: sources, KubeVersion: version, APIVersions: apis,
+		App: app, ID: w.id, Settings: c.Settings, Sources: sources, KubeVersion: version, APIVersions: apis, Signing: c.Rules.Signing, Trusted: true,
 		Permit: func(url string) error {
 			if err := c.Rules.Source(url); err != nil {
 				return model.InvalidSpec(err)
@@ -220,8 +223,8 @@ func (w *Workspace) guard(doing string, work func() error) error {
 }
 
 // RenderFiles renders the app with a tar of files in the place of its repository. A chart's lookup finds nothing,
-// as whoever wrote the files could have it print what it finds.
-func (w *Workspace) RenderFiles(ctx context.Context, packed io.Reader) (*render.Result, error) {
+// as whoever wrote the files could have it print what it finds. trusted is as in render.Request.
+func (w *Workspace) RenderFiles(ctx context.Context, packed io.Reader, trusted bool) (*render.Result, error) {
 	app := w.Object()
 	sources := app.Spec.AllSources()
 	if len(sources) != 1 || source.SpecOf(sources[0]).Protocol != source.Git {
@@ -239,6 +242,7 @@ func (w *Workspace) RenderFiles(ctx context.Context, packed io.Reader) (*render.
 	if err != nil {
 		return nil, err
 	}
+	req.Signing, req.Trusted = nil, trusted
 	req.Exact, req.Checkout = true, func(url string) *source.Tree {
 		if url != sources[0].RepoURL {
 			return nil
@@ -247,7 +251,9 @@ func (w *Workspace) RenderFiles(ctx context.Context, packed io.Reader) (*render.
 	}
 	session := w.config.Renderer.Open(func() {})
 	defer session.Close()
-	return session.Render(ctx, req)
+	result, err := session.Render(ctx, req)
+	w.Hidden().Include(&session.Hidden)
+	return result, err
 }
 
 // DiffWith is syncer.Resources.DiffWith.

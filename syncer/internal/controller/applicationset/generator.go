@@ -1,16 +1,22 @@
 package applicationset
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"headway/syncer/api"
 	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/controller/applicationset/reconcile"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/source"
+	"headway/syncer/internal/source/integrity"
 )
 
 // generator runs the generators of one set, one run at a time.
@@ -33,7 +39,10 @@ func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansi
 		home := g.reader(controlNamespace)
 		inputs := generators.Environment{
 			Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, VanishedClusters: snapshot.VanishedClusters,
-			Params: snapshot.Params.Sets, Secret: home.Secret, ConfigMap: home.ConfigMap,
+			Params: snapshot.Params.Sets, Templates: snapshot.Templates, Secret: home.Secret, ConfigMap: home.ConfigMap,
+			List: func(ctx context.Context, resource schema.GroupVersionResource) ([]*unstructured.Unstructured, error) {
+				return g.config.Control.List(ctx, resource, controlNamespace)
+			},
 		}
 		inputs.Params.StrictTokenRefs = inputs.Params.StrictTokenRefs || g.forCaller
 		if set.Namespace != controlNamespace {
@@ -44,7 +53,7 @@ func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansi
 		}
 		pass := g.sources.Begin(access)
 		defer pass.End(true)
-		inputs.Open = pass.Open
+		inputs.Project, inputs.Open = access.Project, verifying(pass, snapshot, generators.Project(set))
 		expansion = g.expander.Expand(ctx, inputs, set)
 		return nil
 	})
@@ -52,6 +61,29 @@ func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansi
 		return &generators.Expansion{Failures: []generators.Failure{{Err: err}}}
 	}
 	return expansion
+}
+
+// verifying opens only the revisions whose signatures the project accepts, as their files decide which apps exist.
+func verifying(pass *source.Pass, snapshot *settings.Snapshot, projectName string) func(context.Context, source.Spec) (*source.Tree, error) {
+	if _, known := snapshot.Project(projectName); !known {
+		return pass.Open // Results choose the project, and each app is checked against its own.
+	}
+	return func(ctx context.Context, spec source.Spec) (*source.Tree, error) {
+		rules, err := project.SourcesOf(snapshot, projectName)
+		if err != nil {
+			return nil, err
+		}
+		policy, err := rules.Signing(api.Source{RepoURL: spec.URL})
+		if err != nil {
+			return nil, err
+		}
+		tree, err := pass.Open(ctx, spec)
+		if err != nil || policy == nil {
+			return tree, err
+		}
+		problems, err := integrity.Problems(ctx, pass, snapshot, *policy, integrity.Subject{Spec: spec, Tree: tree})
+		return tree, cmp.Or(err, integrity.Refusal(problems))
+	}
 }
 
 func (g *generator) reader(namespace string) generators.Namespace {

@@ -82,6 +82,17 @@ func (c *Client) Get(ctx context.Context, key kube.Key) (*unstructured.Unstructu
 	return c.limited(ctx, func() (*unstructured.Unstructured, error) { return c.kube.Get(ctx, key) })
 }
 
+// List returns all the objects of a resource in a namespace.
+func (c *Client) List(ctx context.Context, resource schema.GroupVersionResource, namespace string) (all []*unstructured.Unstructured, err error) {
+	_, err = c.limited(ctx, func() (*unstructured.Unstructured, error) {
+		return nil, c.kube.List(ctx, kube.Key{Resource: resource, Namespace: namespace}, metav1.ListOptions{}, func(obj *unstructured.Unstructured) error {
+			all = append(all, obj)
+			return nil
+		})
+	})
+	return all, err
+}
+
 // Events returns those of an object, oldest first.
 func (c *Client) Events(ctx context.Context, ref model.Ref) (events []model.Event, err error) {
 	_, err = c.limited(ctx, func() (_ *unstructured.Unstructured, err error) {

@@ -12,6 +12,7 @@ import (
 
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/settingsfeed"
+	"headway/syncer/internal/credentials"
 	"headway/syncer/internal/kube"
 	"headway/syncer/model"
 )
@@ -97,7 +98,7 @@ func (d *Pool) Update() {
 func (d *Pool) open(config settings.Cluster) *Destination {
 	d.opened++
 	dest := &Destination{Cluster: config, Serial: d.opened}
-	connection, err := config.RESTConfig(d.Local)
+	connection, err := credentials.ForCluster(config, d.Local)
 	if err == nil {
 		dest.Live, err = kube.New(kube.Config{
 			Name: config.Name, Server: config.Server, REST: connection,

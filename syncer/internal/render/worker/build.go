@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ type build struct {
 	trees   map[int]*tree
 	secrets secrets
 	funcs   *chartFuncs
+	sops    decrypting
 
 	output Output
 	// room is how many more bytes of manifests the job may make.
@@ -42,10 +44,14 @@ func newBuild(job Job, ask func(Query) Answer) *build {
 }
 
 func (b *build) run() *Output {
-	source := b.Source
+	job := b.Job
 	b.funcs = &chartFuncs{Script: b.Script}
 	for {
 		err := b.renderSafely()
+		// Only a render that can be repeated can be compared with another.
+		if err == nil && len(b.sops.values) > 0 && !b.sops.scramble && b.Script.Mode != Real {
+			err = b.mark(job)
+		}
 		switch f := b.funcs; {
 		case err == nil:
 			b.output.Trace = f.trace
@@ -59,7 +65,7 @@ func (b *build) run() *Output {
 			b.secrets.addScript(b.Script)
 			return &Output{Type: b.output.Type, Err: b.scrub(err.Error()), Trace: Trace{Lookups: f.trace.Lookups}}
 		}
-		b.Source, b.output, b.room = source, Output{}, b.ManifestBytes
+		b.Source, b.output, b.room, b.sops = job.Source, Output{}, b.ManifestBytes, decrypting{scramble: b.sops.scramble}
 		b.funcs.trace, b.funcs.lostCA = Trace{}, nil
 	}
 }
@@ -81,14 +87,10 @@ func (b *build) renderSafely() (err error) {
 		return err
 	}
 	b.output.Type = tool.Type()
-	return tool.Render()
-}
-
-func errPlugin(name string) error {
-	if name != "" {
-		name = fmt.Sprintf(" %q", name)
+	if err := tool.Render(); err != nil {
+		return cmp.Or(b.sops.locked, err)
 	}
-	return fmt.Errorf("the config management plugin%s is not supported; use Helm, Kustomize or Jsonnet, or commit what the plugin prints", name)
+	return nil
 }
 
 func (b *build) findDirectory() error {

@@ -47,6 +47,11 @@ func (b directoryTool) manifestFile(file string) error {
 	if err != nil || bytes.Contains(text, []byte(skipMarker)) {
 		return err
 	}
+	if plain, err := b.decryptManifests(place{b.own, file}, text); err != nil {
+		return err
+	} else if !bytes.Equal(plain, text) {
+		return b.emitDocuments(file, plain)
+	}
 	switch path.Ext(file) {
 	case ".jsonnet":
 		if b.JsonnetOff {

@@ -92,7 +92,7 @@ func (b helmTool) template(r release) ([]object, error) {
 		return nil, document.In(chartFile, err)
 	}
 	all, _ := top["Values"].(common.Values)
-	if !r.skipSchema {
+	if !r.skipSchema && !b.sops.scramble {
 		if err := b.checkSchemas(r, ch, all); err != nil {
 			return nil, err
 		}

@@ -68,13 +68,13 @@ func (b helmTool) helmValues(options *api.Helm) (map[string]any, error) {
 	values := map[string]any{}
 	for _, file := range files {
 		data, err := b.readPlace(file)
-		if errors.Is(err, fs.ErrNotExist) && options.IgnoreMissingValueFiles {
+		if errors.Is(err, fs.ErrNotExist) && (options.IgnoreMissingValueFiles || b.isOptional(file, options)) {
 			continue
 		}
 		if err != nil {
 			return nil, fmt.Errorf("value file %w", err)
 		}
-		more, err := b.parseMapping(file.String(), document.Text(data))
+		more, err := b.parseMapping(file.String(), document.Text(b.decryptValues(file, data)))
 		if err != nil {
 			return nil, err
 		}
@@ -110,6 +110,9 @@ func (b helmTool) setParameters(values map[string]any, options *api.Helm) error 
 		var data []byte
 		if err == nil {
 			data, err = b.readPlace(file)
+		}
+		if err == nil && helmSecrets.MatchString(p.Path) {
+			data, err = b.decrypt(file, data, asData)
 		}
 		if err == nil {
 			err = strvals.ParseIntoFile(p.Name+"=file", values, func([]rune) (any, error) { return string(data), nil })
@@ -151,6 +154,7 @@ func (b *build) readPlace(p place) ([]byte, error) {
 
 // place resolves the name of a value file or a file parameter.
 func (b helmTool) place(name string) (place, error) {
+	name = helmSecrets.ReplaceAllString(name, "")
 	if parts := refPath.FindStringSubmatch(name); parts != nil && !strings.HasPrefix(parts[1], "ARGOCD_APP_") {
 		found := b.ask(Query{Op: Ref, Path: parts[1]})
 		if found.Err != "" {

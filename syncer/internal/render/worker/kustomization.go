@@ -91,6 +91,9 @@ func (k *kustomizeFS) prepare(u *kustomization) error {
 		}
 	}
 	k.parents = append(k.parents, self)
+	if err := k.runKSOPS(u); err != nil {
+		return err
+	}
 	return k.inflateCharts(u)
 }
 

@@ -134,7 +134,7 @@ func (k *kustomizeFS) explain(err error, top string) error {
 	}
 	switch {
 	case strings.Contains(message, "external plugins disabled"):
-		message += "; Kustomize plugins and functions are not supported"
+		message += "; of Kustomize's plugins and functions only KSOPS is built in, so run it as a config management plugin"
 	case strings.Contains(message, "is not in or below"):
 		message += "; move the file, or add --load-restrictor LoadRestrictionsNone to kustomize.buildOptions"
 	}

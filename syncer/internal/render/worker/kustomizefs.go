@@ -114,7 +114,10 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 	}
 	if !isKustomization(name) {
 		k.parsed = append(k.parsed, place{t, rest})
-		return document.Text(data), nil
+		if data, err = k.b.decryptManifests(place{t, rest}, document.Text(data)); err != nil && k.failure == nil {
+			k.failure = err
+		}
+		return data, err
 	}
 	if k.failure != nil {
 		return nil, k.failure

@@ -1,5 +1,5 @@
 // Package worker is the inside of a render process. It turns one source into manifests, as a directory,
-// with Kustomize, with Helm or with Jsonnet.
+// with Kustomize, with Helm, with Jsonnet or from what a plugin prints.
 //
 // It opens no file and no connection. Whatever a render needs, it asks its parent for, one Query at a time,
 // so the parent knows all that the result depends on.
@@ -8,6 +8,7 @@ package worker
 import (
 	"headway/syncer/api"
 	"headway/syncer/internal/kube/manifest"
+	"headway/syncer/internal/render/plugin"
 	"headway/syncer/internal/source"
 )
 
@@ -55,6 +56,15 @@ const (
 	Variable
 	// Capabilities gives the cluster's version as Text, and its APIVersions.
 	Capabilities
+	// DataKey gives, as Data, the key in the sops.Envelope whose JSON is Path.
+	DataKey
+	// Plugins gives those.
+	Plugins
+	// FormerType gives, as Text, the tool that has rendered the source before.
+	FormerType
+	// Match gives a Text if the plugin of a PluginCall claims the source, and Generate the Documents that it prints.
+	Match
+	Generate
 )
 
 // Query asks the parent for one input.
@@ -75,6 +85,8 @@ type Answer struct {
 	Tree        int
 	Text        string
 	APIVersions []string
+	Plugins     []plugin.Info
+	Documents   [][]byte
 }
 
 // Output is the end of a job. Err holds no Secret value.
@@ -84,6 +96,7 @@ type Output struct {
 	Warnings  []string
 	Helm3     []string
 	Err       string
+	Marks     Marks
 	Trace
 }
 

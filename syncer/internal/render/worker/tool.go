@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/render/plugin"
 	"headway/syncer/internal/source"
 )
 
@@ -23,20 +24,24 @@ type Tool interface {
 	Render() error
 }
 
-// tools are in the order in which they are offered a source that names none.
-func (b *build) tools() []Tool {
-	return []Tool{kustomizeTool{b}, helmTool{b}, pluginTool{b}, directoryTool{b}}
+// tools are in the order in which they are offered a source that names none. claimed may be nil.
+func (b *build) tools(claimed *plugin.Info) []Tool {
+	return []Tool{pluginTool{b, claimed}, kustomizeTool{b}, helmTool{b}, directoryTool{b}}
 }
 
 // tool picks as Argo CD does. The source of a tool that is disabled is read as plain manifests.
 func (b *build) tool() (Tool, error) {
-	candidates := slices.DeleteFunc(b.tools(), func(t Tool) bool { return !t.Named() })
+	candidates := slices.DeleteFunc(b.tools(nil), func(t Tool) bool { return !t.Named() })
 	if len(candidates) > 1 {
 		slices.SortFunc(candidates, func(x, y Tool) int { return cmp.Compare(x.Type(), y.Type()) })
 		return nil, fmt.Errorf("the source has options for both %s and %s; keep one of them", candidates[0].Type(), candidates[1].Type())
 	}
 	if len(candidates) == 0 {
-		candidates = b.tools()
+		claimed, err := b.discover()
+		if err != nil {
+			return nil, err
+		}
+		candidates = b.tools(claimed)
 	}
 	for _, t := range candidates {
 		switch {
@@ -86,12 +91,3 @@ func (directoryTool) Type() api.SourceType { return api.SourceDirectory }
 func (b directoryTool) Named() bool        { return isSet(b.Source.Directory) }
 func (directoryTool) Disabled() bool       { return false }
 func (directoryTool) Detected() bool       { return true }
-
-// pluginTool only refuses.
-type pluginTool struct{ *build }
-
-func (pluginTool) Type() api.SourceType { return api.SourcePlugin }
-func (b pluginTool) Named() bool        { return b.Source.Plugin != nil }
-func (pluginTool) Disabled() bool       { return false }
-func (pluginTool) Detected() bool       { return false }
-func (b pluginTool) Render() error      { return errPlugin(b.Source.Plugin.Name) }

@@ -97,7 +97,7 @@ func checkValuesDecrypted(values map[string]any, objects []object) error {
 	}) {
 		return nil
 	}
-	return fmt.Errorf("the chart's values have %s at %s, which nothing has decrypted. Have an operator in the cluster provide the secret", name, pointer)
+	return fmt.Errorf("the chart's values have %s at %s, which nothing has decrypted. Only the files in helm.valueFiles are", name, pointer)
 }
 
 type markerSearch struct {

@@ -76,7 +76,7 @@ func autoSync(s *State, p *pass) *api.Operation {
 		return nil
 	}
 	c := s.Current(app, s.Operation.endedAt)
-	if c == nil || c.Unmanaged || c.Diff.Unenforceable {
+	if c == nil || c.Unmanaged || c.Diff.Unverified {
 		return nil
 	}
 	decision := a.decide(p, c)

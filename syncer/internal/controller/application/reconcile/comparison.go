@@ -73,8 +73,8 @@ type Diff struct {
 	DeleteHooks []api.Phase
 	// Worst is the least healthy object, and Deleting the first that is being deleted. Either may be zero.
 	Worst, Deleting Subject
-	// Unenforceable means that the project has a rule that Headway cannot check, so that nothing may be synced.
-	Unenforceable bool
+	// Unverified means that the project does not accept the signatures of the revisions, which then may not be synced.
+	Unverified bool
 	// ArgoControllers are those of the manifests that are not Synced.
 	ArgoControllers []argocd.Controller
 	Children        []peers.Child

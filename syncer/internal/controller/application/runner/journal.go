@@ -67,6 +67,14 @@ type record struct {
 	tickedAt time.Time
 	// failedAs is the headline of the attempt's failure.
 	failedAs string
+	hider    func() model.Hider
+}
+
+func (r *record) hide() model.Hider {
+	if r.hider == nil {
+		return nil
+	}
+	return r.hider()
 }
 
 func (r *record) apply(event executor.Event) {
@@ -133,6 +141,7 @@ func (r *record) endAttempt(message string) {
 
 // end ends the operation, and returns the last that is said of it.
 func (r *record) end(end *result) *Ending {
+	end.Message, end.Cause = r.hide().Text(end.Message), r.hide().Cause(end.Cause)
 	r.endAttempt(end.Message)
 	now := metav1.Now()
 	r.op.Phase, r.op.Message, r.op.Cause, r.op.FinishedAt = end.phase, end.Message, end.Cause, now.Time

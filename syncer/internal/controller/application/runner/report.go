@@ -48,7 +48,7 @@ func (r *record) waiting() operation.Waiting {
 	w.Supersedable = !deletes && (betweenAttempts || (stuck && !hookAtWork))
 	w.Troubled = wait.Stalled || blocked || len(r.op.Attempts) > 1 || w.Supersedable || w.ForConfirmation || (deletes && wait.Cause != nil)
 	if wait.Cause != nil {
-		w.Cause = wait.String()
+		w.Cause = r.hide().Text(wait.String())
 	}
 	return w
 }
@@ -88,7 +88,7 @@ func (r *record) timeline() *model.Operation {
 		op.Wait, _, _ = r.mainWait()
 		op.Message = r.message()
 	}
-	return op
+	return r.hide().Operation(op)
 }
 
 // copyOf returns a copy that shares nothing that a record changes in place.
@@ -112,7 +112,9 @@ func (r *record) status() api.OperationState {
 	if r.clockStopped() && !p.Deadline.IsZero() {
 		p.Deadline, p.Left = time.Time{}, max(time.Until(p.Deadline), time.Second)
 	}
+	hide := r.hide()
+	state.Message, p.Attempt.Failure = hide.Text(state.Message), hide.Text(p.Attempt.Failure)
 	operation.SetProgress(state, r.op.ID, p)
-	state.SyncResult.Resources = operation.ResultsOf(r.op, &state.Operation)
+	state.SyncResult.Resources = operation.ResultsOf(hide.Operation(r.op), &state.Operation)
 	return *state
 }

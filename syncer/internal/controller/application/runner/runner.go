@@ -39,6 +39,8 @@ type Env struct {
 	Hold func(state *api.OperationState) *executor.Hold
 	// DeclaredBy and Loss are those of executor.Guards.
 	DeclaredBy, Loss func(model.Ref) string
+	// Hider, which may be nil, masks all that is reported.
+	Hider func() model.Hider
 }
 
 // Link connects a running operation with its controller.

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
@@ -31,11 +33,15 @@ type Environment struct {
 	MissingCluster   error
 	VanishedClusters []settings.KnownCluster
 	Params           settings.SetParams
+	// Templates are the repo-creds Secrets, and Project is the one whose own may be used.
+	Templates []settings.Repository
+	Project   string
 	// Open returns the files of a repository, with the credentials of Project.
 	Open func(context.Context, source.Spec) (*source.Tree, error)
-	// Secret and ConfigMap read from the control namespace.
+	// Secret, ConfigMap and List read from the control namespace.
 	Secret    func(ctx context.Context, name string) (*corev1.Secret, error)
 	ConfigMap func(ctx context.Context, name string) (*corev1.ConfigMap, error)
+	List      func(context.Context, schema.GroupVersionResource) ([]*unstructured.Unstructured, error)
 	// Tenant is set for a set in another namespace, and reads from there.
 	Tenant *Namespace
 }

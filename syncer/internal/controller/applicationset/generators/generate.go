@@ -56,10 +56,14 @@ func (r *run) produce(ctx context.Context, g generator, in scope) ([]params, err
 		return leaf(ctx, r, g, in, r.git)
 	case "pullRequest":
 		return leaf(ctx, r, g, in, r.pullRequests)
+	case "scmProvider":
+		return leaf(ctx, r, g, in, r.scmProvider)
+	case "clusterDecisionResource":
+		return leaf(ctx, r, g, in, r.clusterDecisions)
 	case "plugin":
 		return leaf(ctx, r, g, in, r.plugin)
 	}
-	return nil, errors.New("this generator is not supported. Use list, clusters, git, matrix, merge, pullRequest or plugin")
+	return nil, errors.New("there is no such generator. Use list, clusters, git, scmProvider, pullRequest, clusterDecisionResource, plugin, matrix or merge")
 }
 
 // leaf runs a generator that has no children, and adds its values to each result.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/credentials"
 )
 
 type pluginSpec struct {
@@ -85,6 +86,6 @@ func (r *run) pluginServer(ctx context.Context, name string) (server, string, er
 		return server{}, "", fmt.Errorf("read the token: %w", err)
 	}
 	token, err := tokenIn(secret, ref)
-	plugin := server{name: "plugin " + name, token: token, timeout: cmp.Or(seconds(timeout), requestTimeout)}
+	plugin := server{name: "plugin " + name, token: credentials.Token{Bearer: token}, timeout: cmp.Or(seconds(timeout), requestTimeout)}
 	return plugin, strings.TrimRight(strings.TrimSpace(config["baseUrl"]), "/"), err
 }

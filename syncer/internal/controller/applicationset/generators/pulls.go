@@ -2,36 +2,42 @@ package generators
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
-
-	"headway/syncer/internal/config/settings"
-)
-
-const (
-	pageSize = 100
-	maxPages = 100
 )
 
 type pullsSpec struct {
-	GitHub                      *gitHubSpec  `json:"github"`
-	GitLab                      *gitLabSpec  `json:"gitlab"`
-	Filters                     []pullFilter `json:"filters"`
-	RequeueAfterSeconds         *int64       `json:"requeueAfterSeconds"`
-	ContinueOnRepoNotFoundError bool         `json:"continueOnRepoNotFoundError"`
+	GitHub                      *gitHubPulls          `json:"github"`
+	GitLab                      *gitLabPulls          `json:"gitlab"`
+	Gitea                       *giteaPulls           `json:"gitea"`
+	Bitbucket                   *bitbucketCloudPulls  `json:"bitbucket"`
+	BitbucketServer             *bitbucketServerPulls `json:"bitbucketServer"`
+	AzureDevOps                 *azurePulls           `json:"azuredevops"`
+	Filters                     []pullFilter          `json:"filters"`
+	RequeueAfterSeconds         *int64                `json:"requeueAfterSeconds"`
+	ContinueOnRepoNotFoundError bool                  `json:"continueOnRepoNotFoundError"`
+}
 
-	// These are read only so that they can be refused by name.
-	AzureDevOps     json.RawMessage `json:"azuredevops,omitempty"`
-	Bitbucket       json.RawMessage `json:"bitbucket,omitempty"`
-	BitbucketServer json.RawMessage `json:"bitbucketServer,omitempty"`
-	Gitea           json.RawMessage `json:"gitea,omitempty"`
+// pullHost lists the pull requests of one repository.
+type pullHost interface {
+	host
+	list(context.Context, *run) ([]pull, error)
+}
+
+func (s pullsSpec) host() (pullHost, error) {
+	return theHost(map[string]pullHost{
+		"github": s.GitHub, "gitlab": s.GitLab, "gitea": s.Gitea, "bitbucket": s.Bitbucket, "bitbucketServer": s.BitbucketServer, "azuredevops": s.AzureDevOps,
+	})
+}
+
+func (s pullsSpec) String() string {
+	if h, err := s.host(); err == nil {
+		return h.String()
+	}
+	return ""
 }
 
 type pullFilter struct {
@@ -47,41 +53,19 @@ type pull struct {
 	labels                             []string
 }
 
-func (s pullsSpec) String() string { return s.repository() }
-
-func (s pullsSpec) repository() string {
-	switch {
-	case s.GitHub != nil:
-		return s.GitHub.Owner + "/" + s.GitHub.Repo
-	case s.GitLab != nil:
-		return s.GitLab.Project
-	}
-	return ""
-}
-
-func (s pullsSpec) check() error {
-	others := map[string]json.RawMessage{"azuredevops": s.AzureDevOps, "bitbucket": s.Bitbucket, "bitbucketServer": s.BitbucketServer, "gitea": s.Gitea}
-	for name, body := range others {
-		if body != nil {
-			return fmt.Errorf("%s is not supported. Use github or gitlab, or a plugin generator", name)
-		}
-	}
-	if (s.GitHub == nil) == (s.GitLab == nil) {
-		return errors.New("it needs exactly one of github and gitlab")
-	}
-	return nil
-}
-
 func (r *run) pullRequests(ctx context.Context, spec pullsSpec) ([]params, error) {
-	if err := spec.check(); err != nil {
+	h, err := spec.host()
+	if err == nil {
+		err = r.checkAllowed(h)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := r.checkHostAllowed(spec); err != nil {
-		return nil, err
-	}
-	return r.ask(spec, spec.RequeueAfterSeconds, func() ([]map[string]any, error) {
-		pulls, err := r.listPulls(ctx, spec)
-		var objects []map[string]any
+	return r.ask(spec, spec.RequeueAfterSeconds, func() (objects []map[string]any, _ error) {
+		pulls, err := h.list(ctx, r)
+		if errors.Is(err, errNoList) && spec.ContinueOnRepoNotFoundError {
+			return nil, nil
+		}
 		for _, p := range pulls {
 			if len(spec.Filters) == 0 || slices.ContainsFunc(spec.Filters, p.passes) {
 				objects = append(objects, p.parameters())
@@ -91,36 +75,27 @@ func (r *run) pullRequests(ctx context.Context, spec pullsSpec) ([]params, error
 	})
 }
 
-func (r *run) checkHostAllowed(spec pullsSpec) error {
-	var address string
-	if spec.GitHub != nil {
-		address = spec.GitHub.API
-	} else {
-		address = spec.GitLab.API
+// listPulls returns, by number, those that have all the labels.
+func listPulls[T interface {
+	listed
+	pull() pull
+}](ctx context.Context, s server, address string, labels []string) (pulls []pull, err error) {
+	items, err := listAll[T](ctx, s, address)
+	if errors.Is(err, errNoList) {
+		return nil, fmt.Errorf("the repository %w", err)
 	}
-	switch params := r.env.Params; {
-	case params.NoSCMProviders:
-		return fmt.Errorf("applicationsetcontroller.enable.scm.providers is false in %s", settings.ParamsName)
-	case address != "" && (len(params.SCMProviders) > 0 || r.env.Tenant != nil) && !slices.Contains(params.SCMProviders, address):
-		return fmt.Errorf("its api is not among applicationsetcontroller.allowed.scm.providers in %s", settings.ParamsName)
+	for _, item := range items {
+		if p := item.pull(); !slices.ContainsFunc(labels, func(label string) bool { return !slices.Contains(p.labels, label) }) {
+			pulls = append(pulls, p)
+		}
 	}
-	return nil
-}
-
-func (r *run) listPulls(ctx context.Context, spec pullsSpec) (pulls []pull, err error) {
-	if spec.GitHub != nil {
-		pulls, err = r.gitHubPulls(ctx, spec.GitHub)
-	} else {
-		pulls, err = r.gitLabPulls(ctx, spec.GitLab)
-	}
-	if errors.Is(err, errNoRepository) && spec.ContinueOnRepoNotFoundError {
-		return nil, nil
-	}
+	slices.SortFunc(pulls, func(a, b pull) int { return a.number - b.number })
 	return pulls, err
 }
 
+func matches(re *regexp.Regexp, text string) bool { return re == nil || re.MatchString(text) }
+
 func (p pull) passes(filter pullFilter) bool {
-	matches := func(re *regexp.Regexp, text string) bool { return re == nil || re.MatchString(text) }
 	return matches(filter.BranchMatch, p.branch) && matches(filter.TargetBranchMatch, p.target) && matches(filter.TitleMatch, p.title)
 }
 
@@ -133,42 +108,20 @@ func (p pull) parameters() map[string]any {
 	}
 }
 
-var errNoRepository = errors.New("the repository was not found")
-
-// allPulls reads a list of several pages twice. A request that closes between two pages
-// shifts the rest, and the one that is then skipped would lose its app.
-func allPulls[T interface{ pull() pull }](ctx context.Context, s server, address string) ([]pull, error) {
-	found := map[int]pull{}
-	pages, err := readPages[T](ctx, s, address, found)
-	if err == nil && pages > 1 {
-		_, err = readPages[T](ctx, s, address, found)
+func numberKey(number int) string {
+	if number == 0 {
+		return ""
 	}
-	if err != nil {
-		return nil, err
-	}
-	return slices.SortedFunc(maps.Values(found), func(a, b pull) int { return a.number - b.number }), nil
+	return strconv.Itoa(number)
 }
 
-// readPages counts pages itself, and uses a reply's links only to learn that there is more: they may name another host.
-func readPages[T interface{ pull() pull }](ctx context.Context, s server, address string, found map[int]pull) (int, error) {
-	for page := 1; page <= maxPages; page++ {
-		var items []T
-		header, err := s.call(ctx, http.MethodGet, fmt.Sprintf("%s&per_page=%d&page=%d", address, pageSize, page), nil, &items)
-		if status, ok := errors.AsType[*statusError](err); ok && status.code == http.StatusNotFound && page == 1 {
-			return 0, fmt.Errorf("%w: %w", errNoRepository, err)
-		}
-		if err != nil {
-			return 0, err
-		}
-		for _, item := range items {
-			found[item.pull().number] = item.pull()
-		}
-		if _, nameless := found[0]; nameless || items == nil {
-			return 0, fmt.Errorf("the reply of %s is not a list of numbered requests. Check api", s.name)
-		}
-		if header.Get("X-Next-Page") == "" && !strings.Contains(strings.Join(header.Values("Link"), ","), `rel="next"`) {
-			return page, nil
-		}
+type label struct{ Name string }
+
+func (l label) key() string { return l.Name }
+
+func labelNames(labels []label) (names []string) {
+	for _, l := range labels {
+		names = append(names, l.Name)
 	}
-	return 0, fmt.Errorf("%s lists more than %d requests", s.name, maxPages*pageSize)
+	return names
 }

@@ -44,7 +44,7 @@ func ListsPulls(generators []api.JSON, urls []string) bool {
 
 // mayBeAt holds for any URL when the repository is given by a parameter, or by GitLab's number for it.
 func (s pullsSpec) mayBeAt(url string) bool {
-	name := s.repository()
+	name := s.String()
 	place, _ := settings.PlaceOf(url)
 	return strings.Contains(name, "{{") || !strings.Contains(name, "/") || strings.HasSuffix(strings.ToLower(place.Path), "/"+strings.ToLower(name))
 }

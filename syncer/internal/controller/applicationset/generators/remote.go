@@ -18,6 +18,7 @@ import (
 
 	"headway/syncer/backoff"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/credentials"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
@@ -90,7 +91,8 @@ func seconds(count int64) time.Duration { return time.Duration(min(count, 1<<31)
 type server struct {
 	// name is how messages call it, such as "GitHub".
 	name    string
-	token   string
+	token   credentials.Token
+	paging  paging
 	tls     *tls.Config
 	timeout time.Duration
 }
@@ -103,10 +105,7 @@ func (s server) call(ctx context.Context, method, address string, body io.Reader
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("User-Agent", "headway")
-	if s.token != "" {
-		request.Header.Set("Authorization", "Bearer "+s.token)
-	}
+	s.token.Authorize(request)
 	header, err := s.send(request, reply)
 	if err != nil {
 		return nil, &model.Fault{Kind: model.FaultService, Subject: s.name + " at " + request.URL.Host, Err: err}
@@ -115,21 +114,11 @@ func (s server) call(ctx context.Context, method, address string, body io.Reader
 }
 
 func (s server) send(request *http.Request, reply any) (http.Header, error) {
-	client := &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.tls, DisableKeepAlives: true},
-		CheckRedirect: stayOnHost,
-		Timeout:       s.timeout,
-	}
-	response, err := client.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failed.Err // Without the URL, which may hold a password.
-	} else if err != nil {
+	response, err := s.do(request)
+	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if until, limited := source.RateLimit(response, time.Now()); limited {
-		return nil, &rateLimitError{until: cmp.Or(until, time.Now().Add(time.Minute))}
-	}
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	switch {
 	case err != nil:
@@ -137,12 +126,34 @@ func (s server) send(request *http.Request, reply any) (http.Header, error) {
 	case len(data) > maxReply:
 		return nil, fmt.Errorf("the reply is larger than %d MiB", maxReply>>20)
 	case response.StatusCode != http.StatusOK:
-		return nil, refusal(response, data)
+		return nil, refusal(response.StatusCode, data)
 	}
 	if err := unmarshal(data, reply); err != nil {
 		return nil, fmt.Errorf("the reply is not the JSON that was expected: %w", plainText(err))
 	}
 	return response.Header, nil
+}
+
+// do returns only a success.
+func (s server) do(request *http.Request) (*http.Response, error) {
+	client := &http.Client{
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.tls, DisableKeepAlives: true},
+		CheckRedirect: stayOnHost,
+		Timeout:       s.timeout,
+	}
+	request.Header.Set("User-Agent", "headway")
+	response, err := client.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return nil, failed.Err // Without the URL, which may hold a password.
+	} else if err != nil || response.StatusCode/100 == 2 {
+		return response, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if until, limited := source.RateLimit(response, time.Now()); limited {
+		return nil, &rateLimitError{until: cmp.Or(until, time.Now().Add(time.Minute))}
+	}
+	data, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // The status says enough.
+	return nil, refusal(response.StatusCode, data)
 }
 
 // stayOnHost follows a renamed repository, but takes the token to no other host, port or scheme.
@@ -181,12 +192,12 @@ func (e *rateLimitError) Error() string {
 	return "its rate limit is used up until " + e.until.UTC().Format(time.TimeOnly) + " UTC. Give the generator a token, or a longer requeueAfterSeconds"
 }
 
-func refusal(response *http.Response, body []byte) error {
+func refusal(code int, body []byte) error {
 	var reply struct {
 		Message string `json:"message"`
 	}
 	_ = json.Unmarshal(body, &reply) // A proxy's error page has no message to show.
-	return &statusError{code: response.StatusCode, message: reply.Message}
+	return &statusError{code: code, message: reply.Message}
 }
 
 type secretRef struct {
@@ -204,7 +215,8 @@ func (r *run) token(ctx context.Context, ref *secretRef) (string, error) {
 		return "", fmt.Errorf("read the token: %w", err)
 	}
 	if r.env.Params.StrictTokenRefs && secret.Labels[settings.LabelSecretType] != "scm-creds" {
-		return "", fmt.Errorf("the Secret %s needs the label %s: scm-creds, as tokenRefs are strict in %s", ref.SecretName, settings.LabelSecretType, settings.ParamsName)
+		err := fmt.Errorf("the Secret %s needs that label, as tokenRefs are strict in %s", ref.SecretName, settings.ParamsName)
+		return "", fmt.Errorf("secret must have label %q=%q: %w", settings.LabelSecretType, "scm-creds", err)
 	}
 	return tokenIn(secret, ref)
 }

@@ -87,6 +87,10 @@ func (g generator) describe() string {
 		return describeAs[gitSpec](g)
 	case "pullRequest":
 		return describeAs[pullsSpec](g)
+	case "scmProvider":
+		return describeAs[scmSpec](g)
+	case "clusterDecisionResource":
+		return describeAs[decisionsSpec](g)
 	case "plugin":
 		return describeAs[pluginSpec](g)
 	case "matrix", "merge":
