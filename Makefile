@@ -4,8 +4,8 @@ CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 # Real programs that tests run beside Headway, from conda-forge.
-PROGRAMS := gitea=1.25.5 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kustomize=5.8.1
-PROGRAM_NAMES := gitea kubectl helm kustomize
+PROGRAMS := gitea=1.25.5 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kustomize=5.8.1 go-sops=3.13.1
+PROGRAM_NAMES := gitea kubectl helm kustomize sops
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/headway
 TOOLS ?= $(CACHE)/tools

@@ -21,6 +21,8 @@ spec:
   template:
     spec:
       serviceAccountName: headway
+      # Only the container headway gets the token, and no plugin's sidecar.
+      automountServiceAccountToken: false
       # Service links would set variables that begin with HEADWAY_.
       enableServiceLinks: false
       securityContext:
@@ -70,7 +72,22 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
+            - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
       volumes:
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt}
+              - downwardAPI:
+                  items:
+                    - {path: namespace, fieldRef: {fieldPath: metadata.namespace}}
+        # These two have the names that a sidecar mounts under Argo CD.
+        - name: plugins
+          emptyDir: {}
+        - name: var-files
+          emptyDir: {}
         - name: tmp
           emptyDir: {}
   volumeClaimTemplates:

@@ -49,6 +49,22 @@ func (h Hider) Cause(cause *Cause) *Cause {
 	return &c
 }
 
+func (h Hider) steps(all []Step) []Step {
+	return hideEach(h, all, func(s *Step) {
+		s.Note, s.Message, s.Images, s.Cause, s.Evidence = h(s.Note), h(s.Message), h.Texts(s.Images), h.Cause(s.Cause), h.evidence(s.Evidence)
+	})
+}
+
+// Preview hides in a preview, which may be nil. Its diffs are masked where they are made.
+func (h Hider) Preview(preview *Preview) *Preview {
+	if h == nil || preview == nil {
+		return preview
+	}
+	p := *preview
+	p.Steps, p.Warnings = h.steps(p.Steps), h.Texts(p.Warnings)
+	return &p
+}
+
 // Operation hides in all that an operation says.
 func (h Hider) Operation(operation *Operation) *Operation {
 	if h == nil {
@@ -60,9 +76,7 @@ func (h Hider) Operation(operation *Operation) *Operation {
 		op.Wait.Reason, op.Wait.Cause = h(op.Wait.Reason), h.Cause(op.Wait.Cause)
 	}
 	op.Attempts = hideEach(h, op.Attempts, func(a *Attempt) {
-		a.Message, a.Steps = h(a.Message), hideEach(h, a.Steps, func(s *Step) {
-			s.Note, s.Message, s.Images, s.Cause, s.Evidence = h(s.Note), h(s.Message), h.Texts(s.Images), h.Cause(s.Cause), h.evidence(s.Evidence)
-		})
+		a.Message, a.Steps = h(a.Message), h.steps(a.Steps)
 	})
 	return &op
 }

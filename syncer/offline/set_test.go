@@ -40,7 +40,7 @@ func TestRenderSets(t *testing.T) {
 		{file: prodCluster, failure: "holds no ApplicationSet"},
 		{file: strings.Replace(matrixSet, "-{{path.basename}}", "", 1) + prodCluster, failure: "set fleet: app eu: 2 results give this name"},
 		{file: matrixSet + strings.Replace(matrixSet, "name: fleet", "name: other", 1) + prodCluster, failure: "set other: app eu-db: the ApplicationSet fleet makes it too"},
-		{file: strings.Replace(matrixSet, "clusters:", "scmProvider:", 1), failure: "scmProvider: this generator is not supported"},
+		{file: strings.Replace(matrixSet, "clusters:", "cluster:", 1), failure: "cluster: there is no such generator"},
 	}
 	for _, test := range tests {
 		dir := t.TempDir()

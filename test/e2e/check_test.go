@@ -90,7 +90,7 @@ func TestCheckOfACheckout(t *testing.T) {
 		"apps/all.yaml": harness.Documents(
 			fleetApp("root", "path: apps"), fleetApp("web", "path: web"), fleetApp("typo", "path: web, helms: {}"), fleetApp("broken", "path: broken"),
 			fleetApp("plugin", "path: web, plugin: {name: tanka}"), fleetApp("vault", "path: vault"), fleetApp("argo", "path: argo/prod"),
-			fleetSet("teams", `{git: {repoURL: "https://git.invalid/fleet", directories: [{path: "teams/*"}]}}`), fleetSet("hosted", "{scmProvider: {}}"),
+			fleetSet("teams", `{git: {repoURL: "https://git.invalid/fleet", directories: [{path: "teams/*"}]}}`), fleetSet("hosted", "{scmProvider: {bitbucket: {}}}"),
 		),
 		"apps/narrow.yaml": harness.Documents(strings.Replace(fleetApp("narrow", "path: argo/base"), "default", "narrow", 1),
 			"apiVersion: argoproj.io/v1alpha1\nkind: AppProject\nmetadata: {name: narrow}\nspec: {sourceRepos: ['https://git.invalid/*'], destinations: [{name: '*', namespace: '*'}]}"),
@@ -110,12 +110,12 @@ func TestCheckOfACheckout(t *testing.T) {
 	want := map[string]string{
 		"root": "works", "web": "works", "windows": "works", "teams": "works", "team-a": "works", "bootstrap-child": "works",
 		"typo": "differs", "argo": "differs, installs Argo CD, spec only",
-		"narrow": "blocked, installs Argo CD, spec only", "broken": "blocked", "vault": "blocked", "plugin": "blocked, spec only", "hosted": "blocked, spec only",
+		"narrow": "blocked, installs Argo CD, spec only", "broken": "blocked", "vault": "blocked", "plugin": "differs, spec only", "hosted": "blocked, spec only",
 	}
 	if !reflect.DeepEqual(verdicts, want) || code != 1 || !strings.Contains(fmt.Sprint(report.Notes), "notes/app.yaml") {
 		t.Errorf("exit code %d, notes %q\n got %v\nwant %v", code, report.Notes, verdicts, want)
 	}
-	if text := h.Run("check", dir).Stdout; !harness.HoldsAll(text, "spec.source.plugin tanka", "spec.source.helms", "absent.yaml", "dex.config", "generator scmProvider", "project narrow does not allow", "5 blocked") {
+	if text := h.Run("check", dir).Stdout; !harness.HoldsAll(text, "spec.source.plugin tanka", "spec.source.helms", "absent.yaml", "dex.config", "generator scmProvider", "project narrow does not allow", "4 blocked") {
 		t.Errorf("the report says:\n%s", text)
 	}
 	if requests := remote.Requests(); requests != (gitserver.Requests{}) {
@@ -157,12 +157,12 @@ func TestCheckOfAClusterWritesNothingAndAgreesWithTheController(t *testing.T) {
 	})
 	mark := h.Cluster.Mark()
 	verdicts, _, code := runCheck(t, h, "--kubeconfig", h.Kubeconfig, "-n", h.Namespace)
-	for app, want := range map[*harness.App]string{plain: "works", option: "differs", plugin: "blocked", claimed: "blocked", argo: "differs, installs Argo CD"} {
+	for app, want := range map[*harness.App]string{plain: "works", option: "differs", plugin: "differs", claimed: "differs", argo: "differs, installs Argo CD"} {
 		if got := verdicts[app.Name]; got != want+", spec only" {
 			t.Errorf("%s: got %q, want %q", app.Name, got, want)
 		}
 	}
-	if writes := h.Writes(mark); code != 1 || len(writes) > 0 {
+	if writes := h.Writes(mark); code != 0 || len(writes) > 0 {
 		t.Errorf("exit code %d, writes %v", code, writes)
 	}
 
@@ -170,9 +170,9 @@ func TestCheckOfAClusterWritesNothingAndAgreesWithTheController(t *testing.T) {
 	plain.WaitSynced()
 	option.WaitCondition(api.ManifestWarning, "CreateNamespace=True")
 	option.WaitSynced()
-	plugin.WaitCondition(api.InvalidSpecError, "spec.source.plugin tanka", "not supported")
-	if claimed.WaitCondition(api.InvalidSpecError, "picks by discovery"); claimed.Exists("ConfigMap/a") || plugin.Exists("ConfigMap/a") {
-		t.Error("a blocked app was synced")
+	plugin.WaitCondition(api.ComparisonError, "tanka", "its sidecar has not started")
+	if claimed.WaitCondition(api.ComparisonError, "picks by discovery"); claimed.Exists("ConfigMap/a") || plugin.Exists("ConfigMap/a") {
+		t.Error("an app was synced without its plugin")
 	}
 	claimed.Update(func(app *api.Application) { app.Spec.Source.Directory = &api.Directory{} })
 	claimed.WaitSynced()

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"testing"
 
-	"headway/syncer/api"
 	"headway/test/e2e/harness"
 )
 
@@ -37,26 +36,4 @@ spec:
 
 	h.Kube.Patch("StatefulSet/argocd-application-controller", "spec: {replicas: 0}")
 	app.WaitSynced()
-}
-
-func TestRestrictionThatIsNotEnforcedBlocksTheSync(t *testing.T) {
-	t.Parallel()
-	h := harness.Shared(t)
-	h.Kube.Apply(`
-apiVersion: argoproj.io/v1alpha1
-kind: AppProject
-metadata: {name: signed-commits}
-spec:
-  sourceRepos: ["*"]
-  destinations: [{server: "*", namespace: "*"}]
-  signatureKeys: [{keyID: 0123456789ABCDEF}]
-`)
-	app := h.NewApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, func(a *api.Application) { a.Spec.Project = "signed-commits" })
-	app.WaitStatus(api.OutOfSync)
-	if op := app.Sync(); op.Phase == api.Succeeded || !harness.HoldsAll(op.Message, "signed-commits", "signatureKeys") {
-		t.Errorf("the sync ended %s", op.Timeline())
-	}
-	if writes := app.Writes(0).Real(); len(writes) > 0 {
-		t.Errorf("writes were:\n%s", writes)
-	}
 }

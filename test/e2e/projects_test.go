@@ -100,7 +100,7 @@ func TestAProjectRefusesWhatItDoesNotList(t *testing.T) {
 			anySource + anyDestination + `namespaceResourceBlacklist: [{group: batch, kind: Job}]`,
 			harness.Job("migrate", "db:1", harness.Hook(api.PostSync)), "namespaceResourceBlacklist",
 		},
-		"signed": {anySource + anyDestination + `signatureKeys: [{keyID: 4AEE18F83AFDEB23}]`, "", "signatureKeys"},
+		"signed": {anySource + anyDestination + `sourceIntegrity: {git: {policies: [{repos: [{url: "*"}], gpg: {mode: other, keys: []}}]}}`, "", "sourceIntegrity"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

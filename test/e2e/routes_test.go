@@ -25,7 +25,7 @@ import (
 // openRoutes are all that answer a caller who is signed out.
 var openRoutes = []string{
 	"GET /healthz", "GET /readyz", "GET /static/*", "POST /api/webhook",
-	"GET /login", "POST /login", "POST /logout", "GET /auth/login", "GET /auth/callback", "POST /auth/logout",
+	"GET /login", "POST /login", "POST /logout", "GET /auth/login", "GET /auth/callback", "POST /auth/logout", "GET /api/dex/*", "POST /api/dex/*",
 	"GET /applications", "GET /applications/{name}", "GET /applications/{namespace}/{name}", "GET /api/version", "GET /api/v1/settings", "GET /api/badge",
 	"POST /api/v1/session", "DELETE /api/v1/session", "GET /api/v1/session/userinfo", "GET /api/v1/session/sso", "POST /api/v1/session/sso",
 }

@@ -66,7 +66,7 @@ func FuzzADiffTellsNothingOfASecretsValues(f *testing.F) {
 					}
 				})
 			}
-			before, after := sides(model.Ref{Kind: "Secret"}, secrets[0], secrets[1], s)
+			before, after := sides(model.Ref{Kind: "Secret"}, secrets[0], secrets[1], nil, s)
 			return before + after
 		}
 		if one, other := shown("1"), shown("2"); one != other {

@@ -25,8 +25,8 @@ func Mask(obj *unstructured.Unstructured, s *settings.Snapshot, inherited ...str
 	return shown
 }
 
-// MaskBoth is Mask for a manifest and its live object, either of which may be nil. A live value that differs
-// gets another mask, so that a client which compares the two sees it.
+// MaskBoth is Mask for a manifest and its live object, either of which may be nil. A value of the manifest that differs
+// gets another mask, as in a diff, so that a client which compares the two sees it.
 func MaskBoth(desired, live *unstructured.Unstructured, s *settings.Snapshot, inherited ...string) (shownDesired, shownLive json.RawMessage) {
 	var sides [2]map[string]any
 	secret := false
@@ -42,7 +42,7 @@ func MaskBoth(desired, live *unstructured.Unstructured, s *settings.Snapshot, in
 			secret = true
 		}
 	}
-	mask(sides[0], sides[1], secret, append(manifest.Patterns(sides[:]...), inherited...), s)
+	mask(sides[1], sides[0], secret, append(manifest.Patterns(sides[:]...), inherited...), s)
 	if desired != nil {
 		shownDesired = encode(sides[0])
 	}

@@ -6,10 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"headway/syncer/internal/kube/manifest"
 )
 
 // describe adds what a tree shows beside the verdict.
@@ -118,17 +115,4 @@ func appendURL(found []string, secure bool, host, path string) []string {
 		return append(found, "https://"+host+path)
 	}
 	return append(found, "http://"+host+path)
-}
-
-// withoutDecrypted blanks the values that came from a SOPS file, as images and hosts show in the app's status.
-func withoutDecrypted(obj *unstructured.Unstructured) fields {
-	patterns := manifest.Patterns(obj.Object)
-	if len(patterns) == 0 {
-		return obj.Object
-	}
-	content := obj.DeepCopy().Object
-	for _, path := range manifest.Matching(content, patterns) {
-		manifest.Replace(content, path, nil)
-	}
-	return content
 }

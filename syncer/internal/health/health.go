@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/script"
 	"headway/syncer/model"
 )
@@ -30,6 +31,8 @@ type Result struct {
 	Aside bool
 	// Retired marks an old revision of a workload that is scaled to nothing.
 	Retired bool
+	// Decrypted marks an object that says which of its fields hold decrypted values.
+	Decrypted bool
 	// Fact is one short detail, such as "2/3 ready".
 	Fact         string
 	Images, URLs []string
@@ -76,7 +79,8 @@ func (r *Rules) of(obj *unstructured.Unstructured, mayWait bool) Result {
 		result = custom.judge(obj)
 	}
 	result.Aside = result.Aside || o.annotation(api.AnnotationIgnoreHealthcheck) == "true"
-	result.describe(kind, withoutDecrypted(obj))
+	result.describe(kind, o)
+	result.Decrypted = o.annotation(manifest.AnnotationDecrypted) != ""
 	return result
 }
 

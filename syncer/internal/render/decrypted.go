@@ -35,7 +35,7 @@ func (c *call) hide(parts []*part, resolved []*resolved) {
 			}
 		}
 	}
-	c.Hidden.add(texts)
+	c.Hidden.Add(texts)
 }
 
 // marked annotates the manifests that hold decrypted values. An object that none of the renders knows by its name,

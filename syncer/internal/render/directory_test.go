@@ -73,7 +73,7 @@ func TestSourceType(t *testing.T) {
 		"a block decides":             {app: all, options: "helm: {releaseName: x}", want: "web=helm"},
 		"directory options decide":    {app: all, options: "directory: {include: '?.yaml'}", want: "a=x, b=x"},
 		"two blocks":                  {app: all, options: "helm: {releaseName: x}\nkustomize: {namePrefix: x}", err: []string{"both Helm and Kustomize"}},
-		"plugin":                      {app: all, options: "plugin: {name: vault}", err: []string{`plugin "vault" is not supported`}},
+		"plugin":                      {app: all, options: "plugin: {name: vault}", err: []string{"a config management plugin renders it"}},
 		"override files beat the app, and replace lists whole": {
 			app: override(files{
 				".argocd-source.yaml":      "path: elsewhere\nhelm: {parameters: [{name: b, value: shared}]}\n",

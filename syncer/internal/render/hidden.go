@@ -17,7 +17,7 @@ import (
 const (
 	masked = "++++++++"
 	// mostFormer is how many texts of earlier renders stay masked, as live objects may still hold them.
-	mostFormer = 256
+	mostFormer = 4096
 )
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
@@ -30,7 +30,8 @@ type Hidden struct {
 	replacer *strings.Replacer
 }
 
-func (h *Hidden) add(texts []string) {
+// Add masks these texts too.
+func (h *Hidden) Add(texts []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(texts) == 0 || sets.New(h.texts...).HasAll(texts...) {
@@ -64,7 +65,7 @@ func (h *Hidden) Include(other *Hidden) {
 	other.mu.Lock()
 	texts := slices.Clone(other.texts)
 	other.mu.Unlock()
-	h.add(texts)
+	h.Add(texts)
 }
 
 // Hider is nil while there is nothing to mask.

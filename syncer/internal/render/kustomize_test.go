@@ -69,7 +69,7 @@ func TestKustomizeErrorsNameTheFile(t *testing.T) {
 		"patch for nothing":  overlay(files{"kustomization.yaml": "patches: [{path: a.yaml}]", "a.yaml": deployment}, "base/kustomization.yaml:", "Deployment.v1.apps/web"),
 		"missing patch":      overlay(files{"kustomization.yaml": "patches: [{path: a.yaml}]"}, "base/kustomization.yaml:", "base/a.yaml"),
 		"cycle":              overlay(files{"kustomization.yaml": "resources: [../app]"}, "cycle detected"),
-		"plugin":             overlay(files{"kustomization.yaml": "generators: [k.yaml]", "k.yaml": "apiVersion: viaduct.ai/v1\nkind: ksops\nmetadata: {name: x}\n"}, "ksops", "plugins and functions are not supported"),
+		"plugin":             overlay(files{"kustomization.yaml": "generators: [k.yaml]", "k.yaml": "apiVersion: example.com/v1\nkind: Own\nmetadata: {name: x}\n"}, "Own", "only KSOPS is built in"),
 		"file beside":        beside,
 		"file beside, freed": allowed,
 	})

@@ -188,7 +188,7 @@ func TestURLsThatAreRefused(t *testing.T) {
 	repo := newGit(t)
 	repo.Commit(files{"f": "1"})
 	u := newUser(t, startHub(t, Options{}), sourcetest.Secret("repository", "url", repo.URL, "gcpServiceAccountKey", "{}"))
-	_ = u.wantError(Spec{URL: repo.URL}, "f", "gcpServiceAccountKey is not supported")
+	_ = u.wantError(Spec{URL: repo.URL}, "f", "the key is not the JSON file that Google gives")
 	for _, url := range []string{"file://" + repo.Dir, "file://localhost" + repo.Dir, repo.Dir, "ext::sh", "http://", "http://ci:" + marker + "@[bad"} {
 		if err := u.wantError(Spec{URL: url}, "f", "scheme"); strings.Contains(fmt.Sprint(err), marker) {
 			t.Errorf("a password shows in %v", err)

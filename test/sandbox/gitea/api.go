@@ -54,6 +54,21 @@ func (s *Server) PublishChart(archive []byte) {
 	s.post(chartsPath+"/api/charts", "application/octet-stream", archive)
 }
 
+// Post makes something through the API. path is below /api/v1.
+func (s *Server) Post(path string, body map[string]any) {
+	s.t.Helper()
+	s.postJSON("/api/v1"+path, body)
+}
+
+// Token returns a new token for the API, which can only read.
+func (s *Server) Token() string {
+	s.t.Helper()
+	out, err := s.command("admin", "user", "generate-access-token", "--raw", "--username", User, "--scopes", "read:repository,read:organization,read:issue").Output()
+	scope.Check(s.t, err)
+	words := strings.Fields(string(out))
+	return words[len(words)-1]
+}
+
 func (s *Server) postJSON(path string, body any) {
 	s.t.Helper()
 	data, err := json.Marshal(body)

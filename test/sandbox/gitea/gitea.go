@@ -55,6 +55,8 @@ DISABLE_REGISTRATION = true
 ALLOWED_HOST_LIST = loopback
 [cron.update_checker]
 ENABLED = false
+[api]
+MAX_RESPONSE_ITEMS = 2
 [picture]
 DISABLE_GRAVATAR = true
 [oauth2]

@@ -69,11 +69,12 @@ func (f Files) Under(dir string) Files {
 
 // Change is the content of one commit.
 type Change struct {
-	Message  string
-	Clear    bool              // start from an empty tree
-	Remove   []string          // files or directories
-	Write    Files             // added or overwritten
-	Symlinks map[string]string // path to target
+	Message    string
+	Clear      bool              // start from an empty tree
+	Remove     []string          // files or directories
+	Write      Files             // added or overwritten
+	Symlinks   map[string]string // path to target
+	Executable []string          // paths among Write
 	// Submodules are by path. They replace the file .gitmodules.
 	Submodules map[string]Submodule
 }
@@ -140,7 +141,11 @@ func (r *Repo) Apply(change Change) string {
 		fmt.Fprintf(&in, "D %s\n", name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(change.Write)) {
-		fmt.Fprintf(&in, "M 100644 inline %s\n%s", name, data(change.Write[name]))
+		mode := 0o100644
+		if slices.Contains(change.Executable, name) {
+			mode = 0o100755
+		}
+		fmt.Fprintf(&in, "M %o inline %s\n%s", mode, name, data(change.Write[name]))
 	}
 	for name, target := range change.Symlinks {
 		fmt.Fprintf(&in, "M 120000 inline %s\n%s", name, data(target))
@@ -218,6 +223,12 @@ func (r *Repo) Requests() Requests {
 func (r *Repo) Git(args ...string) string {
 	r.t.Helper()
 	return r.git(nil, args...)
+}
+
+// WriteObject stores an object of a type, such as "commit", and returns its hash.
+func (r *Repo) WriteObject(kind, content string) string {
+	r.t.Helper()
+	return r.git([]byte(content), "hash-object", "-w", "--stdin", "-t", kind)
 }
 
 func (r *Repo) git(stdin []byte, args ...string) string {

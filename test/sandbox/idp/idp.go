@@ -2,6 +2,7 @@
 package idp
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -26,6 +27,8 @@ const (
 	ClientID     = "dashboard"
 	ClientSecret = "the-client-secret"
 	CLIClientID  = "command-line"
+	// Assertion proves a client as well as its secret does.
+	Assertion = "token-of-the-pod"
 )
 
 // Claims are those of an ID token.
@@ -33,12 +36,14 @@ type Claims = jwt.MapClaims
 
 // Provider is a running provider.
 type Provider struct {
-	// URL is its issuer, and CA the PEM certificate to trust.
-	URL, CA string
+	// URL is its issuer, Address where it listens, and CA the PEM certificate to trust.
+	URL, Address, CA string
 	// Client trusts the provider.
 	Client *http.Client
 
-	key *ecdsa.PrivateKey
+	key    *ecdsa.PrivateKey
+	secret string
+	mux    *http.ServeMux
 
 	mu         sync.Mutex
 	user, info Claims
@@ -47,16 +52,21 @@ type Provider struct {
 }
 
 // Start runs a provider over HTTPS until t ends.
-func Start(t scope.T) *Provider {
+func Start(t scope.T) *Provider { return StartAs(t, "", ClientSecret) }
+
+// StartAs is Start for a provider behind a proxy, as Dex is. It serves below the path of its issuer.
+func StartAs(t scope.T, issuer, secret string) *Provider {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	scope.Check(t, err)
 	point, err := key.PublicKey.Bytes()
 	scope.Check(t, err)
-	p := &Provider{key: key, asked: map[string]url.Values{}}
+	public, err := url.Parse(issuer)
+	scope.Check(t, err)
 	mux := http.NewServeMux()
+	p := &Provider{key: key, secret: secret, mux: mux, asked: map[string]url.Values{}}
 	mux.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, r *http.Request) {
-		base := "https://" + r.Host
+		base := cmp.Or(issuer, "https://"+r.Host)
 		answer(w, Claims{
 			"issuer": base, "authorization_endpoint": base + "/authorize", "token_endpoint": base + "/token", "jwks_uri": base + "/keys",
 			"userinfo_endpoint": base + "/userinfo", "id_token_signing_alg_values_supported": []string{"ES256"},
@@ -73,9 +83,9 @@ func Start(t scope.T) *Provider {
 		defer p.mu.Unlock()
 		answer(w, p.info)
 	})
-	server := httptest.NewTLSServer(mux)
+	server := httptest.NewTLSServer(http.StripPrefix(public.Path, mux))
 	t.Cleanup(server.Close)
-	p.URL, p.Client = server.URL, server.Client()
+	p.URL, p.Address, p.Client = cmp.Or(issuer, server.URL), server.URL, server.Client()
 	p.CA = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 	return p
 }
@@ -86,6 +96,9 @@ func (p *Provider) Config() string {
 	return "name: Example\nissuer: " + p.URL + "\nclientID: " + ClientID + "\ncliClientID: " + CLIClientID +
 		"\nclientSecret: $oidc.secret\nrootCA: " + string(ca) + "\n"
 }
+
+// Handle adds an endpoint.
+func (p *Provider) Handle(path string, handler http.HandlerFunc) { p.mux.Handle(path, handler) }
 
 // SetUser sets the claims of whoever signs in next, and what the user info endpoint says of them.
 func (p *Provider) SetUser(user, info Claims) {
@@ -116,7 +129,7 @@ func (p *Provider) exchange(w http.ResponseWriter, r *http.Request) {
 	asked := p.asked[r.PostFormValue("code")]
 	_, secret, _ := r.BasicAuth()
 	if asked.Get("code_challenge") != oauth2.S256ChallengeFromVerifier(r.PostFormValue("code_verifier")) ||
-		asked.Get("redirect_uri") != r.PostFormValue("redirect_uri") || asked.Get("client_id") != CLIClientID && secret != ClientSecret {
+		asked.Get("redirect_uri") != r.PostFormValue("redirect_uri") || asked.Get("client_id") != CLIClientID && secret != p.secret && r.PostFormValue("client_assertion") != Assertion {
 		http.Error(w, "invalid_grant", http.StatusBadRequest)
 		return
 	}

@@ -68,14 +68,19 @@ func TestUnsupportedFieldsOfAnApp(t *testing.T) {
 	for body, want := range map[string]string{
 		"spec: {source: {repoURL: a}, syncPolicy: {syncOptions: [Prune=confirm, Validate=true, PrunePropagationPolicy=orphan]}}": "",
 		"spec: {syncPolicy: {syncOptions: [CreateNamespace=True]}}":                                                              "missing spec.syncPolicy.syncOptions CreateNamespace=True",
-		"spec: {sources: [{repoURL: a}, {plugin: {name: vault}}]}":                                                               "blocked spec.sources[1].plugin vault",
+		"spec: {sources: [{repoURL: a}, {plugin: {name: vault}}]}":                                                               "differs spec.sources[1].plugin vault",
 		"spec: {sourceHydrator: {}}":                                      "blocked spec.sourceHydrator",
-		"spec: {source: {repoURL: a, path: one}}, " + claimed:             "blocked spec.source",
+		"spec: {source: {repoURL: a, path: one}}, " + claimed:             "differs spec.source, which a plugin claims by discovery",
 		"spec: {source: {repoURL: a, path: one, helm: {}}}, " + claimed:   "",
 		"spec: {source: {repoURL: a, path: rendered-before}}, " + claimed: "",
 	} {
-		expect(t, body, feature.Unsupported(settings.Parse(settings.Input{}), decode[api.Application](t, body)), want)
+		expect(t, body, feature.Foresee(settings.Parse(settings.Input{NoDefaultProject: true}), withDestination(decode[api.Application](t, body)), "argocd"), want)
 	}
+}
+
+func withDestination(app *api.Application) *api.Application {
+	app.Spec.Destination.Name = api.LocalName
+	return app
 }
 
 func TestWhatTheSettingsMeanForAnApp(t *testing.T) {
@@ -86,15 +91,17 @@ func TestWhatTheSettingsMeanForAnApp(t *testing.T) {
 		Secrets: []*corev1.Secret{
 			secret("repo-creds", "url: 'https://git.example/team/app-', password: x"),
 			secret("cluster", `name: eks, server: 'https://eks', config: '{"awsAuthConfig": {}}'`),
-			secret("cluster", `name: gke, server: 'https://gke', config: '{"execProviderConfig": {"command": "argocd-k8s-auth"}}'`),
+			secret("cluster", `name: gke, server: 'https://gke', config: '{"execProviderConfig": {"command": "gke-gcloud-auth-plugin"}}'`),
+			secret("cluster", `name: aks, server: 'https://aks', config: '{"execProviderConfig": {"command": "argocd-k8s-auth", "args": ["azure"]}}'`),
 		},
-		Projects: []*api.AppProject{decode[api.AppProject](t, "metadata: {name: signed}, spec: {sourceRepos: ['*'], signatureKeys: [{keyID: A}]}")},
+		Projects: []*api.AppProject{decode[api.AppProject](t, "metadata: {name: signed}, spec: {sourceRepos: ['*'], sourceIntegrity: {oci: {}}}")},
 	})
 	for body, want := range map[string]string{
 		"destination: {name: unknown}, project: unknown":                                "",
 		"destination: {name: eks}":                                                      "blocked spec.destination",
-		"destination: {name: gke}":                                                      "differs command argocd-k8s-auth in cluster Secret s",
-		"destination: {name: unknown}, project: signed":                                 "blocked spec.signatureKeys of project signed",
+		"destination: {name: gke}":                                                      "differs command gke-gcloud-auth-plugin in cluster Secret s",
+		"destination: {name: aks}":                                                      "",
+		"destination: {name: unknown}, project: signed, source: {repoURL: a}":           "blocked spec.sourceIntegrity of project signed",
 		"destination: {name: x}, source: {repoURL: 'https://git.example/team/app-one'}": "differs repo-creds Secret s no longer covers https://git.example/team/app-one",
 	} {
 		expect(t, body, feature.Foresee(s, decode[api.Application](t, "spec: {"+body+"}"), "argocd"), want)
@@ -106,16 +113,16 @@ func TestKeysOfTheSettings(t *testing.T) {
 		"url": "https://cd.example", "resource.customizations.ignoreResourceUpdates.all": "x", "exec.enabled": "false",
 		"dex.config": "connectors: []", "ga.trackingid": "x", "timeout.reconciliation": "soon", "jsonnet.enable": "false",
 	}}}})
-	expect(t, "settings", feature.OfSettings(s), "missing dex.config; missing ga.trackingid; missing timeout.reconciliation in argocd-cm")
+	expect(t, "settings", feature.OfSettings(s), "differs dex.config; missing ga.trackingid; missing timeout.reconciliation in argocd-cm")
 }
 
 func TestTheSetControllerRefusesJustTheGeneratorsThatTheTableBlocks(t *testing.T) {
 	for generator, want := range map[string]string{
 		"{list: {elements: []}, selector: {}}": "",
-		"{scmProvider: {}}":                    "blocked generator scmProvider",
-		"{matrix: {generators: [{list: {elements: [{a: b}]}}, {clusterDecisionResource: {}}]}}": "blocked generator clusterDecisionResource",
-		"{pullRequest: {gitea: {}}}": "blocked generator pullRequest.gitea",
-		"{pullRequest: {github: {api: 'http://127.0.0.1:1', owner: a, repo: b, appSecretName: c}}}": "blocked generator pullRequest.github.appSecretName",
+		"{scmProvider: {gitea: {}}}":           "",
+		"{matrix: {generators: [{list: {elements: [{a: b}]}}, {scmProvider: {bitbucket: {}}}]}}": "blocked generator scmProvider.bitbucket",
+		"{pullRequest: {gitea: {}}}":    "",
+		"{clusterDecisionResource: {}}": "",
 	} {
 		set := decode[api.ApplicationSet](t, "spec: {generators: ["+generator+"]}")
 		expect(t, generator, feature.OfSet(set), want)

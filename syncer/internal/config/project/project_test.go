@@ -1,6 +1,7 @@
 package project_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -156,22 +157,32 @@ func TestObjects(t *testing.T) {
 	}
 }
 
-func TestSignedCommitsBlock(t *testing.T) {
-	policy := func(mode, repos string) string {
-		return "sourceIntegrity: {git: {policies: [{repos: [" + repos + "], gpg: {mode: " + mode + ", keys: [AB]}}]}}"
+func TestWhatAProjectWantsSigned(t *testing.T) {
+	policy := func(mode string, repos ...string) string {
+		text := "sourceIntegrity: {git: {policies: ["
+		for _, each := range repos {
+			text += "{repos: [" + each + "], gpg: {mode: " + mode + ", keys: [AB]}}, "
+		}
+		return text + "]}}"
 	}
-	for spec, field := range map[string]string{
-		``:                                     "",
-		`sourceIntegrity: {}`:                  "",
-		`signatureKeys: [{keyID: AB}]`:         "signatureKeys",
-		`sourceIntegrity: {oci: {cosign: {}}}`: "sourceIntegrity",
-		policy("head", `{url: "*"}`):           "sourceIntegrity",
-		policy("strict", `{url: "https://git.example/*"}`):                    "sourceIntegrity",
-		policy("none", `{url: "*"}`):                                          "",
-		policy("head", `{url: "https://other.example/*"}`):                    "",
-		policy("head", `{url: "*"}, {url: "!https://git.example/team/shop"}`): "",
+	for spec, want := range map[string]string{
+		``:                    "<nil> <nil>",
+		`sourceIntegrity: {}`: "<nil> <nil>",
+		`signatureKeys: [{keyID: CD}], ` + policy("none", `{url: "*"}`): "&{false [CD]} <nil>",
+		`sourceIntegrity: {oci: {cosign: {}}}`:                          "a check that Headway does not know",
+		policy("head", `{url: "*"}`):                                    "&{false [AB]} <nil>",
+		policy("head", `{url: "*"}`, `{url: "*shop"}`):                  "has 2 policies",
+		policy("tail", `{url: "*"}`):                                    `the mode "tail"`,
+		policy("strict", `{url: "https://git.example/*"}`):              "&{true [AB]} <nil>",
+		policy("none", `{url: "*"}`):                                    "<nil> <nil>",
+		policy("head", `{url: "https://other.example/*"}`):              "<nil> <nil>",
+		policy("head", `{url: "*"}, {url: "!https://git.example/*"}`):   "<nil> <nil>",
 	} {
-		expect(t, spec, fixture{spec: spec}.accepted(t).Unenforceable(), field)
+		rules := fixture{spec: spec}.accepted(t)
+		got := fmt.Sprintln(rules.Signing(api.Source{RepoURL: "https://git.example/team/shop"}))
+		if !strings.Contains(got, want) || (rules.LocalManifests() == nil) != (want == "<nil> <nil>") {
+			t.Errorf("%s: got %s, want %s; local manifests: %v", spec, got, want, rules.LocalManifests())
+		}
 	}
 }
 

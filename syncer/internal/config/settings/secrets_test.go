@@ -81,11 +81,11 @@ func TestCredentialsReachOnlyTheirPlaceAndProject(t *testing.T) {
 func TestABadSecretFailsAloneAndShowsNoValue(t *testing.T) {
 	const marker = "marker-value"
 	s := withSecrets(
-		secret("repository", "gcp", keys{"url": "https://git.example/gcp", "gcpServiceAccountKey": marker}),
+		secret("repository", "azure", keys{"url": "https://git.example/azure", "azureServicePrincipalClientSecret": marker}),
 		secret("repo-creds", "app", keys{"url": "https://git.example/app", "githubAppID": marker}),
 		secret("repository", "no-url", keys{"password": marker}),
 		secret("repository", "good", keys{"url": "https://git.example/good", "password": marker + "\n"}),
-		secret("cluster", "eks", keys{"server": "https://eks", "config": `{"awsAuthConfig": {"clusterName": "x"}}`}),
+		secret("cluster", "eks", keys{"server": "https://eks", "config": `{"awsAuthConfig": {}}`}),
 		secret("cluster", "cut", keys{"server": "https://cut", "config": `{"bearerToken": "` + marker}),
 	)
 	failure := func(server string) error {
@@ -96,10 +96,10 @@ func TestABadSecretFailsAloneAndShowsNoValue(t *testing.T) {
 		return err
 	}
 	for want, err := range map[string]error{
-		"Secret gcp: gcpServiceAccountKey is not supported": s.Repository("https://git.example/gcp", "").Err,
-		"Secret app: githubAppID is not a whole number":     s.Repository("https://git.example/app/web", "").Err,
-		"Secret eks: awsAuthConfig is not supported":        failure("https://eks"),
-		"Secret cut: config is not valid":                   failure("https://cut"),
+		"Secret azure: azureServicePrincipalClientSecret needs": s.Repository("https://git.example/azure", "").Err,
+		"Secret app: githubAppID is not a whole number":         s.Repository("https://git.example/app/web", "").Err,
+		"Secret eks: EKS needs the cluster's name":              failure("https://eks"),
+		"Secret cut: config is not valid":                       failure("https://cut"),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

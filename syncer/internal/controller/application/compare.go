@@ -97,6 +97,9 @@ func (w *Workspace) findDetails(ctx context.Context, effect reconcile.Compare, n
 	in := w.diffInput(app, c, manifests)
 	in.Fresh = hard
 	result, err := diff.Compare(ctx, in)
+	if err == nil {
+		err = w.learnDecrypted(ctx, c.View, result.Items)
+	}
 	if err != nil {
 		return rendered, cmp.Or(renderErr, model.WithHeadline(err, "Failed to load live state"))
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"headway/syncer/api"
@@ -38,6 +39,8 @@ type Workspace struct {
 	// liveChanged is told when one of the app's objects changes.
 	liveChanged func()
 	details     atomic.Pointer[Details]
+	// learned has the UIDs that learnDecrypted has read.
+	learned sync.Map
 }
 
 func (c *Controller) newWorkspace(id string, latest func() version, sourcesChanged, liveChanged func()) *Workspace {

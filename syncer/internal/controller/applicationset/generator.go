@@ -1,7 +1,6 @@
 package applicationset
 
 import (
-	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +16,7 @@ import (
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/source"
 	"headway/syncer/internal/source/integrity"
+	"headway/syncer/model"
 )
 
 // generator runs the generators of one set, one run at a time.
@@ -82,7 +82,10 @@ func verifying(pass *source.Pass, snapshot *settings.Snapshot, projectName strin
 			return tree, err
 		}
 		problems, err := integrity.Problems(ctx, pass, snapshot, *policy, integrity.Subject{Spec: spec, Tree: tree})
-		return tree, cmp.Or(err, integrity.Refusal(problems))
+		if len(problems) > 0 {
+			err = model.WithHeadline(integrity.Refusal(problems), "rpc error: code = Unknown desc = GIT/GPG: %s", problems[0])
+		}
+		return tree, err
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 )
 
 // metadata is a file's sops section.
@@ -67,6 +68,16 @@ type Recipient struct {
 type Envelope struct {
 	Groups    [][]Recipient
 	Threshold int
+}
+
+func (r Recipient) String() string { return string(r.Service) + " " + r.ID }
+
+func (e Envelope) String() string {
+	var names []string
+	for _, r := range slices.Concat(e.Groups...) {
+		names = append(names, r.String())
+	}
+	return strings.Join(names, ", ")
 }
 
 // Envelope lists each group's local keys first.

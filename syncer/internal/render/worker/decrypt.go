@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,11 +59,13 @@ func (b *build) decryptFile(f *sops.File, use use) ([]byte, error) {
 	if key.Err != "" {
 		return nil, errors.New(key.Err)
 	}
-	if err = f.Decrypt(key.Data); err == nil && use != asData {
-		err = f.Unwrap()
+	if err := f.Decrypt(key.Data); err != nil {
+		return nil, fmt.Errorf("%w. It is encrypted for %s", err, f.Envelope())
 	}
-	if err != nil {
-		return nil, err
+	if use != asData {
+		if err := f.Unwrap(); err != nil {
+			return nil, err
+		}
 	}
 	for _, v := range f.Values {
 		// A chart's switches decide which objects there are, and that shows anyway.

@@ -67,14 +67,7 @@ type record struct {
 	tickedAt time.Time
 	// failedAs is the headline of the attempt's failure.
 	failedAs string
-	hider    func() model.Hider
-}
-
-func (r *record) hide() model.Hider {
-	if r.hider == nil {
-		return nil
-	}
-	return r.hider()
+	hide     func() model.Hider
 }
 
 func (r *record) apply(event executor.Event) {

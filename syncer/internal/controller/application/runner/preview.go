@@ -70,6 +70,11 @@ func Confirm(ctx context.Context, env Env, op api.Operation, digest string) (bin
 // PreviewSync returns the steps that Run would take. One that the API server rejects has a Cause.
 // Unless allDiffs is set, the number of diffs is limited.
 func PreviewSync(ctx context.Context, env Env, op api.Operation, allDiffs bool) (*model.Preview, error) {
+	preview, err := previewSync(ctx, env, op, allDiffs)
+	return env.hide().Preview(preview), err
+}
+
+func previewSync(ctx context.Context, env Env, op api.Operation, allDiffs bool) (*model.Preview, error) {
 	run, err := dryRunSync(ctx, env, op)
 	if err != nil {
 		return nil, err
@@ -123,6 +128,11 @@ func uncertaintyWarnings(owners executor.Owners, p plan.Plan) []string {
 
 // PreviewDelete returns the steps that the deletion of the app, or of one of its objects, would take.
 func PreviewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*model.Preview, error) {
+	preview, err := previewDelete(ctx, env, req)
+	return env.hide().Preview(preview), err
+}
+
+func previewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*model.Preview, error) {
 	app, d := env.App(), newRequestedDeletion(env, Link{}, envBackend{env: env, dryRun: true}, req)
 	preview := &model.Preview{Kind: d.request.Kind()}
 	var e *executor.Executor

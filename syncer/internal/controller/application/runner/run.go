@@ -40,7 +40,7 @@ func newRun(env Env, link Link, b backend, state api.OperationState) *run {
 	}
 	state = *state.DeepCopy()
 	state.SyncResult = cmp.Or(state.SyncResult, &api.SyncResult{})
-	r.supervisor = newSupervisor(env, link, record{op: op, state: state, progress: progress, tickedAt: time.Now(), hider: env.Hider})
+	r.supervisor = newSupervisor(env, link, record{op: op, state: state, progress: progress, tickedAt: time.Now(), hide: env.hide})
 	r.stopHooks = r.abandonHooks
 	return r
 }

@@ -43,6 +43,13 @@ type Env struct {
 	Hider func() model.Hider
 }
 
+func (e Env) hide() model.Hider {
+	if e.Hider == nil {
+		return nil
+	}
+	return e.Hider()
+}
+
 // Link connects a running operation with its controller.
 type Link struct {
 	// Wake signals a watch event or a change of the Application. It may be nil.

@@ -16,6 +16,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/source"
+	"headway/syncer/model"
 	"headway/syncer/pattern"
 )
 
@@ -52,7 +53,11 @@ func (r *run) git(ctx context.Context, spec gitSpec) ([]params, error) {
 	}
 	tree, err := r.env.Open(ctx, source.Spec{URL: spec.RepoURL, Revision: cmp.Or(spec.Revision, "HEAD")})
 	if err != nil {
-		return nil, err
+		words := "error retrieving Git files"
+		if len(spec.Directories) > 0 {
+			words = "error getting directories from repo: error retrieving Git Directories"
+		}
+		return nil, model.WithHeadline(err, "error generating params from git: %s", words)
 	}
 	if len(spec.Directories) > 0 {
 		return r.directories(ctx, tree, spec)

@@ -14,6 +14,7 @@ import (
 
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/credentials"
+	"headway/syncer/model"
 )
 
 // hostSpec is how a generator reaches the API of a git host.
@@ -59,7 +60,10 @@ func (r *run) checkAllowed(h host) error {
 // connect returns a server that presents the token as a bearer token.
 func (r *run) connect(ctx context.Context, name string, h hostSpec, pages paging) (s server, err error) {
 	s = server{name: name, paging: pages, timeout: requestTimeout, tls: &tls.Config{InsecureSkipVerify: h.Insecure}} //nolint:gosec // The set's author asks for it.
-	if s.token.Bearer, err = r.token(ctx, h.TokenRef); err == nil && h.CARef != nil {
+	if s.token.Bearer, err = r.token(ctx, h.TokenRef); err != nil {
+		return s, model.WithHeadline(err, "error fetching %s token", strings.NewReplacer("GitHub", "Github", "GitLab", "Gitlab").Replace(name))
+	}
+	if h.CARef != nil {
 		s.tls.RootCAs, err = r.authorities(ctx, h.CARef)
 	}
 	return s, err
@@ -109,6 +113,7 @@ func (r *run) signInAsApp(ctx context.Context, s *server, secretName, address, o
 		return "", fmt.Errorf("the GitHub App of %s is for %s; set githubAppEnterpriseBaseUrl in that Secret to use it with this api", secretName, own)
 	}
 	app.GitHubAppEnterpriseBaseURL = asked
-	s.token, err = credentials.ForRepository(app, owner, s.do).Token(ctx)
+	token, err := credentials.ForRepository(app, owner, s.do).Token(ctx)
+	s.token.Bearer = token.Password
 	return asked, err
 }

@@ -215,8 +215,8 @@ func (r *run) token(ctx context.Context, ref *secretRef) (string, error) {
 		return "", fmt.Errorf("read the token: %w", err)
 	}
 	if r.env.Params.StrictTokenRefs && secret.Labels[settings.LabelSecretType] != "scm-creds" {
-		err := fmt.Errorf("the Secret %s needs that label, as tokenRefs are strict in %s", ref.SecretName, settings.ParamsName)
-		return "", fmt.Errorf("secret must have label %q=%q: %w", settings.LabelSecretType, "scm-creds", err)
+		err := fmt.Errorf("the Secret %s needs the label %s: scm-creds, as tokenRefs are strict in %s", ref.SecretName, settings.LabelSecretType, settings.ParamsName)
+		return "", model.WithHeadline(err, "secret %s/%s is not a valid SCM creds secret", r.set.Namespace, ref.SecretName)
 	}
 	return tokenIn(secret, ref)
 }

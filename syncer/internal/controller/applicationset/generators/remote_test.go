@@ -1,6 +1,7 @@
 package generators
 
 import (
+	"cmp"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -48,7 +49,7 @@ func gitHubItem(number int, branch string, labels ...string) string {
 
 func TestGitHubPullRequests(t *testing.T) {
 	url, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/api/v3/repos/acme/shop/pulls" || r.URL.Query().Get("state") != "open" || r.Header.Get("Authorization") != "Bearer s3cret" {
+		if r.URL.Path != "/api/v3/repos/acme/shop/pulls" || r.Header.Get("Authorization") != "Bearer s3cret" {
 			http.NotFound(w, r)
 			return
 		}
@@ -63,7 +64,7 @@ func TestGitHubPullRequests(t *testing.T) {
 func TestRequestThatClosesBetweenPagesHidesNoOther(t *testing.T) {
 	var closed atomic.Int32
 	url, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		page, _ := strconv.Atoi(r.URL.Query().Get("page"))
+		page, _ := strconv.Atoi(cmp.Or(r.URL.Query().Get("page"), "1"))
 		var items []string
 		for n := 1 + int(closed.Swap(1)) + (page-1)*pageSize; n <= 150 && len(items) < pageSize; n++ {
 			items = append(items, gitHubItem(n, "b"))
@@ -82,7 +83,7 @@ func TestPartialAnswerIsAFailure(t *testing.T) {
 	other, otherCalls := serve(t, http.NotFound)
 	secondPage := func(code int) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Query().Get("page") != "1" {
+			if r.URL.Query().Has("page") {
 				w.WriteHeader(code)
 				return
 			}
@@ -101,7 +102,7 @@ func TestPartialAnswerIsAFailure(t *testing.T) {
 		"404 Not Found":   secondPage(404),
 		"401 Unauthorized (Bad credentials). Check the token": reply(401, `{"message": "Bad credentials"}`),
 		"not the JSON that was expected":                      reply(200, "<html>Sign in</html>"),
-		"not a list of numbered requests":                     reply(200, "null"),
+		"not a whole page of the list":                        reply(200, "null"),
 		"which is not followed":                               func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, other, http.StatusFound) },
 	} {
 		url, _ := serve(t, handler)
@@ -171,10 +172,10 @@ func TestGitLabMergeRequests(t *testing.T) {
 			http.NotFound(w, r)
 			return
 		}
-		if query.Get("page") == "1" {
+		if !query.Has("page") {
 			w.Header().Set("X-Next-Page", "2")
 		}
-		_, _ = fmt.Fprintf(w, `[{"id": 900, "iid": %s, "sha": "abc", "source_branch": "fix", "target_branch": "main", "author": {"username": "dev"}}]`, query.Get("page"))
+		_, _ = fmt.Fprintf(w, `[{"id": 900, "iid": %s, "sha": "abc", "source_branch": "fix", "target_branch": "main", "author": {"username": "dev"}}]`, cmp.Or(query.Get("page"), "1"))
 	}))
 	defer server.Close()
 	env := worldOf(t, nil, map[string]map[string]string{"ca": {"pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}})

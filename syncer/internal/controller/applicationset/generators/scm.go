@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"headway/syncer/model"
 )
 
 // repositoriesAtOnce is low, as hosts limit how many requests one token may have under way.
@@ -135,7 +137,7 @@ func (r *run) scmProvider(ctx context.Context, spec scmSpec) ([]params, error) {
 			err = fmt.Errorf("%s, or one of its repositories, %w", h, err)
 		}
 		if err != nil {
-			return nil, err
+			return nil, model.WithHeadline(err, "scm provider")
 		}
 		results := make([][]map[string]any, len(repos))
 		group, ctx := errgroup.WithContext(ctx)

@@ -28,7 +28,7 @@ type fault struct {
 
 func (f fault) String() string {
 	if f.app == "" {
-		return f.err.Error()
+		return model.Headlined(f.err)
 	}
 	return "app " + f.app + ": " + f.err.Error()
 }

@@ -115,7 +115,7 @@ func (h holder) share(ctx context.Context, group []sops.Recipient) (share []byte
 		if err == nil {
 			return share, nil
 		}
-		if tried = append(tried, fmt.Sprintf("%s %s", r.Service, r.ID)); !errors.Is(err, errNoKey) {
+		if tried = append(tried, r.String()); !errors.Is(err, errNoKey) {
 			tried[len(tried)-1] += fmt.Sprintf(" (%v)", err)
 		}
 	}
