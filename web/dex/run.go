@@ -43,7 +43,7 @@ type runner struct {
 
 	running files
 	process *exec.Cmd
-	ended   chan error
+	ended   chan struct{}
 }
 
 // files are what Dex reads.
@@ -79,9 +79,8 @@ func Run(ctx context.Context, o RunOptions, log *slog.Logger) (err error) {
 		select {
 		case <-ctx.Done():
 			return nil
-		case err := <-r.ended:
-			r.process = nil
-			return fmt.Errorf("dex has ended: %w", cmp.Or(err, errors.New("exit status 0")))
+		case <-r.ended:
+			return fmt.Errorf("dex has ended: %s", r.process.ProcessState)
 		case <-time.After(readEvery):
 		}
 	}
@@ -148,9 +147,12 @@ func (r *runner) follow(wanted files) error {
 		return err
 	}
 	r.log.Info("started Dex", "listen", r.Listen)
-	ended := make(chan error, 1)
+	ended := make(chan struct{})
 	r.running, r.process, r.ended = wanted, process, ended
-	go func() { ended <- process.Wait() }()
+	go func() {
+		_ = process.Wait() // ProcessState says how it ended.
+		close(ended)
+	}()
 	return nil
 }
 

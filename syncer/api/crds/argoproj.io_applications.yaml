@@ -364,8 +364,9 @@ spec:
                       path:
                         type: string
                       plugin:
-                        description: Plugin is kept only so that it can be refused
-                          by name.
+                        description: 'Plugin has a source rendered by a config management
+                          plugin: the one of that name, or else the first that claims
+                          it.'
                         properties:
                           env:
                             items:
@@ -622,8 +623,9 @@ spec:
                         path:
                           type: string
                         plugin:
-                          description: Plugin is kept only so that it can be refused
-                            by name.
+                          description: 'Plugin has a source rendered by a config management
+                            plugin: the one of that name, or else the first that claims
+                            it.'
                           properties:
                             env:
                               items:
@@ -969,8 +971,9 @@ spec:
                   path:
                     type: string
                   plugin:
-                    description: Plugin is kept only so that it can be refused by
-                      name.
+                    description: 'Plugin has a source rendered by a config management
+                      plugin: the one of that name, or else the first that claims
+                      it.'
                     properties:
                       env:
                         items:
@@ -1232,8 +1235,9 @@ spec:
                     path:
                       type: string
                     plugin:
-                      description: Plugin is kept only so that it can be refused by
-                        name.
+                      description: 'Plugin has a source rendered by a config management
+                        plugin: the one of that name, or else the first that claims
+                        it.'
                       properties:
                         env:
                           items:

@@ -471,8 +471,9 @@ spec:
                           path:
                             type: string
                           plugin:
-                            description: Plugin is kept only so that it can be refused
-                              by name.
+                            description: 'Plugin has a source rendered by a config
+                              management plugin: the one of that name, or else the
+                              first that claims it.'
                             properties:
                               env:
                                 items:
@@ -735,8 +736,9 @@ spec:
                             path:
                               type: string
                             plugin:
-                              description: Plugin is kept only so that it can be refused
-                                by name.
+                              description: 'Plugin has a source rendered by a config
+                                management plugin: the one of that name, or else the
+                                first that claims it.'
                               properties:
                                 env:
                                   items:

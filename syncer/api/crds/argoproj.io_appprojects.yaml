@@ -184,8 +184,8 @@ spec:
                   type: object
                 type: array
               signatureKeys:
-                description: SignatureKeys demands signed commits, which Headway cannot
-                  check, so it blocks every sync.
+                description: SignatureKeys demands that the revision of each git source
+                  is signed by one of them.
                 items:
                   description: SignatureKey names a GnuPG key.
                   properties:

@@ -43,7 +43,7 @@ func TestHelmValues(t *testing.T) {
 		"missing file":  {app: show, options: "helm: {valueFiles: [no.yaml]}", err: []string{"value file app/no.yaml", "does not exist"}},
 		"empty glob":    {app: show, options: "helm: {valueFiles: ['no*']}", err: []string{"app/no* matches no file"}},
 		"unknown ref":   {app: show, options: "helm: {valueFiles: [$values/a.yaml]}", err: []string{"no source of the app has ref: values"}},
-		"other scheme":  {app: show, options: "helm: {valueFiles: ['secrets://a.yaml']}", err: []string{"scheme secrets is not allowed"}},
+		"other scheme":  {app: show, options: "helm: {valueFiles: ['s3://a.yaml']}", err: []string{"scheme s3 is not allowed"}},
 		"broken values": {app: chart("x", files{"values.yaml": "  a: 1\nb: 2\n"}), err: []string{"app/values.yaml:2:"}},
 	})
 }

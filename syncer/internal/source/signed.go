@@ -31,6 +31,9 @@ func (o Objects) Read(hash string) (Signed, error) {
 	}
 	var signed Signed
 	decoded, err := object.DecodeObject(nil, encoded)
+	if err != nil {
+		return signed, fmt.Errorf("cannot read %s: %w", hash, err)
+	}
 	payload := &plumbing.MemoryObject{}
 	switch found := decoded.(type) {
 	case *object.Commit:
