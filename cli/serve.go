@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -51,6 +52,12 @@ func serve(ctx context.Context, o *serveOptions, version string) (err error) {
 	})
 	if err != nil {
 		return err
+	}
+	if ports.secure == nil {
+		ports.main = web.AlsoTLS(ports.main, func() bool {
+			access := engine.Access()
+			return access != nil && strings.EqualFold(strings.TrimSpace(access.Params["server.insecure"]), "true")
+		})
 	}
 
 	log.Info("listening", "url", ports.url, "version", version, "cluster", o.engine.REST.Host, "namespace", o.engine.Namespace, "data", o.engine.DataDir)
@@ -97,9 +104,6 @@ func listen(o *serveOptions, log *slog.Logger) (p ports, err error) {
 	}
 	if p.main, err = net.Listen("tcp", o.listen); err != nil {
 		return p, fmt.Errorf("--listen: %w", err)
-	}
-	if p.secure == nil {
-		p.main = web.AlsoTLS(p.main)
 	}
 	p.url = scheme + "://" + p.main.Addr().String() + o.basePath
 	if o.metricsListen != "" {

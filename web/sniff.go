@@ -40,8 +40,9 @@ type accepted struct {
 }
 
 // AlsoTLS lets a plain listener take TLS as well, with a certificate that is made up at the first use. Argo CD's server
-// does so, and "argocd --port-forward" and "argocd --insecure" count on it.
-func AlsoTLS(plain net.Listener) net.Listener {
+// does so, and "argocd --port-forward" and "argocd --insecure" count on it. While refuse reports true, handshakes fail:
+// "argocd login --plaintext" stops to ask if it finds TLS.
+func AlsoTLS(plain net.Listener, refuse func() bool) net.Listener {
 	certificate := sync.OnceValues(func() (*tls.Certificate, error) {
 		chain, key, err := cert.GenerateSelfSignedCertKey(madeUpHost, nil, nil)
 		if err != nil {
@@ -52,7 +53,12 @@ func AlsoTLS(plain net.Listener) net.Listener {
 	})
 	s := &sniffer{Listener: plain, accepted: make(chan accepted), closed: make(chan struct{}), secure: &tls.Config{
 		MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if refuse() {
+				return nil, errors.New("server.insecure is set in argocd-cmd-params-cm")
+			}
+			return certificate()
+		},
 	}}
 	s.close = sync.OnceFunc(func() { close(s.closed) })
 	go s.run()

@@ -197,6 +197,7 @@ func TestRESTHasWhatArgoCDsToolsAskFor(t *testing.T) {
 	want(http.MethodPost, "/api/v1/projects", fmt.Sprintf(project, "two", false), 400, "use upsert")
 	want(http.MethodPost, "/api/v1/projects", fmt.Sprintf(project, "two", true), 200, "two")
 	want(http.MethodDelete, "/api/v1/projects/team", nil, 200)
+	want(http.MethodGet, "/api/v1/applicationsets/none", nil, 404) // "argocd appset create" asks first, and stops at any other error.
 	want(http.MethodPost, "/api/v1/applicationsets?upsert=true", `{"metadata": {"name": "none"}, "spec": {"generators": [{"list": {"elements": []}}],
 		"template": {"metadata": {"name": "x"}, "spec": {"project": "default", "destination": {"name": "in-cluster"}}}}}`, 200, `"uid"`)
 	want(http.MethodDelete, "/api/v1/applicationsets/none", nil, 200)

@@ -459,3 +459,26 @@ func TestGRPCWebAnswersBelowTheBasePath(t *testing.T) {
 		t.Errorf("%d %q", got.Code, got.Body)
 	}
 }
+
+// "argocd login --plaintext" stops to ask if the port takes TLS.
+func TestWithServerInsecureThePlainPortTakesNoTLS(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{})
+	admin := h.Admin()
+	handshake := func() error {
+		dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+		conn, err := dialer.DialContext(t.Context(), "tcp", strings.TrimPrefix(h.URL, "http://"))
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err
+	}
+	if err := handshake(); err != nil {
+		t.Fatalf("TLS by default: %v", err)
+	}
+	h.Kube.Apply(cmdParams(map[string]string{"server.insecure": "true"}))
+	h.Eventually("TLS to be refused", func() bool { return handshake() != nil })
+	if _, err := admin.GRPC().Call(admin.Token, "project.ProjectService/Get", `{"name": "default"}`); err != nil {
+		t.Errorf("plaintext: %v", err)
+	}
+}

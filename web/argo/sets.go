@@ -74,7 +74,7 @@ type setName struct {
 }
 
 func (a sets) get(ctx context.Context, q setName) (*api.ApplicationSet, error) {
-	set, err := a.Sets.Get(ctx, a.Apps.ID(q.Namespace, q.Name))
+	set, err := a.Sets.Find(ctx, a.Apps.ID(q.Namespace, q.Name))
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,8 @@ type SetEngine interface {
 	ConfirmSetDeletion(ctx context.Context, name, code string) error
 }
 
+var errSetsNotListed = model.Errorf(model.Unavailable, "Headway has not yet listed the ApplicationSets")
+
 // Sets are the ApplicationSets.
 type Sets struct {
 	apps   *Apps
@@ -46,7 +48,7 @@ func (s *Sets) List(ctx context.Context, filter Filter) ([]*model.Set, error) {
 	}
 	unlisted, seen := s.apps.engine.Ready(), s.Visible(ctx)
 	if unlisted != nil && len(seen) == 0 {
-		return nil, model.Errorf(model.Unavailable, "Headway has not yet listed the ApplicationSets")
+		return nil, errSetsNotListed
 	}
 	return keep(seen, func(set *model.Set) bool { return matches(set.Object, set.Project()) }), nil
 }
@@ -58,6 +60,24 @@ func (s *Sets) Get(ctx context.Context, name string) (*model.Set, error) {
 		return nil, err
 	}
 	return s.apps.viewer(ctx).set(set), nil
+}
+
+// Find is Get for clients that must tell a missing set from a hidden one, as "argocd appset create" must. It tells those
+// who could find out anyway: who may create a set of that name, or see one in every project.
+func (s *Sets) Find(ctx context.Context, id string) (*model.Set, error) {
+	// Asked first, as a set that is missing from a list that is not whole may still exist.
+	unlisted, access, caller := s.apps.engine.Ready(), s.apps.engine.Access(), auth.From(ctx)
+	if _, exists := s.engine.Set(id); exists {
+		return s.Get(ctx, id)
+	}
+	if unlisted != nil || access == nil {
+		return nil, errSetsNotListed
+	}
+	mayCreate := func(p *api.AppProject) bool { return caller.CanIn(auth.CreateSet, p.Name, id) }
+	if caller.CanIn(auth.GetSet, "*", id) || slices.ContainsFunc(access.Projects, mayCreate) {
+		return nil, model.Errorf(model.NotFound, "applicationsets.argoproj.io %q not found", id)
+	}
+	return nil, auth.ErrDenied
 }
 
 func (s *Sets) wholeSet(ctx context.Context, name string) (*model.Set, error) {

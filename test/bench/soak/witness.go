@@ -46,10 +46,13 @@ func (w *witness) seeHook(job *unstructured.Unstructured) {
 }
 
 func (w *witness) seeApp(app *api.Application) {
-	if app.Status.OperationState == nil {
+	op := harness.OperationOf(app)
+	if op == nil {
 		return
 	}
-	op := harness.Operation{OperationState: *app.Status.OperationState}
+	if op.ID() == "" {
+		w.t.Errorf("an operation of %s has no ID: %s", app.Name, op.Message)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, known := w.announced[op.ID()]; !known && w.fullDisks > 0 {

@@ -119,7 +119,7 @@ func Table() []Area {
 			{"An app that has never rendered", Differs, "Its health is Unknown, where Argo CD calls an app with no objects Healthy."},
 			missingSeries,
 			dex, notifications, terminal, otherKeys,
-			{"`argocd-cmd-params-cm`", Differs, "The keys for namespaces, ApplicationSets, Dex and OCI layers are read, without a restart. " +
+			{"`argocd-cmd-params-cm`", Differs, "The keys for namespaces, ApplicationSets, Dex, OCI layers and `server.insecure` are read, without a restart. " +
 				"RollingSync is on unless it is switched off. For the rest, use the flags of `headway serve`."},
 			{"Settings that vanish or break", Differs, "Their last good values hold. A deleted `default` project is not made again."},
 			{"Signed commits (`signatureKeys`, `sourceIntegrity`)", Works, "See [Projects](projects.md#signed-commits)."},
