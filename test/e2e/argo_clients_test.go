@@ -209,7 +209,7 @@ func TestRESTHasWhatArgoCDsToolsAskFor(t *testing.T) {
 		Items []struct{ LiveState, TargetState string }
 	}
 	app.Call(http.MethodGet, "/managed-resources", nil, &managed)
-	if db := managed.Items[0]; !strings.Contains(db.LiveState, `"password":"++++++++++++"`) || !strings.Contains(db.TargetState, `"password":"++++++++"`) {
+	if db := managed.Items[0]; !strings.Contains(db.LiveState, `"password":"++++++++"`) || !strings.Contains(db.TargetState, `"password":"++++++++++++"`) {
 		t.Errorf("a Secret that differs must not look the same: %+v", db)
 	}
 }
