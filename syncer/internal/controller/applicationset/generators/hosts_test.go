@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 // serveReplies answers those who have the authorization by the request's URI. A reply may begin with a line that is a header.
 func serveReplies(t *testing.T, authorization string, replies map[string]string) string {
 	t.Helper()
+	replies = maps.Clone(replies) // A request that a failure has canceled may be served after the test has moved on.
 	url, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		reply, known := replies[r.RequestURI]
 		if header, body, ok := strings.Cut(reply, "\r"); ok {
@@ -75,11 +77,14 @@ func TestPullRequestsAreReadToTheLastPage(t *testing.T) {
 		for uri, page := range tt.pages {
 			tt.pages[uri] = strings.NewReplacer("@1", strings.Replace(tt.item, "#", "1", 1), "@2", strings.Replace(tt.item, "#", "2", 1)).Replace(page)
 		}
-		set := probe(t, `[{pullRequest: {`+tt.spec+`, api: "`+serveReplies(t, tt.authorization, tt.pages)+`"}}}]`, "pr-{{number}}", "{{author}} {{branch}} {{target_branch}} {{head_sha}}")
-		expect(t, new(Expander).Expand(t.Context(), tokenEnvironment(t), set), "pr-1=dev fix main abc; pr-2=dev fix main abc", "")
+		expand := func() *Expansion {
+			set := probe(t, `[{pullRequest: {`+tt.spec+`, api: "`+serveReplies(t, tt.authorization, tt.pages)+`"}}}]`, "pr-{{number}}", "{{author}} {{branch}} {{target_branch}} {{head_sha}}")
+			return new(Expander).Expand(t.Context(), tokenEnvironment(t), set)
+		}
+		expect(t, expand(), "pr-1=dev fix main abc; pr-2=dev fix main abc", "")
 		for last, failure := range map[string]string{"limit": "rate limit", "{}": "not a whole page", "X-Total-Count: 2\r[]": "not a whole page"} {
 			tt.pages[tt.last] = last
-			expect(t, new(Expander).Expand(t.Context(), tokenEnvironment(t), set), "", failure)
+			expect(t, expand(), "", failure)
 		}
 	}
 }
@@ -101,8 +106,8 @@ func gitHubOrganization() map[string]string {
 
 func TestRepositoriesOfGitHub(t *testing.T) {
 	replies := gitHubOrganization()
-	url := serveReplies(t, "Bearer s3cret", replies)
 	expand := func(options, more string) *Expansion {
+		url := serveReplies(t, "Bearer s3cret", replies)
 		generators := `[{scmProvider: {github: {organization: acme, api: "` + url + `", tokenRef: ` + tokenRef + options + `}` + more + `}}]`
 		return new(Expander).Expand(t.Context(), tokenEnvironment(t), probe(t, generators, "{{repository}}-{{branchNormalized}}", "{{url}} {{short_sha_7}} {{repository_id}} {{labels}}."))
 	}
