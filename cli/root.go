@@ -58,7 +58,7 @@ func rootCommand(version string) *cobra.Command {
 	c := &client{}
 	for _, cmd := range []*cobra.Command{
 		loginCommand(c), logoutCommand(c), accountCommand(c), projectCommand(c),
-		appCommand(c), withAppNamespace(adoptCommand(c)), withAppNamespace(releaseCommand(c)),
+		appCommand(c), planCommand(c), withAppNamespace(adoptCommand(c)), withAppNamespace(releaseCommand(c)),
 	} {
 		c.options.addFlags(cmd.PersistentFlags())
 		root.AddCommand(cmd)
@@ -90,7 +90,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}
-	if cmd.Name() == "diff" || cmd.Name() == "check" {
+	if cmd.Name() == "diff" || cmd.Name() == "check" || cmd.Name() == "plan" {
 		return exitUsage
 	}
 	return exitFailed

@@ -42,7 +42,7 @@ func serve(ctx context.Context, o *serveOptions, version string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, history.Close()) }()
-	o.engine.History, o.engine.PluginDir = history, sidecar.SocketDir()
+	o.engine.History, o.engine.PluginDir, o.engine.URL = history, sidecar.SocketDir(), ports.url
 	engine, err := syncer.New(o.engine)
 	if err != nil {
 		return err

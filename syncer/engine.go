@@ -25,11 +25,13 @@ import (
 	"headway/syncer/internal/config/signin"
 	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/controller/applicationset"
+	"headway/syncer/internal/controller/branchplan"
 	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/diff"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/kube/destination"
+	"headway/syncer/internal/notify"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/internal/render"
@@ -50,6 +52,8 @@ type Config struct {
 	AppNamespaces []string
 	DataDir       string
 	Version       string
+	// URL is where this process serves.
+	URL string
 	// Observe forbids every write to every cluster.
 	Observe bool
 	// OperationTimeout is how long a sync may take unless its app says otherwise. Zero is for ever.
@@ -94,6 +98,8 @@ type Engine struct {
 	*Clusters
 	*Trust
 	*OwnEvents
+	*Notifications
+	*Plans
 	*Monitor
 
 	apps *application.Controller
@@ -134,6 +140,15 @@ func New(config Config) (*Engine, error) {
 	e.Repositories = &Repositories{configStore: store, sources: shared.Sources, apps: e.Applications, changed: &shared.Runtime.Changed}
 	e.Catalog = &Catalog{namespace: config.Namespace, feed: shared.Settings, sources: shared.Sources, renderer: shared.Renderer}
 	e.OwnEvents = &OwnEvents{control: shared.Control, gate: shared.Gate, emitter: shared.Events}
+	e.Plans = &Plans{planner: branchplan.New(branchplan.Config{
+		Apps: e.apps, Sets: e.sets, Settings: shared.Settings, Sources: shared.Sources, Watchdog: shared.Runtime.Watchdog,
+	})}
+	shared.Notifier = notify.New(notify.Config{
+		Namespace: config.Namespace, URL: config.URL, Settings: shared.Settings, Control: shared.Control, Gate: shared.Gate, Sources: shared.Sources,
+		Repositories: e.Catalog, Plan: e.Plan, Changed: &shared.Runtime.Changed, Log: config.Log,
+	})
+	shared.Metrics.Add(shared.Notifier.Series())
+	e.Notifications = &Notifications{notifier: shared.Notifier}
 	installer := &installer{Settings: e.Settings, dataDir: config.DataDir, watchdog: shared.Runtime.Watchdog, log: config.Log}
 	e.Monitor = &Monitor{
 		config: config, startedAt: time.Now(), shared: shared, apps: e.apps, settings: e.Settings, repositories: e.Repositories, home: home, installer: installer,
@@ -194,7 +209,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		})
 	}
 	for _, run := range []func(context.Context) error{
-		e.home.Run, c.Sources.Run, c.Renderer.Run, c.Verdicts.Run, c.Events.Run, e.installer.run, e.tick, e.reopenLocal,
+		e.home.Run, c.Sources.Run, c.Renderer.Run, c.Verdicts.Run, c.Events.Run, c.Notifier.Run, e.installer.run, e.tick, e.reopenLocal,
 		func(ctx context.Context) error { return c.Destinations.Run(ctx, e.settingsChanged) },
 		func(ctx context.Context) error { return c.Gate.FollowWorkloads(ctx, e.home, e.gateChanged) },
 	} {
@@ -253,6 +268,7 @@ func (e *Engine) settingsChanged() {
 	e.shared.Destinations.Update()
 	e.apps.SettingsChanged()
 	e.sets.SettingsChanged()
+	e.shared.Notifier.Recheck()
 	e.shared.Runtime.Changed.Notify()
 }
 
@@ -265,6 +281,7 @@ func (e *Engine) gateChanged() {
 	if now != before {
 		e.apps.WakeAll()
 		e.sets.WakeAll()
+		e.shared.Notifier.Recheck()
 		e.shared.Runtime.Changed.Notify()
 	}
 }

@@ -92,6 +92,7 @@ func (s *Repositories) saveAs(ctx context.Context, kind secretKind, repo api.New
 	}
 	name, data := cmp.Or(old.SecretName, secretName(kind.prefix, repo.Project, repositoryKey(repo.Repo))), settings.RepositoryData(repo)
 	return save(ctx, s.configStore, s.gate.Own, control.Secrets, blankSecret(name, map[string]string{settings.LabelSecretType: kind.label}), func(secret *corev1.Secret) error {
+		data := settings.WithPullRequests(data, secret.Data)
 		if mode == model.Create && secret.UID != "" && !sameData(secret.Data, data) {
 			return model.ErrDiffers(kind.noun)
 		}

@@ -110,6 +110,7 @@ func (m *Monitor) parts() []model.Part {
 		}
 		parts = append(parts, part)
 	}
+	parts = append(parts, m.shared.Notifier.Parts()...)
 	if install := m.installer.status.Load(); install != nil && install.Error != "" {
 		parts = append(parts, model.Part{Name: "Setup", Contact: *install})
 	}

@@ -127,7 +127,7 @@ func Outcome(op *model.Operation) string {
 func actor(op *model.Operation) string {
 	name := op.Actor
 	if name == "" && op.Automated {
-		name = "auto-sync"
+		name = cmp.Or(When(op.Kind == model.KindRollback, "auto-rollback"), "auto-sync")
 	}
 	if op.Observed {
 		return strings.TrimPrefix(name+" through Argo CD", " through ")

@@ -39,8 +39,8 @@ const (
 type Engine interface {
 	service.Engine
 	auth.Engine
+	webhook.Engine
 	Alive() error
-	RefreshRepositories(urls []string)
 }
 
 // Config is all that a Server is given.
@@ -89,7 +89,7 @@ func (s *Server) ownRoutes() []auth.Route {
 	return []auth.Route{
 		{Method: http.MethodGet, Pattern: "/healthz", Rule: auth.Public(), Handler: probe(engine.Alive)},
 		{Method: http.MethodGet, Pattern: "/readyz", Rule: auth.Public(), Handler: probe(engine.Ready)},
-		{Method: http.MethodPost, Pattern: webhookPath, Rule: auth.Public(), Handler: webhook.Handler(engine.Access, engine.RefreshRepositories).ServeHTTP},
+		{Method: http.MethodPost, Pattern: webhookPath, Rule: auth.Public(), Handler: webhook.Handler(engine).ServeHTTP},
 		{Method: http.MethodPost, Pattern: "/login", Rule: auth.Public(), Handler: s.signIn},
 		{Method: http.MethodPost, Pattern: "/logout", Rule: auth.Public(), Handler: s.signOut},
 		{Method: http.MethodPost, Pattern: "/auth/logout", Rule: auth.Public(), Handler: s.signOut}, // argocd logout calls this one.

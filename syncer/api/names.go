@@ -48,6 +48,12 @@ const (
 	AnnotationDeletion = "headway/deletion"
 	// AnnotationOperationState holds what Argo CD's schema has no field for, of the requested and the last operation.
 	AnnotationOperationState = "headway/operation-state"
+	// AnnotationAutoRollback is how long a new release may have a fault before the app goes back to the last healthy one.
+	AnnotationAutoRollback = "headway/auto-rollback"
+	// AnnotationReleaseHealth holds which release that is, and since when the present one has had a fault.
+	AnnotationReleaseHealth = "headway/release-health"
+	// AnnotationNotified holds what has been sent that Argo CD's notifications controller would not know of.
+	AnnotationNotified = "headway/notified"
 )
 
 // Finalizers on an Application. The first also has the forms /foreground and

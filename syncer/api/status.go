@@ -130,6 +130,8 @@ const (
 	ComparisonWarning ConditionType = "ComparisonWarning"
 	// SyncHeldWarning says why auto-sync does not start.
 	SyncHeldWarning ConditionType = "SyncHeldWarning"
+	// AutoRollbackWarning says when the app is rolled back automatically, or why it is not.
+	AutoRollbackWarning ConditionType = "AutoRollbackWarning"
 	// StatusCutWarning says that lists in the status were shortened to fit.
 	StatusCutWarning ConditionType = "StatusCutWarning"
 )

@@ -14,6 +14,8 @@ type Cause struct {
 	Chain []Link `json:"chain,omitempty"`
 	// Summary is the end of the chain, such as "image shop:1.4 not found".
 	Summary string `json:"summary"`
+	// Fields are those that the API server refuses to change, if that is the cause.
+	Fields []string `json:"fields,omitempty"`
 	// Blocker marks a cause that is unlikely to pass by itself, so a wait on it fails early.
 	Blocker bool `json:"blocker,omitempty"`
 	// Shared is the Subject of a Fault that other apps may have too.

@@ -44,7 +44,7 @@ func (h Hider) Cause(cause *Cause) *Cause {
 		return cause
 	}
 	c := *cause
-	c.Summary, c.Shared, c.Evidence = h(c.Summary), h(c.Shared), h.evidence(c.Evidence)
+	c.Summary, c.Shared, c.Fields, c.Evidence = h(c.Summary), h(c.Shared), h.Texts(c.Fields), h.evidence(c.Evidence)
 	c.Remedies = hideEach(h, c.Remedies, func(r *Remedy) { r.Text = h(r.Text) })
 	return &c
 }
@@ -71,7 +71,7 @@ func (h Hider) Operation(operation *Operation) *Operation {
 		return operation
 	}
 	op := *operation
-	if op.Message, op.Cause = h(op.Message), h.Cause(op.Cause); op.Wait != nil {
+	if op.Message, op.Cause, op.Reason = h(op.Message), h.Cause(op.Cause), h.Cause(op.Reason); op.Wait != nil {
 		op.Wait = new(*op.Wait)
 		op.Wait.Reason, op.Wait.Cause = h(op.Wait.Reason), h.Cause(op.Wait.Cause)
 	}

@@ -50,6 +50,8 @@ type Operation struct {
 	Superseded bool `json:"superseded,omitempty"`
 	// Wait is what a running operation waits for now, a retry included.
 	Wait *Wait `json:"wait,omitempty"`
+	// Reason is the fault for which a rollback was started automatically.
+	Reason *Cause `json:"reason,omitempty"`
 	// Cause is why it failed.
 	Cause    *Cause    `json:"cause,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`

@@ -89,3 +89,6 @@ const (
 	ReasonOperationStarted   = "OperationStarted"
 	ReasonOperationCompleted = "OperationCompleted"
 )
+
+// ReasonStuck is that of the Warning Event for a new cause.
+const ReasonStuck = "Stuck"

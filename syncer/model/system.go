@@ -180,3 +180,21 @@ type Access struct {
 	Referable map[string]map[string][]byte
 	Projects  []*api.AppProject
 }
+
+// NotificationService is one that argocd-notifications-cm defines.
+type NotificationService struct {
+	Contact
+	Name string `json:"name"`
+	Type string `json:"type"`
+	// Waiting counts its messages in the outbox.
+	Waiting int `json:"waiting"`
+}
+
+// Notifications is the state of notifications.
+type Notifications struct {
+	Services []NotificationService `json:"services"`
+	// Problems are the keys, triggers and subscriptions that do not work.
+	Problems []string `json:"problems,omitempty"`
+	// Note says why this process sends less than all.
+	Note string `json:"note,omitempty"`
+}

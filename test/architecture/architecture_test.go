@@ -28,9 +28,9 @@ var layers = [][]string{
 	{"store", "web/dex"},
 	{"syncer"},
 	{"~controller"},
-	{"~report", "~controller/application/runner"},
+	{"~report", "~notify", "~controller/application/runner"},
 	{"~controller/application/reconcile", "~controller/applicationset/reconcile"},
-	{"~controller/application/appstatus", "~controller/application/autosync", "~controller/application/operation", "~controller/applicationset/generators"},
+	{"~controller/application/appstatus", "~controller/application/autosync", "~controller/application/autorollback", "~controller/application/operation", "~controller/applicationset/generators"},
 	{"~executor", "~controller/runtime"},
 	{"~diagnose", "~ownership", "~config/feature"},
 	{"~diff", "~render"},
@@ -39,7 +39,7 @@ var layers = [][]string{
 	{"~kube"},
 	{"~config"},
 	{"~health", "~script"},
-	{"syncer/api", "syncer/model", "syncer/pattern", "syncer/backoff", "~kube/document", "~kube/fields", "~kube/manifest"},
+	{"syncer/api", "syncer/model", "syncer/plantext", "syncer/pattern", "syncer/backoff", "~kube/document", "~kube/fields", "~kube/manifest"},
 }
 
 // barred are imports that go down, and still must not be.
@@ -55,7 +55,7 @@ var barred = []struct{ from, to, reason string }{
 // pure packages do no I/O, read no clock and start no goroutine.
 var pure = []string{
 	"~controller/application/reconcile", "~controller/applicationset/reconcile",
-	"~controller/application/appstatus", "~controller/application/autosync", "~plan",
+	"~controller/application/appstatus", "~controller/application/autosync", "~controller/application/autorollback", "~plan",
 }
 
 func short(dir string) string { return strings.Replace(dir, "syncer/internal/", "~", 1) }

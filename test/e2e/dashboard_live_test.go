@@ -202,7 +202,7 @@ func TestBrowserPagesAreAccessibleInBothThemesAndOnAPhone(t *testing.T) {
 		page, page + "?tab=diff", page + "?tab=history", page + "?tab=events", page + "?tab=settings",
 		drawer, drawer + "&pane=manifest", drawer + "&pane=logs", page + "/sync?prune=true", page + "/delete", page + "/edit",
 		timeline, page + "/compare?operation=" + timeline[len("/history/"):], "/history?app=" + app.Name, "/audit?action=sign-in",
-		"/sets", "/sets/" + set.Name, "/system", "/settings/repositories", "/settings/clusters", "/settings/projects",
+		"/sets", "/sets/" + set.Name, "/system", "/settings/repositories", "/settings/clusters", "/settings/projects", "/settings/notifications", "/plan",
 	} {
 		tab.Go(path)
 		tab.Gone(".status", "Loading")

@@ -32,7 +32,7 @@ var openRoutes = []string{
 
 // harmlessPosts change nothing, or act only on the apps that the caller may change, so a reader is not refused them outright.
 var harmlessPosts = []string{
-	"/api/v1/applications/{name}/preview/sync", "/api/v1/applications/{name}/preview/rollback",
+	"/api/v1/applications/{name}/preview/sync", "/api/v1/applications/{name}/preview/rollback", "/api/v1/plan",
 	"/apps/{name}/refresh", "/sets/{set}/refresh", "/bulk/refresh", "/bulk/review", "/settings/repositories/check",
 }
 
@@ -135,7 +135,7 @@ func (s subjects) body(t *testing.T, route auth.Route) any {
 	return map[string]any{
 		"metadata": changed.ObjectMeta, "spec": changed.Spec, "patchType": "merge", "patch": `{"metadata": {"labels": {"changed": "yes"}}}`,
 		"group": s.object.Group, "kind": s.object.Kind, "namespace": s.object.Namespace, "resourceName": s.object.Name, "action": "restart",
-		"repo": s.repo, "project": s.project, "name": "admin",
+		"repo": s.repo, "project": s.project, "name": "admin", "revision": map[bool]string{true: "main"}[route.Pattern == "/api/v1/plan"],
 	}
 }
 

@@ -73,6 +73,8 @@ var (
 	GetSystem = Permission{"system", "get"}
 	// ExportSystem is the download of a support bundle.
 	ExportSystem = Permission{"system", "export"}
+	// UpdateSystem is the sending of a test notification.
+	UpdateSystem = Permission{"system", "update"}
 	GetAudit     = Permission{"audit", "get"}
 )
 

@@ -57,6 +57,8 @@ func livePages() []livePage {
 		{"/settings/repositories", auth.Filtered(), repositoriesPage},
 		{"/settings/clusters", auth.Filtered(), clustersPage},
 		{"/settings/projects", auth.Filtered(), projectsPage},
+		{notificationsPath, service.ReadNotifications.Rule, notificationsPage},
+		{"/plan", auth.Filtered(), planPage},
 		{"/audit", service.ReadAudit.Rule, auditPage},
 	}
 }
@@ -123,5 +125,7 @@ func (p *Pages) Routes() []auth.Route {
 	post("/settings/repositories/check", auth.Filtered(), checkRepository)
 	asked("/settings/repositories/add", auth.Filtered(), askAddRepository, addRepository)
 	asked("/settings/repositories/remove", auth.Filtered(), askRemoveRepository, removeRepository)
+	asked(notificationsPath+"/test", service.SendTest.Rule, askTest, sendTest)
+	get("/plan/result", auth.Filtered(), p.servePlan)
 	return routes
 }

@@ -102,6 +102,7 @@ func (v *visit) frame(socket string) *views.Frame {
 	frame.Sections = []views.Tab{
 		{Label: "Apps", Path: "/apps"},
 		{Label: "Sets", Path: "/sets"},
+		{Label: "Plan", Path: "/plan"},
 		{Label: "History", Path: "/history"},
 		{Label: "System", Path: "/system", Count: system.Faults()},
 		{Label: "Settings", Path: "/settings"},

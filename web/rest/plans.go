@@ -10,7 +10,7 @@ import (
 	"headway/web/service"
 )
 
-// plans are Headway's own methods on one app: what would happen, and what lets it happen.
+// plans are Headway's own methods on apps: what would happen, and what lets it happen.
 type plans struct{ *service.Service }
 
 func (a plans) methods() []rpc.Method {
@@ -27,6 +27,8 @@ func (a plans) methods() []rpc.Method {
 		method(rpc.Get(app+"/preview/delete"), get, rpc.Unary(a.previewDelete), "Show the plan of a deletion: of the app, or with kind and resourceName of one object."),
 		method(rpc.Get(app+"/preview/adopt"), get, rpc.Unary(a.previewAdopt), "Show what adopting an app would do."),
 		method(rpc.Get(app+"/diff"), get, rpc.Unary(a.diffs), "List how each object that is not Synced would change."),
+		method(rpc.Post("/api/v1/plan", "*"), auth.Filtered(), rpc.Unary(a.Plans.Make),
+			"Show what merging revision into the branch base would do to each app that the caller may see. Nothing changes. With public, it is fit for a pull request."),
 		method(rpc.Get(app+"/exists"), auth.Filtered(), rpc.Unary(a.exists),
 			"Say whether an app exists, if the caller would see it in project, or with none in every project."),
 	}

@@ -15,9 +15,22 @@ import (
 type system struct{ *service.Service }
 
 func (a system) methods() []rpc.Method {
-	return []rpc.Method{method(rpc.Get("/api/v1/system"), auth.Filtered(), rpc.Unary(func(ctx context.Context, _ rpc.Empty) (*model.System, error) {
-		return a.System.Get(ctx), nil
-	}), "Read the state of Headway and of what it depends on, as far as the caller may see it.")}
+	return []rpc.Method{
+		method(rpc.Get("/api/v1/system"), auth.Filtered(), rpc.Unary(func(ctx context.Context, _ rpc.Empty) (*model.System, error) {
+			return a.System.Get(ctx), nil
+		}), "Read the state of Headway and of what it depends on, as far as the caller may see it."),
+		method(rpc.Get("/api/v1/system/notifications"), service.ReadNotifications.Rule, rpc.Unary(func(ctx context.Context, _ rpc.Empty) (model.Notifications, error) {
+			return a.Notifications.Status(ctx)
+		}), "Read the state of each notification service, and which triggers and subscriptions do not work."),
+		method(rpc.Post("/api/v1/system/notifications/test", "*"), service.SendTest.Rule, rpc.Unary(func(ctx context.Context, q testRequest) (rpc.Empty, error) {
+			return rpc.Empty{}, a.Notifications.SendTest(ctx, q.Service, q.Recipient)
+		}), "Send a test through a notification service, and wait for its answer."),
+	}
+}
+
+type testRequest struct {
+	Service   string `json:"service"`
+	Recipient string `json:"recipient,omitempty"`
 }
 
 // endpoints are those whose replies have no Go type. all returns every endpoint of the API.

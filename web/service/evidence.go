@@ -91,13 +91,13 @@ func (c censor) operation(op *model.Operation) *model.Operation {
 	if op == nil {
 		return nil
 	}
-	wait, cause := c.wait(op.Wait), c.cause(op.Cause)
+	wait, cause, reason := c.wait(op.Wait), c.cause(op.Cause), c.cause(op.Reason)
 	hides := func(attempt model.Attempt) bool { return slices.ContainsFunc(attempt.Steps, c.hides) }
-	if wait == op.Wait && cause == op.Cause && !slices.ContainsFunc(op.Attempts, hides) {
+	if wait == op.Wait && cause == op.Cause && reason == op.Reason && !slices.ContainsFunc(op.Attempts, hides) {
 		return op
 	}
 	seen := *op
-	seen.Wait, seen.Cause, seen.Attempts = wait, cause, slices.Clone(op.Attempts)
+	seen.Wait, seen.Cause, seen.Reason, seen.Attempts = wait, cause, reason, slices.Clone(op.Attempts)
 	for i, attempt := range seen.Attempts {
 		steps := slices.Clone(attempt.Steps)
 		for j, step := range steps {

@@ -20,23 +20,27 @@ type Engine interface {
 	ClusterEngine
 	TrustEngine
 	SystemEngine
+	NotificationEngine
+	PlanEngine
 }
 
 // Service holds the use cases, by subject.
 type Service struct {
-	Apps         *Apps
-	Edits        *Edits
-	Operations   *Operations
-	Resources    *Resources
-	History      *History
-	Sets         *Sets
-	Settings     *Settings
-	Projects     *Projects
-	Repositories *Repositories
-	Catalog      *Catalog
-	Clusters     *Clusters
-	Trust        *Trust
-	System       *System
+	Apps          *Apps
+	Edits         *Edits
+	Operations    *Operations
+	Resources     *Resources
+	History       *History
+	Sets          *Sets
+	Settings      *Settings
+	Projects      *Projects
+	Repositories  *Repositories
+	Catalog       *Catalog
+	Clusters      *Clusters
+	Trust         *Trust
+	System        *System
+	Notifications *Notifications
+	Plans         *Plans
 }
 
 // New returns the use cases of an engine and its history.
@@ -46,18 +50,20 @@ func New(engine Engine, history *store.Store) *Service {
 	clusters, repositories := &Clusters{apps: apps, engine: engine}, &Repositories{system: system, engine: engine}
 	projects := &Projects{apps: apps, engine: engine}
 	return &Service{
-		Apps:         apps,
-		Edits:        &Edits{apps: apps, engine: engine},
-		Operations:   &Operations{apps: apps, engine: engine},
-		Resources:    &Resources{apps: apps, engine: engine},
-		History:      &History{apps: apps, store: history},
-		Sets:         &Sets{apps: apps, engine: engine},
-		Settings:     &Settings{apps: apps, projects: projects, clusters: clusters, engine: engine},
-		Projects:     projects,
-		Repositories: repositories,
-		Catalog:      &Catalog{apps: apps, repositories: repositories, engine: engine},
-		Clusters:     clusters,
-		Trust:        &Trust{engine: engine},
-		System:       system,
+		Apps:          apps,
+		Edits:         &Edits{apps: apps, engine: engine},
+		Operations:    &Operations{apps: apps, engine: engine},
+		Resources:     &Resources{apps: apps, engine: engine},
+		History:       &History{apps: apps, store: history},
+		Sets:          &Sets{apps: apps, engine: engine},
+		Settings:      &Settings{apps: apps, projects: projects, clusters: clusters, engine: engine},
+		Projects:      projects,
+		Repositories:  repositories,
+		Catalog:       &Catalog{apps: apps, repositories: repositories, engine: engine},
+		Clusters:      clusters,
+		Trust:         &Trust{engine: engine},
+		System:        system,
+		Notifications: &Notifications{engine: engine},
+		Plans:         &Plans{engine: engine},
 	}
 }

@@ -28,9 +28,11 @@ var (
 	Adopt   = UseCase{auth.OnApp(auth.Update), "adopt"}
 	Release = UseCase{auth.OnApp(auth.Update), "release"}
 
-	ReadAudit    = UseCase{Rule: auth.OnAll(auth.GetAudit)}
-	ReadMetrics  = UseCase{Rule: auth.OnAll(auth.GetSystem)}
-	ExportBundle = UseCase{auth.OnAll(auth.ExportSystem), "support-bundle"}
+	ReadAudit         = UseCase{Rule: auth.OnAll(auth.GetAudit)}
+	ReadMetrics       = UseCase{Rule: auth.OnAll(auth.GetSystem)}
+	ReadNotifications = UseCase{Rule: auth.OnAll(auth.GetSystem)}
+	SendTest          = UseCase{auth.OnAll(auth.UpdateSystem), "test-notification"}
+	ExportBundle      = UseCase{auth.OnAll(auth.ExportSystem), "support-bundle"}
 )
 
 // Allowed reports whether the caller may use something that is about no one app.

@@ -29,7 +29,7 @@ type provider struct {
 // Gitea also sends GitHub's headers, and Bitbucket Cloud those of Bitbucket Server, so the order counts.
 var providers = []provider{
 	{marker: "X-Vss-Activityid", pushes: []string{"git.push"}, verify: verifyAzure},
-	{marker: "X-Gitea-Event", eventHeader: "X-Gitea-Event", pushes: []string{"push", "create", "delete"}, verify: verifyGitea},
+	{marker: "X-Gitea-Event", eventHeader: "X-Gitea-Event", pushes: []string{"push", "create", "delete", "pull_request"}, verify: verifyGitea},
 	{marker: "X-Gogs-Event", eventHeader: "X-Gogs-Event", pushes: []string{"push", "create", "delete"}, verify: verifyGitea},
 	{
 		marker: "X-GitHub-Event", eventHeader: "X-GitHub-Event", pushes: []string{"push", "create", "delete", "pull_request"}, pings: []string{"ping"},
@@ -122,7 +122,14 @@ func verifyAzure(r *http.Request, _ []byte, s secrets) string {
 
 // event has every field in which some provider names the repository.
 type event struct {
-	EventType  string     `json:"eventType"`
+	EventType string `json:"eventType"`
+	// Action and Number are those of a pull request, and MergeRequest has GitLab's.
+	Action       string `json:"action"`
+	Number       int64  `json:"number"`
+	MergeRequest struct {
+		Action string `json:"action"`
+		Number int64  `json:"iid"`
+	} `json:"object_attributes"`
 	Repository repository `json:"repository"`
 	Project    repository `json:"project"`
 	Resource   struct {
@@ -161,8 +168,22 @@ func (e *event) urls() []string {
 	return slices.DeleteFunc(urls, func(url string) bool { return url == "" || len(url) > longestURL })
 }
 
-// pushed returns the URLs of the repository that was pushed to. A ping has none.
-func (p *provider) pushed(r *http.Request, body []byte) ([]string, *refusal) {
+// pull is the number of the pull request whose commits or base may have changed, or 0.
+func (e *event) pull() int64 {
+	changes := []string{"opened", "reopened", "synchronize", "synchronized", "edited", "open", "reopen", "update"}
+	if !slices.Contains(changes, cmp.Or(e.Action, e.MergeRequest.Action)) {
+		return 0
+	}
+	return max(0, cmp.Or(e.Number, e.MergeRequest.Number))
+}
+
+// notice is all that is taken from a body. That of a ping is zero.
+type notice struct {
+	urls []string
+	pull int64
+}
+
+func (p *provider) read(r *http.Request, body []byte) (notice, *refusal) {
 	// GitHub and Gitea can be set to send a form.
 	if field, isForm := bytes.CutPrefix(body, []byte("payload=")); isForm {
 		text, _ := url.QueryUnescape(string(field))
@@ -170,17 +191,17 @@ func (p *provider) pushed(r *http.Request, body []byte) ([]string, *refusal) {
 	}
 	var e event
 	if err := json.Unmarshal(body, &e); err != nil {
-		return nil, &refusal{http.StatusBadRequest, "The body is not the JSON of a push event."}
+		return notice{}, &refusal{http.StatusBadRequest, "The body is not the JSON of a push event."}
 	}
 	name := cmp.Or(r.Header.Get(p.eventHeader), e.EventType)
 	switch urls := e.urls(); {
 	case slices.Contains(p.pings, name):
-		return nil, nil
+		return notice{}, nil
 	case !slices.Contains(p.pushes, name):
-		return nil, &refusal{http.StatusBadRequest, "Unknown webhook event: send only pushes and pull requests."}
+		return notice{}, &refusal{http.StatusBadRequest, "Unknown webhook event: send only pushes and pull requests."}
 	case len(urls) == 0:
-		return nil, &refusal{http.StatusBadRequest, "The body names no repository."}
+		return notice{}, &refusal{http.StatusBadRequest, "The body names no repository."}
 	default:
-		return urls, nil
+		return notice{urls, e.pull()}, nil
 	}
 }

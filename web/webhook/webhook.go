@@ -1,11 +1,13 @@
-// Package webhook takes a git host's notice of a push, and asks for the repository to be read again.
+// Package webhook takes a git host's notice of a push or a pull request, and asks for the repository to be read again.
 //
-// Nothing in a body is believed but the names of the repository, so a forged one can cause an early poll and no more.
+// Nothing in a body is believed but the names of the repository and the number of a pull request,
+// so a forged one can cause an early poll, or a plan to be made again, and no more.
 package webhook
 
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -24,15 +26,22 @@ const (
 	readWithin    = 30 * time.Second
 )
 
-type handler struct {
-	access  func() *model.Access
-	refresh func(urls []string)
-	large   chan struct{}
+// Engine is what a webhook can ask for.
+type Engine interface {
+	// Access gives the present settings, or nil before they have been read.
+	Access() *model.Access
+	RefreshRepositories(urls []string)
+	PullRequestChanged(ctx context.Context, urls []string, number int64) error
 }
 
-// Handler serves POST /api/webhook. access gives the present settings, or nil before they have been read.
-func Handler(access func() *model.Access, refresh func(urls []string)) http.Handler {
-	return &handler{access: access, refresh: refresh, large: make(chan struct{}, largeAtOnce)}
+type handler struct {
+	engine Engine
+	large  chan struct{}
+}
+
+// Handler serves POST /api/webhook.
+func Handler(engine Engine) http.Handler {
+	return &handler{engine: engine, large: make(chan struct{}, largeAtOnce)}
 }
 
 // refusal is an answer other than 200. Its text is fixed, and never has anything from the request.
@@ -48,7 +57,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request) *refusal {
-	access := h.access()
+	access := h.engine.Access()
 	if access == nil {
 		return &refusal{http.StatusServiceUnavailable, "Headway has not read its settings yet."}
 	}
@@ -64,9 +73,12 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) *refusal {
 	if key := from.verify(r, body, secrets{access}); key != "" {
 		return &refusal{http.StatusUnauthorized, fmt.Sprintf("The request does not match %s in argocd-secret.", key)}
 	}
-	urls, refused := from.pushed(r, body)
-	if len(urls) > 0 {
-		h.refresh(urls)
+	told, refused := from.read(r, body)
+	if len(told.urls) > 0 {
+		h.engine.RefreshRepositories(told.urls)
+	}
+	if told.pull > 0 && h.engine.PullRequestChanged(r.Context(), told.urls, told.pull) != nil {
+		return &refusal{http.StatusServiceUnavailable, "The pull request cannot be planned now. Send this again."}
 	}
 	return refused
 }

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -61,14 +62,56 @@ var senders = map[string]sender{
 func (s sender) push() string { return strings.Replace(s.body, "REPO", repo, 1) }
 
 // post sends a body of unknown length, as a chunked request does.
-func post(access *model.Access, body string, headers ...string) (status int, refreshed []string) {
+func (e *engine) post(body string, headers ...string) (status int) {
 	req := httptest.NewRequest(http.MethodPost, "/api/webhook", io.NopCloser(strings.NewReader(body)))
 	for pair := range slices.Chunk(headers, 2) {
 		req.Header.Set(pair[0], pair[1])
 	}
 	w := httptest.NewRecorder()
-	Handler(func() *model.Access { return access }, func(urls []string) { refreshed = urls }).ServeHTTP(w, req)
-	return w.Code, refreshed
+	Handler(e).ServeHTTP(w, req)
+	return w.Code
+}
+
+func post(access *model.Access, body string, headers ...string) (status int, refreshed []string) {
+	told := &engine{access: access}
+	status = told.post(body, headers...)
+	return status, told.refreshed
+}
+
+// engine remembers what it was asked.
+type engine struct {
+	access    *model.Access
+	refreshed []string
+	pull      int64
+}
+
+func (e *engine) Access() *model.Access             { return e.access }
+func (e *engine) RefreshRepositories(urls []string) { e.refreshed = urls }
+
+func (e *engine) PullRequestChanged(_ context.Context, _ []string, number int64) error {
+	e.pull = number
+	return nil
+}
+
+func TestOnlyAChangeOfAPullRequestsCommitsAsksForAPlan(t *testing.T) {
+	const named = `"repository": {"html_url": "` + repo + `"}}`
+	for _, tt := range []struct {
+		header, event, body string
+		want                int64
+	}{
+		{"X-GitHub-Event", "pull_request", `{"action": "synchronize", "number": 7, ` + named, 7},
+		{"X-GitHub-Event", "pull_request", `{"action": "labeled", "number": 7, ` + named, 0},
+		{"X-GitHub-Event", "pull_request", `{"action": "opened", "number": -7, ` + named, 0},
+		{"X-GitHub-Event", "push", `{` + named, 0},
+		{"X-Gitea-Event", "pull_request", `{"action": "synchronized", "number": 8, ` + named, 8},
+		{"X-Gitlab-Event", "Merge Request Hook", `{"object_attributes": {"action": "update", "iid": 9}, ` + named, 9},
+		{"X-Gitlab-Event", "Merge Request Hook", `{"object_attributes": {"action": "merge", "iid": 9}, ` + named, 0},
+	} {
+		told := &engine{access: &model.Access{}}
+		if status := told.post(tt.body, tt.header, tt.event); status != http.StatusOK || told.pull != tt.want {
+			t.Errorf("%s gets %d, and asks for pull request %d; want %d", tt.body, status, told.pull, tt.want)
+		}
+	}
 }
 
 func withSecret(key, value string) *model.Access {

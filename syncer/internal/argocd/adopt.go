@@ -15,7 +15,9 @@ var (
 	// adoptionKeys are the annotations that make Argo CD leave an app alone, and Headway run it.
 	adoptionKeys = []string{api.AnnotationSkipReconcile, api.AnnotationManaged}
 	// headwayKeys are those, and the annotations that Headway puts on an app while it runs it.
-	headwayKeys = slices.Concat(adoptionKeys, []string{api.AnnotationPaused, api.AnnotationRolledBack, api.AnnotationTakeover, api.AnnotationDeletion})
+	headwayKeys = slices.Concat(adoptionKeys, []string{
+		api.AnnotationPaused, api.AnnotationRolledBack, api.AnnotationTakeover, api.AnnotationDeletion, api.AnnotationReleaseHealth, api.AnnotationNotified,
+	})
 )
 
 // Adopted reports whether an app has the annotations that make Argo CD leave it alone, and Headway run it.

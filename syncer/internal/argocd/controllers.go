@@ -20,8 +20,9 @@ type Component string
 
 // The controllers that Headway replaces.
 const (
-	AppController Component = "application-controller"
-	SetController Component = "applicationset-controller"
+	AppController           Component = "application-controller"
+	SetController           Component = "applicationset-controller"
+	NotificationsController Component = "notifications-controller"
 )
 
 // WorkloadKinds are the kinds, of the group apps, that a controller runs as.
@@ -37,7 +38,7 @@ func ComponentOf(ref model.Ref, obj *unstructured.Unstructured) Component {
 		podLabels, _, _ := unstructured.NestedStringMap(obj.Object, "spec", "template", "metadata", "labels")
 		labelSets = append(labelSets, obj.GetLabels(), podLabels)
 	}
-	for _, component := range []Component{AppController, SetController} {
+	for _, component := range []Component{AppController, SetController, NotificationsController} {
 		labeled := slices.ContainsFunc(labelSets, func(labels map[string]string) bool {
 			return labels["app.kubernetes.io/name"] == "argocd-"+string(component) || labels["app.kubernetes.io/component"] == string(component)
 		})

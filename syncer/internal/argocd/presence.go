@@ -90,6 +90,11 @@ func (p *Presence) RunsSets() error {
 	return p.runs(SetController, "Argo CD's ApplicationSet controller is running (%s), so ApplicationSets stay with it")
 }
 
+// SendsNotifications is RunsApps for the notifications controller.
+func (p *Presence) SendsNotifications() error {
+	return p.runs(NotificationsController, "Argo CD's notifications controller is running (%s), so Headway sends only its own triggers")
+}
+
 var errNotTried = errors.New("the namespace has not been read yet")
 
 func (p *Presence) runs(component Component, format string) error {

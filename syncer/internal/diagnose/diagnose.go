@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -75,6 +76,20 @@ const (
 
 // Telling reports whether a cause says more than that something takes time.
 func Telling(c *model.Cause) bool { return c.Code != codeRunning && c.Code != codeDeleting }
+
+// Outside reports whether a cause lies in the cluster or in Headway's settings, so that no other release of the app would end it.
+func Outside(c *model.Cause) bool {
+	switch c.Code {
+	case codeNode, codeCluster, codeAPIServiceDown, codeWebhookDown, codeNoController, codeHealthScript, codeSettings:
+		return true
+	case codeUnschedulable: // The summary quotes the scheduler, which names the taints of nodes that are down.
+		return strings.Contains(c.Summary, corev1.TaintNodeUnreachable) || strings.Contains(c.Summary, corev1.TaintNodeNotReady)
+	}
+	return false
+}
+
+// Recurs reports whether the cause with this code leaves an app Healthy for a while, each time before it strikes again.
+func Recurs(code string) bool { return code == codeCrashLoop || code == codeOutOfMemory }
 
 // maxVisits is how many objects one diagnosis descends into.
 const maxVisits = 30

@@ -54,6 +54,8 @@ var synced = &verdict{Status: api.Synced, Checked: true}
 type Cache struct {
 	path   string
 	secret []byte
+	// below, if set, is read and never written.
+	below *Cache
 
 	mu       sync.Mutex
 	verdicts map[digest]kept
@@ -153,11 +155,18 @@ func (c *Cache) save(saved savedCache) error {
 	return os.Rename(temp, c.path)
 }
 
+// Scratch returns a cache that knows what c does, and keeps what it learns to itself.
+func (c *Cache) Scratch() *Cache {
+	return &Cache{secret: c.secret, below: c, verdicts: map[digest]kept{}, heals: map[healKey]heals{}}
+}
+
 func (c *Cache) verdict(key digest) (verdict, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry, ok := c.verdicts[key]
-	if !ok {
+	if !ok && c.below != nil {
+		return c.below.verdict(key)
+	} else if !ok {
 		return verdict{}, false
 	}
 	c.verdicts[key] = kept{time.Now().Unix(), entry.verdict}

@@ -80,6 +80,8 @@ type LiveStatefulSet struct {
 	SelectorChanged bool
 	// OwnsPVCs means that its retention policy would have its PVCs deleted with it.
 	OwnsPVCs bool
+	// ShedsPVCs means that the manifest has fewer replicas, and a retention policy that deletes the PVCs of the rest.
+	ShedsPVCs bool
 }
 
 // Explainer finds causes and evidence, as far as it can. It never fails.

@@ -62,7 +62,7 @@ func CauseOf(err error) *model.Cause {
 	switch rejection.Reason {
 	case kube.Immutable:
 		cause.Code, cause.Remedies = codeImmutable, []model.Remedy{{Text: "Revert the change in git, or recreate the " + rejection.Ref.Kind + "."}}
-		if plan.Recreatable(rejection.Ref) {
+		if cause.Fields = rejection.Fields; plan.Recreatable(rejection.Ref) {
 			cause.Remedies = append(cause.Remedies, model.Remedy{Action: model.RemedyRecreate, Ref: rejection.Ref, Text: "Recreate " + rejection.Ref.Short()})
 		}
 	case kube.Invalid, kube.Allocated:

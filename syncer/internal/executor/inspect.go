@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/kube"
@@ -82,8 +83,12 @@ func (d *Destination) StatefulSet(ctx context.Context, desired *manifest.Manifes
 		return LiveStatefulSet{}, err
 	}
 	spec := &typed[appsv1.StatefulSet](live).Spec
-	retention := spec.PersistentVolumeClaimRetentionPolicy
+	retention, wanted := spec.PersistentVolumeClaimRetentionPolicy, &typed[appsv1.StatefulSet](desired.Object()).Spec
+	// A manifest with no replicas may reset them to the default.
+	shrinks := ptr.Deref(wanted.Replicas, 1) < ptr.Deref(spec.Replicas, 1)
 	return LiveStatefulSet{
+		ShedsPVCs: shrinks && wanted.PersistentVolumeClaimRetentionPolicy != nil &&
+			wanted.PersistentVolumeClaimRetentionPolicy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType,
 		SelectorChanged: !selects(desired, spec.Template.Labels),
 		OwnsPVCs:        retention != nil && retention.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType,
 	}, nil

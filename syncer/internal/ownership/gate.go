@@ -92,6 +92,9 @@ func (g *Gate) Sets() error {
 	return g.Own()
 }
 
+// Triggers guards the notifications that Argo CD would send too.
+func (g *Gate) Triggers() error { return g.argo.SendsNotifications() }
+
 // Unmanaged says why an app is not Headway's to run, whoever holds the Lease.
 func (g *Gate) Unmanaged(app *api.Application) error {
 	if argocd.Adopted(app) && !g.config.Observe {
@@ -140,12 +143,12 @@ type State struct {
 	Description string
 	Decided     bool
 
-	leased, sets bool
+	leased, sets, triggers bool
 }
 
 // Poll returns the gate's state, and what that was at the last poll.
 func (g *Gate) Poll() (now, before State) {
-	now = State{Description: g.Describe(), Decided: g.Decided(), leased: g.Leased() == nil, sets: g.Sets() == nil}
+	now = State{Description: g.Describe(), Decided: g.Decided(), leased: g.Leased() == nil, sets: g.Sets() == nil, triggers: g.Triggers() == nil}
 	if last := g.lastState.Swap(&now); last != nil {
 		before = *last
 	}

@@ -94,6 +94,12 @@ func HoldsData(ref model.Ref) bool {
 	return IsPVC(ref) || ref.Is("", "PersistentVolume") || IsNamespace(ref)
 }
 
+// mayTakeData reports whether deleting the object could delete a PVC, or the password to what is in one.
+// An operator's object, or an Application, can own any.
+func mayTakeData(ref model.Ref) bool {
+	return HoldsData(ref) || IsStatefulSet(ref) || ref.Is("", "Secret") || isCustom(ref)
+}
+
 // IsStatefulSet reports whether the object is a StatefulSet.
 func IsStatefulSet(ref model.Ref) bool { return ref.Is("apps", "StatefulSet") }
 

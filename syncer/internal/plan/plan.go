@@ -31,6 +31,8 @@ type Object struct {
 	UsedBy model.Ref
 	// SelectorChanged marks a StatefulSet whose manifest does not select the pods that it has.
 	SelectorChanged bool
+	// ShedsPVCs marks, under SyncInput.KeepData, a StatefulSet that would lose PVCs by being scaled down.
+	ShedsPVCs bool
 }
 
 // Live is what a plan needs to know of an object in the cluster.

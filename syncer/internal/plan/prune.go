@@ -72,6 +72,8 @@ func (in *SyncInput) prune(o Object) Step {
 	switch {
 	case !in.Sync.Prune:
 		step.keep("It is no longer in the source. A sync with prune deletes it.")
+	case in.KeepData && mayTakeData(o.Ref):
+		step.keep("An automatic rollback deletes nothing that data may go with. A sync with prune does.")
 	case in.Partial:
 		step.keep("Some of the cluster could not be read, so nothing is pruned.")
 	case IsNamespace(o.Ref) && o.Ref.Name == in.Destination && in.Sync.SyncOptions.Has("CreateNamespace=true"):

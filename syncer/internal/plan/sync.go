@@ -22,6 +22,8 @@ type SyncInput struct {
 	Recreate []model.Ref
 	// Defer leaves every step out of preflight.
 	Defer bool
+	// KeepData neither prunes nor recreates an object that data may go with.
+	KeepData bool
 	// Partial means that some of the cluster could not be read, so nothing is pruned.
 	Partial bool
 	// PruneAtEnd means that the prunes will have to wait for another app, and must not hold up the rest.
@@ -99,7 +101,7 @@ const PodsReplaced = "Its pods will be replaced, all at once. Its PVCs stay."
 func (in *SyncInput) write(o Object) Step {
 	own := slices.Concat(o.Desired.Annotations.Options(), o.liveAnnotations().Options())
 	has := func(option string) bool { return own.Has(option) || in.Sync.SyncOptions.Has(option) }
-	disposable := Recreatable(o.Ref) && o.Loss == ""
+	disposable := Recreatable(o.Ref) && o.Loss == "" && (!in.KeepData || !mayTakeData(o.Ref))
 	step := Step{
 		Object: o, Position: Position{api.Sync, o.Desired.Annotations.Wave()}, rank: applyRank(o.Ref),
 		Force:       disposable && (own.Has("Force=true") || in.forced()),

@@ -13,6 +13,7 @@ func (in *inputs) dataKey(ctx context.Context, envelope string) (fingerprint, wo
 	if !in.Trusted {
 		return fingerprint{}, in.withhold("it is encrypted with SOPS, and is decrypted only by the server, for someone who may change the app"), nil
 	}
+	in.expose(Decrypted)
 	opened, err := in.renderer.keyring.Open(ctx, in.Settings.SOPSKeys, in.project(), envelope)
 	answer := worker.Answer{Data: opened.Key}
 	if opened.Err != nil {

@@ -33,6 +33,9 @@ func (c *call) resolveAll(ctx context.Context, parts []*part) ([]*resolved, erro
 	if !slices.ContainsFunc(parts, (*part).needsCluster) {
 		return all, c.checkRegenerated(all)
 	}
+	if c.Cluster != nil {
+		c.expose(LiveValues)
+	}
 	var declared []model.Ref
 	for _, p := range parts {
 		for i := 0; p != nil && i < len(p.output.Manifests); i++ {

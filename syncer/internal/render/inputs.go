@@ -69,6 +69,9 @@ func (in *inputs) look(ctx context.Context, q worker.Query) (fingerprint, worker
 		seen, answer, err := in.plugins(ctx)
 		return seen, answer, source.Node{}, err
 	case worker.Match, worker.Generate:
+		if q.Op == worker.Generate && in.Trusted {
+			in.expose(Plugin)
+		}
 		seen, err := in.pluginInput(ctx, q)
 		return seen, in.printed[seen], source.Node{}, err
 	default:

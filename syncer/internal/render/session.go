@@ -46,6 +46,9 @@ type Request struct {
 	Operation keep.Operation
 	// Checkout may give files on disk that stand in for a git repository.
 	Checkout func(url string) *source.Tree
+	// Substitute is that of source.Access.
+	Substitute  func(source.Spec) *source.Tree
+	onlyWatched bool
 }
 
 func (r *Request) project() string { return r.App.Spec.ProjectName() }
@@ -75,10 +78,11 @@ type Session struct {
 	turn   chan struct{}
 	memory keep.Memory
 
-	mu      sync.Mutex
-	parts   []*part // the one used last is first
-	last    *Result
-	wasSlow bool
+	mu       sync.Mutex
+	parts    []*part // the one used last is first
+	last     *Result
+	wasSlow  bool
+	exposure Exposure
 	// standsFor has, for a commit that was deployed, a later one that a hard refresh has put in its place, or "" if it is gone.
 	standsFor map[string]string
 }
@@ -140,11 +144,16 @@ func checkSources(req *Request) error {
 	return nil
 }
 
-func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error) {
-	c := &call{Session: s, Request: req, printed: map[fingerprint]worker.Answer{}, pass: s.watcher.Begin(source.Access{
+// begin returns a call whose pass must be ended.
+func (s *Session) begin(req *Request) *call {
+	return &call{Session: s, Request: req, printed: map[fingerprint]worker.Answer{}, pass: s.watcher.Begin(source.Access{
 		Owner: req.ID, Project: req.project(), Settings: req.Settings, Permit: req.Permit,
-		Refresh: req.Refresh, Hard: req.Hard, Checkout: req.Checkout,
+		Refresh: req.Refresh, Hard: req.Hard, Checkout: req.Checkout, Substitute: req.Substitute, OnlyWatched: req.onlyWatched,
 	})}
+}
+
+func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error) {
+	c := s.begin(req)
 	defer c.pass.End(req.isSpec())
 	if err := c.openSources(ctx); err != nil {
 		return nil, err

@@ -19,6 +19,9 @@ import (
 
 var shortHash = regexp.MustCompile(`^[0-9a-fA-F]{7,39}$`)
 
+// IsCommit reports whether a revision is the whole hash of a commit.
+func IsCommit(revision string) bool { return isFullHash(revision) }
+
 func isFullHash(revision string) bool {
 	return len(revision) == 2*hashField && plumbing.IsHash(revision)
 }
@@ -54,7 +57,7 @@ func (g *gitRepo) list(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if last := g.refs.Load(); last != nil && maps.Equal(last.byName, next.byName) {
+	if last := g.refs.Load(); last != nil && last.head == next.head && maps.Equal(last.byName, next.byName) {
 		return false, nil
 	}
 	g.invalidateOthers(next)

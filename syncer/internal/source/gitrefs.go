@@ -20,6 +20,8 @@ type ref struct{ tip, commit plumbing.Hash }
 // refs is what a git server advertised at one time.
 type refs struct {
 	byName map[string]ref
+	// head is the ref that HEAD stands for, if the server says.
+	head string
 
 	mu       sync.Mutex
 	resolved map[[2]string]ref

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
@@ -34,6 +35,11 @@ func readGreetingV0(from io.Reader) (*greeting, error) {
 	}
 	if advertised.Head != nil {
 		listed.byName["HEAD"] = ref{*advertised.Head, *advertised.Head}
+	}
+	for _, link := range advertised.Capabilities.Get(capability.SymRef) {
+		if target, ok := strings.CutPrefix(link, "HEAD:"); ok {
+			listed.head = target
+		}
 	}
 	return &greeting{capabilities: advertised.Capabilities, refs: listed}, nil
 }

@@ -44,7 +44,7 @@ func commandV2(name string, arguments []string) []byte {
 }
 
 func listV2(ask askFunc, prefixes []string) (*refs, error) {
-	arguments := []string{"peel"}
+	arguments := []string{"peel", "symrefs"}
 	for _, prefix := range prefixes {
 		arguments = append(arguments, "ref-prefix "+prefix)
 	}
@@ -66,6 +66,9 @@ func listV2(ask askFunc, prefixes []string) (*refs, error) {
 			for _, attribute := range fields[2:] {
 				if commit, ok := strings.CutPrefix(attribute, "peeled:"); ok {
 					found.commit = plumbing.NewHash(commit)
+				}
+				if target, ok := strings.CutPrefix(attribute, "symref-target:"); ok && fields[1] == "HEAD" {
+					listed.head = target
 				}
 			}
 			listed.byName[fields[1]] = found

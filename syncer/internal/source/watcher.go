@@ -72,8 +72,12 @@ type Access struct {
 	Permit func(url string) error
 	// Refresh asks the repository now. Hard also downloads charts again.
 	Refresh, Hard bool
+	// OnlyWatched refuses a Spec that the watcher does not have already.
+	OnlyWatched bool
 	// Checkout may give a tree that stands in for a git URL.
 	Checkout func(url string) *Tree
+	// Substitute may give other files for a tree, once that has been opened with the project's own credentials.
+	Substitute func(Spec) *Tree
 }
 
 // Watcher is one user of repositories, such as an app. It is safe for concurrent use.
@@ -202,6 +206,11 @@ func (p *Pass) Open(ctx context.Context, spec Spec) (*Tree, error) {
 		return nil, withChartHint(err, spec)
 	}
 	tree := *shared
+	if p.access.Substitute != nil {
+		if other := p.access.Substitute(spec); other != nil {
+			tree.Revision, tree.objects, tree.root = other.Revision, other.objects, other.root
+		}
+	}
 	tree.pass, tree.use, tree.url, tree.credentialsOf = p, u, spec.URL, spec.URL
 	if u.repo.remote.borrowed {
 		tree.credentialsOf = spec.parent
@@ -248,6 +257,9 @@ func (p *Pass) lease(spec Spec) (*use, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	l := w.leases[spec]
+	if l == nil && a.OnlyWatched {
+		return nil, fmt.Errorf("%s is not in use", api.Redact(spec.URL))
+	}
 	if l == nil || l.settings != a.Settings || l.project != a.Project {
 		at, err := locate(spec, a.Settings, a.Project)
 		if err != nil {

@@ -28,17 +28,37 @@ func (s *Server) Repo(name string) *Repo {
 	return &Repo{URL: "http://" + s.Host + path, SSHURL: "ssh://git@" + s.sshHost + path, server: s, name: name}
 }
 
-// Push pushes the main branch of from, with the real git.
-func (r *Repo) Push(from *gitserver.Repo) {
+// Push pushes the main branch of from, or else these branches, with the real git.
+func (r *Repo) Push(from *gitserver.Repo, branches ...string) {
 	r.server.t.Helper()
-	from.Git("push", "--quiet", strings.Replace(r.URL, "://", "://"+User+":"+r.server.Password+"@", 1), "main")
+	if len(branches) == 0 {
+		branches = []string{"main"}
+	}
+	from.Git(append([]string{"push", "--quiet", strings.Replace(r.URL, "://", "://"+User+":"+r.server.Password+"@", 1)}, branches...)...)
 }
 
-// AddWebhook has Gitea report each push to url, signed with secret.
+// Fork copies the repository into a new organization.
+func (r *Repo) Fork(organization string) *Repo {
+	r.server.t.Helper()
+	r.server.Post("/orgs", map[string]any{"username": organization})
+	r.server.Post("/repos/"+User+"/"+r.name+"/forks", map[string]any{"organization": organization})
+	return &Repo{URL: "http://" + r.server.Host + "/" + organization + "/" + r.name + ".git", server: r.server, name: r.name}
+}
+
+// Call sends a request about the repository to the API, and decodes the answer into reply, unless that is nil. It reports whether it succeeded.
+func (r *Repo) Call(method, path string, body, reply any) bool {
+	r.server.t.Helper()
+	data, err := json.Marshal(body)
+	scope.Check(r.server.t, err)
+	status, answer := r.server.send(method, "/api/v1/repos/"+User+"/"+r.name+path, "application/json", data)
+	return status/100 == 2 && (reply == nil || json.Unmarshal(answer, reply) == nil)
+}
+
+// AddWebhook has Gitea report each push and pull request to url, signed with secret.
 func (r *Repo) AddWebhook(url, secret string) {
 	r.server.t.Helper()
 	r.server.postJSON("/api/v1/repos/"+User+"/"+r.name+"/hooks", map[string]any{
-		"type": "gitea", "active": true, "events": []string{"push"},
+		"type": "gitea", "active": true, "events": []string{"push", "pull_request"},
 		"config": map[string]string{"url": url, "content_type": "json", "secret": secret},
 	})
 }
@@ -78,14 +98,21 @@ func (s *Server) postJSON(path string, body any) {
 
 func (s *Server) post(path, contentType string, body []byte) {
 	s.t.Helper()
-	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, "http://"+s.Host+path, bytes.NewReader(body))
+	if status, answer := s.send(http.MethodPost, path, contentType, body); status/100 != 2 {
+		s.t.Fatalf("Gitea answered POST %s with %d: %.500s", path, status, answer)
+	}
+}
+
+func (s *Server) send(method, path, contentType string, body []byte) (status int, answer []byte) {
+	s.t.Helper()
+	req, err := http.NewRequestWithContext(s.t.Context(), method, "http://"+s.Host+path, bytes.NewReader(body))
 	scope.Check(s.t, err)
 	req.Header.Set("Content-Type", contentType)
 	req.SetBasicAuth(User, s.Password)
 	resp, err := http.DefaultClient.Do(req)
 	scope.Check(s.t, err)
 	defer resp.Body.Close()
-	if answer, _ := io.ReadAll(resp.Body); resp.StatusCode/100 != 2 {
-		s.t.Fatalf("Gitea answered POST %s with %s: %.500s", path, resp.Status, answer)
-	}
+	answer, err = io.ReadAll(resp.Body)
+	scope.Check(s.t, err)
+	return resp.StatusCode, answer
 }

@@ -14,6 +14,8 @@ import (
 	"headway/syncer/model"
 )
 
+const oldRecipients = "recipients.argocd-notifications.argoproj.io"
+
 // Foresee returns, beyond Unsupported, how an app would behave differently, and what would stop it once it ran.
 // It says nothing of a project or a cluster that the settings lack.
 func Foresee(s *settings.Snapshot, app *api.Application, controlNamespace string) []Finding {
@@ -32,8 +34,8 @@ func Foresee(s *settings.Snapshot, app *api.Application, controlNamespace string
 			found = append(found, toolVersion.use("%s.kustomize.version", sourceField(app, i)))
 		}
 	}
-	if slices.ContainsFunc(slices.Collect(maps.Keys(app.Annotations)), func(key string) bool { return strings.HasPrefix(key, "notifications.argoproj.io/") }) {
-		found = append(found, notifications.use("annotations notifications.argoproj.io/"))
+	if slices.ContainsFunc(slices.Collect(maps.Keys(app.Annotations)), func(key string) bool { return strings.HasSuffix(key, oldRecipients) }) {
+		found = append(found, oldSubscriptions.use("annotation %s", oldRecipients))
 	}
 	return found
 }

@@ -33,8 +33,8 @@ var (
 		"A project must also allow what a render reaches: submodules, remote bases, chart dependencies and URLs. Add the address to its `sourceRepos`."}
 	dex = Feature{"Dex (`dex.config`)", Differs,
 		"Headway signs in through the Dex that runs beside Argo CD. Before you remove that one, apply `deploy/dex`. See [Access](access.md#dex)."}
-	notifications = Feature{"Notifications", Missing,
-		"Headway sends no notifications. Argo CD's notifications controller reads only the Application, whose status Headway writes in the same format, so keep it running. That pairing is untested."}
+	oldSubscriptions = Feature{"Self-service notifications, and the annotations `recipients.argocd-notifications.argoproj.io`", Missing,
+		"Only the control namespace has notification settings. Subscribe with `notifications.argoproj.io/subscribe.TRIGGER.SERVICE`."}
 	terminal      = Feature{"The web terminal and UI extensions", Missing, "The dashboard has no terminal or extensions."}
 	missingSeries = Feature{"Some metric series", Missing, "An alert on one of these series never fires, as Headway does not have them: " +
 		"`argocd_kubectl_*`, `argocd_redis_*`, `argocd_commitserver_*`, `argocd_github_api_*`, `argocd_proxy_extension_*`, `argocd_repo_*`, `argocd_resource_events_*`, " +
@@ -118,7 +118,8 @@ func Table() []Area {
 			{"Messages in an app's status", Differs, "They begin with Argo CD's words, and Headway's explanation follows."},
 			{"An app that has never rendered", Differs, "Its health is Unknown, where Argo CD calls an app with no objects Healthy."},
 			missingSeries,
-			dex, notifications, terminal, otherKeys,
+			{"Notifications", Works, "See [Notifications](notifications.md)."},
+			dex, oldSubscriptions, terminal, otherKeys,
 			{"`argocd-cmd-params-cm`", Differs, "The keys for namespaces, ApplicationSets, Dex, OCI layers and `server.insecure` are read, without a restart. " +
 				"RollingSync is on unless it is switched off. For the rest, use the flags of `headway serve`."},
 			{"Settings that vanish or break", Differs, "Their last good values hold. A deleted `default` project is not made again."},

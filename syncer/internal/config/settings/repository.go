@@ -26,6 +26,7 @@ type Repository struct {
 	EnableLFS                       bool
 	EnableOCI, InsecureOCIForceHTTP bool
 	Proxy, NoProxy                  string
+	PullRequests                    PullRequests
 	// Err says why the Secret cannot be used.
 	Err error
 	// Shown is what its own Secret says, without credentials.
@@ -129,6 +130,7 @@ func best(candidates []Repository, project string, fits func(Place) bool) *Repos
 func (r *Repository) inherit(template *Repository) {
 	r.Credentials, r.TemplateName, r.Err = template.Credentials, template.SecretName, template.Err
 	r.Proxy, r.NoProxy = cmp.Or(r.Proxy, template.Proxy), cmp.Or(r.NoProxy, template.NoProxy)
+	r.PullRequests = cmp.Or(r.PullRequests, template.PullRequests)
 	r.EnableOCI = r.EnableOCI || template.EnableOCI
 	r.InsecureOCIForceHTTP = r.InsecureOCIForceHTTP || template.InsecureOCIForceHTTP
 	if r.SecretName == "" {
@@ -150,6 +152,11 @@ func (s *Snapshot) appendRepository(list []Repository, secret *corev1.Secret) []
 	repo.place, repo.Err, repo.Shown = place, keys.err, shownRepository(repo, &secretKeys{secret: secret})
 	if repo.Err != nil {
 		s.problem(repo.Err)
+	}
+	// A mistake in these must not keep the repository from being read.
+	var err error
+	if repo.PullRequests, err = readPullRequests(&secretKeys{secret: secret}); err != nil {
+		s.problem(err)
 	}
 	return append(list, repo)
 }

@@ -21,15 +21,16 @@ import (
 
 // The objects that settings are read from, by name or by label.
 const (
-	ConfigName        = "argocd-cm"
-	ParamsName        = "argocd-cmd-params-cm"
-	rbacName          = "argocd-rbac-cm"
-	KnownHostsName    = "argocd-ssh-known-hosts-cm"
-	GPGKeysName       = "argocd-gpg-keys-cm"
-	NotificationsName = "argocd-notifications-cm"
-	TLSCertsName      = "argocd-tls-certs-cm"
-	SecretName        = "argocd-secret"
-	DexTLSName        = "argocd-dex-server-tls"
+	ConfigName              = "argocd-cm"
+	ParamsName              = "argocd-cmd-params-cm"
+	rbacName                = "argocd-rbac-cm"
+	KnownHostsName          = "argocd-ssh-known-hosts-cm"
+	GPGKeysName             = "argocd-gpg-keys-cm"
+	NotificationsName       = "argocd-notifications-cm"
+	TLSCertsName            = "argocd-tls-certs-cm"
+	SecretName              = "argocd-secret"
+	NotificationsSecretName = "argocd-notifications-secret"
+	DexTLSName              = "argocd-dex-server-tls"
 
 	LabelSecretType = "argocd.argoproj.io/secret-type"
 	LabelPartOf     = "app.kubernetes.io/part-of"
@@ -95,6 +96,8 @@ type Snapshot struct {
 	// MissingSecret is set while Access has the values of an argocd-secret that has gone. It must not be made again then.
 	MissingSecret error
 	Params        Params
+	// NotificationsSecret is the data of argocd-notifications-secret.
+	NotificationsSecret map[string][]byte
 	// Digest changes when anything that affects a comparison does.
 	Digest string
 
@@ -183,6 +186,9 @@ func (s *Snapshot) readSecrets(secrets []*corev1.Secret) {
 			s.Templates = s.appendRepository(s.Templates, secret)
 		case TypeCluster:
 			s.addCluster(secret)
+		}
+		if secret.Name == NotificationsSecretName {
+			s.NotificationsSecret = secret.Data
 		}
 		if secret.Labels[LabelOwnSecretType] == TypeSOPS {
 			s.addSOPSKeys(secret)

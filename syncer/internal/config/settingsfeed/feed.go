@@ -126,7 +126,7 @@ func isSetting(obj *unstructured.Unstructured) bool {
 	case configMapKind.Kind:
 		return strings.HasPrefix(obj.GetName(), "argocd-")
 	case secretKind.Kind:
-		return slices.Contains([]string{settings.SecretName, settings.DexTLSName, lastGoodSecret}, obj.GetName()) ||
+		return slices.Contains([]string{settings.SecretName, settings.DexTLSName, settings.NotificationsSecretName, lastGoodSecret}, obj.GetName()) ||
 			labels[settings.LabelSecretType] != "" || labels[settings.LabelOwnSecretType] != "" || labels[settings.LabelPartOf] == "argocd"
 	}
 	return true

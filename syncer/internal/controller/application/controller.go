@@ -25,6 +25,7 @@ import (
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/kube/destination"
+	"headway/syncer/internal/notify"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/internal/render"
@@ -48,6 +49,7 @@ type Config struct {
 	Recorder     *recorder.Recorder
 	Metrics      *metrics.Metrics
 	Events       *events.Emitter
+	Notifier     *notify.Notifier
 	Runtime      *runtime.Shared
 	// OperationTimeout is how long a sync may take unless its app says otherwise. Zero is for ever.
 	OperationTimeout time.Duration

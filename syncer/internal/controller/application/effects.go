@@ -97,6 +97,7 @@ func (a *App) patch(ctx context.Context, effect reconcile.Patch) (string, error)
 	for _, event := range events.OfStatus(&effect.Live.Status, &effect.Desired.Status) {
 		event.Ref, event.UID = manifest.RefOf(reply), string(a.uid)
 		a.config.Events.Emit(a.config.Gate.Leased, event)
+		a.logOperation(event, effect.Desired.Status.OperationState)
 	}
 	if reply.GetDeletionTimestamp() != nil && len(effect.Desired.Metadata.Finalizers) == 0 {
 		a.controller.Forget(a.ID, a.uid) // The reply to the write that ends an object still shows its finalizers.
@@ -162,7 +163,7 @@ func (r *operationRun) run(ctx context.Context) (*runner.Ending, error) {
 		}
 	}
 	return runner.Run(ctx, env, runner.Link{
-		Wake: r.inbox.operationWake, Previous: r.history.newest(), Checkpoint: r.checkpoint,
+		Wake: r.inbox.operationWake, Previous: r.history.newest(), Checkpoint: r.checkpoint, Reason: r.effect.Reason,
 		Busy: func() bool { return r.config.Control.Busy() || (r.destination != nil && r.destination.Syncs.Busy()) },
 		Report: func(timeline *model.Operation, waiting operation.Waiting) {
 			if waiting != r.waiting {

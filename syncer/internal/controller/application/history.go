@@ -198,7 +198,7 @@ func (h *history) observe(ctx context.Context, app *api.Application) {
 				return // The history knows more than the status.
 			}
 			if !op.Observed {
-				op.Attempts, op.Revisions = known.Attempts, known.Revisions // They have the timings and the evidence.
+				op.Attempts, op.Revisions, op.Reason = known.Attempts, known.Revisions, known.Reason // They have the timings and the evidence.
 			}
 			if op.Running() && op.Message == known.Message {
 				op.Wait = known.Wait

@@ -24,6 +24,8 @@ type loop struct {
 	state reconcile.State
 	// destination is the one that was last observed. It may be nil.
 	destination *destination.Destination
+	// announced has the IDs of the causes that have been logged since the app was last well.
+	announced []string
 
 	jobs            sync.WaitGroup
 	cancelCompare   context.CancelFunc
@@ -46,6 +48,7 @@ func (a *App) run(ctx context.Context) {
 		failed.snapshot.Trouble = &model.Wait{Reason: "Headway failed on this app", Since: time.Now(), Cause: diagnose.Error(err)}
 		a.published.Store(&failed)
 		a.config.Runtime.Changed.Notify()
+		a.config.Notifier.See(a.notice(&failed.state, a.inbox.latest().Object, failed.snapshot))
 		if executor.Sleep(ctx, time.Minute) != nil {
 			return
 		}
@@ -63,6 +66,7 @@ func (a *App) close(ctx context.Context) {
 	a.history.close(ctx, errors.Is(context.Cause(ctx), errAppGone))
 	a.Close()
 	a.config.Metrics.Forget(a.ID)
+	a.config.Notifier.Forget(a.uid)
 }
 
 func (l *loop) run(ctx context.Context) error {
@@ -163,6 +167,7 @@ func (l *loop) publish(seen *reconcile.Observed, clock *reconcile.Clock) {
 		l.controller.claims.Set(l.App, peers.Claims(seen.App.Application, next.peer.Resources))
 	}
 	l.published.Store(next)
+	l.announce(seen.App, next.snapshot)
 	if shown {
 		l.config.Runtime.Changed.Notify()
 	}

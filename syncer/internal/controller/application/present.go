@@ -55,6 +55,10 @@ func (l *loop) present(seen *reconcile.Observed, clock *reconcile.Clock) *model.
 			shown.Revisions = c.Manifests.Revisions
 		}
 	}
+	if shown.Trouble != nil && s.AutoRollback.Message != "" {
+		shown.Trouble = new(*shown.Trouble)
+		shown.Trouble.Next = strings.TrimSpace(shown.Trouble.Next + " " + s.AutoRollback.Message)
+	}
 	if s.Writer.Refusal != nil {
 		shown.ReadOnly = s.Writer.Refusal.Error()
 	}

@@ -28,14 +28,15 @@ import (
 
 // Workspace renders an app and reaches its destination. It decides nothing, and is safe for concurrent use.
 type Workspace struct {
-	config  *Config
-	rules   func(*api.Application) (*settings.Snapshot, *project.Rules, error)
-	refusal func(*api.Application) error
-	id      string
-	log     *slog.Logger
-	latest  func() version
-	renders *render.Session
-	link    destination.Link
+	config   *Config
+	rules    func(*api.Application) (*settings.Snapshot, *project.Rules, error)
+	refusal  func(*api.Application) error
+	id       string
+	log      *slog.Logger
+	latest   func() version
+	renders  *render.Session
+	verdicts *diff.Cache
+	link     destination.Link
 	// liveChanged is told when one of the app's objects changes.
 	liveChanged func()
 	details     atomic.Pointer[Details]
@@ -46,7 +47,7 @@ type Workspace struct {
 func (c *Controller) newWorkspace(id string, latest func() version, sourcesChanged, liveChanged func()) *Workspace {
 	w := &Workspace{
 		config: c.config, rules: c.Rules, refusal: c.Refusal, id: id, log: c.config.Runtime.Log.With("app", id),
-		latest: latest, renders: c.config.Renderer.Open(sourcesChanged), liveChanged: liveChanged,
+		latest: latest, renders: c.config.Renderer.Open(sourcesChanged), verdicts: c.config.Verdicts, liveChanged: liveChanged,
 	}
 	w.details.Store(&Details{})
 	return w
@@ -210,7 +211,7 @@ func (w *Workspace) renderRequest(ctx context.Context, app *api.Application, c *
 // diffInput is what to compare. With no render, it finds what the app owns.
 func (w *Workspace) diffInput(app *api.Application, c *Connection, rendered *render.Result) diff.Input {
 	in := diff.Input{
-		App: app, ID: w.id, View: c.View, Access: c.Access, Cache: w.config.Verdicts, Settings: c.Settings, Permit: c.Rules.Object,
+		App: app, ID: w.id, View: c.View, Access: c.Access, Cache: w.verdicts, Settings: c.Settings, Permit: c.Rules.Object,
 		Guard: w.guard, Unrendered: rendered == nil, Previous: w.Details().Result,
 		// A dry run changes nothing, but it needs the permission to write, and shows in the audit log as a write.
 		ReadOnly: w.config.Gate.Unmanaged(app) != nil || c.noAccount != nil,

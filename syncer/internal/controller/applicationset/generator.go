@@ -27,6 +27,9 @@ type generator struct {
 	expander generators.Expander
 	// forCaller marks a run for a person, who may name no Secret but those that are meant for generators.
 	forCaller bool
+	// substitute and permit are those of source.Access.
+	substitute func(source.Spec) *source.Tree
+	permit     func(url string) error
 }
 
 func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansion *generators.Expansion) {
@@ -35,7 +38,7 @@ func (g *generator) run(ctx context.Context, effect reconcile.Generate) (expansi
 	}
 	err := g.config.Runtime.Watchdog.Do(ctx, "set "+g.id, "running its generators", reconcile.WorkTimeout, func(ctx context.Context) error {
 		set, snapshot, controlNamespace := effect.Set, g.config.Settings.Snapshot(), g.config.Settings.SetNamespaces().Control
-		access := source.Access{Owner: "set " + g.id, Project: generators.Project(set), Settings: snapshot, Refresh: effect.Refresh}
+		access := source.Access{Owner: "set " + g.id, Project: generators.Project(set), Settings: snapshot, Refresh: effect.Refresh, Substitute: g.substitute, Permit: g.permit}
 		home := g.reader(controlNamespace)
 		inputs := generators.Environment{
 			Clusters: snapshot.Clusters, MissingCluster: snapshot.MissingCluster, VanishedClusters: snapshot.VanishedClusters,

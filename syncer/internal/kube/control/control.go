@@ -83,9 +83,14 @@ func (c *Client) Get(ctx context.Context, key kube.Key) (*unstructured.Unstructu
 }
 
 // List returns all the objects of a resource in a namespace.
-func (c *Client) List(ctx context.Context, resource schema.GroupVersionResource, namespace string) (all []*unstructured.Unstructured, err error) {
+func (c *Client) List(ctx context.Context, resource schema.GroupVersionResource, namespace string) ([]*unstructured.Unstructured, error) {
+	return c.ListLabeled(ctx, resource, namespace, "")
+}
+
+// ListLabeled returns those that match a label selector.
+func (c *Client) ListLabeled(ctx context.Context, resource schema.GroupVersionResource, namespace, selector string) (all []*unstructured.Unstructured, err error) {
 	_, err = c.limited(ctx, func() (*unstructured.Unstructured, error) {
-		return nil, c.kube.List(ctx, kube.Key{Resource: resource, Namespace: namespace}, metav1.ListOptions{}, func(obj *unstructured.Unstructured) error {
+		return nil, c.kube.List(ctx, kube.Key{Resource: resource, Namespace: namespace}, metav1.ListOptions{LabelSelector: selector}, func(obj *unstructured.Unstructured) error {
 			all = append(all, obj)
 			return nil
 		})

@@ -131,6 +131,8 @@ func started(state *api.OperationState) model.Event {
 	switch {
 	case operation.IsDeletion(op):
 		event.Message = who + " initiated the deletion"
+	case operation.IsAutoRollback(op):
+		event.Message, event.Warning = fmt.Sprintf("Initiated automated rollback to '%s': %s", revisionOf(state), op.InfoValue(operation.InfoReason)), true
 	case op.InitiatedBy.Automated:
 		event.Message = fmt.Sprintf("Initiated automated sync to '%s'", revisionOf(state))
 	default:

@@ -73,6 +73,9 @@ func New(state State, leased func() error) *Metrics {
 	return m
 }
 
+// Add serves the series of another part too.
+func (m *Metrics) Add(series prometheus.Collector) { m.registry.MustRegister(series) }
+
 // Handler serves every series in Prometheus's format.
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})

@@ -59,6 +59,15 @@ func Define[In, Out any](name string, limits Limits, run func(In) (Out, error)) 
 	return &Func[In, Out]{run: run, pool: newPool("--isolated="+name, limits)}
 }
 
+// Dedicated returns the same function with processes of its own, for calls that wait on the network and must not be
+// started twice. Its caller makes one at a time. They get this process's environment, for its proxy and cloud identity,
+// and one that is idle is kept for at least keepIdle.
+func (f *Func[In, Out]) Dedicated(keepIdle time.Duration) *Func[In, Out] {
+	pool := newPool(f.pool.argument, f.pool.limits)
+	pool.env, pool.keepIdle = os.Environ(), max(pool.keepIdle, keepIdle)
+	return &Func[In, Out]{run: f.run, pool: pool}
+}
+
 // ServeIfChild returns at once, unless this process was started for f. Then it answers calls until its input is closed, and exits.
 func (f *Func[In, Out]) ServeIfChild() {
 	if len(os.Args) != 2 || os.Args[1] != f.pool.argument {

@@ -14,7 +14,6 @@ const (
 	laneWidth = 2
 	// slowAfter is when a call gives its place in the fast lane to the next in line.
 	slowAfter = 200 * time.Millisecond
-	keepIdle  = 30 * time.Second
 )
 
 // errSlow asks for a call to be started again in the slow lane.
@@ -24,6 +23,8 @@ var errSlow = errors.New("the call was slow")
 type pool struct {
 	argument   string
 	limits     Limits
+	env        []string
+	keepIdle   time.Duration
 	fast, slow chan struct{}
 	// queued counts the calls that wait for the fast lane.
 	queued atomic.Int32
@@ -33,7 +34,7 @@ type pool struct {
 }
 
 func newPool(argument string, limits Limits) *pool {
-	return &pool{argument: argument, limits: limits, fast: make(chan struct{}, laneWidth), slow: make(chan struct{}, laneWidth)}
+	return &pool{argument: argument, limits: limits, keepIdle: 30 * time.Second, fast: make(chan struct{}, laneWidth), slow: make(chan struct{}, laneWidth)}
 }
 
 func (p *pool) call(ctx context.Context, request []byte, slow bool) (answer, error) {
@@ -123,7 +124,7 @@ func (p *pool) take(ctx context.Context) (*process, error) {
 	n := len(p.idle)
 	if n == 0 {
 		p.mu.Unlock()
-		return start(ctx, p.argument, p.limits)
+		return start(ctx, p.argument, p.limits, p.env)
 	}
 	defer p.mu.Unlock()
 	proc := p.idle[n-1]
@@ -136,7 +137,7 @@ func (p *pool) put(proc *process) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, proc)
-	proc.retirement = time.AfterFunc(keepIdle, func() { p.retire(proc) })
+	proc.retirement = time.AfterFunc(p.keepIdle, func() { p.retire(proc) })
 }
 
 // retire ends a process, unless a call has just taken it.

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
+	"slices"
 	"time"
 )
 
@@ -57,7 +58,7 @@ type process struct {
 }
 
 // start returns once the process is ready, so that its start does not count as a slow call.
-func start(ctx context.Context, argument string, limits Limits) (*process, error) {
+func start(ctx context.Context, argument string, limits Limits, env []string) (*process, error) {
 	failed := func(err error) (*process, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -69,7 +70,7 @@ func start(ctx context.Context, argument string, limits Limits) (*process, error
 		return failed(err)
 	}
 	// A stack trace could fill the pipe, and each arena of the C library takes 64 MiB of the capped address space.
-	cmd.Env = append(cmd.Env, "GOTRACEBACK=none", "MALLOC_ARENA_MAX=1")
+	cmd.Env = slices.Concat(env, cmd.Env, []string{"GOTRACEBACK=none", "MALLOC_ARENA_MAX=1"})
 	if zone, ok := os.LookupEnv("TZ"); ok {
 		cmd.Env = append(cmd.Env, "TZ="+zone)
 	}

@@ -19,6 +19,9 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 		Phase:  state.Phase, Message: api.RedactText(state.Message), StartedAt: state.StartedAt.Time,
 		Terminated: outcome == OutcomeTerminated || outcome == OutcomeSuperseded, Superseded: outcome == OutcomeSuperseded,
 	}
+	if IsAutoRollback(&state.Operation) {
+		op.Reason = &model.Cause{Code: "Unhealthy", Summary: state.Operation.InfoValue(InfoReason)}
+	}
 	attempt := model.Attempt{StartedAt: op.StartedAt}
 	if state.FinishedAt != nil {
 		attempt.FinishedAt, attempt.Message = state.FinishedAt.Time, op.Message

@@ -26,6 +26,9 @@ const (
 	infoProgress   = infoPrefix + "progress"
 )
 
+// InfoReason names the info that says why a rollback was started automatically. It is no note, so clients print it.
+const InfoReason = "Reason"
+
 // automatedRetries is the retry limit of an automatic sync whose app sets none.
 const automatedRetries = 5
 
@@ -105,6 +108,9 @@ func RequestID(op *api.Operation) string { return op.InfoValue(infoID) }
 
 // IsRollback reports whether op goes back to an entry of the history.
 func IsRollback(op *api.Operation) bool { return KindOf(op) == model.KindRollback }
+
+// IsAutoRollback reports whether op is a rollback that no person asked for.
+func IsAutoRollback(op *api.Operation) bool { return IsRollback(op) && op.InitiatedBy.Automated }
 
 // IsDeletion reports whether op is the app's deletion, and no sync.
 func IsDeletion(op *api.Operation) bool { return KindOf(op).Deletes() }

@@ -149,6 +149,7 @@ func (m Compared) deliver(s *State, p *pass) {
 	last := cmp.Or(s.Comparison, &Comparison{ReadAt: c.openedAt})
 	next := *last
 	next.Findings, next.Err, next.holdsBefore, next.holdsAfter = m.Findings, m.Err, run.inputs.holds, m.Holds
+	next.clusterRead = m.Diff != nil && (m.Err == nil || m.Diff != last.Diff)
 	next.Spec, next.SpecVersion, next.Unmanaged, next.Began = run.spec, run.inputs.specVersion, run.inputs.unmanaged, run.Began
 	if run.due.Refreshes() {
 		if next.RefreshedAt = run.Began; m.Rendered {

@@ -31,6 +31,8 @@ type Comparison struct {
 	// JudgedAt and JudgedSpec are the time and the spec of the last that gave a verdict.
 	JudgedAt   time.Time
 	JudgedSpec *api.ApplicationSpec
+	// clusterRead means that Diff is of the last, even if the sources have failed.
+	clusterRead bool
 	// holdsBefore are those that the Application had when it began, and holdsAfter what it made of them.
 	holdsBefore, holdsAfter Holds
 }
@@ -96,6 +98,12 @@ func (s *State) Current(app *api.Application, since time.Time) *Comparison {
 		return nil
 	}
 	return c
+}
+
+// VerdictIsNew reports whether the app has been compared, with success or not, since its last operation ended and this process became its writer.
+func (s *State) VerdictIsNew() bool {
+	c := s.Comparison
+	return c != nil && !c.Began.Before(s.Operation.endedAt) && !c.Began.Before(s.Writer.Since) && (c.Err != nil || !c.ReadAt.Before(s.Writer.Since))
 }
 
 // Settled reports whether no operation runs or is asked for, and the app has been compared since the last one ended.

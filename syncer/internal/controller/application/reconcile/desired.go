@@ -33,7 +33,7 @@ func desired(s *State, p *pass) *api.Application {
 	}
 	if writes {
 		setOperation(&want, &s.Operation)
-		setAnnotations(&want, s, p.App)
+		setAnnotations(&want, s, p)
 		setFinalizers(&want, s, p.App.Application)
 	}
 	return &want
@@ -123,6 +123,7 @@ func conditions(s *State, p *pass) []api.Condition {
 	}
 	add(api.SyncError, s.AutoSync.refusal)
 	add(api.SyncHeldWarning, s.AutoSync.Waits)
+	add(api.AutoRollbackWarning, s.AutoRollback.Message)
 	if c.Diff != nil {
 		all = append(all, c.Diff.Conditions...)
 	}
@@ -158,9 +159,12 @@ func setOperation(want *api.Application, o *Operation) {
 	}
 }
 
-func setAnnotations(want *api.Application, s *State, app *Object) {
-	holds := s.holds(app)
-	values := map[string]string{api.AnnotationRolledBack: holds.Rollback, api.AnnotationTakeover: holds.Takeover}
+func setAnnotations(want *api.Application, s *State, p *pass) {
+	holds := s.holds(p.App)
+	values := map[string]string{api.AnnotationRolledBack: cmp.Or(holds.Rollback, rollbackHold(s, p)), api.AnnotationTakeover: holds.Takeover}
+	if values[api.AnnotationReleaseHealth] = ""; s.AutoRollback.record.Serial > 0 {
+		values[api.AnnotationReleaseHealth] = s.AutoRollback.record.String()
+	}
 	maps.DeleteFunc(values, func(key, value string) bool { return want.Annotations[key] == value })
 	if asked := refreshRequest(want); asked != "" && asked == s.Comparing.servedRefresh {
 		values[api.AnnotationRefresh], values[api.AnnotationRefreshTimestamp] = "", ""

@@ -25,7 +25,8 @@ type Diagnosis struct {
 	Cause *model.Cause
 
 	running bool
-	nextAt  time.Time
+	// endedAt is when the subject was last diagnosed.
+	endedAt, nextAt time.Time
 }
 
 func (s Subject) sameAs(other Subject) bool {
@@ -35,7 +36,12 @@ func (s Subject) sameAs(other Subject) bool {
 // pickSubject returns the object that best explains why the app is not well, or the zero Subject.
 func pickSubject(s *State, app *Object) Subject {
 	state, deleting := app.Status.OperationState, app.DeletionTimestamp != nil
-	if s.Operation.Busy() || s.Comparison == nil || s.Comparison.Diff == nil {
+	switch {
+	case s.Comparison == nil || s.Comparison.Diff == nil:
+		return Subject{}
+	case s.AutoRollback.enabled():
+		return s.Comparison.Diff.Worst // A release can have its fault while its sync still waits.
+	case s.Operation.Busy():
 		return Subject{} // An operation explains its own waits.
 	}
 	if state.Running() && state.SyncResult != nil && !deleting {
@@ -51,7 +57,7 @@ func pickSubject(s *State, app *Object) Subject {
 	return s.Comparison.Diff.Worst
 }
 
-func diagnose(s *State, p *pass) {
+func findCause(s *State, p *pass) {
 	d, subject := &s.Diagnosis, pickSubject(s, p.App)
 	if !subject.sameAs(d.Subject) {
 		*d = Diagnosis{Subject: subject, Since: p.Now, ChangedAt: p.Now, nextAt: p.Now.Add(time.Second), running: d.running}
@@ -74,6 +80,7 @@ type Diagnosed struct {
 func (m Diagnosed) deliver(s *State, p *pass) {
 	d := &s.Diagnosis
 	if d.running = false; m.Subject.sameAs(d.Subject) {
+		d.endedAt = p.Now
 		// Diagnose new faults often and old ones rarely: old causes seldom change.
 		d.Cause, d.nextAt = m.Cause, p.Now.Add(min(max(p.Now.Sub(d.Since)/4, 2*time.Second), time.Minute))
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/model"
 )
 
 // Effect is work that Reconcile asks for. One that takes time runs beside the loop, and reports back with a Message.
@@ -31,6 +32,8 @@ type RunOperation struct {
 	Queued bool
 	// Stop, if set, is the cause with which it is canceled before it starts.
 	Stop error
+	// Reason is the fault that an automatic rollback answers.
+	Reason *model.Cause
 }
 
 // CancelOperation cancels the context of the operation that runs.

@@ -53,6 +53,8 @@ type run struct {
 	checkpoint chan<- error
 	// history is the app's history with the entry for an ended State.
 	history []api.HistoryEntry
+	// rolledBackFrom is the hold that an automatic rollback leaves.
+	rolledBackFrom string
 }
 
 // Busy reports whether this process runs an operation, or has yet to write its end.
@@ -108,7 +110,7 @@ func nextOperation(s *State, p *pass) *api.OperationState {
 	case app.Operation != nil:
 		return new(operation.Begin(app, *app.Operation, p.Now, p.newID()))
 	}
-	if op := autoSync(s, p); op != nil {
+	if op := automatic(s, p); op != nil {
 		return new(operation.Begin(app, *op, p.Now, p.newID()))
 	}
 	return nil
@@ -124,6 +126,10 @@ func start(s *State, p *pass, state api.OperationState) {
 		state.Message = QueueMessage(p.Cluster.Name)
 	}
 	o.State, o.run, o.observed = &state, run{StartedAt: p.Now, origin: app, connection: p.Cluster.Connection}, ""
+	if a := &s.AutoRollback; a.to != nil && operation.IsAutoRollback(&state.Operation) {
+		effect.Reason, o.rolledBackFrom = a.reason, a.record.Hold()
+		a.due, a.to = false, nil
+	}
 	if o.termination.id == operation.ID(app, &state) && o.on(stopped) {
 		effect.Stop = o.termination.cause
 	}
@@ -159,6 +165,8 @@ func supervise(s *State, p *pass) {
 		o.stop(p, errReconnect)
 	case outdated(s, p):
 		o.stop(p, fmt.Errorf("%w by a newer revision", operation.ErrSuperseded))
+	case s.AutoRollback.to != nil && o.origin == nil:
+		o.stop(p, fmt.Errorf("%w by an automatic rollback", operation.ErrSuperseded))
 	}
 }
 
@@ -171,8 +179,10 @@ func withdrawn(s *State, p *pass) bool {
 	case origin.Operation != nil:
 		return !reflect.DeepEqual(origin.Operation, app.Operation)
 	}
-	// Auto-sync decided on it.
-	return app.Operation != nil || operation.LastID(origin) != operation.LastID(app) || !reflect.DeepEqual(&origin.Spec, &app.Spec) || s.Hold(p.App) != NoHold
+	// Auto-sync decided on it, or it is an automatic rollback, which only a pause holds.
+	hold := s.Hold(p.App)
+	held := hold == Paused || (hold != NoHold && !operation.IsRollback(&s.Operation.State.Operation))
+	return app.Operation != nil || operation.LastID(origin) != operation.LastID(app) || !reflect.DeepEqual(&origin.Spec, &app.Spec) || held
 }
 
 // endedElsewhere reports a sync that runs although the status shows its end, as when the last write of an earlier writer

@@ -22,6 +22,8 @@ type State struct {
 	AutoSync  AutoSync
 	Diagnosis Diagnosis
 	Write     Write
+	// AutoRollback is zero unless the app rolls back by itself.
+	AutoRollback AutoRollback
 	// Comparison is what the comparisons have found. It is nil until the first has ended.
 	Comparison *Comparison
 	// Desired is the Application with Headway's own status, whether or not Headway may write it.
@@ -57,8 +59,9 @@ func Reconcile(s State, seen Observed, now time.Time) (State, Result) {
 		message.deliver(&s, p)
 	}
 	compare(&s, p)
+	followReleases(&s, p)
 	operate(&s, p)
-	diagnose(&s, p)
+	findCause(&s, p)
 	s.Desired = desired(&s, p)
 	write(&s, p)
 	return s, Result{Effects: p.effects, Events: p.events, RequeueAt: p.RequeueAt}

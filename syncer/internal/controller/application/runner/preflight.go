@@ -61,6 +61,11 @@ func (s *syncRun) refusal(p *syncPlan) *executor.Failure {
 				Code: codeShared, Summary: "it belongs to app " + item.SharedWith + ", and FailOnSharedResource=true is set",
 				Remedies: []model.Remedy{{Text: "Remove it from one of the two apps."}},
 			}
+		case step.ShedsPVCs:
+			cause = &model.Cause{
+				Code: codeRejected, Summary: "it would be scaled down, and its persistentVolumeClaimRetentionPolicy would then delete PVCs, which an automatic rollback never does",
+				Remedies: []model.Remedy{{Action: model.RemedyRollback, Text: "Roll back"}},
+			}
 		case badTimeout != nil:
 			cause = &model.Cause{Code: codeRejected, Summary: badTimeout.Error()}
 		default:

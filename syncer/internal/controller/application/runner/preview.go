@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -65,6 +66,29 @@ func Confirm(ctx context.Context, env Env, op api.Operation, digest string) (bin
 		return nil, ErrPlanChanged
 	}
 	return func(op *api.Operation) { operation.Bind(op, run.state.SyncResult, run.confirmed(run.app)) }, nil
+}
+
+// Checked is a sync that has been planned, and put to the API server.
+type Checked struct {
+	// Steps that are rejected have a Cause.
+	Steps []model.Step
+	// Rejection is nil if it would pass its preflight. Unchecked means that there was none, as Headway only observes.
+	Rejection *model.Cause
+	Unchecked bool
+}
+
+// CheckSync is PreviewSync without the diffs and the digest.
+func CheckSync(ctx context.Context, env Env, op api.Operation) (Checked, error) {
+	run, err := dryRunSync(ctx, env, op)
+	if err != nil {
+		return Checked{}, err
+	}
+	checked := Checked{Steps: env.hide().Preview(&model.Preview{Steps: pendingSteps(run.executor)}).Steps, Unchecked: run.observed}
+	if run.rejected != nil {
+		checked.Rejection = env.hide().Cause(cmp.Or(run.rejected.Cause, &model.Cause{Code: codeRejected, Summary: run.rejected.Message}))
+		checked.Unchecked = !run.rejected.Refused && run.rejected.Err != nil && executor.IsTransient(run.rejected.Err)
+	}
+	return checked, nil
 }
 
 // PreviewSync returns the steps that Run would take. One that the API server rejects has a Cause.

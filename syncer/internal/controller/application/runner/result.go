@@ -30,6 +30,9 @@ var (
 	pausedRemedies   = slices.Concat([]model.Remedy{{Action: model.RemedyResumeDelete, Text: "Resume the deletion"}}, deletionRemedies)
 )
 
+// ByProject reports whether a cause is the refusal of the app's project.
+func ByProject(cause *model.Cause) bool { return cause.Code == codeNotPermitted }
+
 // result is how an attempt or an operation ends. The Failure of a success has only its Message.
 type result struct {
 	phase   api.OperationPhase

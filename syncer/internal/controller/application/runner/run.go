@@ -28,6 +28,10 @@ type run struct {
 func newRun(env Env, link Link, b backend, state api.OperationState) *run {
 	op := operation.Record(env.App(), env.ID, &state)
 	r := &run{env: env, backend: b, recorded: slices.Clone(op.Steps())}
+	if link.Previous != nil && link.Previous.ID == op.ID {
+		link.Reason = cmp.Or(link.Reason, link.Previous.Reason)
+	}
+	op.Reason = cmp.Or(link.Reason, op.Reason)
 	if link.Previous == nil || link.Previous.ID != op.ID || len(link.Previous.Attempts) == 0 {
 		link.Previous = nil
 	} else {

@@ -62,6 +62,8 @@ type Link struct {
 	Report func(*model.Operation, operation.Waiting)
 	// Previous is the app's last timeline, if any. A resumed operation continues it.
 	Previous *model.Operation
+	// Reason, with its evidence, is that of an automatic rollback that starts now.
+	Reason *model.Cause
 }
 
 // Ending is an operation that has ended. The caller records it.

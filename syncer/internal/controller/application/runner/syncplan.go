@@ -43,7 +43,7 @@ func (s *syncRun) load(ctx context.Context) (*syncPlan, error) {
 	resolved := progress.Pinned || (automated && state.RetryCount == 0 && len(revisions) > 0)
 	loaded, err := s.backend.load(ctx, Target{
 		Sources: state.SyncResult.AllSources(), Revisions: revisions, Manifests: op.Sync.Manifests, Refresh: !resolved,
-		Regenerate: operation.ToRegenerate(op), Operation: operation.ID(app, state), Whole: len(op.Sync.Resources) == 0, Automated: automated,
+		Regenerate: operation.ToRegenerate(op), Operation: operation.ID(app, state), Whole: len(op.Sync.Resources) == 0, Automated: automated && !operation.IsRollback(op),
 	})
 	if err != nil {
 		return nil, err
@@ -51,6 +51,7 @@ func (s *syncRun) load(ctx context.Context) (*syncPlan, error) {
 	s.journal.edit(func(r *record) { r.pin(loaded.revisions) })
 	in := plan.SyncInput{
 		Objects: loaded.objects, Sync: *op.Sync, Recreate: operation.ToRecreate(op), Partial: loaded.partial != nil, Postponed: progress.Attempt.Postponed,
+		KeepData:    operation.IsAutoRollback(op),
 		Defer:       operation.Anyway(op) || app.Annotations[api.AnnotationPreflight] == "false",
 		Destination: app.Spec.Destination.Namespace, Revision: s.journal.state().SyncResult.Revision, Started: state.StartedAt.Time,
 	}
@@ -90,6 +91,10 @@ func inspect(ctx context.Context, cluster executor.Inspector, in *plan.SyncInput
 			var set executor.LiveStatefulSet
 			set, err = cluster.StatefulSet(ctx, o.Desired)
 			o.SelectorChanged = set.SelectorChanged
+		case plan.IsStatefulSet(o.Ref) && o.Desired != nil && in.KeepData:
+			var set executor.LiveStatefulSet
+			set, err = cluster.StatefulSet(ctx, o.Desired)
+			o.ShedsPVCs = set.ShedsPVCs
 		}
 		if cancel(); executor.IsTransient(err) {
 			return err

@@ -60,3 +60,6 @@ func PeerReach(set *api.ApplicationSet) peers.Reach {
 	reach := ReachOf(set)
 	return peers.Reach{Repositories: reach.Repositories, Destinations: reach.Destinations, Generated: Repositories(set.Spec.Generators), Project: Project(set)}
 }
+
+// IsTemplated reports whether a parameter decides a part of a text.
+func IsTemplated(text string) bool { return orAny(text) == Any }

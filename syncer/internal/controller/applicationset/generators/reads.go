@@ -48,3 +48,10 @@ func (s pullsSpec) mayBeAt(url string) bool {
 	place, _ := settings.PlaceOf(url)
 	return strings.Contains(name, "{{") || !strings.Contains(name, "/") || strings.HasSuffix(strings.ToLower(place.Path), "/"+strings.ToLower(name))
 }
+
+// CallsOut reports whether a generator sends a request to a server that the set names, other than a git repository.
+func CallsOut(generators []api.JSON) bool {
+	return slices.ContainsFunc(leaves(generators), func(g generator) bool {
+		return slices.Contains([]string{"plugin", "pullRequest", "scmProvider"}, g.kind)
+	})
+}
