@@ -77,6 +77,7 @@ func (r *run) fleet(t scope.T) {
 	r.report("Renders for each such commit; dry runs for other apps", "1; 0", "%.1f; %d",
 		float64(g.System().Renders.Renders-renders)/float64(samples), len(others))
 
+	r.plan(g)
 	r.atRest(g)
 	r.restart(g, floor)
 }
@@ -137,4 +138,24 @@ func (r *run) scale(t scope.T) {
 	stop()
 	r.report(fmt.Sprintf("First sync of %d apps", apps), "4 × floor; 500 MiB", "%s; CPU %s; peak %.0f MiB",
 		inFloors(first.wall, floor), inFloors(first.cpu, floor), first.peak.MiB)
+	r.plan(g)
+}
+
+// plan times branches that each change one app. The first also fetches the repository's history.
+func (r *run) plan(g *rig) {
+	admin, renders := g.Admin(), g.System().Renders.Renders
+	var latencies times
+	for i := range min(commitSamples, g.apps) {
+		branch := fmt.Sprint("change-", i)
+		g.repo.Branch(branch).Commit(appFiles(i, "planned"))
+		time.Sleep(settlePause)
+		var plan model.Plan
+		start := time.Now()
+		admin.JSON(http.MethodPost, "/api/v1/plan", map[string]string{"repo": g.repo.URL, "revision": branch}, &plan)
+		if latencies = append(latencies, time.Since(start)); plan.Verdict != model.PlanSyncs || len(plan.Apps) != 1 || plan.Apps[0].Name != appName(i) {
+			g.t.Fatalf("the plan of a change to %s is %+v", appName(i), plan)
+		}
+	}
+	r.report(fmt.Sprintf("The plan of a branch that changes one app of %d; its renders", g.apps), "2 s; 1", "%s; %.1f",
+		latencies, float64(g.System().Renders.Renders-renders)/float64(len(latencies)))
 }

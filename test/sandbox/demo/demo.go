@@ -6,6 +6,7 @@ import (
 	"embed"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"headway/syncer/api"
@@ -13,6 +14,7 @@ import (
 	"headway/test/sandbox"
 	"headway/test/sandbox/faultproxy"
 	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/receiver"
 	"headway/test/sandbox/sandboxtest"
 	"headway/test/sandbox/scope"
 )
@@ -22,6 +24,8 @@ var (
 	repos embed.FS
 	//go:embed set.yaml
 	set string
+	//go:embed notifications.yaml
+	notifications string
 )
 
 // World is the demo, running.
@@ -40,6 +44,10 @@ type World struct {
 	Reports *harness.App
 	// CatalogImport has Jobs that each sync replaces, in waves.
 	CatalogImport *harness.App
+	// Search has had a bad release, and has been rolled back automatically.
+	Search *harness.App
+	// Inbox gets the notifications.
+	Inbox *receiver.Receiver
 	// The partner's apps are on the git host, and ImageCache on the cluster, that SetFault breaks.
 	PartnerFeed, PartnerPrices, ImageCache *harness.App
 
@@ -58,11 +66,14 @@ func Start(t scope.T) *World {
 	w.Repo = w.Git.Repo(t, "shop/deploy")
 	w.Repo.Apply(gitserver.Change{Message: "Add the shop's services", Write: w.files("deploy")})
 	w.addFaultyRemotes()
+	w.Inbox = receiver.Start(t)
+	w.Kube.Apply(strings.ReplaceAll(notifications, "RECEIVER_URL", w.Inbox.URL))
 
 	w.Storefront = w.add("storefront", "web")
 	w.Checkout = w.add("checkout", "payments", harness.SelfHeal)
 	w.OrdersDB = w.add("orders-db", "payments", harness.AutoSync)
 	w.Reports = w.add("reports", "data", harness.AutoSync)
+	w.Search = w.add("search", "web", harness.AutoSync, harness.Annotate(api.AnnotationAutoRollback, "10s"))
 	w.CatalogImport = w.add("catalog-import", "data")
 	w.ImageCache = w.add("image-cache", "web", harness.SelfHeal, func(app *api.Application) {
 		app.Spec.Destination.Server, app.Spec.Destination.Name = "", edgeCluster
@@ -78,7 +89,23 @@ func Start(t scope.T) *World {
 	for _, app := range []*harness.App{w.Storefront, w.CatalogImport, w.ImageCache, w.PartnerFeed, w.PartnerPrices, w.App("gateway", "gateway")} {
 		app.WaitSynced()
 	}
+	w.Search.WaitCondition(api.SyncHeldWarning)
+	w.proposeChange()
 	return w
+}
+
+// Branch is that of Repo which has a plan worth looking at.
+const Branch = "storefront-4.13"
+
+func (w *World) proposeChange() {
+	files, edited := w.files("deploy"), gitserver.Files{}
+	for _, edit := range [][3]string{
+		{"storefront/kustomization.yaml", "newTag: 4.12.0", "newTag: 4.13.0"},
+		{"storefront/cache.yaml", "app: cache", "app: valkey"},
+	} {
+		edited[edit[0]] = strings.ReplaceAll(files[edit[0]], edit[1], edit[2])
+	}
+	w.Repo.Branch(Branch).Apply(gitserver.Change{Message: "Release storefront 4.13, and retire the log shipper", Write: edited, Remove: []string{"platform/log-shipper"}})
 }
 
 func (w *World) files(repo string) gitserver.Files {
@@ -106,6 +133,10 @@ func (w *World) causeTrouble() {
 	w.Reports.DeleteApp()
 	w.OrdersDB.WaitSynced()
 	w.Checkout.WaitSynced()
+	w.Search.WaitFor("know a healthy release", func(app *api.Application) bool {
+		return strings.Contains(app.Annotations[api.AnnotationReleaseHealth], "healthySince")
+	})
+	w.Edit("Release search 3.2.0", "search/search.yaml", "search:3.1.0", "search:3.2.0-missing")
 	w.Edit("Give the orders database more room", "orders-db/statefulset.yaml", "storage: 1Gi", "storage: 2Gi")
 	w.Edit("Release checkout 2.8.0", "checkout/values.yaml", "tag: 2.7.4", "tag: 2.8.0-missing")
 
@@ -126,4 +157,9 @@ func (w *World) Edit(message, file, from, to string) (commit string) {
 	commit = w.Repo.Apply(gitserver.Change{Message: message, Write: gitserver.Files{file: strings.ReplaceAll(content, from, to)}})
 	w.Webhook(w.Repo.URL)
 	return commit
+}
+
+// PlanPath is the page with the plan of Branch.
+func (w *World) PlanPath() string {
+	return "/plan?" + url.Values{"repo": {w.Repo.URL}, "revision": {Branch}}.Encode()
 }

@@ -5,12 +5,14 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -35,9 +37,13 @@ Things to try:
   orders-db    The API server rejects a change to its StatefulSet. Revert it, or recreate.
   reports      A finalizer blocks its deletion. Force it.
   gateway      A set made it. Delete it and watch it come back.
+  search       A bad release was rolled back automatically. Its history says why.
+
+What merging a branch would do:
+    %s
 The git directory's README.md has more.
 
-Press Enter to switch a fault on or off, and Ctrl-C to stop.
+Notifications are printed here. Press Enter to switch a fault on or off, and Ctrl-C to stop.
 `
 
 func main() {
@@ -61,7 +67,7 @@ func run(t scope.T) {
 	// A commit in a worktree moves the served branch itself, so it needs no push.
 	directory := filepath.Join(t.TempDir(), "deploy")
 	world.Repo.Git("worktree", "add", directory, "main")
-	fmt.Printf(welcome, signInLink(t, world), world.URL, world.Password(), directory, world.Cluster.Kubeconfig, world.LogFile())
+	fmt.Printf(welcome, signInLink(t, world), world.URL, world.Password(), directory, world.Cluster.Kubeconfig, world.LogFile(), world.URL+world.PlanPath())
 	attend(t, world)
 }
 
@@ -80,7 +86,7 @@ func signInLink(t scope.T, world *demo.World) string {
 	return server.URL + secret
 }
 
-// attend sends a webhook for each commit, and switches the fault at each Enter.
+// attend prints notifications, sends a webhook for each commit, and switches the fault at each Enter.
 func attend(t scope.T, world *demo.World) {
 	enter := make(chan struct{})
 	go func() {
@@ -88,7 +94,7 @@ func attend(t scope.T, world *demo.World) {
 			enter <- struct{}{}
 		}
 	}()
-	head, fault := world.Repo.Head(), false
+	head, fault, printed := world.Repo.Head(), false, 0
 	for tick := time.Tick(500 * time.Millisecond); ; {
 		select {
 		case <-t.Context().Done():
@@ -96,6 +102,13 @@ func attend(t scope.T, world *demo.World) {
 		case <-world.Process().Done():
 			return
 		case <-tick:
+			for _, message := range world.Inbox.With()[printed:] {
+				var body struct{ Text string }
+				_, text, _ := strings.Cut(message, "\n")
+				scope.Check(t, json.Unmarshal([]byte(text), &body))
+				fmt.Printf("\nNotification: %s\n", strings.ReplaceAll(body.Text, "```\n", ""))
+				printed++
+			}
 			if now := world.Repo.Head(); now != head {
 				head = now
 				world.Webhook(world.Repo.URL)

@@ -49,6 +49,12 @@ func run(t scope.T) {
 	tab.Go("/apps")
 	save("apps")
 
+	tab.Resize(1360, 1180)
+	tab.Go(world.PlanPath())
+	tab.See("#plan-verdict")
+	save("plan")
+
+	tab.Resize(1360, 832)
 	tab.Prefer("dark")
 	tab.Go("/apps/storefront")
 	tab.Click("#timeline")
