@@ -120,7 +120,8 @@ func TestSampleHoldsEveryFieldAndWord(t *testing.T) {
 			}
 		}
 	}
-	const addedSince = `UPDATE operations SET data = json_set(data, '$.superseded', json('true')) WHERE id = 'op-1';
+	const addedSince = `UPDATE operations SET data = json_set(data, '$.superseded', json('true'),
+			'$.reason', json('{"code": "Immutable", "summary": "it cannot change", "fields": ["spec.selector"]}')) WHERE id = 'op-1';
 		UPDATE steps SET data = json_set(data, '$.reply', 'pruned', '$.images', json('["shop:1"]'));`
 	visit(reflect.ValueOf(sampleOperations(t, openIn(t, build(t, addedSince)))))
 	for name, isFilled := range filled {
