@@ -26,6 +26,7 @@ import (
 	"headway/test/sandbox"
 	"headway/test/sandbox/child"
 	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/receiver"
 	"headway/test/sandbox/sandboxtest"
 	"headway/test/sandbox/scope"
 )
@@ -251,8 +252,11 @@ func TestSeriesAreThoseOfTheDocsAndTheAlertRules(t *testing.T) {
 	t.Parallel()
 	port, err := child.ReservePort()
 	scope.Check(t, err)
-	h := harness.Start(t, harness.Options{Flags: []string{"--metrics-listen", "127.0.0.1:" + port}})
-	h.NewApp(harness.Files{"web.yaml": harness.Deployment("web", "shop:1-missing")}, harness.AutoSync)
+	to := receiver.Start(t)
+	to.Set(receiver.Down)
+	h := harness.Start(t, harness.Options{Flags: []string{"--metrics-listen", "127.0.0.1:" + port}, Setup: notificationSettings(to, nil)})
+	h.NewApp(harness.Files{"web.yaml": harness.Deployment("web", "shop:1-missing")}, harness.AutoSync,
+		harness.Annotate("notifications.argoproj.io/subscribe.on-stuck.hook", ""))
 	h.NewSet(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, `
 generators: [{list: {elements: []}}]
 template: {metadata: {name: never}, spec: {project: default, destination: {name: in-cluster}}}`)

@@ -276,6 +276,16 @@ func (s subjects) checkOutsider(t *testing.T, h *harness.Headway, c *harness.Cli
 	t.Helper()
 	got := s.visit(t, h, c, route, nil)
 	switch {
+	case strings.HasPrefix(route.Pattern, "/api/v1/applicationsets/{name}"):
+		// Whoever may create a set of a name learns whether there is one.
+		if got.Code != http.StatusForbidden {
+			return fmt.Sprintf("%d %.200s", got.Code, got.Body)
+		}
+	case route.Pattern == "/api/v1/plan":
+		// The answer is the one for a repository that nothing uses.
+		if got.Code != http.StatusNotFound {
+			return fmt.Sprintf("%d %.200s", got.Code, got.Body)
+		}
 	case namesSomething.MatchString(route.Pattern):
 		if absent := s.missing().visit(t, h, c, route, nil); got.Code != http.StatusForbidden || absent.Code != got.Code || absent.Body != got.Body {
 			return fmt.Sprintf("what is hidden gets %d %.200s, and what is missing %d %.200s", got.Code, got.Body, absent.Code, absent.Body)

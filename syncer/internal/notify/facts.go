@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// stuckAfter keeps a fault that the first retry ends from waking anyone.
-	stuckAfter = 3 * time.Second
+	// StuckAfter keeps a fault that the first retry ends from waking anyone.
+	StuckAfter = 3 * time.Second
 	// calmAfter is how long an app must be well to have recovered. calmAfterCrash is for
 	// a container that has been crashing with no new sync since, and is Healthy for a moment each time.
 	calmAfter, calmAfterCrash = 3 * time.Second, 2 * time.Minute
@@ -70,7 +70,7 @@ func (e *evaluation) facts(m *memory) engine.Facts {
 	}
 
 	switch {
-	case trouble != nil && !e.isOld(m, trouble) && e.lasted(t.causeSince, stuckAfter):
+	case trouble != nil && !e.isOld(m, trouble) && e.lasted(t.causeSince, StuckAfter):
 		cause := causeOf(cmp.Or(trouble.Cause, &model.Cause{Summary: trouble.Reason}))
 		if m.Stuck == nil {
 			m.Stuck = &episode{Since: cmp.Or(trouble.Since, e.now).Unix()}

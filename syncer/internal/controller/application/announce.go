@@ -16,7 +16,7 @@ import (
 const mostAnnounced = 16
 
 // announce tells those who do not look at a page: the notifier of each state, and the log and Kubernetes of each new cause.
-func (l *loop) announce(app *reconcile.Object, shown *model.App) {
+func (l *loop) announce(app *reconcile.Object, shown *model.App, clock *reconcile.Clock) {
 	state := l.notice(&l.state, app, shown)
 	l.config.Notifier.See(state)
 
@@ -25,7 +25,11 @@ func (l *loop) announce(app *reconcile.Object, shown *model.App) {
 		l.announced = nil
 	}
 	id := notify.CauseID(app.Application, trouble)
-	if trouble == nil || state.WriterSince.IsZero() || slices.Contains(l.announced, id) {
+	if id != l.cause {
+		l.cause, l.causeSince = id, clock.Now
+	}
+	// A wait can count as trouble a moment before its cause is known.
+	if trouble == nil || state.WriterSince.IsZero() || slices.Contains(l.announced, id) || !clock.Due(l.causeSince.Add(notify.StuckAfter)) {
 		return
 	}
 	l.announced = append(l.announced[max(0, len(l.announced)-mostAnnounced):], id)

@@ -26,6 +26,9 @@ type loop struct {
 	destination *destination.Destination
 	// announced has the IDs of the causes that have been logged since the app was last well.
 	announced []string
+	// cause is the ID of the present one, which has held since causeSince.
+	cause      string
+	causeSince time.Time
 
 	jobs            sync.WaitGroup
 	cancelCompare   context.CancelFunc
@@ -167,7 +170,7 @@ func (l *loop) publish(seen *reconcile.Observed, clock *reconcile.Clock) {
 		l.controller.claims.Set(l.App, peers.Claims(seen.App.Application, next.peer.Resources))
 	}
 	l.published.Store(next)
-	l.announce(seen.App, next.snapshot)
+	l.announce(seen.App, next.snapshot, clock)
 	if shown {
 		l.config.Runtime.Changed.Notify()
 	}
