@@ -105,7 +105,7 @@ func (p *progress) showSteps(op *model.Operation) (live []string) {
 			if len(live) < footerSteps && (step.State == model.StepWaiting || p.width != nil) {
 				live = p.going(live, key, text, step.StartedAt)
 			}
-		case model.StepSucceeded, model.StepFailed:
+		case model.StepSucceeded, model.StepFailed, model.StepApplied, model.StepStopped:
 			if done++; !isQuiet(step) {
 				p.say(key, map[model.StepState]string{model.StepSucceeded: green, model.StepFailed: red}[step.State], text)
 			}

@@ -3,8 +3,10 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -57,40 +59,46 @@ func (s *Store) expire(ctx context.Context, now time.Time) error {
 	if err := s.exec(ctx, `DELETE FROM audit WHERE time < ?`, now.Add(-auditAge).UnixMicro()); err != nil {
 		return err
 	}
-	expired, err := s.expiredOperations(ctx, now)
-	for ; err == nil && len(expired) > 0; expired = expired[min(expiryBatch, len(expired)):] {
-		err = s.deleteOperations(ctx, expired[:min(expiryBatch, len(expired))])
+	expired, err := s.operationsWhere(ctx, `place > ? OR (place > ? AND started_at < ?)`, mostPerApp, fewestPerApp, now.Add(-operationAge).UnixMicro())
+	if err != nil {
+		return err
 	}
-	return err
+	return errors.Join(s.forEach(ctx, expired, `DELETE FROM operations WHERE rowid = ?`), s.expireChanges(ctx))
 }
 
-func (s *Store) expiredOperations(ctx context.Context, now time.Time) ([]int64, error) {
+// operationsWhere returns rowids. The condition can read id, started_at, and place, which is 1 for an app's newest.
+func (s *Store) operationsWhere(ctx context.Context, condition string, args ...any) (rows []int64, err error) {
 	const query = `
 		SELECT number FROM (
-			SELECT rowid AS number, started_at, row_number() OVER (PARTITION BY app ORDER BY started_at DESC) AS place
+			SELECT rowid AS number, id, started_at, row_number() OVER (PARTITION BY app ORDER BY started_at DESC) AS place
 			FROM operations)
-		WHERE place > ? OR (place > ? AND started_at < ?)`
-	args := []any{mostPerApp, fewestPerApp, now.Add(-operationAge).UnixMicro()}
-	var expired []int64
-	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		expired = nil
-		return eachRow(ctx, tx, query, args, func(row *sql.Rows) (bool, error) {
-			var number int64
-			err := row.Scan(&number)
-			expired = append(expired, number)
-			return true, err
+		WHERE `
+	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		rows = nil
+		return eachRow(ctx, tx, query+condition, args, func(row *sql.Rows) (bool, error) {
+			rows = append(rows, 0)
+			return true, row.Scan(&rows[len(rows)-1])
 		})
 	})
-	return expired, err
+	return rows, err
 }
 
-func (s *Store) deleteOperations(ctx context.Context, rows []int64) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		for _, row := range rows {
-			if _, err := tx.ExecContext(ctx, `DELETE FROM operations WHERE rowid = ?`, row); err != nil {
-				return err
+// forEach runs the statements with each rowid.
+func (s *Store) forEach(ctx context.Context, rows []int64, statements ...string) error {
+	for batch := range slices.Chunk(rows, expiryBatch) {
+		err := s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+			for _, row := range batch {
+				for _, statement := range statements {
+					if _, err := tx.ExecContext(ctx, statement, row); err != nil {
+						return err
+					}
+				}
 			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }

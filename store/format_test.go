@@ -80,7 +80,7 @@ func TestFirstFormatOpensWhole(t *testing.T) {
 
 	entries, err := s.Audit(ctx, AuditFilter{})
 	check(t, err)
-	trail := []AuditEntry{{ID: 1, Time: epoch, Actor: "ada", Address: "192.0.2.1", Action: "sync", App: "shop", Detail: "prune", Error: "permission denied"}}
+	trail := []AuditEntry{{ID: 1, Time: epoch, Actor: "ada", Address: "192.0.2.1", Action: "sync", App: "shop", Detail: "prune", Error: "permission denied", Result: Refused}}
 	if diff := cmp.Diff(trail, entries); diff != "" || !s.Revoked("15b37e0fda8c807210eb24877b9824eeccba638e0d4ca013b1d9c842d583c609") {
 		t.Errorf("the audit trail or the revoked session is lost\n%s", diff)
 	}
@@ -115,13 +115,16 @@ func TestSampleHoldsEveryFieldAndWord(t *testing.T) {
 		case kind == reflect.Struct && v.Type().PkgPath() == reflect.TypeFor[model.Operation]().PkgPath():
 			for field, value := range v.Fields() {
 				name := v.Type().Name() + "." + field.Name
-				filled[name] = filled[name] || !value.IsZero() && field.Tag.Get("json") != ""
+				filled[name] = filled[name] || !value.IsZero() && field.Tag.Get("json") != "" || field.Tag.Get("json") == "-"
 				visit(value)
 			}
 		}
 	}
 	const addedSince = `UPDATE operations SET data = json_set(data, '$.superseded', json('true'),
-			'$.reason', json('{"code": "Immutable", "summary": "it cannot change", "fields": ["spec.selector"]}')) WHERE id = 'op-1';
+			'$.reason', json('{"code": "Immutable", "summary": "it cannot change", "fields": ["spec.selector"]}'),
+			'$.applied', json('{"options": ["prune"], "parameters": [{"name": "replicas", "value": "3"}], "images": ["shop:1"],
+				"partial": true, "leftOut": [{"kind": "Service", "name": "web"}], "kept": "all"}')) WHERE id = 'op-1';
+		INSERT INTO steps SELECT operation, attempt, position + 100 * key + 100, json_set(data, '$.state', value) FROM steps, json_each('["Applied", "Stopped"]');
 		UPDATE steps SET data = json_set(data, '$.reply', 'pruned', '$.images', json('["shop:1"]'));`
 	visit(reflect.ValueOf(sampleOperations(t, openIn(t, build(t, addedSince)))))
 	for name, isFilled := range filled {
@@ -135,7 +138,7 @@ func TestSampleHoldsEveryFieldAndWord(t *testing.T) {
 		api.PreSync, api.Sync, api.PostSync, api.SyncFail, api.PreDelete, api.Delete, api.PostDelete,
 		model.ActionCreate, model.ActionUpdate, model.ActionUnchanged, model.ActionReplace, model.ActionRecreate,
 		model.ActionHook, model.ActionPrune, model.ActionDelete, model.ActionKeep,
-		model.StepPending, model.StepRunning, model.StepWaiting, model.StepSucceeded, model.StepFailed, model.StepSkipped,
+		model.StepPending, model.StepRunning, model.StepWaiting, model.StepSucceeded, model.StepFailed, model.StepSkipped, model.StepApplied, model.StepStopped, model.KeptAll,
 		model.RemedySync, model.RemedySyncAnyway, model.RemedyRecreate, model.RemedyRollback, model.RemedyTerminate, model.RemedyRefresh, model.RemedyResume,
 		model.RemedyConfirm, model.RemedyDeleteResource, model.RemedyResumeDelete, model.RemedyKeepResources, model.RemedyForceDelete, model.RemedyLogs,
 	} {

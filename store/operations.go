@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
+	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -16,10 +17,18 @@ const defaultLimit = 50
 
 // Filter picks a page of operations. An empty field matches all.
 type Filter struct {
-	App   string
-	Phase api.OperationPhase
-	Kind  model.OperationKind
-	Actor string
+	App     string
+	Phase   api.OperationPhase
+	Kind    model.OperationKind
+	Actor   string
+	Project string
+	Result  Result
+	// Cause is the code of a failure's.
+	Cause string
+	// Deploys leaves out dry runs, self-heals and deletions.
+	Deploys bool
+	IDs     []string
+	Search  Search
 	// Before is the ID of the last operation of the page before.
 	Before string
 	// Limit is the size of the page, 50 by default.
@@ -97,12 +106,7 @@ func loadSteps(ctx context.Context, tx *sql.Tx, op *model.Operation) error {
 
 // Operations returns a page of operations, newest first, without their steps.
 func (s *Store) Operations(ctx context.Context, f Filter) ([]*model.Operation, error) {
-	var where conditions
-	where.add("app = ?", f.App)
-	where.add("phase = ?", string(f.Phase))
-	where.add("kind = ?", string(f.Kind))
-	where.add("actor = ?", f.Actor)
-	where.add("(started_at, rowid) < (SELECT started_at, rowid FROM operations WHERE id = ?)", f.Before)
+	where := f.conditions()
 	query := `SELECT project, app, data FROM operations` + where.String() + ` ORDER BY started_at DESC, rowid DESC`
 
 	var ops []*model.Operation
@@ -125,21 +129,71 @@ func (s *Store) Operations(ctx context.Context, f Filter) ([]*model.Operation, e
 	return ops, nil
 }
 
-// conditions builds a WHERE clause from the fields of a filter that are set.
-type conditions struct {
-	terms []string
-	args  []any
+// Result is how an operation, or a request in the audit trail, has turned out.
+type Result string
+
+// The results. An operation has one of the first four. Started is a request for an operation that the history no longer has.
+const (
+	Running    Result = "running"
+	Succeeded  Result = "succeeded"
+	Failed     Result = "failed"
+	Terminated Result = "terminated"
+	Refused    Result = "refused"
+	Started    Result = "started"
+)
+
+const operationResult = `CASE WHEN phase IN ('Running', 'Terminating') THEN 'running' WHEN phase = 'Succeeded' THEN 'succeeded'
+	WHEN data ->> '$.terminated' THEN 'terminated' ELSE 'failed' END`
+
+func (f Filter) conditions() (where conditions) {
+	where.add("app = ?", f.App)
+	where.add("project = ?", f.Project)
+	where.add("phase = ?", string(f.Phase))
+	where.add("kind = ?", string(f.Kind))
+	where.add("actor = ?", f.Actor)
+	where.add("(started_at, rowid) < (SELECT started_at, rowid FROM operations WHERE id = ?)", f.Before)
+	where.within("started_at", f.Search)
+	if len(f.IDs) > 0 {
+		list, _ := json.Marshal(f.IDs) // They are text.
+		where.always("id IN (SELECT value FROM json_each(?))", string(list))
+	}
+	if f.Deploys {
+		where.always("kind IN ('sync', 'rollback') AND data ->> '$.dryRun' IS NULL")
+	}
+	where.add(operationResult+" = ?", string(f.Result))
+	where.add("coalesce(data ->> '$.cause.code', 'Unknown') = ?", f.Cause)
+	where.holds("app", f.Search.App)
+	where.holds("actor", f.Search.Actor)
+	where.holds("kind", f.Search.Action)
+	where.holds(`(SELECT group_concat(atom, ' ') FROM json_tree(data) WHERE type = 'text' AND key NOT IN ('startedAt', 'finishedAt', 'time', 'kept'))`, f.Search.Words)
+	return where
 }
 
-func (c *conditions) add(term, value string) {
-	if value != "" {
-		c.terms, c.args = append(c.terms, term), append(c.args, value)
-	}
-}
-
-func (c *conditions) String() string {
-	if len(c.terms) == 0 {
-		return ""
-	}
-	return " WHERE " + strings.Join(c.terms, " AND ")
+// Outcomes returns those of all the operations that fit the filter and have ended, oldest first.
+func (s *Store) Outcomes(ctx context.Context, f Filter) (outcomes []model.Outcome, err error) {
+	where := f.conditions()
+	where.always("phase NOT IN ('Running', 'Terminating')")
+	query := `SELECT app, project, started_at, coalesce(data ->> '$.finishedAt', ''), ` + operationResult + `, coalesce(data ->> '$.cause.code', 'Unknown')
+		FROM operations` + where.String() + ` ORDER BY started_at, rowid`
+	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		outcomes = nil
+		return eachRow(ctx, tx, query, where.args, func(row *sql.Rows) (bool, error) {
+			var (
+				o        model.Outcome
+				started  int64
+				finished string
+				result   Result
+			)
+			if err := row.Scan(&o.App, &o.Project, &started, &finished, &result, &o.Cause); err != nil || f.Visible != nil && !f.Visible(o.Project, o.App) {
+				return true, err
+			}
+			o.StartedAt, o.Succeeded, o.Terminated = time.UnixMicro(started).UTC(), result == Succeeded, result == Terminated
+			if o.FinishedAt, _ = time.Parse(time.RFC3339, finished); o.FinishedAt.Before(o.StartedAt) { // Argo CD may have left it out.
+				o.FinishedAt = o.StartedAt
+			}
+			outcomes = append(outcomes, o)
+			return true, nil
+		})
+	})
+	return outcomes, err
 }

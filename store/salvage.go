@@ -21,6 +21,9 @@ func salvage(ctx context.Context, from, to *sql.DB) error {
 		for _, table := range []copier{
 			// The checksums are left behind, as they vouch for steps that may be lost.
 			{from, tx, "operations", "rowid, id, app, project, kind, phase, actor, started_at, data", 9, lastIsJSON[model.Operation]},
+			{from, tx, "changes", "rowid, operation, at, data", 4, lastIsJSON[model.Change]},
+			{from, tx, "audit", "id, time, actor, address, action, app, detail, error, refused, operation", 10, nil},
+			// A file that was damaged before its upgrade has fewer columns.
 			{from, tx, "audit", "id, time, actor, address, action, app, detail, error", 8, nil},
 			{from, tx, "revoked_sessions", "rowid, id, expires_at", 3, nil},
 		} {
@@ -29,6 +32,9 @@ func salvage(ctx context.Context, from, to *sql.DB) error {
 			}
 		}
 		if err := salvageSteps(ctx, from, tx); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `UPDATE operations SET data = json_replace(data, '$.applied.kept', ?)`, string(model.KeptSome)); err != nil {
 			return err
 		}
 		return redactRows(ctx, tx) // The damaged file may be of a format from before that.

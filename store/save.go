@@ -67,7 +67,10 @@ func (e *encoded) save(ctx context.Context, tx *sql.Tx) error {
 			return err
 		}
 	}
-	return e.saveSteps(ctx, tx, stored)
+	if err := e.saveSteps(ctx, tx, stored); err != nil {
+		return err
+	}
+	return saveChanges(ctx, tx, e.op)
 }
 
 // storedChecksums returns nil when it cannot be told which steps are stored.

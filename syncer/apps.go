@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/controller/application/operation"
+	"headway/syncer/internal/controller/application/reconcile"
 	"headway/syncer/internal/controller/application/runner"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
@@ -156,6 +158,37 @@ func (s *Applications) PreviewApp(ctx context.Context, app *api.Application) (pr
 	return preview, err
 }
 
+// Outlook says what auto-sync does once an Application is saved like this. It is empty if that is off.
+func (s *Applications) Outlook(app *api.Application) string {
+	if app.Spec.AutoSync() == nil {
+		return ""
+	}
+	app, err := s.normalized(app)
+	if err != nil {
+		return ""
+	}
+	hold, busy := reconcile.NoHold, false
+	if saved, ok := s.apps.Find(s.feed.AppNamespaces().ID(app.Namespace, app.Name)); ok {
+		if hold, busy = saved.Hold(), operation.InProgress(saved.Object()); saved.Gate() != nil {
+			return model.Sentence("This is saved, and this Headway does not deploy it: " + saved.Gate().Error())
+		}
+		if app.OwnerReferences = saved.Object().OwnerReferences; !s.apps.SyncsItself(app) {
+			return "This is deployed when the app's ApplicationSet reaches its step."
+		}
+	}
+	switch window := s.apps.Window(app, time.Now(), time.Time{}, false); {
+	case hold == reconcile.Paused:
+		return "Auto-sync is paused, so this is not deployed until someone resumes it or syncs."
+	case window != nil:
+		return model.Sentence("This is not deployed yet, as " + window.Cause.Summary)
+	case hold != reconcile.NoHold:
+		return "Auto-sync is held. If this changes the app's manifests, it lifts the hold, and all that is shown below is deployed: also what a rollback has undone."
+	case busy:
+		return "Auto-sync is on, so this is deployed once the operation that runs now has ended."
+	}
+	return "Auto-sync is on, so this is deployed as soon as it is saved."
+}
+
 // CreateApp saves a new Application. It fails with model.Conflict if one of that name exists.
 func (s *Applications) CreateApp(ctx context.Context, app *api.Application) (*api.Application, error) {
 	app, err := s.normalized(app)
@@ -174,7 +207,7 @@ func (s *Applications) CreateApp(ctx context.Context, app *api.Application) (*ap
 }
 
 // UpdateApp lets change edit an Application's spec, labels, annotations and finalizers. It may be called more than once.
-func (s *Applications) UpdateApp(ctx context.Context, id string, change func(*api.Application) error) (*api.Application, error) {
+func (s *Applications) UpdateApp(ctx context.Context, id, actor string, change func(*api.Application) error) (*api.Application, error) {
 	a, err := s.apps.Get(id)
 	if err != nil {
 		return nil, err
@@ -190,6 +223,9 @@ func (s *Applications) UpdateApp(ctx context.Context, id string, change func(*ap
 		}
 		if request, ok := app.Annotations[api.AnnotationDeletion]; ok {
 			metav1.SetMetaDataAnnotation(&draft.ObjectMeta, api.AnnotationDeletion, request)
+		}
+		if !reflect.DeepEqual(app.Spec.AllSources(), draft.Spec.AllSources()) || app.Spec.Destination != draft.Spec.Destination {
+			a.CreditEdit(actor, draft.Spec)
 		}
 		app.Spec, app.Labels, app.Annotations, app.Finalizers = draft.Spec, draft.Labels, draft.Annotations, draft.Finalizers
 		return nil

@@ -123,24 +123,35 @@ func (s *Clusters) connect(ctx context.Context, c api.NewCluster, use func(*kube
 	if err != nil {
 		return err
 	}
-	config, err := credentials.ForCluster(cluster, s.pool.Local)
-	if err != nil {
-		return err
-	}
-	client, err := kube.NewClient(config)
-	if err == nil {
-		defer client.Close()
-		timed, cancel := context.WithTimeout(ctx, connectTimeout)
-		defer cancel()
-		_, err = client.Version(timed)
-	}
+	client, _, err := s.dial(ctx, cluster)
 	if err != nil {
 		return model.Errorf(model.Invalid, "cannot connect to cluster %s, so nothing was saved: %w", c.Server, err)
 	}
+	defer client.Close()
 	if use == nil {
 		return nil
 	}
 	return coded(use(client))
+}
+
+// dial returns a client that has been told the cluster's version. It must be closed.
+func (s *Clusters) dial(ctx context.Context, cluster settings.Cluster) (*kube.Client, string, error) {
+	config, err := credentials.ForCluster(cluster, s.pool.Local)
+	if err != nil {
+		return nil, "", err
+	}
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return nil, "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	version, err := client.Version(ctx)
+	if err != nil {
+		client.Close()
+		return nil, "", err
+	}
+	return client, version, nil
 }
 
 // DeleteCluster deletes a cluster's Secret, and nothing in the cluster.
@@ -153,6 +164,26 @@ func (s *Clusters) DeleteCluster(ctx context.Context, server, project string) er
 		return model.Errorf(model.Invalid, "the cluster that Headway runs in has no Secret to delete: set cluster.inClusterEnabled to false in %s", settings.ConfigName)
 	}
 	return s.delete(ctx, s.secretKey(c.SecretName))
+}
+
+// CheckCluster connects to a cluster with what its Secret holds. If that ends a fault, its watches try again at once.
+func (s *Clusters) CheckCluster(ctx context.Context, server, project string) (version string, err error) {
+	c, err := s.find(server, project)
+	if err != nil {
+		return "", err
+	}
+	dest, err := s.pool.Find(c)
+	if err != nil {
+		return "", coded(err)
+	}
+	client, version, err := s.dial(ctx, c)
+	if err != nil {
+		return "", model.Errorf(model.Unavailable, "cannot connect to cluster %s: %w", c.Server, err)
+	}
+	if client.Close(); dest.Live.Status().Error != "" {
+		dest.Live.Relist()
+	}
+	return version, nil
 }
 
 // RelistCluster has all that Headway watches in a cluster read again. It does not wait.

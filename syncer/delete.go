@@ -48,42 +48,45 @@ func (s *Operations) PreviewDelete(ctx context.Context, id string, req model.Del
 	return preview, nil
 }
 
-// Delete starts or changes the deletion of an app, or deletes one of its objects.
-func (s *Operations) Delete(ctx context.Context, id string, req model.DeleteRequest) error {
+// Delete starts or changes the deletion of an app, or deletes one of its objects. It returns the ID of the operation.
+func (s *Operations) Delete(ctx context.Context, id string, req model.DeleteRequest) (operationID string, err error) {
 	a, err := findFor(s.apps, id, req.Resource)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if req.Digest != "" {
 		preview, err := runner.PreviewDelete(ctx, a.Env(), req)
 		if err != nil {
-			return coded(err)
+			return "", coded(err)
 		}
 		if preview.Digest != req.Digest {
-			return runner.ErrPlanChanged
+			return "", runner.ErrPlanChanged
 		}
 	}
 	if !req.Resource.IsZero() {
 		return deleteObject(ctx, a, req)
 	}
 	err = a.Edit(ctx, a.Gate, func(app *api.Application) error {
-		operation.NewDeletion(app, req).Request(app)
+		deletion := operation.NewDeletion(app, req)
+		deletion.Request(app)
+		operationID = deletion.ID
 		return nil
 	})
 	if err != nil {
-		return coded(err)
+		return "", coded(err)
 	}
-	return coded(a.Delete(ctx))
+	return operationID, coded(a.Delete(ctx))
 }
 
-func deleteObject(ctx context.Context, a *application.App, req model.DeleteRequest) error {
+func deleteObject(ctx context.Context, a *application.App, req model.DeleteRequest) (operationID string, err error) {
 	if err := a.MayWrite(req.Resource); err != nil {
-		return err
+		return "", err
 	}
 	if loss, err := a.LossOf(ctx, req.Resource); err != nil {
-		return coded(err)
+		return "", coded(err)
 	} else if loss != "" && !req.ConfirmLoss {
-		return model.Errorf(model.Conflict, "%s was not deleted. %s To delete it all the same, confirm that loss", req.Resource, loss)
+		return "", model.Errorf(model.Conflict, "%s was not deleted. %s To delete it all the same, confirm that loss", req.Resource, loss)
 	}
-	return coded(a.DeleteObject(ctx, req))
+	operationID, err = a.DeleteObject(ctx, req)
+	return operationID, coded(err)
 }

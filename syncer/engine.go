@@ -100,6 +100,7 @@ type Engine struct {
 	*OwnEvents
 	*Notifications
 	*Plans
+	*Origins
 	*Monitor
 
 	apps *application.Controller
@@ -133,8 +134,9 @@ func New(config Config) (*Engine, error) {
 	e.Operations = &Operations{apps: e.apps, fleet: shared.Fleet}
 	e.Resources = &Resources{apps: e.apps, feed: shared.Settings}
 	e.Adoption = &Adoption{operations: e.Operations, gate: shared.Gate, control: shared.Control, changed: &shared.Runtime.Changed, observe: config.Observe}
-	e.ApplicationSets = &ApplicationSets{sets: e.sets}
+	e.ApplicationSets = &ApplicationSets{sets: e.sets, apps: e.apps}
 	store := &configStore{namespace: config.Namespace, feed: shared.Settings, gate: shared.Gate, control: shared.Control}
+	e.Origins = &Origins{namespace: config.Namespace, feed: shared.Settings, fleet: shared.Fleet}
 	e.Settings = &Settings{configStore: store, accessFile: accessFile, changed: &shared.Runtime.Changed}
 	e.Projects, e.Clusters, e.Trust = &Projects{store, e.apps}, &Clusters{store, shared.Destinations}, &Trust{store}
 	e.Repositories = &Repositories{configStore: store, sources: shared.Sources, apps: e.Applications, changed: &shared.Runtime.Changed}

@@ -25,6 +25,11 @@ func (s *Settings) NotificationKeys() []string {
 	return slices.Sorted(maps.Keys(s.feed.Snapshot().ConfigMap(settings.NotificationsName)))
 }
 
+// DefinesLinks reports whether argocd-cm has a key of deep links.
+func (s *Settings) DefinesLinks(key string) bool {
+	return s.feed.Snapshot().ConfigMap(settings.ConfigName)[key] != ""
+}
+
 // Links returns those that a key of argocd-cm, such as application.links, defines for a subject.
 func (s *Settings) Links(ctx context.Context, key string, subject model.LinkSubject) ([]model.DeepLink, error) {
 	return links.Of(ctx, s.feed.Snapshot().ConfigMap(settings.ConfigName)[key], subject)

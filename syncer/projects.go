@@ -50,6 +50,20 @@ func (s *Projects) GlobalProjectsOf(name string) []string {
 	return s.feed.Snapshot().GlobalProjectsOf(name)
 }
 
+// ProjectRules returns false for a project that is not known.
+func (s *Projects) ProjectRules(name string) (model.ProjectRules, bool) {
+	snapshot := s.feed.Snapshot()
+	p, ok := snapshot.Project(name)
+	if !ok {
+		return model.ProjectRules{}, false
+	}
+	rules := model.ProjectRules{Spec: p.Spec, Inherits: snapshot.GlobalProjectsOf(name), Problems: project.Problems(p)}
+	for _, window := range p.Spec.SyncWindows {
+		rules.Windows = append(rules.Windows, project.StateOf(window, time.Now()))
+	}
+	return rules, true
+}
+
 // OpenWindows returns a project's sync windows that are open now.
 func (*Projects) OpenWindows(p *api.AppProject) []api.SyncWindow {
 	return project.OpenWindows(p.Spec.SyncWindows, time.Now())

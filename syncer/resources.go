@@ -16,7 +16,6 @@ import (
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/diff"
 	"headway/syncer/internal/kube"
-	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/internal/render"
 	"headway/syncer/model"
 )
@@ -172,44 +171,20 @@ func (s *Resources) Manifests(ctx context.Context, id string, revisions []string
 	return s.masked(a, rendered), rendered.Revisions, nil
 }
 
-// Between returns what changed in the app's manifests from one operation to another.
-func (s *Resources) Between(ctx context.Context, id string, before, after *model.Operation) ([]model.Diff, error) {
-	a, ok := s.apps.Find(id)
-	if !ok || before.App != id || after.App != id {
-		return nil, model.Errorf(model.NotFound, "the app %s has no such operations", id)
+// Container returns the state of one of a pod's. With no name it picks the one that fails, or else the default one.
+func (s *Resources) Container(ctx context.Context, id string, pod model.Ref, name string) (model.Container, error) {
+	p, err := findResource(s.apps, id, pod)
+	if err != nil {
+		return model.Container{}, err
 	}
-	var manifests [2][]*manifest.Manifest
-	for i, op := range []*model.Operation{before, after} {
-		if len(op.Revisions) == 0 {
-			return nil, model.Errorf(model.Invalid, "operation %s deployed no revision", op.ID)
-		}
-		rendered, err := a.Render(ctx, runner.Target{Sources: sourcesOf(op, a.Object()), Revisions: model.RevisionIDs(op.Revisions)})
-		if err != nil {
-			return nil, coded(err)
-		}
-		manifests[i] = rendered.Manifests
+	live, err := p.View.Get(ctx, pod)
+	if err != nil {
+		return model.Container{}, coded(err)
 	}
-	diffs := diff.Between(manifests[0], manifests[1], s.feed.Snapshot())
-	for i, diff := range diffs {
-		diffs[i] = a.Hidden().Hider().Diff(diff)
+	if live == nil {
+		return model.Container{}, model.Errorf(model.NotFound, "%s does not exist", pod)
 	}
-	return diffs, nil
-}
-
-// sourcesOf finds an operation's Helm values in the app's own history, as the store keeps none. Past that, today's stand in.
-func sourcesOf(op *model.Operation, obj *api.Application) []api.Source {
-	for _, entry := range slices.Backward(obj.Status.History) {
-		if entry.DeployStartedAt != nil && entry.DeployStartedAt.Unix() == op.StartedAt.Unix() && slices.Equal(entry.AllRevisions(), model.RevisionIDs(op.Revisions)) {
-			return entry.AllSources()
-		}
-	}
-	sources, now := slices.Clone(op.Sources), obj.Spec.AllSources()
-	for i := range min(len(sources), len(now)) {
-		if sources[i].RepoURL == now[i].RepoURL && sources[i].Helm != nil {
-			sources[i].Helm = now[i].Helm
-		}
-	}
-	return sources
+	return workload.Container(live, name)
 }
 
 // Act runs a resource action on an object of the app.

@@ -4,12 +4,16 @@ import (
 	"context"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/controller/applicationset"
 	"headway/syncer/model"
 )
 
 // ApplicationSets reads, saves and deletes sets, and confirms their mass deletions.
-type ApplicationSets struct{ sets *applicationset.Controller }
+type ApplicationSets struct {
+	sets *applicationset.Controller
+	apps *application.Controller
+}
 
 // Sets returns the present state of every set, ordered by ID.
 func (s *ApplicationSets) Sets() []*model.Set {
@@ -39,10 +43,17 @@ func (s *ApplicationSets) RefreshSet(id string) error {
 }
 
 // ConfirmSetDeletion releases the mass deletion with this code. It fails with model.Conflict if other apps are held by now.
-func (s *ApplicationSets) ConfirmSetDeletion(ctx context.Context, id, code string) error {
+func (s *ApplicationSets) ConfirmSetDeletion(ctx context.Context, id, code, actor string) error {
 	set, err := s.sets.Get(id)
 	if err != nil {
 		return err
+	}
+	if shown := set.Snapshot(); shown.HeldDeletion == code {
+		for _, held := range shown.Held() {
+			if a, ok := s.apps.Find(held.Name); ok {
+				a.CreditDeletion(actor)
+			}
+		}
 	}
 	return coded(set.ConfirmDeletion(ctx, code))
 }

@@ -49,6 +49,9 @@ func (s *Operations) PreviewSync(ctx context.Context, id string, req model.SyncR
 	if operation.IsRollback(&op) && s.apps.SyncsItself(app) {
 		preview.Warnings = append(preview.Warnings, "Auto-sync will be held until the app's manifests change, or until someone resumes it.")
 	}
+	if !operation.IsRollback(&op) && a.Hold() == reconcile.RolledBack {
+		preview.Warnings = append(preview.Warnings, "The app has been rolled back, and this sync undoes that.")
+	}
 	if operation.WaitsForDependencies(&op) {
 		preview.Warnings = append(preview.Warnings, s.fleet.DependencyWarnings(app)...)
 	}
@@ -65,6 +68,9 @@ func (s *Operations) Sync(ctx context.Context, id string, req model.SyncRequest)
 		return "", err
 	}
 	s.apps.AwaitProject(ctx, a.Object())
+	if overtaken(a.Object(), req) {
+		return "", model.ErrOvertaken
+	}
 	bind, err := confirm(ctx, a, req)
 	if err != nil {
 		return "", coded(err)
@@ -82,6 +88,9 @@ func (s *Operations) Sync(ctx context.Context, id string, req model.SyncRequest)
 			return err
 		}
 		if operation.IsRollback(&op) && s.apps.SyncsItself(app) && !op.Sync.DryRun {
+			if app.Annotations[api.AnnotationRolledBack] == "" {
+				operation.NoteHold(&op)
+			}
 			metav1.SetMetaDataAnnotation(&app.ObjectMeta, api.AnnotationRolledBack, a.State().RollbackBaseline(app))
 		}
 		// Scripts take an ended operationState for the end of the sync that they have just asked for.
@@ -121,6 +130,9 @@ func (s *Operations) admit(a *application.App, app *api.Application, req model.S
 	if app.DeletionTimestamp != nil {
 		return api.Operation{}, model.Errorf(model.Conflict, "%s is being deleted", a.ID)
 	}
+	if overtaken(app, req) {
+		return api.Operation{}, model.ErrOvertaken
+	}
 	if operation.InProgress(app) {
 		return api.Operation{}, model.Errorf(model.Conflict, "another operation is already in progress on %s", a.ID)
 	}
@@ -139,6 +151,10 @@ func (s *Operations) admit(a *application.App, app *api.Application, req model.S
 		return api.Operation{}, model.Errorf(model.Conflict, "auto-sync would undo a sync to another revision at once: pause it first, or roll back")
 	}
 	return operation.NewSync(app, req, false, id)
+}
+
+func overtaken(app *api.Application, req model.SyncRequest) bool {
+	return req.LastOperation != nil && (*req.LastOperation != operation.LastID(app) || app.Operation != nil)
 }
 
 // isTarget reports whether a request asks for what the spec does, by name or by what that has resolved to.

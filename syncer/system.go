@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"headway/syncer/internal/config/project"
+	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/signin"
 	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/kube"
@@ -32,6 +34,7 @@ type Monitor struct {
 	installer *installer
 	// heartbeat is when the engine last checked itself, in Unix nanoseconds.
 	heartbeat atomic.Int64
+	projects  atomic.Pointer[projectParts]
 }
 
 // Alive fails only when the engine itself has stopped making progress. A dead remote never fails it.
@@ -93,7 +96,7 @@ func (m *Monitor) clusters(apps []*model.App) []model.Cluster {
 
 func (m *Monitor) parts() []model.Part {
 	home := m.home.Status()
-	control := model.Part{Name: "Control cluster", Contact: home.Contact, Detail: "Kubernetes " + home.Version}
+	control := model.Part{Name: model.ControlCluster, Contact: home.Contact, Detail: "Kubernetes " + home.Version}
 	if at := slices.IndexFunc(home.Watches, m.watchFails); at >= 0 && control.Error == "" {
 		control.Contact = home.Watches[at].Contact
 		control.Error = "the watch of " + home.Watches[at].Kind + " fails: " + control.Error
@@ -110,7 +113,7 @@ func (m *Monitor) parts() []model.Part {
 		}
 		parts = append(parts, part)
 	}
-	parts = append(parts, m.shared.Notifier.Parts()...)
+	parts = slices.Concat(parts, m.projectParts(), m.shared.Notifier.Parts())
 	if install := m.installer.status.Load(); install != nil && install.Error != "" {
 		parts = append(parts, model.Part{Name: "Setup", Contact: *install})
 	}
@@ -118,6 +121,27 @@ func (m *Monitor) parts() []model.Part {
 		parts = append(parts, model.Part{Name: "Watchdog", Contact: model.Contact{Error: err.Error()}})
 	}
 	return parts
+}
+
+// projectParts are the projects of one snapshot whose rules are broken.
+type projectParts struct {
+	of    *settings.Snapshot
+	parts []model.Part
+}
+
+func (m *Monitor) projectParts() []model.Part {
+	snapshot := m.shared.Settings.Snapshot()
+	if known := m.projects.Load(); known != nil && known.of == snapshot {
+		return known.parts
+	}
+	found := &projectParts{of: snapshot}
+	for _, p := range cmp.Or(snapshot.Access, &model.Access{}).Projects {
+		if problems := project.Problems(p); len(problems) > 0 {
+			found.parts = append(found.parts, model.Part{Name: "Project " + p.Name, Project: p.Name, Contact: model.Contact{Error: strings.Join(problems, "\n")}})
+		}
+	}
+	m.projects.Store(found)
+	return found.parts
 }
 
 // watchFails skips the Secrets that an observer's credentials are not meant to read.

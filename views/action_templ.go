@@ -14,6 +14,9 @@ type ActionDialog struct {
 	Dialog
 	Text   string
 	Fields []ActionField
+	// Warning says that self-heal will undo it, and Pause is the way to prevent that.
+	Warning string
+	Pause   []Choice
 }
 
 // ActionField is one parameter of an action.
@@ -68,7 +71,7 @@ func AskAction(v ActionDialog) templ.Component {
 			var templ_7745c5c3_Var3 string
 			templ_7745c5c3_Var3, templ_7745c5c3_Err = templ.JoinStringErrs(v.Text)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/action.templ`, Line: 28, Col: 13}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/action.templ`, Line: 31, Col: 13}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var3))
 			if templ_7745c5c3_Err != nil {
@@ -77,6 +80,16 @@ func AskAction(v ActionDialog) templ.Component {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 2, "</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
+			}
+			if v.Warning != "" {
+				templ_7745c5c3_Err = Notice(Warn, v.Warning).Render(ctx, templ_7745c5c3_Buffer)
+				if templ_7745c5c3_Err != nil {
+					return templ_7745c5c3_Err
+				}
+				templ_7745c5c3_Err = choices("checkbox", "", v.Pause).Render(ctx, templ_7745c5c3_Buffer)
+				if templ_7745c5c3_Err != nil {
+					return templ_7745c5c3_Err
+				}
 			}
 			for i, field := range v.Fields {
 				templ_7745c5c3_Err = textField(field.Name, field.Label, "", field.attributes(i == 0)).Render(ctx, templ_7745c5c3_Buffer)

@@ -43,7 +43,8 @@ func (d Diffs) of(steps []model.Step) Diffs {
 
 // action is what would be done to the object.
 func (d Diffs) action(diff model.Diff) model.Action {
-	if action := d.steps[diff.Ref].Action; action == model.ActionRecreate || action == model.ActionReplace {
+	if action := d.steps[diff.Ref].Action; action == model.ActionRecreate || action == model.ActionReplace ||
+		action != "" && diff.Before+diff.After == "" {
 		return action
 	}
 	return cmp.Or(When(diff.Prune, model.ActionPrune), When(diff.After == "", model.ActionDelete), When(diff.Before == "", model.ActionCreate), model.ActionUpdate)
@@ -52,7 +53,7 @@ func (d Diffs) action(diff model.Diff) model.Action {
 // note leaves out a rejection that the step shows already, or that it gets around.
 func (d Diffs) note(diff model.Diff) string {
 	step := d.steps[diff.Ref]
-	return When(step.Cause == nil && step.Action != model.ActionRecreate, diff.Note)
+	return When(step.Cause == nil && (step.Action != model.ActionRecreate || diff.Before+diff.After == ""), diff.Note)
 }
 
 // shownDiff is a diff cut into what is drawn.

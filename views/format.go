@@ -3,6 +3,7 @@ package views
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ func plural(noun string) string {
 		return noun + "es"
 	case strings.HasSuffix(noun, "s"):
 		return noun
-	case strings.HasSuffix(noun, "y") && !strings.HasSuffix(noun, "ay") && !strings.HasSuffix(noun, "ey"):
+	case strings.HasSuffix(noun, "y") && !strings.HasSuffix(noun, "ay") && !strings.HasSuffix(noun, "ey") && !strings.HasSuffix(noun, "oy"):
 		return strings.TrimSuffix(noun, "y") + "ies"
 	}
 	return noun + "s"
@@ -126,7 +127,9 @@ func Outcome(op *model.Operation) string {
 
 func actor(op *model.Operation) string {
 	name := op.Actor
-	if name == "" && op.Automated {
+	if name != "" && op.Automated {
+		name += ", through auto-sync"
+	} else if op.Automated {
 		name = cmp.Or(When(op.Kind == model.KindRollback, "auto-rollback"), "auto-sync")
 	}
 	if op.Observed {
@@ -142,10 +145,47 @@ func reason(op *model.Operation) string {
 		return op.Wait.Reason + ": " + op.Wait.Cause.Summary
 	case op.Running() && op.Wait != nil:
 		return op.Wait.Reason
+	case op.Cause != nil && op.Terminated && !op.Kind.Deletes():
+		return op.Message + " It was held up by: " + op.Cause.String()
 	case op.Cause != nil:
 		return op.Cause.String()
 	}
 	return op.Message
+}
+
+// firstOf names a few, and counts the rest.
+func firstOf(names []string, most int) string {
+	return strings.Join(names[:min(len(names), most)], ", ") + When(len(names) > most, " and "+Number(len(names)-most)+" more")
+}
+
+func parameterList(parameters []api.Info, separator string) string {
+	texts := make([]string, len(parameters))
+	for i, p := range parameters {
+		texts[i] = p.Name + "=" + p.Value
+	}
+	return strings.Join(texts, separator)
+}
+
+// distinctions say what tells an operation from the last of its app among older ones, which are newest first.
+func distinctions(op *model.Operation, older []*model.Operation) string {
+	var before []api.Info
+	if at := slices.IndexFunc(older, func(other *model.Operation) bool {
+		return other.App == op.App && !other.DryRun && !other.Kind.Deletes() && len(other.Revisions) > 0
+	}); at >= 0 {
+		before = older[at].Applied.Parameters
+	}
+	found := slices.Concat(When(op.Applied.Partial, []string{"chosen objects only"}), op.Applied.Images)
+	for _, p := range op.Applied.Parameters {
+		if !slices.Contains(before, p) {
+			found = append(found, p.Name+"="+p.Value)
+		}
+	}
+	for _, p := range When(len(op.Revisions) > 0 && !op.Kind.Deletes(), before) {
+		if !slices.ContainsFunc(op.Applied.Parameters, func(now api.Info) bool { return now.Name == p.Name }) {
+			found = append(found, "without "+p.Name)
+		}
+	}
+	return firstOf(found, 4)
 }
 
 // When is value if the condition holds, and otherwise nothing.

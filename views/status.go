@@ -59,6 +59,8 @@ var (
 		model.StepSucceeded: {"tick", "Done", OK},
 		model.StepFailed:    {"cross", "Failed", Bad},
 		model.StepSkipped:   {"skip", "Skipped", Idle},
+		model.StepApplied:   {"warning", "Applied, not healthy", Warn},
+		model.StepStopped:   {"stop", "Stopped while running", Warn},
 	}
 )
 
@@ -86,18 +88,13 @@ func contactStatus(contact model.Contact) Status {
 	return Status{"tick", "Working", OK}
 }
 
-// Failed reports whether op ended badly by itself. It may be nil.
-func Failed(op *model.Operation) bool {
-	return op != nil && !op.Terminated && (op.Phase == api.Failed || op.Phase == api.Error)
-}
-
 // TroubleTone tells an app that is broken from one that only waits. It is empty when all is well.
 func TroubleTone(app *model.App) Tone {
 	status := &app.Object.Status
 	switch {
 	case app.Trouble == nil:
 		return ""
-	case Failed(app.Operation), status.Health.Status == api.Degraded, status.Sync.Status == api.SyncUnknown:
+	case app.SyncFailed && !app.Operation.Running(), status.Health.Status == api.Degraded, status.Sync.Status == api.SyncUnknown:
 		return Bad
 	}
 	return Warn

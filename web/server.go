@@ -178,11 +178,7 @@ func (s *Server) admit(r *http.Request, route auth.Route) (*http.Request, error)
 		err = cmp.Or(s.checkOrigin(r), err)
 	}
 	if err == nil {
-		change := ""
-		if route.Method != http.MethodGet {
-			change = route.Method + " " + route.Pattern
-		}
-		ctx, err = s.service.Admit(ctx, route.Rule, appOf(r, route, caller), change)
+		ctx, err = s.service.Admit(ctx, route.Rule, appOf(r, route, caller), route.Method+" "+route.Pattern)
 	}
 	return r.WithContext(ctx), err
 }

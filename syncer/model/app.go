@@ -22,6 +22,8 @@ type App struct {
 	StaleSince time.Time
 	// Operation is the running one, else the last.
 	Operation *Operation
+	// SyncFailed means that the last operation that was no dry run has failed.
+	SyncFailed bool
 	// Trouble answers "why is it stuck": a long wait, a failure, a fault or ill health. It is nil when all is well.
 	Trouble *Wait
 	// AutoSyncHold says why auto-sync is on but does not act, such as a pause, a rollback or a window.
@@ -43,6 +45,19 @@ type App struct {
 
 // Deleting reports whether the app's deletion has begun.
 func (a *App) Deleting() bool { return a.Object.DeletionTimestamp != nil }
+
+// SlowComparison is the Reason of the Trouble of an app whose comparison hangs.
+const SlowComparison = "The comparison is slow"
+
+// ComparisonFailure says why the last comparison failed, or left something out. It is empty if it did neither.
+func (a *App) ComparisonFailure() string {
+	for _, condition := range a.Object.Status.Conditions {
+		if condition.Type == api.ComparisonError || condition.Type == api.InvalidSpecError {
+			return condition.Message
+		}
+	}
+	return ""
+}
 
 // ArgoVerdict is what Argo CD wrote in an app's status.
 type ArgoVerdict struct {

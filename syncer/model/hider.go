@@ -1,6 +1,10 @@
 package model
 
-import "slices"
+import (
+	"slices"
+
+	"headway/syncer/api"
+)
 
 // Hider takes secret values out of text. One that is nil changes nothing. Its methods leave their arguments as they are.
 type Hider func(string) string
@@ -75,6 +79,8 @@ func (h Hider) Operation(operation *Operation) *Operation {
 		op.Wait = new(*op.Wait)
 		op.Wait.Reason, op.Wait.Cause = h(op.Wait.Reason), h.Cause(op.Wait.Cause)
 	}
+	op.Applied.Images = h.Texts(op.Applied.Images)
+	op.Applied.Parameters = hideEach(h, op.Applied.Parameters, func(p *api.Info) { p.Value = h(p.Value) })
 	op.Attempts = hideEach(h, op.Attempts, func(a *Attempt) {
 		a.Message, a.Steps = h(a.Message), h.steps(a.Steps)
 	})

@@ -30,7 +30,7 @@ type Operation struct {
 	Kind    OperationKind `json:"kind"`
 	// Resource is set on the deletion of one object of the app.
 	Resource Ref `json:"resource,omitzero"`
-	// Actor is a user's name, and is empty for what Headway started itself.
+	// Actor is a user's name. For what Headway started itself it is empty, unless that deployed the user's edit.
 	Actor     string `json:"actor,omitempty"`
 	Automated bool   `json:"automated,omitempty"`
 	DryRun    bool   `json:"dryRun,omitempty"`
@@ -39,6 +39,9 @@ type Operation struct {
 	// Sources have their Helm values and parameters left out, as those may hold secrets.
 	Sources   []api.Source `json:"sources,omitempty"`
 	Revisions []Revision   `json:"revisions,omitempty"`
+	Applied   Applied      `json:"applied,omitzero"`
+	// Changes are set only on the way to the history, which keeps them apart.
+	Changes []Change `json:"-"`
 
 	Phase      api.OperationPhase `json:"phase"`
 	Message    string             `json:"message,omitempty"`
@@ -52,13 +55,18 @@ type Operation struct {
 	Wait *Wait `json:"wait,omitempty"`
 	// Reason is the fault for which a rollback was started automatically.
 	Reason *Cause `json:"reason,omitempty"`
-	// Cause is why it failed.
+	// Cause is why it failed, or what it was waiting for when it was terminated.
 	Cause    *Cause    `json:"cause,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
 }
 
 // Running reports whether o is an operation that has not ended. It may be nil.
 func (o *Operation) Running() bool { return o != nil && !o.Phase.Ended() }
+
+// Failed reports whether o ended badly by itself. It may be nil.
+func (o *Operation) Failed() bool {
+	return o != nil && !o.Terminated && (o.Phase == api.Failed || o.Phase == api.Error)
+}
 
 // Steps returns the steps of the latest attempt.
 func (o *Operation) Steps() []Step {
@@ -116,7 +124,8 @@ const (
 // StepState is how far a step has come.
 type StepState string
 
-// The states of a step. Skipped is one that never started because the operation ended first.
+// The states of a step. The last three are for an operation that ended first: Skipped never started,
+// Applied was written and had not become healthy, and Stopped was still running.
 const (
 	StepPending   StepState = "Pending"
 	StepRunning   StepState = "Running"
@@ -124,6 +133,8 @@ const (
 	StepSucceeded StepState = "Succeeded"
 	StepFailed    StepState = "Failed"
 	StepSkipped   StepState = "Skipped"
+	StepApplied   StepState = "Applied"
+	StepStopped   StepState = "Stopped"
 )
 
 // Step is one action on one object, as planned and then as run.
@@ -173,4 +184,6 @@ type Preview struct {
 	Loss string `json:"loss,omitempty"`
 	// Digest, passed back in the request, makes it fail with Conflict if the plan has changed.
 	Digest string `json:"digest"`
+	// LastOperation is the ID of the app's last one, if it has any.
+	LastOperation string `json:"lastOperation,omitempty"`
 }

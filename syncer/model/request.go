@@ -24,9 +24,14 @@ type SyncRequest struct {
 	Anyway bool
 	// Digest is that of the Preview that the person saw, if any.
 	Digest string
+	// LastOperation, if set, is that of the Preview. The request fails with ErrOvertaken once there has been another.
+	LastOperation *string
 	// AllDiffs lifts a preview's limit on the number of diffs.
 	AllDiffs bool
 }
+
+// ErrOvertaken keeps a button that is pressed twice from starting two syncs.
+var ErrOvertaken = Errorf(Conflict, "another operation has begun since the preview, so none was started")
 
 // TerminateRequest asks for the end of an operation.
 type TerminateRequest struct {
@@ -73,4 +78,15 @@ type PatchRequest struct {
 	// Type is the media type of the patch, such as application/merge-patch+json.
 	Type  string
 	Patch []byte
+}
+
+// Container is the state of one container of a pod.
+type Container struct {
+	Name string
+	// Restarts tells one run from the next, and HasLog means that there has been a run.
+	Restarts int32
+	HasLog   bool
+	// Waiting is why it has not started, and Over means that it will not run again.
+	Waiting string
+	Over    bool
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"time"
 
 	"headway/syncer/api"
 )
@@ -61,6 +62,42 @@ type Windows struct {
 	// CanSync means that they let a person sync now.
 	CanSync bool
 }
+
+// ProjectRules are those in force: a project's own, those that it inherits, and its own repositories and clusters.
+type ProjectRules struct {
+	Spec     api.ProjectSpec
+	Inherits []string
+	// Windows has an entry for each of Spec.SyncWindows.
+	Windows []WindowState
+	// Problems name the rules that cannot be enforced as they are written.
+	Problems []string
+}
+
+// WindowState says when an open sync window closes, or a shut one opens. ChangesAt is zero if it never does.
+type WindowState struct {
+	Open      bool
+	ChangesAt time.Time
+}
+
+// Setting names something that a page can save. Name is a URL, a server or a project's name.
+type Setting struct {
+	Kind          SettingKind
+	Name, Project string
+}
+
+// SettingKind says which object holds a Setting.
+type SettingKind int
+
+// The kinds.
+const (
+	SettingRepository SettingKind = iota
+	SettingTemplate
+	SettingCluster
+	SettingProject
+	SettingKnownHosts
+	SettingCertificates
+	SettingAccounts
+)
 
 // DeepLink is a link that argocd-cm defines for apps, their objects or projects.
 type DeepLink struct {

@@ -136,7 +136,12 @@ type Part struct {
 	Contact
 	Name   string `json:"name"`
 	Detail string `json:"detail,omitempty"`
+	// Project is set on the faults of one project's rules.
+	Project string `json:"project,omitempty"`
 }
+
+// ControlCluster names the Part that every app depends on.
+const ControlCluster = "Control cluster"
 
 // Plugin is the sidecar of a config management plugin.
 type Plugin struct {

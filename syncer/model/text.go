@@ -2,18 +2,22 @@ package model
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
 
-// Sentence gives a clause a capital letter and a full stop.
+// plainWord begins a text whose first word is no address, path, field or name of an object.
+var plainWord = regexp.MustCompile(`^(auto-|self-|sign-)?[a-z']+[:,.]?(\s|$)`)
+
+// Sentence gives a clause a full stop, and a capital letter unless that would change a name.
 func Sentence(text string) string {
-	first, size := utf8.DecodeRuneInString(text)
-	if size == 0 {
+	if text = strings.TrimSpace(text); text == "" {
 		return ""
 	}
-	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[size:], ".") + "."
+	if plainWord.MatchString(text) {
+		text = strings.ToUpper(text[:1]) + text[1:]
+	}
+	return strings.TrimSuffix(text, ".") + "."
 }
 
 // Count writes "1 hook" or "2 hooks".

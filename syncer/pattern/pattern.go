@@ -103,3 +103,8 @@ func class(inside string) string {
 		return fmt.Sprintf(`\x{%x}`, last)
 	}) + "]"
 }
+
+var special = regexp.MustCompile(`[*?\[\]{}\\]`)
+
+// Quote returns the glob that fits only text.
+func Quote(text string) string { return special.ReplaceAllString(text, `\$0`) }

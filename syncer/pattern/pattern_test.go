@@ -74,3 +74,11 @@ func FuzzGlobsAgreeWithTheStandardLibrary(f *testing.F) {
 		}
 	})
 }
+
+func TestAQuotedGlobFitsOnlyItsText(t *testing.T) {
+	for _, text := range []string{"http://host/{team/x.git", "https://[::1]/*?.git", `a\b}`} {
+		if glob := pattern.Quote(text); pattern.Check(glob) != nil || !pattern.Match(glob, text) || pattern.Match(glob, "https://1/ab.git") {
+			t.Errorf("%q is quoted as %q", text, glob)
+		}
+	}
+}

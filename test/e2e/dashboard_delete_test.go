@@ -17,7 +17,7 @@ func TestBrowserFreesABlockedDeletion(t *testing.T) {
 
 	tab.Click("#app-menu summary")
 	tab.Click("#delete")
-	tab.See("#dialog", "Delete the app and its 2 resources", "held", "free")
+	tab.See("#dialog", "2 to delete", "held", "free")
 	tab.Until("keep the focus off the red button", `document.activeElement.id !== "submit"`)
 	tab.Type("[name=confirm]", "another")
 	tab.Click("#submit")

@@ -201,8 +201,9 @@ func TestBrowserPagesAreAccessibleInBothThemesAndOnAPhone(t *testing.T) {
 		"/login?error=credentials", "/apps?q=" + app.Name, "/apps/absent", "/new",
 		page, page + "?tab=diff", page + "?tab=history", page + "?tab=events", page + "?tab=settings",
 		drawer, drawer + "&pane=manifest", drawer + "&pane=logs", page + "/sync?prune=true", page + "/delete", page + "/edit",
-		timeline, page + "/compare?operation=" + timeline[len("/history/"):], "/history?app=" + app.Name, "/audit?action=sign-in",
+		timeline, "/changes?operation=" + timeline[len("/history/"):], "/history?app=" + app.Name, "/audit?action=sign-in",
 		"/sets", "/sets/" + set.Name, "/system", "/settings/repositories", "/settings/clusters", "/settings/projects", "/settings/notifications", "/plan",
+		"/deploys", "/settings/hosts", "/settings/accounts", "/settings/repositories/add", "/settings/clusters/add", "/settings/projects/window?project=default",
 	} {
 		tab.Go(path)
 		tab.Gone(".status", "Loading")

@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"headway/syncer/model"
 	"headway/test/e2e/harness"
 	"headway/test/sandbox/scope"
 )
@@ -33,6 +34,7 @@ func TestBrowserFollowsASetAndConfirmsItsMassDeletion(t *testing.T) {
 	submitDialog(tab)
 	tab.See("p", "The ApplicationSet has no apps.")
 	tab.See("#verdict", "Up to date")
+	set.App("e").WaitRecord("be deleted in the name of who confirmed it", func(op *model.Operation) bool { return op.Kind == model.KindDelete && op.Actor == "admin" })
 
 	set.Repo.Commit(appDirectories("1", "f"))
 	tab.Click("#refresh")

@@ -45,6 +45,9 @@ func TestBrowserShowsASharedFaultOnceAndLeadsToTheSystemPage(t *testing.T) {
 	host.Heal()
 	tab.Click("tr.bad button", "Try now")
 	tab.See("#verdict", "All working")
+	for _, name := range []string{"one", "two"} {
+		h.App(name, name).WaitFor("be compared again", func(app *api.Application) bool { return len(app.Status.Conditions) == 0 })
+	}
 	tab.Gone("nav .badge")
 }
 

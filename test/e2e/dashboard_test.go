@@ -36,6 +36,14 @@ func adminTab(t *testing.T, h *harness.Headway, path string) *browser.Tab {
 	return tab
 }
 
+// tabOf is adminTab for one of harness.Accounts.
+func tabOf(t *testing.T, h *harness.Headway, account, path string) *browser.Tab {
+	t.Helper()
+	tab := browser.Open(t, h.URL, h.As(account).Token)
+	tab.Go(path)
+	return tab
+}
+
 func submitDialog(tab *browser.Tab) {
 	tab.Click("#submit")
 	tab.Gone("#dialog")
@@ -89,7 +97,7 @@ func TestBrowserFollowsACommitToHealthy(t *testing.T) {
 	tab.Go("/history?app=" + app.Name)
 	tab.See("tr", app.Name, "Succeeded", "admin")
 	tab.Go("/audit?app=" + app.Name)
-	tab.See("tr", "admin", "sync", "Done")
+	tab.See("tr", "admin", "sync", "Succeeded")
 }
 
 func TestBrowserSyncsWhatThePreviewShowed(t *testing.T) {
@@ -219,9 +227,10 @@ func TestBrowserSyncsAndRefreshesInBulk(t *testing.T) {
 	tab.See("#dialog", "Sync 2 apps")
 	submitDialog(tab)
 	for _, app := range apps {
-		tab.See("tr", app.Name, "Sync succeeded")
+		tab.See("tr", app.Name, "Succeeded", "admin")
 		app.Repo.Commit(harness.Files{"a.yaml": harness.ConfigMap("a", "2")}) // with no webhook
 	}
+	tab.Go("/apps?q=batch%3Dbrowser-bulk")
 	tab.Click("#tick-all")
 	tab.Click("#bulk-refresh")
 	tab.See("#toasts", "Compared 2 apps")

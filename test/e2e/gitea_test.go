@@ -1,14 +1,19 @@
 package e2e
 
 import (
+	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"headway/syncer/api"
 	"headway/test/e2e/harness"
+	"headway/test/sandbox/faultproxy"
 	"headway/test/sandbox/gitea"
 	"headway/test/sandbox/gitserver"
 	"headway/test/sandbox/sandboxtest"
@@ -17,7 +22,6 @@ import (
 
 func TestPrivateSourcesOnGitea(t *testing.T) {
 	t.Parallel()
-	helm := sandboxtest.Program(t, "helm")
 	host := gitea.Start(t, sandboxtest.Program(t, "gitea"))
 	shop, lib := host.Repo("shop"), host.Repo("lib")
 	signIn := func(name string, pairs ...string) string {
@@ -45,14 +49,7 @@ func TestPrivateSourcesOnGitea(t *testing.T) {
 	lib.Push(libDraft)
 	shop.Push(shopDraft)
 
-	home, archive := t.TempDir(), packedChart(t, "web", "1.0.0")
-	host.PublishChart(archive)
-	scope.Check(t, os.WriteFile(filepath.Join(home, "web.tgz"), archive, 0o600))
-	push := exec.CommandContext(t.Context(), helm, "push", "web.tgz", "oci://"+registry, "--plain-http", "--username", gitea.User, "--password", host.Password)
-	push.Dir, push.Env = home, []string{"HOME=" + home}
-	if out, err := push.CombinedOutput(); err != nil {
-		t.Fatalf("helm push: %v\n%s", err, out)
-	}
+	publishWeb(t, host)
 
 	rows := []struct {
 		source api.Source
@@ -86,5 +83,72 @@ func TestPrivateSourcesOnGitea(t *testing.T) {
 		if app.WaitSyncOf(third); app.Value("web") != "third" {
 			t.Errorf("after the push the value is %q", app.Value("web"))
 		}
+	}
+}
+
+func TestTestAndAddDoWhatAnAppWouldOnGitea(t *testing.T) {
+	t.Parallel()
+	host := gitea.Start(t, sandboxtest.Program(t, "gitea"))
+	h := harness.Start(t, harness.Options{})
+	admin, shop, draft, registry := h.Admin(), host.Repo("shop"), h.Git.Repo(t, "shop"), host.Host+"/"+gitea.User
+	draft.Commit(valueFile("1"))
+	shop.Push(draft)
+	publishWeb(t, host)
+	add := func(address, kind string, more ...string) (added bool, answer string) {
+		form := url.Values{"url": {address}, "type": {kind}, "plain-http": {"true"}}
+		for pair := range slices.Chunk(more, 2) {
+			form.Set(pair[0], pair[1])
+		}
+		answer = admin.Do(http.MethodPost, "/settings/repositories/add", form).Body
+		return savedSecret(h, "url", address) != nil, answer
+	}
+	right, wrong := []string{"username", gitea.User, "password", host.Password}, []string{"username", gitea.User, "password", "wrong"}
+
+	if added, answer := add(shop.SSHURL, "git", "key", host.PrivateKey); added || !strings.Contains(answer, "known") {
+		t.Errorf("an SSH host that is not known: %.3000s", answer)
+	}
+	admin.Do(http.MethodPost, "/settings/hosts/add?type=ssh", url.Values{"data": {"# a comment\r\n" + host.KnownHosts}})
+	if added, _ := add("oci://"+registry+"/absent", "oci", right...); added {
+		t.Error("an artifact that does not exist was added")
+	}
+	for _, row := range []struct {
+		address, kind string
+		good, bad     []string
+	}{
+		{shop.URL, "git", right, wrong},
+		{shop.SSHURL, "git", []string{"key", host.PrivateKey}, nil},
+		{host.ChartsURL(), "helm", right, wrong},
+		{registry, "helm-oci", right, wrong},
+		{"oci://" + registry + "/web", "oci", right, wrong},
+	} {
+		if added, _ := add(row.address, row.kind, row.bad...); added {
+			t.Errorf("%s was added with the wrong credentials", row.address)
+		}
+		if added, answer := add(row.address, row.kind, row.good...); !added {
+			t.Errorf("%s was not added: %.3000s", row.address, answer)
+		}
+		wantAnswer(t, admin, http.MethodPost, "/settings/repositories/check", url.Values{"url": {row.address}}, http.StatusSeeOther)
+	}
+	appFromSource(t, h, api.Source{RepoURL: registry, Chart: "web", TargetRevision: "1.x"}).WaitSynced()
+
+	listing := faultproxy.Start(t, "http://"+host.Host, nil)
+	var posts atomic.Int32 // The first lists the refs.
+	listing.Fail(func(r faultproxy.Request) bool { return r.Method == http.MethodPost && posts.Add(1) > 1 }, http.StatusForbidden)
+	if added, answer := add(listing.Via(shop.URL), "git", right...); added || !strings.Contains(answer, "refuses a download") {
+		t.Errorf("a host that only lists its refs: %.3000s", answer)
+	}
+}
+
+// publishWeb puts the chart web in the chart repository and in the registry.
+func publishWeb(t *testing.T, host *gitea.Server) {
+	t.Helper()
+	home, archive := t.TempDir(), packedChart(t, "web", "1.0.0")
+	host.PublishChart(archive)
+	scope.Check(t, os.WriteFile(filepath.Join(home, "web.tgz"), archive, 0o600))
+	push := exec.CommandContext(t.Context(), sandboxtest.Program(t, "helm"),
+		"push", "web.tgz", "oci://"+host.Host+"/"+gitea.User, "--plain-http", "--username", gitea.User, "--password", host.Password)
+	push.Dir, push.Env = home, []string{"HOME=" + home}
+	if out, err := push.CombinedOutput(); err != nil {
+		t.Fatalf("helm push: %v\n%s", err, out)
 	}
 }

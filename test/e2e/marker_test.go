@@ -105,7 +105,8 @@ func TestMarkerShowsNowhere(t *testing.T) {
 		s.app, s.object.Namespace = each.Application(), each.Namespace
 		seeker.inApp(h, admin, s)
 	}
-	seeker.in("the history", admin.Get("/api/v1/operations/"+app.MustSync().ID()))
+	last := "/api/v1/operations/" + app.Ended(app.MustSync()).ID
+	seeker.in("the history", admin.Get(last)+admin.Get(last+"/changes"))
 
 	bundle := admin.Get("/api/v1/system/bundle")
 	files, err := zip.NewReader(strings.NewReader(bundle), int64(len(bundle)))
@@ -173,5 +174,6 @@ func (m markerSeeker) inApp(h *harness.Headway, admin *harness.Client, s subject
 	admin.JSON(http.MethodGet, "/api/v1/operations?app="+s.app.Name, nil, &history)
 	for _, op := range history.Items {
 		m.in("an operation of "+s.app.Name, admin.Get("/history/"+op.ID)+admin.Get("/api/v1/operations/"+op.ID))
+		m.in("the changes of "+s.app.Name, admin.Get("/changes?operation="+op.ID)+admin.Get("/api/v1/operations/"+op.ID+"/changes"))
 	}
 }

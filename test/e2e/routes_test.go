@@ -33,7 +33,7 @@ var openRoutes = []string{
 // harmlessPosts change nothing, or act only on the apps that the caller may change, so a reader is not refused them outright.
 var harmlessPosts = []string{
 	"/api/v1/applications/{name}/preview/sync", "/api/v1/applications/{name}/preview/rollback", "/api/v1/plan",
-	"/apps/{name}/refresh", "/sets/{set}/refresh", "/bulk/refresh", "/bulk/review", "/settings/repositories/check",
+	"/apps/{name}/refresh", "/sets/{set}/refresh", "/bulk/refresh", "/bulk/review", "/settings/repositories/check", "/settings/clusters/check", "/new/switch", "/new/parameters",
 }
 
 // allRoutes returns the server's own table, with what deletes the app last.
@@ -100,11 +100,15 @@ func (s subjects) query(route auth.Route) url.Values {
 		return url.Values{"appProject": {s.project}}
 	case pattern == "/apps/{name}/logs":
 		return url.Values{"node": {model.Ref{Kind: "Pod", Namespace: s.object.Namespace, Name: s.pod}.Key()}}
-	case pattern == "/settings/repositories/remove":
+	case strings.HasPrefix(pattern, "/settings/repositories/"), strings.HasPrefix(pattern, "/settings/projects/"):
 		return url.Values{"url": {s.repo}, "project": {s.project}}
+	case strings.HasPrefix(pattern, "/settings/clusters/"):
+		return url.Values{"cluster": {api.LocalServer}}
+	case strings.HasPrefix(pattern, "/settings/accounts/"):
+		return url.Values{"name": {"admin"}}
 	case pattern == "/apps/{name}/act":
 		return url.Values{"node": {s.object.Key()}, "action": {"restart"}}
-	case pattern == "/apps/{name}/compare":
+	case pattern == "/changes":
 		return url.Values{"operation": {s.operation, s.operation}}
 	}
 	return url.Values{}
@@ -232,7 +236,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 			untouched("a GET")
 		}
 		// The app can be deleted only once, which is left to the API.
-		if route.Rule == auth.Public() || ownRequest.MatchString(route.Method+" "+route.Pattern) || route.Method == http.MethodPost && route.Pattern == "/apps/{name}/delete" {
+		if route.Rule == auth.Public() || ownRequest.MatchString(route.Method+" "+route.Pattern) || endsTheWalk.MatchString(route.Method+" "+route.Pattern) || route.Method == http.MethodPost && route.Pattern == "/apps/{name}/delete" {
 			continue
 		}
 		got := s.visit(t, h, admin, route, nil)
@@ -243,7 +247,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		}
 	}
 	app.WaitAppGone()
-	if trail := admin.Get("/api/v1/audit?limit=1000"); !harness.HoldsAll(trail, `"actor":"reader"`, `"action":"denied"`, `"action":"sync"`, `"action":"delete"`, `"action":"create-token"`) {
+	if trail := admin.Get("/api/v1/audit?limit=1000"); !harness.HoldsAll(trail, `"actor":"reader"`, `"result":"refused"`, `"action":"sync"`, `"action":"delete"`, `"action":"create-token"`) {
 		t.Errorf("the audit trail lacks entries: %.3000s", trail)
 	}
 }
@@ -251,6 +255,9 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 // ownRequest matches the routes that need a request of their own. TestEveryGRPCMethod asks their methods, as each kind of caller.
 var ownRequest = regexp.MustCompile(`/write-|/(oci-tags|helmcharts|repositories/{repo}/apps|validate|appdetails|manifestsWithFiles)$|^POST .*/resource$|` +
 	`^(POST|PUT|DELETE) /api/v1/(applicationsets|clusters|repocreds|certificates|gpgkeys|projects(/{[\w.]+})?$)|^PUT /api/v1/repositories|/gpgkeys|/certificates|/can-i/`)
+
+// endsTheWalk matches what would take the admin's token or the app's cluster away. The browser tests do these as admin.
+var endsTheWalk = regexp.MustCompile(`^POST /settings/(accounts/password|clusters/)`)
 
 // nothingToAsk matches the questions that do not arise in the walk: no Argo CD runs, and no set holds a deletion.
 var nothingToAsk = regexp.MustCompile(`/adopt$|^/sets/.*/confirm$`)
@@ -268,6 +275,9 @@ func barsReader(route auth.Route) bool {
 	}
 	return !slices.Contains(harmlessPosts, route.Pattern)
 }
+
+// answersAnyone matches the forms whose answer says what was refused.
+var answersAnyone = regexp.MustCompile(`^/bulk/|^/new/(switch|parameters)$`)
 
 var namesSomething = regexp.MustCompile(`{(name|set|id|project)}`)
 
@@ -290,7 +300,7 @@ func (s subjects) checkOutsider(t *testing.T, h *harness.Headway, c *harness.Cli
 		if absent := s.missing().visit(t, h, c, route, nil); got.Code != http.StatusForbidden || absent.Code != got.Code || absent.Body != got.Body {
 			return fmt.Sprintf("what is hidden gets %d %.200s, and what is missing %d %.200s", got.Code, got.Body, absent.Code, absent.Body)
 		}
-	case got.Code >= http.StatusInternalServerError, route.Method != http.MethodGet && got.Code != http.StatusForbidden && !strings.HasPrefix(route.Pattern, "/bulk/"):
+	case got.Code >= http.StatusInternalServerError, route.Method != http.MethodGet && got.Code != http.StatusForbidden && !answersAnyone.MatchString(route.Pattern):
 		return fmt.Sprintf("%d %.200s", got.Code, got.Body)
 	case route.Method == http.MethodGet:
 		for _, hidden := range []string{s.app.Name, s.set, s.operation, s.project} {

@@ -18,7 +18,7 @@ type operations struct{ *service.Service }
 func (a operations) methods() []rpc.Method {
 	return []rpc.Method{
 		method("Sync", rpc.Post(AppPath+"/sync", "*"), service.Sync.Rule, starting[SyncRequest](a), "Begin a sync, and answer at once."),
-		method("Rollback", rpc.Post(AppPath+"/rollback", "*"), service.GetApp.Rule, starting[RollbackRequest](a),
+		method("Rollback", rpc.Post(AppPath+"/rollback", "*"), service.GetApp.Changing("rollback"), starting[RollbackRequest](a),
 			"Begin a rollback to an entry of status.history. It needs the permission to sync."),
 		method("TerminateOperation", rpc.Delete(AppPath+"/operation"), service.Terminate.Rule, rpc.Unary(a.terminate),
 			"Terminate the running operation. With operation, only if it has that ID."),

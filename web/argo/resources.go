@@ -25,12 +25,12 @@ func (a resources) methods() []rpc.Method {
 		method("PodLogs", append(rpc.Get(AppPath+"/pods/{podName}/logs"), rpc.Get(AppPath+"/logs")...), service.ReadLogs.Rule, rpc.Streaming(a.logs),
 			"Read the log of one pod, of those under one object, or of all an app's pods."),
 		method("GetResource", rpc.Get(one), get, rpc.Unary(a.get), "Read one live object."),
-		method("PatchResource", rpc.Post(one, "patch"), get, rpc.Unary(a.patch), "Patch one live object. It needs update/GROUP/KIND/NAMESPACE/NAME."),
-		method("DeleteResource", rpc.Delete(one), get, rpc.Unary(a.delete),
+		method("PatchResource", rpc.Post(one, "patch"), get.Changing("patch-resource"), rpc.Unary(a.patch), "Patch one live object. It needs update/GROUP/KIND/NAMESPACE/NAME."),
+		method("DeleteResource", rpc.Delete(one), get.Changing("delete"), rpc.Unary(a.delete),
 			"Delete one object. It needs delete/GROUP/KIND/NAMESPACE/NAME, and for force also force-delete."),
 		method("ListResourceActions", rpc.Get(one+"/actions"), get, rpc.Unary(a.actions), "List the actions that one object has."),
-		method("RunResourceAction", rpc.Post(one+"/actions", "action"), get, rpc.Unary(a.act), "Run the action that the body names. It needs action/GROUP/KIND/ACTION."),
-		method("RunResourceActionV2", rpc.Post(one+"/actions/v2", "*"), get, rpc.Unary(a.act), "Run an action, with parameters. It needs action/GROUP/KIND/ACTION."),
+		method("RunResourceAction", rpc.Post(one+"/actions", "action"), get.Changing("resource-action"), rpc.Unary(a.act), "Run the action that the body names. It needs action/GROUP/KIND/ACTION."),
+		method("RunResourceActionV2", rpc.Post(one+"/actions/v2", "*"), get.Changing("resource-action"), rpc.Unary(a.act), "Run an action, with parameters. It needs action/GROUP/KIND/ACTION."),
 		method("ListResourceLinks", rpc.Get(one+"/links"), get, rpc.Unary(a.links), "List the deep links of one object."),
 	}
 }

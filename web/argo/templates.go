@@ -96,5 +96,5 @@ func (a templates) update(ctx context.Context, q updateTemplateRequest) (templat
 }
 
 func (a templates) delete(ctx context.Context, q templateURL) (rpc.Empty, error) {
-	return rpc.Empty{}, a.Repositories.RemoveTemplate(ctx, q.URL)
+	return rpc.Empty{}, a.Repositories.RemoveTemplate(ctx, q.URL, "")
 }

@@ -44,7 +44,7 @@ func (a *Authority) SignIn(ctx context.Context, name, password, address string) 
 	account := s.accounts[name]
 	err = a.checkPassword(ctx, account, name, password, address)
 	a.engine.CountSignIn(err == nil)
-	if err == nil || errors.Is(err, ErrCredentials) {
+	if err == nil || errors.Is(err, ErrCredentials) || errors.Is(err, ErrLocked) && a.guesses.firstRefusal(name, address) {
 		// An unknown name is often a password in the wrong field.
 		actor := "unknown user"
 		if account != nil {
@@ -88,6 +88,9 @@ func (a *Authority) checkPassword(ctx context.Context, account *Account, name, p
 	a.guesses.forgive(name, address)
 	return nil
 }
+
+// OwnAccount is the name of the caller's local account, if they have one.
+func (id *Identity) OwnAccount() string { return id.account }
 
 // Accounts returns the local accounts that the caller may see, by name.
 func (id *Identity) Accounts() []*Account {

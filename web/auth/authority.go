@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -116,6 +117,9 @@ func (a *Authority) audit(ctx context.Context, e store.AuditEntry, outcome error
 	e.Time = time.Now()
 	if outcome != nil {
 		e.Error = outcome.Error()
+	}
+	if model.CodeOf(outcome) == model.Refused || errors.Is(outcome, ErrLocked) || errors.Is(outcome, ErrCredentials) {
+		e.Result = store.Refused
 	}
 	e.Actor, e.App, e.Detail, e.Error = cut(e.Actor, 256), cut(e.App, 320), cut(api.RedactText(e.Detail), 2000), cut(api.RedactText(e.Error), 2000)
 	a.log.InfoContext(ctx, "audit", "actor", e.Actor, "address", e.Address, "action", e.Action, "app", e.App, "detail", e.Detail, "error", e.Error)

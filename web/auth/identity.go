@@ -170,8 +170,13 @@ func (id *Identity) Site() Site {
 
 // Audit records that the caller did something, or with an error that they tried. appID and detail may be empty.
 func (id *Identity) Audit(ctx context.Context, action, appID, detail string, outcome error) {
-	if id.authority != nil {
-		id.authority.audit(ctx, store.AuditEntry{Actor: id.Actor(), Address: id.address, Action: action, App: appID, Detail: detail}, outcome)
+	id.AuditEntry(ctx, store.AuditEntry{Action: action, App: appID, Detail: detail}, outcome)
+}
+
+// AuditEntry is Audit for an entry that has more.
+func (id *Identity) AuditEntry(ctx context.Context, e store.AuditEntry, outcome error) {
+	if e.Actor, e.Address = id.Actor(), id.address; id.authority != nil {
+		id.authority.audit(ctx, e, outcome)
 	}
 }
 

@@ -31,6 +31,8 @@ type tallyKey struct {
 type tally struct {
 	count int
 	last  time.Time
+	// refused marks one that has turned a guess away.
+	refused bool
 }
 
 func newLimiter() *limiter { return &limiter{tallies: map[tallyKey]tally{}} }
@@ -60,6 +62,24 @@ func (l *limiter) take(name, address string, exists bool, now time.Time) bool {
 	}
 	l.add(byName, exists, now)
 	l.add(byPlace, false, now)
+	return true
+}
+
+// firstRefusal is true once for each lockout, so that guessing cannot fill the audit trail.
+func (l *limiter) firstRefusal(name, address string) bool {
+	byName, byPlace := guessKeys(name, address)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	key := byPlace
+	if l.tallies[byName].count >= guessesPerName {
+		key = byName
+	}
+	t, known := l.tallies[key]
+	if !known || t.refused {
+		return false
+	}
+	t.refused = true
+	l.tallies[key] = t
 	return true
 }
 

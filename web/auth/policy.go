@@ -39,6 +39,8 @@ type line struct {
 	deny                     bool
 	// project confines a line that a project's role holds to that project.
 	project string
+	// fields are the line's own, from its subject on.
+	fields []string
 }
 
 type (
@@ -112,7 +114,8 @@ func (p *policy) addProjectRole(project string, role api.ProjectRole) {
 	for _, group := range role.Groups {
 		p.roles[group] = append(p.roles[group], subject)
 	}
-	p.lines[subject] = append(p.lines[subject], line{resource: equals(projects), action: equals(GetProject.Action), object: matchAll, project: project})
+	p.lines[subject] = append(p.lines[subject], line{resource: equals(projects), action: equals(GetProject.Action), object: matchAll, project: project,
+		fields: []string{subject, projects, GetProject.Action, project, "allow"}})
 	for _, fields := range records(strings.Join(role.Policies, "\n")) {
 		var err error
 		if len(fields) > 1 && fields[1] != subject {
@@ -165,7 +168,7 @@ func (p *policy) addLine(fields []string, project string, compile compiler) erro
 		parsed = line{resource: matchAll, action: matchAll, object: matchAll, deny: true}
 		err = fmt.Errorf("%w; %s is denied everything until the line is fixed", err, fields[1])
 	}
-	parsed.project = project
+	parsed.project, parsed.fields = project, fields[1:]
 	p.lines[fields[1]] = append(p.lines[fields[1]], parsed)
 	return err
 }

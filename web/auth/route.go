@@ -36,6 +36,14 @@ func (r Route) Check() error {
 type Rule struct {
 	Scope      Scope
 	Permission Permission
+	// Change, if set, is the action under which the audit trail records the request, and its refusal.
+	Change string
+}
+
+// Changing returns the rule with a Change.
+func (r Rule) Changing(action string) Rule {
+	r.Change = action
+	return r
 }
 
 // Scope is what a Rule's permission is checked against.

@@ -133,12 +133,8 @@ func (id *Identity) becomeAccount(c claims) error {
 			return store.ErrRevoked
 		}
 	}
-	subjects := []string{name}
-	if name == adminName {
-		subjects = append(subjects, roleAdmin)
-	}
 	id.Name, id.account = name, name
-	id.grants = append(id.grants, id.settings.policy.grant(subjects...))
+	id.grants = append(id.grants, id.settings.policy.local(name))
 	return nil
 }
 
@@ -185,12 +181,6 @@ func (id *Identity) becomeExternal(c claims) error {
 		return errProvider
 	}
 	id.Name, id.Issuer, id.Groups = c.Name, c.Provider, c.Groups
-	policy := id.settings.policy
-	for i, subject := range slices.Concat([]string{c.Subject}, c.Groups) {
-		isRole := strings.HasPrefix(subject, "role:") || strings.HasPrefix(subject, projectPrefix)
-		if !isRole && (i == 0 || len(policy.roles[subject]) > 0) {
-			id.grants = append(id.grants, policy.grant(subject))
-		}
-	}
+	id.grants = append(id.grants, id.settings.policy.external(c.Subject, c.Groups)...)
 	return nil
 }

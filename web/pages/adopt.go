@@ -3,6 +3,7 @@ package pages
 import (
 	"github.com/a-h/templ"
 
+	"headway/syncer/model"
 	"headway/views"
 )
 
@@ -12,7 +13,7 @@ func askAdopt(v *visit) (templ.Component, error) {
 		Text:   "Argo CD stops syncing this app, and Headway takes over. Adopting restarts no pod and runs no hook, and you can hand the app back.",
 	}
 	if preview, err := v.service.Operations.PreviewAdopt(v.ctx, v.app.ID); err != nil {
-		ask.Failure, ask.Blocked = sentence(err.Error()), true
+		ask.Failure, ask.Blocked = model.Sentence(err.Error()), true
 	} else {
 		ask.Plan = planView(v, preview, "/adopt")
 	}

@@ -3,7 +3,10 @@ package pages
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/a-h/templ"
@@ -26,6 +29,7 @@ func appPage(v *visit) (views.Page, error) {
 		Notes:     appNotes(v),
 		Terminate: v.terminateButton(app, app.Operation),
 		Related:   appRelations(v),
+		Links:     appLinks(v),
 	}
 	if app.Trouble != nil {
 		page.Stuck = &views.Stuck{
@@ -38,7 +42,7 @@ func appPage(v *visit) (views.Page, error) {
 	page.Tabs[1].Count = count(app.Object.Status.Resources, func(r api.ResourceStatus) bool { return r.Status == api.OutOfSync })
 	switch tab {
 	case "diff":
-		page.Tab = views.DiffTab(convert(load(v, "diffs", comparisonOf(app), longLife, func(ctx context.Context) ([]model.Diff, error) {
+		page.Tab = views.DiffTab(trustOf(app), convert(load(v, "diffs", comparisonOf(app), longLife, func(ctx context.Context) ([]model.Diff, error) {
 			return v.service.Resources.Diffs(ctx, app.ID)
 		}), v.diffsView))
 	case "history":
@@ -64,6 +68,10 @@ type comparison struct {
 }
 
 func comparisonOf(app *model.App) comparison { return comparison{app.Object, app.ComparedAt} }
+
+func trustOf(app *model.App) views.Comparison {
+	return views.Comparison{Doubt: service.Doubt(app), At: app.ComparedAt}
+}
 
 func (v *visit) diffsView(list []model.Diff) views.Diffs {
 	return views.Diffs{List: list, Full: v.form.Get("full"), From: v.view}
@@ -119,10 +127,10 @@ func appNotes(v *visit) []views.Note {
 	app := v.app
 	notes := setNotes(v)
 	if app.ReadOnly != "" && app.ReadOnly != v.service.System.Summary(v.ctx).ReadOnly {
-		notes = append(notes, views.Note{Tone: views.Busy, Text: sentence(app.ReadOnly)})
+		notes = append(notes, views.Note{Tone: views.Busy, Text: model.Sentence(app.ReadOnly)})
 	}
 	if app.AutoSyncHold != "" && (app.Trouble == nil || app.Paused && !offersResume(app.Trouble.Cause)) {
-		notes = append(notes, views.Note{Tone: views.Idle, Text: sentence(app.AutoSyncHold), Actions: views.When(app.Paused, []views.Action{v.resumeButton(app)})})
+		notes = append(notes, views.Note{Tone: views.Idle, Text: model.Sentence(app.AutoSyncHold), Actions: views.When(app.Paused, []views.Action{v.resumeButton(app)})})
 	}
 	for _, condition := range app.Object.Status.Conditions {
 		switch {
@@ -138,6 +146,32 @@ func appNotes(v *visit) []views.Note {
 // offersResume is true of a cause that is the hold itself, which then needs no note.
 func offersResume(cause *model.Cause) bool {
 	return cause != nil && slices.ContainsFunc(cause.Remedies, func(r model.Remedy) bool { return r.Action == model.RemedyResume })
+}
+
+// appLinks are the addresses that the app serves, those that its annotations name, and its deep links.
+func appLinks(v *visit) (links []model.DeepLink) {
+	app := v.app.Object
+	for _, address := range app.Status.Summary.ExternalURLs {
+		links = append(links, model.DeepLink{URL: address})
+	}
+	for _, key := range slices.Sorted(maps.Keys(app.Annotations)) {
+		if strings.HasPrefix(key, "link.argocd.argoproj.io/") {
+			links = append(links, model.DeepLink{URL: app.Annotations[key]})
+		}
+	}
+	for i, link := range links {
+		if title, address, titled := strings.Cut(link.URL, "|"); titled {
+			links[i] = model.DeepLink{Title: title, URL: address}
+		}
+	}
+	return append(links, deepLinks(v, "app", nil)...)
+}
+
+// deepLinks are those of the app, or of one of its live objects.
+func deepLinks(v *visit, key string, object json.RawMessage) []model.DeepLink {
+	return load(v, "links "+key, nil, longLife, func(ctx context.Context) ([]model.DeepLink, error) {
+		return v.service.Settings.AppLinks(ctx, v.app.ID, object)
+	}).Value
 }
 
 func appRelations(v *visit) []views.Relation {
@@ -198,10 +232,8 @@ func compareNow(v *visit, ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	for _, condition := range app.Object.Status.Conditions {
-		if condition.Type == api.ComparisonError || condition.Type == api.InvalidSpecError {
-			return model.Errorf(model.Unavailable, "the comparison failed: %s", condition.Message)
-		}
+	if failure := app.ComparisonFailure(); failure != "" {
+		return model.Errorf(model.Unavailable, "the comparison failed: %s", failure)
 	}
 	return nil
 }

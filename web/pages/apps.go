@@ -30,7 +30,7 @@ var states = []state{
 	{"", "All", "", func(*model.App) bool { return true }},
 	{"attention", "Needs attention", views.Bad, func(app *model.App) bool { return app.Trouble != nil }},
 	{"running", "Running", views.Busy, func(app *model.App) bool { return app.Operation.Running() }},
-	{"failed", "Failed", views.Bad, func(app *model.App) bool { return views.Failed(app.Operation) }},
+	{"failed", "Failed", views.Bad, func(app *model.App) bool { return app.SyncFailed && !app.Operation.Running() }},
 	{"out-of-sync", "Out of sync", views.Warn, outOfSync},
 }
 

@@ -2,13 +2,16 @@ package pages
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
 
 	"headway/syncer/model"
 	"headway/views"
+	"headway/web/service"
 )
 
 // selectedApps are the apps of a bulk action.
@@ -38,18 +41,19 @@ func bulkPreview(v *visit, ids []string) (views.Confirmation, error) {
 		if err != nil {
 			return ask, err
 		}
-		refusals[i] = v.whyNoSync(app)
+		// A refusal for want of the permission is the service's to give, and to record.
+		refusals[i] = views.When(v.whyNot(service.Sync.Permission, app) == "", v.whyNoSync(app))
 	}
 	errs := forEach(v, ids, func(ctx context.Context, i int) (err error) {
 		if refusals[i] == "" {
-			plans[i], err = v.service.Operations.PreviewSync(ctx, ids[i], model.SyncRequest{})
+			plans[i], err = v.service.Operations.Propose(ctx, ids[i], model.SyncRequest{})
 		}
 		return err
 	})
 	included := 0
 	for i, id := range ids {
 		if errs[i] != nil {
-			refusals[i] = sentence(errs[i].Error())
+			refusals[i] = model.Sentence(errs[i].Error())
 		}
 		if refusals[i] != "" {
 			ask.Items = append(ask.Items, id+" is left out. "+refusals[i])
@@ -57,7 +61,8 @@ func bulkPreview(v *visit, ids []string) (views.Confirmation, error) {
 		}
 		included++
 		ask.Items = append(ask.Items, id+": "+outlook(plans[i]))
-		ask.Hidden = append(ask.Hidden, views.Option{Label: "app", Value: id}, views.Option{Label: "digest-" + id, Value: plans[i].Digest})
+		ask.Hidden = append(ask.Hidden, views.Option{Label: "app", Value: id},
+			views.Option{Label: "digest-" + id, Value: plans[i].Digest}, views.Option{Label: "after-" + id, Value: plans[i].LastOperation})
 	}
 	ask.Dialog = views.Dialog{Title: "Sync " + views.Count(included, "app"), Submit: "Sync", Post: "/bulk/sync", Blocked: included == 0}
 	return ask, nil
@@ -77,28 +82,38 @@ func outlook(plan *model.Preview) string {
 	return strings.Join(append([]string{text + "."}, plan.Warnings...), " ")
 }
 
-// bulkSync asks again about the apps whose plans have changed.
+// bulkSync leads to the live result of each sync. It says which did not start, and asks again about those whose plans have changed.
 func bulkSync(v *visit) (outcome, error) {
 	ids, err := selectedApps(v)
 	if err != nil {
 		return outcome{}, err
 	}
-	errs := forEach(v, ids, func(ctx context.Context, i int) error {
-		_, err := v.service.Operations.Sync(ctx, ids[i], model.SyncRequest{Digest: v.form.Get("digest-" + ids[i])})
+	operations := make([]string, len(ids))
+	errs := forEach(v, ids, func(ctx context.Context, i int) (err error) {
+		req := model.SyncRequest{Digest: v.form.Get("digest-" + ids[i]), LastOperation: new(v.form.Get("after-" + ids[i]))}
+		operations[i], err = v.service.Operations.Sync(ctx, ids[i], req)
 		return err
 	})
+	started := slices.Concat(v.form["started"], slices.DeleteFunc(operations, func(id string) bool { return id == "" }))
+	results := "/history?" + url.Values{"operation": started}.Encode()
 	var changed []string
 	for i, err := range errs {
-		if model.CodeOf(err) == model.Conflict {
+		if model.CodeOf(err) == model.Conflict && !errors.Is(err, model.ErrOvertaken) {
 			changed = append(changed, ids[i])
 		}
 	}
-	result, failure := report("Syncing", ids, errs)
-	if len(changed) == 0 {
-		return result, failure
+	_, failure := report("Started the sync of", ids, errs)
+	if failure == nil || len(started)+len(changed) == 0 {
+		return outcome{next: results}, failure
 	}
 	again, err := bulkPreview(v, changed)
-	again.Failure = sentence(failure.Error())
+	again.Failure, again.Ways = model.Sentence(failure.Error()), views.When(len(started) > 0, []views.Action{{Label: "Follow those that started", Link: results}})
+	for _, id := range started {
+		again.Hidden = append(again.Hidden, views.Option{Label: "started", Value: id})
+	}
+	if len(changed) == 0 {
+		again.Title, again.Text = "Not all syncs started", ""
+	}
 	return outcome{dialog: views.Confirm(again)}, err
 }
 

@@ -54,20 +54,20 @@ func deletePreview(v *visit, req model.DeleteRequest, mode deleteMode, name stri
 			Title: verb + " " + cmp.Or(views.When(!req.Resource.IsZero(), req.Resource.Short()), name),
 			Post:  path, Reload: path, Submit: verb, Destroys: true, Name: name,
 		},
-		Modes: deleteModes(v, req.Resource, mode),
 	}
 	preview, err := v.service.Operations.PreviewDelete(v.ctx, v.app.ID, req)
+	ask.Modes = deleteModes(v, req.Resource, mode, preview)
 	if err != nil {
-		ask.Failure, ask.Blocked = sentence(err.Error()), true
+		ask.Failure, ask.Blocked = model.Sentence(err.Error()), true
 		return ask
 	}
 	ask.Digest, ask.Warnings, ask.Lists = preview.Digest, preview.Warnings, sortDeletion(preview.Steps)
-	ask.Loss = sentence(preview.Loss)
+	ask.Loss = model.Sentence(preview.Loss)
 	return ask
 }
 
-// deleteModes offers force only where it was asked for, which is from a remedy.
-func deleteModes(v *visit, ref model.Ref, chosen deleteMode) []views.Choice {
+// deleteModes offers force only where it was asked for, which is from a remedy. preview is that of the chosen mode, or nil.
+func deleteModes(v *visit, ref model.Ref, chosen deleteMode, preview *model.Preview) []views.Choice {
 	choice := func(mode deleteMode, label, hint string) views.Choice {
 		return views.Choice{Name: "mode", Value: string(mode), Label: label, Hint: hint, Checked: mode == chosen, Denied: v.whyNoDelete(v.app, ref, mode.forces())}
 	}
@@ -80,9 +80,15 @@ func deleteModes(v *visit, ref model.Ref, chosen deleteMode) []views.Choice {
 	case !ref.IsZero():
 		return []views.Choice{choice(cascade, "Delete it, and what it owns", "If git declares it, the next sync creates it again.")}
 	}
-	owned := len(v.app.Object.Status.Resources)
+	whole := "Delete the app and its resources"
+	if chosen == cascade && preview != nil {
+		with := func(action model.Action) int {
+			return count(preview.Steps, func(step model.Step) bool { return step.Action == action })
+		}
+		whole += ": " + views.Number(with(model.ActionDelete)) + " to delete" + views.When(with(model.ActionKeep) > 0, ", "+views.Number(with(model.ActionKeep))+" kept")
+	}
 	return []views.Choice{
-		choice(cascade, "Delete the app and its "+views.Count(owned, "resource"), "They are removed from the cluster, in an order that is safe."),
+		choice(cascade, whole, "They are removed from the cluster, in an order that is safe."),
 		choice(keepResources, "Delete the app, and keep its resources", "They go on running, and nothing syncs them any more."),
 	}
 }
@@ -121,7 +127,7 @@ func submitDelete(v *visit) (outcome, error) {
 	confirmed.Digest, confirmed.ConfirmLoss = v.form.Get("digest"), v.flag("confirm-loss")
 	if err := v.service.Operations.Delete(v.ctx, v.app.ID, confirmed); model.CodeOf(err) == model.Conflict {
 		again := deletePreview(v, req, mode, name)
-		again.Failure = sentence(err.Error())
+		again.Failure = model.Sentence(err.Error())
 		return outcome{dialog: views.Delete(again)}, nil
 	} else if err != nil {
 		return outcome{}, err

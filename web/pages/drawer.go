@@ -22,7 +22,7 @@ func drawerFor(v *visit, ref model.Ref, node *model.Node) *views.Drawer {
 	drawer.Panes, pane = v.tabs(v.view, "pane", labels...)
 	switch pane {
 	case "diff":
-		drawer.Pane = views.DiffPane(convert(loadDetail(v, ref, node), func(detail *model.Detail) views.Diffs {
+		drawer.Pane = views.DiffPane(trustOf(v.app), convert(loadDetail(v, ref, node), func(detail *model.Detail) views.Diffs {
 			if diff := detail.Diff; diff != nil && (diff.Before != diff.After || diff.Note != "") {
 				return v.diffsView([]model.Diff{*diff})
 			}
@@ -80,6 +80,7 @@ func summaryPane(v *visit, ref model.Ref, detail views.Loaded[*model.Detail]) te
 	}
 	if detail.Value.Live != nil {
 		_ = json.Unmarshal(detail.Value.Live, &summary.Live) // A field of another shape is left out, and the rest is read.
+		summary.Links = deepLinks(v, ref.Key(), detail.Value.Live)
 		summary.Actions = append(summary.Actions, regenerateButtons(v, ref, detail.Value)...)
 		summary.Removals = []views.Action{
 			v.remedy(v.app, model.Remedy{Action: model.RemedyDeleteResource, Ref: ref}),

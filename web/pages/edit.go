@@ -3,67 +3,11 @@ package pages
 import (
 	"cmp"
 	"slices"
-	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/views"
-	"headway/web/auth"
 )
-
-func newAppPage(v *visit) (views.Page, error) {
-	editor := views.Editor{Post: "/new"}
-	var mode string
-	if editor.Modes, mode = v.tabs("/new", "as", "Form", "YAML"); mode == "yaml" {
-		editor.Manifest = sampleApp(v.service.Apps.Namespace())
-	}
-	for _, project := range projectNames(v, nil) {
-		if v.who.CanIn(auth.Create, project, "*") {
-			editor.Projects = append(editor.Projects, views.Option{Value: project})
-		}
-	}
-	system := v.service.System.Summary(v.ctx)
-	for _, cluster := range system.Clusters {
-		editor.Clusters = append(editor.Clusters, views.Option{Value: cmp.Or(cluster.Name, cluster.Server), Label: cluster.Server})
-	}
-	for _, repo := range system.Repositories {
-		editor.Repositories = append(editor.Repositories, views.Option{Value: repo.URL, Label: repo.Name})
-	}
-	return views.Page{Title: "New app", Body: views.EditorPage(editor)}, nil
-}
-
-// appFromForm reads a new app, from its manifest or from the form's fields.
-func appFromForm(v *visit) (*api.Application, error) {
-	if v.form.Has("manifest") {
-		return parseManifest(v.form.Get("manifest"))
-	}
-	field := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
-	source := &api.Source{RepoURL: field("repository"), Path: field("path"), Chart: field("chart"), TargetRevision: field("revision")}
-	if source.Chart == "" {
-		source.Path = cmp.Or(source.Path, ".")
-	}
-	destination := api.Destination{Name: field("cluster"), Namespace: field("namespace")}
-	if strings.Contains(destination.Name, "://") {
-		destination.Server, destination.Name = destination.Name, ""
-	}
-	policy := &api.SyncPolicy{
-		Automated:   views.When(v.flag("automated"), &api.Automated{Prune: v.flag("prune"), SelfHeal: v.flag("self-heal")}),
-		SyncOptions: views.When(v.flag("create-namespace"), api.SyncOptions{"CreateNamespace=true"}),
-	}
-	if policy.Automated == nil && (v.flag("prune") || v.flag("self-heal")) {
-		return nil, model.Errorf(model.Invalid, "prune and self-heal only apply to automatic syncs: tick \"Sync automatically\" too")
-	}
-	return &api.Application{
-		TypeMeta:   applicationType,
-		ObjectMeta: metav1.ObjectMeta{Name: field("name")},
-		Spec: api.ApplicationSpec{
-			Project: field("project"), Source: source, Destination: destination,
-			SyncPolicy: views.When(policy.Automated != nil || policy.SyncOptions != nil, policy),
-		},
-	}, nil
-}
 
 func reviewNew(v *visit) (outcome, error) {
 	app, err := appFromForm(v)
@@ -85,15 +29,17 @@ func reviewApp(v *visit, review views.Review, before string, app *api.Applicatio
 	ref := model.Ref{Group: "argoproj.io", Kind: applicationType.Kind, Name: app.Name}
 	review.Wide, review.Manifest = true, manifestOf(app)
 	review.Change = views.Diffs{List: []model.Diff{{Ref: ref, Before: before, After: review.Manifest}}, Full: ref.Key()}
-	if app.Spec.AutoSync() != nil {
-		review.Warnings = append(review.Warnings, "Auto-sync is on, so this is deployed as soon as it is saved.")
+	if outlook := v.service.Edits.Outlook(v.ctx, app); outlook != "" {
+		review.Warnings = append(review.Warnings, outlook)
 	}
 	// An app may be saved before its directory exists, so a failed preview only warns.
 	if preview, err := v.service.Edits.Preview(v.ctx, app); err != nil {
-		review.Warnings = append(review.Warnings, "It cannot be synced as it is. "+sentence(err.Error()))
+		review.Warnings = append(review.Warnings, "It cannot be synced as it is. "+model.Sentence(err.Error()))
 		review.Submit += " anyway"
 	} else {
-		review.Plan = &views.Plan{Preview: preview, Diffs: views.Diffs{List: views.When(before != "", preview.Diffs)}}
+		// Of a new app, only what it would write over is worth a diff.
+		diffs := slices.DeleteFunc(slices.Clone(preview.Diffs), func(d model.Diff) bool { return before == "" && d.Before == "" })
+		review.Plan = &views.Plan{Preview: preview, Diffs: views.Diffs{List: diffs}}
 	}
 	return outcome{dialog: views.ReviewDialog(review)}, nil
 }

@@ -12,25 +12,47 @@ import (
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 func historyPage(v *visit) (views.Page, error) {
 	return views.Page{Title: "History", Body: views.HistoryPage(historyOf(v))}, nil
 }
 
+// searchOf reads the filters that the history and the audit trail have in common.
+func searchOf(v *visit) (views.Search, store.Search, error) {
+	typed := views.Search{
+		Words: v.form.Get("q"), App: v.form.Get("app"), Actor: v.form.Get("actor"), Action: v.form.Get("action"),
+		Result: strings.ToLower(v.form.Get("result")), From: v.form.Get("from"), To: v.form.Get("to"),
+	}
+	search, err := service.ParseSearch(store.Search{Words: typed.Words, App: typed.App, Actor: typed.Actor, Action: typed.Action}, typed.From, typed.To)
+	return typed, search, err
+}
+
+// narrowing reads the filters that have no field, and that come with a link from another page.
+func narrowing(v *visit, filter *store.Filter) *views.Tab {
+	filter.App, filter.Project, filter.Cause, filter.IDs = v.form.Get("of"), v.form.Get("project"), v.form.Get("cause"), v.form["operation"]
+	label := model.JoinNonEmpty(", ",
+		filter.App, views.When(filter.Project != "", "project "+filter.Project), views.When(filter.Cause != "", "cause "+filter.Cause),
+		views.When(len(filter.IDs) > 0, views.Count(len(filter.IDs), "operation")))
+	return views.When(label != "", &views.Tab{Label: label, Path: v.here("of", "", "project", "", "cause", "", "operation", "", "page", "")})
+}
+
 // historyOf is one page of the operations of the visit's app, or of every app.
 func historyOf(v *visit) views.History {
-	h := views.History{Search: v.form.Get("app"), Result: v.form.Get("result"), Kind: v.form.Get("kind"), Actor: v.form.Get("actor")}
-	words := strings.Fields(strings.ToLower(h.Search))
-	filter := store.Filter{
-		Phase: api.OperationPhase(h.Result), Kind: model.OperationKind(h.Kind), Actor: strings.TrimSpace(h.Actor),
-		Before: v.form.Get("page"), Limit: pageSize + 1,
-		Visible: func(project, app string) bool { return hasWords(app, words) },
+	typed, search, invalid := searchOf(v)
+	h := views.History{Search: typed, Kind: v.form.Get("kind"), Exists: v.sees}
+	filter := store.Filter{Result: store.Result(typed.Result), Search: search, Deploys: h.Kind == deployKind, Before: v.form.Get("page"), Limit: pageSize + 1}
+	if h.Narrowed = narrowing(v, &filter); !filter.Deploys {
+		filter.Kind = model.OperationKind(h.Kind)
 	}
 	if v.app != nil {
-		h.App, filter.App = v.app.ID, v.app.ID
+		h.Of, filter.App = v.app.ID, v.app.ID
 	}
 	h.Operations = load(v, "history", v.service.Apps.Changed(), shortLife, func(ctx context.Context) ([]*model.Operation, error) {
+		if invalid != nil {
+			return nil, invalid
+		}
 		return v.service.History.Operations(ctx, filter)
 	})
 	// The list may have been read while the person had more permissions.
@@ -86,15 +108,18 @@ func operationPage(v *visit) (views.Page, error) {
 		return views.Page{}, err
 	}
 	timeline := views.Timeline{Operation: op, All: v.flag("all"), Logs: v.who.CanIn(auth.Logs, op.Project, op.App), Now: time.Now().Truncate(time.Second)}
+	if !op.Kind.Deletes() && !op.DryRun {
+		timeline.Actions = []views.Action{{ID: "compare", Label: "What changed", Link: views.With("/changes", "operation", op.ID)}}
+	}
 	switch {
 	case op.Running() && op.Wait != nil && (op.Wait.Stalled || op.Wait.Cause != nil):
 		timeline.Pinned = &views.Stuck{Wait: op.Wait, App: op.App, Waiting: true, Tone: cmp.Or(views.When(op.Wait.Stalled, views.Warn), views.Busy)}
 	case !op.Running() && op.Cause != nil:
 		failure := &model.Wait{Reason: views.Outcome(op), Cause: op.Cause, Since: op.FinishedAt}
-		timeline.Pinned = &views.Stuck{Wait: failure, App: op.App, Tone: views.Bad}
+		timeline.Pinned = &views.Stuck{Wait: failure, App: op.App, Tone: cmp.Or(views.When(op.Terminated, views.Warn), views.Bad)}
 	}
 	if app, err := v.service.Apps.Get(v.ctx, op.App); err == nil {
-		timeline.Linked, timeline.Actions = true, operationButtons(v, app, op)
+		timeline.Linked, timeline.Actions = true, append(timeline.Actions, operationButtons(v, app, op)...)
 		switch pinned := timeline.Pinned; {
 		case pinned != nil && isLatest(app, op):
 			pinned.Remedies = v.waysOut(app, pinned.Cause)
@@ -111,9 +136,6 @@ func isLatest(app *model.App, op *model.Operation) bool {
 
 func operationButtons(v *visit, app *model.App, op *model.Operation) []views.Action {
 	var buttons []views.Action
-	if len(op.Revisions) > 0 && !op.Kind.Deletes() {
-		buttons = append(buttons, views.Action{ID: "compare", Label: "What changed", Link: views.With(views.AppPath(app.ID)+"/compare", "operation", op.ID)})
-	}
 	for _, entry := range app.Object.Status.History {
 		if entry.DeployStartedAt != nil && entry.DeployStartedAt.Unix() == op.StartedAt.Unix() &&
 			slices.Equal(entry.AllRevisions(), model.RevisionIDs(op.Revisions)) && !isDeployed(app, entry) {
@@ -127,52 +149,4 @@ func operationButtons(v *visit, app *model.App, op *model.Operation) []views.Act
 		buttons = append(buttons, v.terminateButton(app, op))
 	}
 	return buttons
-}
-
-// comparePage shows what changed between two operations, or between one and the last good one before it.
-func comparePage(v *visit) (views.Page, error) {
-	ids := v.form["operation"]
-	if len(ids) == 0 || len(ids) > 2 {
-		return views.Page{}, model.Errorf(model.Invalid, "choose one or two operations to compare")
-	}
-	var ops []*model.Operation
-	for _, id := range ids {
-		op, err := v.service.History.Operation(v.ctx, id)
-		if err != nil || op.App != v.app.ID {
-			return views.Page{}, cmp.Or(err, auth.ErrDenied)
-		}
-		ops = append(ops, op)
-	}
-	if len(ops) == 1 {
-		before, err := deployedBefore(v, ops[0])
-		if err != nil {
-			return views.Page{}, err
-		}
-		ops = append(ops, before)
-	}
-	slices.SortFunc(ops, func(a, b *model.Operation) int { return a.StartedAt.Compare(b.StartedAt) })
-	diffs := load(v, "between", nil, time.Hour, func(ctx context.Context) ([]model.Diff, error) {
-		return v.service.Resources.Between(ctx, v.app.ID, ops[0], ops[1])
-	})
-	return views.Page{Title: "What changed in " + v.app.ID, Body: views.Comparison(ops[0], ops[1], convert(diffs, v.diffsView))}, nil
-}
-
-// deployedBefore is the last sync that succeeded before op. If op went back to that one's revisions, it is the sync that op undid.
-func deployedBefore(v *visit, op *model.Operation) (*model.Operation, error) {
-	earlier, err := v.service.History.Operations(v.ctx, store.Filter{App: op.App, Before: op.ID})
-	if err != nil {
-		return nil, err
-	}
-	var undone *model.Operation
-	for _, other := range earlier {
-		same := slices.Equal(model.RevisionIDs(other.Revisions), model.RevisionIDs(op.Revisions))
-		switch {
-		case other.DryRun || other.Kind.Deletes() || len(other.Revisions) == 0:
-		case other.Phase == api.Succeeded:
-			return cmp.Or(views.When(same, undone), other), nil
-		case !same:
-			undone = cmp.Or(undone, other)
-		}
-	}
-	return nil, model.Errorf(model.NotFound, "no recent sync of %s succeeded before this operation, so there is nothing to compare it with", op.App)
 }

@@ -79,7 +79,7 @@ func load[T any](v *visit, key string, stamp any, life time.Duration, fetch func
 	var loaded views.Loaded[T]
 	loaded.Value, loaded.Have = r.value.(T)
 	if r.err != nil {
-		loaded.Failure = sentence(r.err.Error())
+		loaded.Failure = model.Sentence(r.err.Error())
 	}
 	return loaded
 }

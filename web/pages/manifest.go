@@ -3,6 +3,7 @@ package pages
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -14,15 +15,25 @@ import (
 var applicationType = metav1.TypeMeta{APIVersion: "argoproj.io/v1alpha1", Kind: "Application"}
 
 // bookkeeping are the annotations that programs write. The editor neither shows nor changes them.
-var bookkeeping = []string{"kubectl.kubernetes.io/last-applied-configuration", api.AnnotationRefresh, api.AnnotationRefreshTimestamp}
+var bookkeeping = []string{
+	"kubectl.kubernetes.io/last-applied-configuration", "notified.notifications.argoproj.io",
+	api.AnnotationRefresh, api.AnnotationRefreshTimestamp, api.AnnotationDeletionApproved, api.AnnotationDeletion, api.AnnotationOperationState,
+	api.AnnotationPaused, api.AnnotationRolledBack, api.AnnotationTakeover, api.AnnotationReleaseHealth, api.AnnotationNotified,
+}
+
+// isHookFinalizer tells the finalizers that follow the app's delete hooks, which are bookkeeping too.
+func isHookFinalizer(name string) bool {
+	return strings.HasPrefix(name, api.FinalizerPreDelete) || strings.HasPrefix(name, api.FinalizerPostDelete)
+}
 
 // manifestOf is the part of an app that a person writes.
 func manifestOf(app *api.Application) string {
 	annotations := maps.Clone(app.Annotations)
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return slices.Contains(bookkeeping, key) })
+	finalizers := slices.DeleteFunc(slices.Clone(app.Finalizers), isHookFinalizer)
 	text, _ := yaml.Marshal(api.Application{ // It holds nothing that JSON cannot.
 		TypeMeta:   applicationType,
-		ObjectMeta: metav1.ObjectMeta{Name: app.Name, Namespace: app.Namespace, Labels: app.Labels, Annotations: annotations, Finalizers: app.Finalizers},
+		ObjectMeta: metav1.ObjectMeta{Name: app.Name, Namespace: app.Namespace, Labels: app.Labels, Annotations: annotations, Finalizers: finalizers},
 		Spec:       app.Spec,
 	})
 	return string(text)
@@ -37,7 +48,13 @@ func overwrite(app, edited *api.Application) {
 			annotations[key] = value
 		}
 	}
-	app.Labels, app.Annotations, app.Finalizers, app.Spec = edited.Labels, annotations, edited.Finalizers, edited.Spec
+	finalizers := slices.Clone(edited.Finalizers)
+	for _, name := range app.Finalizers {
+		if isHookFinalizer(name) && !slices.Contains(finalizers, name) {
+			finalizers = append(finalizers, name)
+		}
+	}
+	app.Labels, app.Annotations, app.Finalizers, app.Spec = edited.Labels, annotations, finalizers, edited.Spec
 }
 
 // parseManifest reads exactly one Application.

@@ -111,7 +111,7 @@ func askOverride(v *visit) (templ.Component, error) {
 		of := views.When(len(sources) > 1, " of "+cmp.Or(source.Name, source.Chart, source.Path))
 		targets = append(targets, views.Option{Value: target.target(), Label: overrideSorts[target.tool] + of})
 	}
-	return views.OverrideDialog(views.Dialog{Title: "Add an override", Submit: "Check and preview", Post: v.appPath("/override")}, targets), nil
+	return views.OverrideDialog(views.Dialog{Title: "Add an override", Submit: "Check and preview", Post: v.appPath("/override")}, targets, v.appPath("/parameters")), nil
 }
 
 func reviewOverride(v *visit) (outcome, error) {

@@ -46,17 +46,20 @@ func livePages() []livePage {
 	return []livePage{
 		{"/apps", auth.Filtered(), appsPage},
 		{"/apps/{name}", service.GetApp.Rule, appPage},
-		{"/apps/{name}/compare", service.GetApp.Rule, comparePage},
 		{"/apps/{name}/edit", service.UpdateApp.Rule, editAppPage},
 		{"/new", auth.Filtered(), newAppPage},
 		{"/sets", auth.Filtered(), setsPage},
 		{"/sets/{set}", auth.Filtered(), setPage},
 		{"/history", auth.Filtered(), historyPage},
 		{"/history/{id}", auth.Filtered(), operationPage},
+		{"/changes", auth.Filtered(), changesPage},
+		{"/deploys", auth.Filtered(), deploysPage},
 		{"/system", auth.Filtered(), systemPage},
-		{"/settings/repositories", auth.Filtered(), repositoriesPage},
-		{"/settings/clusters", auth.Filtered(), clustersPage},
-		{"/settings/projects", auth.Filtered(), projectsPage},
+		{repositoriesPath, auth.Filtered(), repositoriesPage},
+		{hostsPath, service.ListCertificates.Rule, hostsPage},
+		{clustersPath, auth.Filtered(), clustersPage},
+		{projectsPath, auth.Filtered(), projectsPage},
+		{accountsPath, auth.Filtered(), accountsPage},
 		{notificationsPath, service.ReadNotifications.Rule, notificationsPage},
 		{"/plan", auth.Filtered(), planPage},
 		{"/audit", service.ReadAudit.Rule, auditPage},
@@ -100,6 +103,7 @@ func (p *Pages) Routes() []auth.Route {
 	}
 
 	get("/apps/{name}/logs", service.ReadLogs.Rule, p.serveLogs)
+	get("/apps/{name}/parameters", service.GetApp.Rule, p.serveParameters)
 	post("/apps/{name}/refresh", service.GetApp.Rule, refresh)
 	post("/apps/{name}/terminate", service.Terminate.Rule, terminate)
 	post("/apps/{name}/pause", service.Pause.Rule, pause)
@@ -109,10 +113,10 @@ func (p *Pages) Routes() []auth.Route {
 	asked("/apps/{name}/adopt", service.Adopt.Rule, askAdopt, adopt)
 	asked("/apps/{name}/release", service.Release.Rule, askRelease, release)
 	// The permission for these depends on the form (a rollback, one object, force), so only the service checks it.
-	asked("/apps/{name}/sync", service.GetApp.Rule, askSync, submitSync)
-	asked("/apps/{name}/delete", service.GetApp.Rule, askDelete, submitDelete)
-	asked("/apps/{name}/confirm", service.GetApp.Rule, askConfirm, submitConfirm)
-	asked("/apps/{name}/act", service.GetApp.Rule, askAct, submitAction)
+	asked("/apps/{name}/sync", service.GetApp.Changing(service.Sync.Change), askSync, submitSync)
+	asked("/apps/{name}/delete", service.GetApp.Changing(service.DeleteApp.Change), askDelete, submitDelete)
+	asked("/apps/{name}/confirm", service.GetApp.Changing("confirm-deletion"), askConfirm, submitConfirm)
+	asked("/apps/{name}/act", service.GetApp.Changing("resource-action"), askAct, submitAction)
 
 	post("/sets/{set}/refresh", auth.Filtered(), refreshSet)
 	asked("/sets/{set}/confirm", auth.Filtered(), askConfirmSet, confirmSet)
@@ -122,9 +126,28 @@ func (p *Pages) Routes() []auth.Route {
 	post("/bulk/refresh", auth.Filtered(), bulkRefresh)
 	post("/new", auth.Filtered(), reviewNew)
 	post("/new/save", auth.Filtered(), submitNew)
-	post("/settings/repositories/check", auth.Filtered(), checkRepository)
-	asked("/settings/repositories/add", auth.Filtered(), askAddRepository, addRepository)
-	asked("/settings/repositories/remove", auth.Filtered(), askRemoveRepository, removeRepository)
+	post("/new/switch", auth.Filtered(), switchEditor)
+	post("/new/parameters", auth.Filtered(), showParameters)
+
+	post(repositoriesPath+"/check", auth.Filtered(), checkRepository)
+	asked(repositoriesPath+"/add", auth.Filtered(), askAddRepository, saveRepository(false))
+	asked(repositoriesPath+"/edit", auth.Filtered(), askEditRepository, saveRepository(true))
+	asked(repositoriesPath+"/remove", auth.Filtered(), askRemoveRepository, removeRepository)
+	asked(hostsPath+"/add", service.AddCertificates.Rule, askAddHost, addHost)
+	asked(hostsPath+"/remove", service.RemoveCertificates.Rule, askRemoveHost, removeHost)
+	post(clustersPath+"/check", auth.Filtered(), checkCluster)
+	asked(clustersPath+"/add", auth.Filtered(), askAddCluster, addCluster)
+	asked(clustersPath+"/edit", auth.Filtered(), askEditCluster, editCluster)
+	asked(clustersPath+"/remove", auth.Filtered(), askRemoveCluster, removeCluster)
+	asked(projectsPath+"/add", auth.Filtered(), askAddProject, addProject)
+	asked(projectsPath+"/edit", auth.Filtered(), askEditProject, editProject(readProject))
+	asked(projectsPath+"/role", auth.Filtered(), askRole, editProject(readRole))
+	asked(projectsPath+"/window", auth.Filtered(), askWindow, editProject(readWindow))
+	asked(projectsPath+"/remove", auth.Filtered(), askRemoveProject, removeProject)
+	asked(accountsPath+"/password", auth.Filtered(), askPassword, setPassword)
+	asked(accountsPath+"/token", auth.Filtered(), askToken, makeToken)
+	asked(accountsPath+"/revoke", auth.Filtered(), askRevoke, revokeToken)
+	get("/audit/export", service.ReadAudit.Rule, p.serveAuditExport)
 	asked(notificationsPath+"/test", service.SendTest.Rule, askTest, sendTest)
 	get("/plan/result", auth.Filtered(), p.servePlan)
 	return routes

@@ -6,13 +6,13 @@ import (
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/model"
 	"headway/views"
 	"headway/web/service"
 )
 
 func planQuery(v *visit) service.PlanQuery {
-	field := func(name string) string { return strings.TrimSpace(v.form.Get(name)) }
-	return service.PlanQuery{Repo: field("repo"), Revision: field("revision"), Base: field("base")}
+	return service.PlanQuery{Repo: v.field("repo"), Revision: v.field("revision"), Base: v.field("base")}
 }
 
 // planPage has the browser ask for the result apart, as a plan can take long and is not to be made again at each push.
@@ -41,7 +41,7 @@ func (p *Pages) servePlan(w http.ResponseWriter, r *http.Request) {
 	}
 	plan, err := v.service.Plans.Make(v.ctx, planQuery(v))
 	if err != nil {
-		v.write(w, http.StatusOK, v.bareFrame(), views.Partial("plan-result", views.Notice(views.Bad, "No plan could be made. "+sentence(api.RedactText(err.Error())))))
+		v.write(w, http.StatusOK, v.bareFrame(), views.Partial("plan-result", views.Notice(views.Bad, "No plan could be made. "+model.Sentence(api.RedactText(err.Error())))))
 		return
 	}
 	v.write(w, http.StatusOK, v.bareFrame(), views.Partial("plan-result", views.MergePlan(plan, v.sees)))

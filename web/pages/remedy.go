@@ -24,7 +24,7 @@ func (v *visit) whyNot(p auth.Permission, app *model.App) string {
 }
 
 func (v *visit) whyNoChange(p auth.Permission, app *model.App) string {
-	return cmp.Or(v.whyNot(p, app), sentence(app.ReadOnly))
+	return cmp.Or(v.whyNot(p, app), model.Sentence(app.ReadOnly))
 }
 
 func (v *visit) whyNoSync(app *model.App) string {
@@ -75,7 +75,8 @@ func (v *visit) rollbackButton(app *model.App, entry int64) views.Action {
 // and the System page has more on a fault that apps share.
 func (v *visit) waysOut(app *model.App, cause *model.Cause) []views.Action {
 	buttons := v.remedies(app, cause)
-	deployed := app.Operation.Running() || app.Object.Status.Health.Status == api.Degraded
+	health := app.Object.Status.Health.Status
+	deployed := app.Operation.Running() || health == api.Degraded || health == api.Progressing && app.ComparisonFailure() == ""
 	blocked := deployed && cause != nil && cause.Blocker && !app.Deleting() && app.ReadOnly == ""
 	if entry, ok := lastGood(app); ok && blocked && !offers(cause, model.RemedyRollback) {
 		buttons = append(buttons, v.rollbackButton(app, entry))
@@ -182,17 +183,19 @@ func (v *visit) remedy(app *model.App, remedy model.Remedy) views.Action {
 	return views.Action{Denied: "The dashboard has no button for this."}
 }
 
-// lastGood is the latest entry of the history that is not the revision in trouble.
+// lastGood is the latest entry of the history that is not the release in trouble. Two of one commit differ by their overrides.
 func lastGood(app *model.App) (int64, bool) {
-	history, troubled := app.Object.Status.History, app.Revisions
-	if op := app.Operation; op != nil && !op.DryRun && len(op.Revisions) > 0 {
-		troubled = op.Revisions
-		if op.Phase != api.Succeeded && len(history) > 0 {
-			return history[len(history)-1].ID, true
-		}
+	history := app.Object.Status.History
+	if len(history) == 0 {
+		return 0, false
+	}
+	latest, op := history[len(history)-1], app.Operation
+	// A sync that has not succeeded, or that was of chosen objects, has no entry.
+	if app.SyncFailed || op != nil && !op.DryRun && len(op.Revisions) > 0 && (op.Phase != api.Succeeded || op.Applied.Partial) {
+		return latest.ID, true
 	}
 	for _, entry := range slices.Backward(history) {
-		if !slices.Equal(entry.AllRevisions(), model.RevisionIDs(troubled)) {
+		if !slices.Equal(entry.AllRevisions(), latest.AllRevisions()) || !service.SameJSON(entry.AllSources(), latest.AllSources()) {
 			return entry.ID, true
 		}
 	}

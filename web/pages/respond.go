@@ -29,13 +29,15 @@ type (
 	action func(*visit) (outcome, error)
 )
 
-// outcome is what follows an action: one of said, dialog and next.
+// outcome is what follows an action: one of said, dialog, part and next.
 type outcome struct {
 	// said announces it, and closes the dialog that asked.
 	said   string
 	failed bool
 	// dialog is a further question.
 	dialog templ.Component
+	// part replaces the inside of an element of the page.
+	part templ.Component
 	// next is the page to go to.
 	next string
 }
@@ -120,6 +122,8 @@ func (v *visit) writeOutcome(w http.ResponseWriter, r *http.Request, result outc
 		v.redirect(pageAbove(r.URL.Path))(w, r)
 	case !isPartial(r):
 		v.redirect(result.next)(w, r)
+	case result.part != nil:
+		v.write(w, http.StatusOK, v.bareFrame(), result.part)
 	case result.next != "":
 		w.Header().Set("HX-Redirect", v.base+result.next)
 	default:
@@ -135,7 +139,7 @@ func (p *Pages) redirect(path string) http.HandlerFunc {
 
 // Refuse answers with an error: beside the form that was sent, as a toast for a button, or as a whole page.
 func (p *Pages) Refuse(w http.ResponseWriter, r *http.Request, err error) {
-	v, status, text := p.visit(r), auth.Status(err), sentence(api.RedactText(err.Error()))
+	v, status, text := p.visit(r), auth.Status(err), model.Sentence(api.RedactText(err.Error()))
 	if status == http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
 		p.log.Warn("a dashboard request failed", "path", r.URL.Path, "error", err)
 	}
@@ -156,7 +160,7 @@ func (p *Pages) Refuse(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 func problem(err error) views.Page {
-	symbol, title, text := "warning", "This page cannot be shown", sentence(err.Error())
+	symbol, title, text := "warning", "This page cannot be shown", model.Sentence(err.Error())
 	switch {
 	case auth.Hidden(err):
 		symbol, title, text = "lock", "Not found, or not permitted", "Either there is no such thing, or your roles do not let you see it."

@@ -44,7 +44,7 @@ func setPage(v *visit) (views.Page, error) {
 	}
 	name, search := set.ID, strings.TrimSpace(v.form.Get("q"))
 	page := views.SetPage{
-		Set: set, Search: search, Idle: sentence(set.ReadOnly),
+		Set: set, Search: search, Idle: model.Sentence(set.ReadOnly),
 		Refresh: views.Action{ID: "refresh", Label: "Refresh", Icon: "refresh", Post: views.SetPath(name) + "/refresh"},
 	}
 	if set.HeldDeletion != "" {
@@ -79,7 +79,7 @@ func setNotes(v *visit) []views.Note {
 		return nil
 	}
 	return []views.Note{{
-		Tone: views.Idle, Text: "The ApplicationSet " + v.app.Set + " says: " + sentence(set.Apps[at].Note),
+		Tone: views.Idle, Text: "The ApplicationSet " + v.app.Set + " says: " + model.Sentence(set.Apps[at].Note),
 		Actions: []views.Action{{Label: "Open the ApplicationSet", Link: views.SetPath(v.app.Set)}},
 	}}
 }
@@ -87,10 +87,10 @@ func setNotes(v *visit) []views.Note {
 func confirmSetButton(v *visit, set *model.Set) views.Action {
 	button := views.Action{
 		ID: "confirm-deletion", Label: "Delete " + views.Count(len(set.Held()), "app"), Icon: "trash", Style: views.Danger,
-		Dialog: views.SetPath(set.ID) + "/confirm", Denied: sentence(set.ReadOnly),
+		Dialog: views.SetPath(set.ID) + "/confirm", Denied: model.Sentence(set.ReadOnly),
 	}
 	if err := v.service.Sets.MayConfirmDeletion(v.ctx, set); err != nil {
-		button.Denied = sentence(err.Error())
+		button.Denied = model.Sentence(err.Error())
 	}
 	return button
 }

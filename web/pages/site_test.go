@@ -73,6 +73,8 @@ func (s *snapshots) CountSignIn(bool)                                           
 
 func (s *snapshots) Ready() error { return nil }
 
+func (s *snapshots) DefinesLinks(string) bool { return false }
+
 func (s *snapshots) change(edit func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -73,10 +73,11 @@ func askSync(v *visit) (templ.Component, error) {
 	if err != nil {
 		return nil, err
 	}
-	return views.Sync(syncPreview(v, req)), nil
+	// A button's dialog opens at once, and asks for its plan by itself.
+	return views.Sync(syncPreview(v, req, v.partial && !v.flag("chosen"))), nil
 }
 
-func syncPreview(v *visit, req model.SyncRequest) views.SyncPreview {
+func syncPreview(v *visit, req model.SyncRequest, planLater bool) views.SyncPreview {
 	verb, path := "Sync", v.appPath("/sync", "rollback", v.form.Get("rollback"))
 	if req.Rollback != nil {
 		verb = "Roll back"
@@ -103,11 +104,15 @@ func syncPreview(v *visit, req model.SyncRequest) views.SyncPreview {
 		preview.Stops, preview.Submit = v.app.Operation.ID, "Terminate and roll back"
 	}
 
-	plan, err := v.service.Operations.PreviewSync(v.ctx, v.app.ID, req)
+	if req.Rollback != nil { // It runs no hooks.
+		preview.Options = slices.DeleteFunc(preview.Options, func(c views.Choice) bool { return c.Name == "no-hooks" })
+	}
 	rejected := false
 	recreatable := slices.Clone(req.Recreate)
-	if err != nil {
-		preview.Failure, preview.Blocked = sentence(err.Error()), true
+	if planLater {
+		preview.Pending, preview.Blocked = true, true
+	} else if plan, err := v.service.Operations.PreviewSync(v.ctx, v.app.ID, req); err != nil {
+		preview.Failure, preview.Blocked = model.Sentence(err.Error()), true
 	} else {
 		preview.Plan = planView(v, plan, "/sync")
 		rejected = slices.ContainsFunc(plan.Steps, func(step model.Step) bool { return step.Cause != nil })
@@ -192,15 +197,15 @@ func submitSync(v *visit) (outcome, error) {
 	id, err := v.service.Operations.SyncInsteadOf(v.ctx, v.app.ID, stops, confirmed)
 	switch {
 	case model.CodeOf(err) == model.Conflict:
-		preview := syncPreview(v, req)
-		preview.Failure = sentence(err.Error())
+		preview := syncPreview(v, req, false)
+		preview.Failure = model.Sentence(err.Error())
 		return outcome{dialog: views.Sync(preview)}, nil
 	case err != nil, req.Sync.DryRun:
 		return outcome{next: views.OperationPath(id)}, err
 	}
 	// A quick one has ended already, and its push may have been announced before this answer is.
 	if op, err := v.service.History.Operation(v.ctx, id); err == nil && !op.Running() {
-		return outcome{said: views.Outcome(op) + ".", failed: views.Failed(op)}, nil
+		return outcome{said: views.Outcome(op) + ".", failed: op.Failed()}, nil
 	}
 	return outcome{said: cmp.Or(views.When(req.Rollback != nil, "Rolling back "), "Syncing ") + v.app.ID + "."}, nil
 }

@@ -25,18 +25,20 @@ type visit struct {
 	// app is the one that the route's rule was checked against, if any.
 	app *model.App
 	// view is the path and query, below the base path.
-	view   string
-	form   url.Values
-	route  *chi.Context
-	theme  string
-	memory *memory
+	view  string
+	form  url.Values
+	route *chi.Context
+	theme string
+	// partial marks a request of a page that is open already.
+	partial bool
+	memory  *memory
 }
 
 func (p *Pages) visit(r *http.Request) *visit {
 	ctx := r.Context()
 	v := &visit{
 		Pages: p, ctx: ctx, who: auth.From(ctx), app: service.AppOf(ctx),
-		view: r.URL.RequestURI(), form: r.URL.Query(), route: chi.RouteContext(ctx), memory: newMemory(pagePatience),
+		view: r.URL.RequestURI(), form: r.URL.Query(), route: chi.RouteContext(ctx), memory: newMemory(pagePatience), partial: isPartial(r),
 	}
 	if cookie, err := r.Cookie("headway.theme"); err == nil && (cookie.Value == "light" || cookie.Value == "dark") {
 		v.theme = cookie.Value
@@ -98,12 +100,13 @@ func (v *visit) tabs(from, name string, labels ...string) ([]views.Tab, string) 
 func (v *visit) frame(socket string) *views.Frame {
 	system := v.service.System.Summary(v.ctx)
 	frame := v.bareFrame()
-	frame.Socket, frame.Notice, frame.Banner = socket, sentence(system.ReadOnly), v.who.Site().Banner
+	frame.Socket, frame.Notice, frame.Banner = socket, model.Sentence(system.ReadOnly), v.who.Site().Banner
 	frame.Sections = []views.Tab{
 		{Label: "Apps", Path: "/apps"},
 		{Label: "Sets", Path: "/sets"},
 		{Label: "Plan", Path: "/plan"},
 		{Label: "History", Path: "/history"},
+		{Label: "Deploys", Path: "/deploys"},
 		{Label: "System", Path: "/system", Count: system.Faults()},
 		{Label: "Settings", Path: "/settings"},
 	}
@@ -121,15 +124,20 @@ func (v *visit) bareFrame() *views.Frame {
 	return &views.Frame{Base: v.base, View: v.view, Theme: v.theme, User: v.who.Name}
 }
 
-// sentence gives an error's text a capital and a full stop. A first word with anything but letters, such as an address, stays as it is.
-func sentence(text string) string {
-	if text = strings.TrimSpace(text); text == "" {
-		return ""
+// field is one of the form, without the space around it.
+func (v *visit) field(name string) string { return strings.TrimSpace(v.form.Get(name)) }
+
+// text is a field of several lines, with the line ends that a file would have.
+func (v *visit) text(name string) string { return strings.ReplaceAll(v.field(name), "\r\n", "\n") }
+
+// lines are those of a field that are not blank.
+func (v *visit) lines(name string) (lines []string) {
+	for line := range strings.Lines(v.text(name)) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
 	}
-	if first, _, _ := strings.Cut(text, " "); strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") == "" {
-		text = strings.ToUpper(text[:1]) + text[1:]
-	}
-	return strings.TrimSuffix(text, ".") + "."
+	return lines
 }
 
 func (v *visit) sees(app string) bool {

@@ -3,6 +3,7 @@ package pages
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"headway/syncer/model"
 	"headway/views"
 	"headway/web/auth"
+	"headway/web/service"
 )
 
 // actionWords are a resource action's button, and what its dialog says of it.
@@ -90,6 +92,15 @@ func askAct(v *visit) (templ.Component, error) {
 	ask := views.ActionDialog{Text: words.effect, Dialog: views.Dialog{
 		Title: words.label + ": " + ref.Short(), Submit: words.label, Post: v.appPath("/act", "node", ref.Key(), "action", string(action.Name)),
 	}}
+	if healed(v.app, detail, action) {
+		ask.Warning = "Self-heal is on. If this changes a field that git sets, it is undone at once."
+		if action.Name == "scale" {
+			ask.Warning = "Self-heal is on, and git sets the number of replicas, so this is undone at once."
+		}
+		ask.Pause = []views.Choice{{
+			Name: "pause", Value: "true", Label: "Pause auto-sync first", Hint: "It stays paused until someone resumes it.", Denied: v.whyNoChange(service.Pause.Permission, v.app),
+		}}
+	}
 	for _, param := range action.Params {
 		field := views.ActionField{Name: paramPrefix + param.Name, Label: labelOf(param.Name)}
 		if param.Name == "replicas" && !action.Custom {
@@ -103,6 +114,18 @@ func askAct(v *visit) (templ.Component, error) {
 	return views.AskAction(ask), nil
 }
 
+// healed reports whether self-heal may undo an action. Those that only add to an object are safe from it.
+func healed(app *model.App, detail *model.Detail, action model.OfferedAction) bool {
+	if auto := app.Object.Spec.AutoSync(); auto == nil || !auto.SelfHeal || app.Paused || detail.Desired == nil {
+		return false
+	}
+	if action.Name == "scale" && !action.Custom {
+		var desired struct{ Spec struct{ Replicas *int64 } }
+		return json.Unmarshal(detail.Desired, &desired) == nil && desired.Spec.Replicas != nil
+	}
+	return action.Custom || action.Name != "restart" && action.Name != "create-job"
+}
+
 func submitAction(v *visit) (outcome, error) {
 	ref, err := model.ParseRef(v.form.Get("node"))
 	if err != nil {
@@ -114,5 +137,15 @@ func submitAction(v *visit) (outcome, error) {
 			req.Params[name] = v.form.Get(field)
 		}
 	}
-	return outcome{said: "Ran " + string(req.Action) + " on " + ref.Short() + "."}, v.service.Resources.Act(v.ctx, v.app.ID, req)
+	said := "Ran " + string(req.Action) + " on " + ref.Short() + "."
+	if !v.flag("pause") {
+		return outcome{said: said}, v.service.Resources.Act(v.ctx, v.app.ID, req)
+	}
+	if err := v.service.Operations.Pause(v.ctx, v.app.ID); err != nil {
+		return outcome{}, err
+	}
+	if err := v.service.Resources.Act(v.ctx, v.app.ID, req); err != nil {
+		return outcome{}, fmt.Errorf("auto-sync is paused, but the action failed: %w", err)
+	}
+	return outcome{said: said + " Auto-sync is paused."}, nil
 }

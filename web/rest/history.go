@@ -29,6 +29,8 @@ func (a history) methods() []rpc.Method {
 		method(rpc.Get("/api/v1/operations"), auth.Filtered(), rpc.Unary(a.listOperations),
 			"List operations, newest first and without steps. before is the last ID of the page before."),
 		method(rpc.Get("/api/v1/operations/{id}"), auth.Filtered(), rpc.Unary(a.getOperation), "Read an operation, with its attempts, steps and evidence."),
+		method(rpc.Get("/api/v1/operations/{id}/changes"), auth.Filtered(), rpc.Unary(a.listChanges),
+			"List what an operation did to each object, with Secret values masked. Its applied.kept says whether that is all."),
 		method(rpc.Get("/api/v1/audit"), service.ReadAudit.Rule, rpc.Unary(a.listAudit), "List the audit trail, newest first."),
 	}
 }
@@ -125,9 +127,22 @@ type pageQuery struct {
 	App   string `json:"app"`
 	Actor string `json:"actor"`
 	Limit int64  `json:"limit"`
+	// Search has words, of which each must be a part of some text, in any case.
+	Search string `json:"search"`
+	Result string `json:"result"`
+	// From and To are the first and the last day, in UTC, such as 2026-01-31.
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+func (q pageQuery) search() (store.Search, error) {
+	return service.ParseSearch(store.Search{Words: q.Search}, q.From, q.To)
 }
 
 func (q pageQuery) check() error {
+	if err := oneOf("result", q.Result, store.Running, store.Succeeded, store.Failed, store.Terminated, store.Refused, store.Started); err != nil {
+		return err
+	}
 	if q.Limit < 0 || q.Limit > maxPage {
 		return model.Errorf(model.Invalid, "limit must be from 1 to %d", maxPage)
 	}
@@ -159,12 +174,13 @@ func oneOf[T ~string](name, value string, known ...T) error {
 }
 
 func (a history) listOperations(ctx context.Context, q operationsQuery) (rpc.List[*model.Operation], error) {
-	if err := q.check(); err != nil {
+	search, err := q.search()
+	if err = cmp.Or(err, q.check()); err != nil {
 		return rpc.List[*model.Operation]{}, err
 	}
 	ops, err := a.History.Operations(ctx, store.Filter{
 		App: q.App, Actor: q.Actor, Phase: api.OperationPhase(q.Phase), Kind: model.OperationKind(q.Kind),
-		Before: q.Before, Limit: int(q.Limit),
+		Result: store.Result(q.Result), Search: search, Before: q.Before, Limit: int(q.Limit),
 	})
 	return rpc.ListOf(ops), err
 }
@@ -177,6 +193,11 @@ func (a history) getOperation(ctx context.Context, p idPath) (*model.Operation, 
 	return a.History.Operation(ctx, p.ID)
 }
 
+func (a history) listChanges(ctx context.Context, p idPath) (rpc.List[model.Change], error) {
+	_, changes, err := a.History.Changes(ctx, p.ID)
+	return rpc.ListOf(changes), err
+}
+
 type auditQuery struct {
 	pageQuery
 
@@ -185,9 +206,12 @@ type auditQuery struct {
 }
 
 func (a history) listAudit(ctx context.Context, q auditQuery) (rpc.List[store.AuditEntry], error) {
-	if err := q.check(); err != nil {
+	search, err := q.search()
+	if err = cmp.Or(err, q.check()); err != nil {
 		return rpc.List[store.AuditEntry]{}, err
 	}
-	entries, err := a.History.Audit(ctx, store.AuditFilter{App: q.App, Actor: q.Actor, Action: q.Action, Before: q.Before, Limit: int(q.Limit)})
+	entries, err := a.History.Audit(ctx, store.AuditFilter{
+		App: q.App, Actor: q.Actor, Action: q.Action, Result: store.Result(q.Result), Search: search, Before: q.Before, Limit: int(q.Limit),
+	})
 	return rpc.ListOf(entries), err
 }

@@ -16,7 +16,7 @@ type plans struct{ *service.Service }
 func (a plans) methods() []rpc.Method {
 	get, app, do := service.GetApp.Rule, argo.AppPath, a.Operations
 	return []rpc.Method{
-		method(rpc.Post(app+"/confirm-deletion", "*"), get, rpc.OnApp(do.ConfirmDeletion),
+		method(rpc.Post(app+"/confirm-deletion", "*"), get.Changing("confirm-deletion"), rpc.OnApp(do.ConfirmDeletion),
 			"Let a prune or a deletion that waits for a person go on. It needs the permission to sync, or to delete."),
 		method(rpc.Post(app+"/pause", "*"), service.Pause.Rule, rpc.OnApp(do.Pause), "Hold auto-sync."),
 		method(rpc.Post(app+"/resume", "*"), service.Resume.Rule, rpc.OnApp(do.Resume), "Lift a pause of auto-sync, or the hold after a rollback or a takeover."),

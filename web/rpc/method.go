@@ -3,7 +3,6 @@
 package rpc
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -86,16 +85,12 @@ type connKey struct{}
 
 // Serve answers a call, if the method's rule lets the caller in.
 func (m *Method) Serve(ctx context.Context, s *service.Service, conn Conn) error {
-	change := ""
-	if len(m.Routes) > 0 && m.Routes[0].Verb != http.MethodGet {
-		change = cmp.Or(m.Name, m.Routes[0].Verb+" "+m.Routes[0].Pattern)
-	}
 	return m.serve(context.WithValue(ctx, connKey{}, conn), conn, func(ctx context.Context, request any) (context.Context, error) {
 		var app service.AppRef
 		if named, ok := request.(AppRequest); ok {
 			app = named.App()
 		}
-		return s.Admit(ctx, m.Rule, app, change)
+		return s.Admit(ctx, m.Rule, app, m.Name)
 	})
 }
 

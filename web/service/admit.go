@@ -27,8 +27,8 @@ func AppOf(ctx context.Context) *model.App {
 }
 
 // Admit checks the rule of a route or a method, and returns the handler's context.
-// change names a request that would change something, whose refusal is recorded. It is empty for a read.
-func (s *Service) Admit(ctx context.Context, rule auth.Rule, ref AppRef, change string) (context.Context, error) {
+// The refusal of a change is recorded, with request as its detail, unless that is empty.
+func (s *Service) Admit(ctx context.Context, rule auth.Rule, ref AppRef, request string) (context.Context, error) {
 	caller, id, err := auth.From(ctx), "", auth.ErrDenied
 	switch {
 	case rule.Scope == auth.ScopePublic:
@@ -44,8 +44,8 @@ func (s *Service) Admit(ctx context.Context, rule auth.Rule, ref AppRef, change 
 			return context.WithValue(ctx, appKey{}, app), nil
 		}
 	}
-	if errors.Is(err, auth.ErrDenied) && change != "" && caller.SignedIn() {
-		caller.Audit(ctx, "denied", id, change, err)
+	if errors.Is(err, auth.ErrDenied) && rule.Change != "" && request != "" && caller.SignedIn() {
+		caller.Audit(ctx, rule.Change, id, request, err)
 	}
 	return ctx, err
 }

@@ -17,6 +17,7 @@ type ClusterEngine interface {
 	CreateCluster(ctx context.Context, c api.NewCluster, mode model.SaveMode) error
 	UpdateCluster(ctx context.Context, server, project string, change func(*api.NewCluster) error) error
 	DeleteCluster(ctx context.Context, server, project string) error
+	CheckCluster(ctx context.Context, server, project string) (version string, err error)
 	RelistCluster(server, project string) error
 	RotateClusterToken(ctx context.Context, server, project string) error
 }
@@ -28,10 +29,14 @@ type Clusters struct {
 }
 
 // ClusterID picks clusters by address, by name, or by both.
-type ClusterID struct{ Server, Name string }
+type ClusterID struct {
+	Server, Name string
+	// Project, if set, picks among the Secrets of one server.
+	Project string
+}
 
 func (id ClusterID) matches(c api.Cluster) bool {
-	return (id.Server == "" || strings.TrimRight(id.Server, "/") == c.Server) && (id.Name == "" || id.Name == c.Name)
+	return (id.Server == "" || strings.TrimRight(id.Server, "/") == c.Server) && (id.Name == "" || id.Name == c.Name) && (id.Project == "" || id.Project == c.Project)
 }
 
 // List returns those that the caller may see, each with the count of its apps that they may see.
@@ -57,7 +62,7 @@ func (s *Clusters) Get(ctx context.Context, id ClusterID) (api.Cluster, error) {
 // theOnly prefers, of the Secrets of one server, the one that belongs to no project.
 func theOnly(found []api.Cluster, id ClusterID) (api.Cluster, error) {
 	switch {
-	case len(found) == 0 || id == ClusterID{}:
+	case len(found) == 0 || id.Server+id.Name == "":
 		return api.Cluster{}, auth.ErrDenied
 	case slices.ContainsFunc(found, func(c api.Cluster) bool { return c.Server != found[0].Server }):
 		return api.Cluster{}, model.Errorf(model.Invalid, "%d clusters are named %s: name one by its address", len(found), id.Name)
@@ -128,6 +133,15 @@ func (s *Clusters) Update(ctx context.Context, id ClusterID, edit func(*api.NewC
 // Delete deletes a cluster's Secret, and nothing in the cluster.
 func (s *Clusters) Delete(ctx context.Context, id ClusterID) error {
 	return s.change(ctx, "remove-cluster", auth.DeleteCluster, id, func(c api.Cluster) error { return s.engine.DeleteCluster(ctx, c.Server, c.Project) })
+}
+
+// Check connects to a cluster that the caller may see, and returns its version.
+func (s *Clusters) Check(ctx context.Context, id ClusterID) (string, error) {
+	c, err := s.Get(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	return s.engine.CheckCluster(ctx, c.Server, c.Project)
 }
 
 // RotateToken replaces the token of a cluster's ServiceAccount.

@@ -21,7 +21,8 @@ type EditEngine interface {
 	TryRender(ctx context.Context, app *api.Application) error
 	PreviewApp(ctx context.Context, app *api.Application) (*model.Preview, error)
 	CreateApp(ctx context.Context, app *api.Application) (*api.Application, error)
-	UpdateApp(ctx context.Context, id string, change func(*api.Application) error) (*api.Application, error)
+	Outlook(app *api.Application) string
+	UpdateApp(ctx context.Context, id, actor string, change func(*api.Application) error) (*api.Application, error)
 }
 
 // Edits create and change Applications.
@@ -89,11 +90,19 @@ func (s *Edits) mayPropose(ctx context.Context, app *api.Application) error {
 
 // proposed checks that the caller could save app, and returns it with the credentials that they were not shown.
 func (s *Edits) proposed(ctx context.Context, app *api.Application) (*api.Application, error) {
-	if err := s.mayPropose(ctx, app); err != nil {
+	id := app.ID(s.apps.Namespace())
+	old, exists := s.apps.engine.App(id)
+	if err := s.mayPropose(ctx, app); model.CodeOf(err) == model.Refused {
+		c := change{action: "create", app: id, detail: "in project " + app.Spec.ProjectName()}
+		if exists {
+			c.action = UpdateApp.Change
+		}
+		return nil, audited(ctx, c, err)
+	} else if err != nil {
 		return nil, err
 	}
 	var stored *api.Application
-	if old, exists := s.apps.engine.App(app.ID(s.apps.Namespace())); exists && auth.From(ctx).CanApp(UpdateApp.Permission, old) {
+	if exists && auth.From(ctx).CanApp(UpdateApp.Permission, old) {
 		stored = old.Object
 	}
 	whole := app.DeepCopy()
@@ -125,6 +134,14 @@ func (s *Edits) Preview(ctx context.Context, app *api.Application) (*model.Previ
 	return redactedPreview(s.engine.PreviewApp(ctx, app))
 }
 
+// Outlook says what auto-sync does once the app is saved, to a caller who could save it. It is empty if that is off.
+func (s *Edits) Outlook(ctx context.Context, app *api.Application) string {
+	if s.mayPropose(ctx, app) != nil {
+		return ""
+	}
+	return s.engine.Outlook(app)
+}
+
 // Create needs the permission to create an app of that name in that project.
 func (s *Edits) Create(ctx context.Context, app *api.Application) (*api.Application, error) {
 	var created *api.Application
@@ -152,7 +169,7 @@ func (s *Edits) Update(ctx context.Context, id string, edit func(*api.Applicatio
 	caller := auth.From(ctx)
 	err := s.apps.need(ctx, id, UpdateApp.Permission)
 	if err == nil {
-		updated, err = s.engine.UpdateApp(ctx, id, func(app *api.Application) error {
+		updated, err = s.engine.UpdateApp(ctx, id, caller.Actor(), func(app *api.Application) error {
 			// The app may have moved since the snapshot was taken.
 			if !caller.CanIn(UpdateApp.Permission, app.Spec.ProjectName(), id) {
 				return auth.ErrDenied

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"time"
 
 	"headway/store"
 	"headway/syncer/model"
@@ -44,10 +45,40 @@ func (s *History) Operation(ctx context.Context, id string) (op *model.Operation
 	return v.censor(op.Project, op.App).operation(op), nil
 }
 
+// Changes returns an operation, and what it did to each object.
+func (s *History) Changes(ctx context.Context, id string) (*model.Operation, []model.Change, error) {
+	op, err := s.Operation(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	changes, err := s.store.Changes(ctx, id)
+	return op, changes, err
+}
+
 // Audit lists the audit trail, newest first.
 func (s *History) Audit(ctx context.Context, filter store.AuditFilter) ([]store.AuditEntry, error) {
 	if err := ReadAudit.check(ctx); err != nil {
 		return nil, err
 	}
 	return s.store.Audit(ctx, filter)
+}
+
+// ParseSearch limits a search to the days from the first to the last, in UTC. Either may be empty.
+func ParseSearch(search store.Search, first, last string) (store.Search, error) {
+	var errFirst, errLast error
+	if first != "" {
+		search.From, errFirst = time.Parse(time.DateOnly, first)
+	}
+	if last != "" {
+		search.To, errLast = time.Parse(time.DateOnly, last)
+		search.To = search.To.AddDate(0, 0, 1)
+	}
+	const longest = 1000
+	switch {
+	case errFirst != nil || errLast != nil:
+		return search, model.Errorf(model.Invalid, "write a day as 2026-01-31")
+	case len(search.Words)+len(search.App)+len(search.Actor)+len(search.Action) > longest:
+		return search, model.Errorf(model.Invalid, "a search has at most %d characters", longest)
+	}
+	return search, nil
 }

@@ -17,7 +17,7 @@ type OperationEngine interface {
 	Sync(ctx context.Context, id string, req model.SyncRequest) (string, error)
 	Terminate(ctx context.Context, id string, req model.TerminateRequest) error
 	PreviewDelete(ctx context.Context, id string, req model.DeleteRequest) (*model.Preview, error)
-	Delete(ctx context.Context, id string, req model.DeleteRequest) error
+	Delete(ctx context.Context, id string, req model.DeleteRequest) (string, error)
 	ConfirmDeletion(ctx context.Context, id string) error
 	PauseAutoSync(ctx context.Context, id, actor string, paused bool) error
 	PreviewAdopt(ctx context.Context, id string) (*model.Preview, error)
@@ -45,7 +45,9 @@ func (s *Operations) syncing(ctx context.Context, id string, req model.SyncReque
 
 // Sync begins a sync or a rollback, and returns the ID of the operation.
 func (s *Operations) Sync(ctx context.Context, id string, req model.SyncRequest) (operation string, err error) {
-	err = s.apps.run(ctx, s.syncing(ctx, id, req), func(actor string) (err error) {
+	c := s.syncing(ctx, id, req)
+	c.operation = &operation
+	err = s.apps.run(ctx, c, func(actor string) (err error) {
 		// The engine keeps its own notes on an operation under these names, and trusts them.
 		if slices.ContainsFunc(req.Info, func(info api.Info) bool { return strings.HasPrefix(info.Name, "headway/") }) {
 			return model.Errorf(model.Invalid, `the name of an info may not begin with "headway/"`)
@@ -55,6 +57,15 @@ func (s *Operations) Sync(ctx context.Context, id string, req model.SyncRequest)
 		return err
 	})
 	return operation, err
+}
+
+// Propose is PreviewSync for a caller who has asked for that sync, so a refusal is recorded.
+func (s *Operations) Propose(ctx context.Context, id string, req model.SyncRequest) (*model.Preview, error) {
+	c := s.syncing(ctx, id, req)
+	if err := s.apps.need(ctx, id, c.needs...); err != nil {
+		return nil, audited(ctx, c, err)
+	}
+	return s.PreviewSync(ctx, id, req)
 }
 
 // SyncInsteadOf is Sync, after terminating the operation with the ID running, and never one that has begun since.
@@ -157,13 +168,17 @@ func (s *Operations) Delete(ctx context.Context, id string, req model.DeleteRequ
 	if c.needs = PermissionsToDelete(req.Resource, force); force {
 		c.action = "force-delete"
 	}
+	c.operation = new("")
 	return s.apps.run(ctx, c, func(actor string) error {
 		req.Actor = actor
 		what := "application"
 		if !req.Resource.IsZero() {
 			what = "resource " + req.Resource.String()
 		}
-		return s.apps.announcing(ctx, id, model.ReasonDeleted, "deleted "+what, func() error { return s.engine.Delete(ctx, id, req) })
+		return s.apps.announcing(ctx, id, model.ReasonDeleted, "deleted "+what, func() (err error) {
+			*c.operation, err = s.engine.Delete(ctx, id, req)
+			return err
+		})
 	})
 }
 

@@ -14,6 +14,7 @@ type ProjectEngine interface {
 	Access() *model.Access
 	Project(ctx context.Context, name string) (*api.AppProject, error)
 	GlobalProjectsOf(name string) []string
+	ProjectRules(name string) (model.ProjectRules, bool)
 	OpenWindows(p *api.AppProject) []api.SyncWindow
 	CreateProject(ctx context.Context, p *api.AppProject) (*api.AppProject, error)
 	CheckProjectChange(p *api.AppProject) error
@@ -77,6 +78,16 @@ func (s *Projects) Global(ctx context.Context, name string) ([]*api.AppProject, 
 	return global, nil
 }
 
+// Rules returns those that are in force for a project. Seeing it is enough, as for Global.
+func (s *Projects) Rules(ctx context.Context, name string) (model.ProjectRules, error) {
+	rules, ok := s.engine.ProjectRules(name)
+	if !ok || !auth.From(ctx).Can(auth.GetProject, name) {
+		return model.ProjectRules{}, auth.ErrDenied
+	}
+	rules.Spec = *redacted(&rules.Spec)
+	return rules, nil
+}
+
 // OpenWindows returns a project's sync windows that are open now.
 func (s *Projects) OpenWindows(ctx context.Context, name string) ([]api.SyncWindow, error) {
 	project, err := s.Get(ctx, name)
@@ -138,6 +149,21 @@ func (s *Projects) Update(ctx context.Context, project *api.AppProject) (*api.Ap
 	}
 	s.apps.announce(ctx, api.AppProjectKind, updated, model.ReasonUpdated, "updated project")
 	return shownProject(updated), nil
+}
+
+// Edit is Update of the project as it is now.
+func (s *Projects) Edit(ctx context.Context, name string, edit func(*api.AppProject) error) (*api.AppProject, error) {
+	if !auth.From(ctx).Can(auth.UpdateProject, name) {
+		return nil, audited(ctx, change{action: "update-project", detail: "project " + name}, auth.Lacks(auth.UpdateProject))
+	}
+	project, err := s.Get(ctx, name)
+	if err == nil {
+		err = edit(project)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.Update(ctx, project)
 }
 
 // restored returns an edited project with what its editor was not shown, or could not send.

@@ -19,6 +19,8 @@ type RepositoryEngine interface {
 	Templates() []api.Repository
 	KnowsRepository(url string) bool
 	SameRepository(a, b string) bool
+	CheckRepositoryURL(repo api.Repository, prefix bool) error
+	WithSavedCredentials(repo api.NewRepository, isTemplate bool) (api.NewRepository, error)
 	TryRepository(ctx context.Context, repo api.NewRepository) error
 	CheckRepository(ctx context.Context, url, project string) error
 	SaveRepository(ctx context.Context, repo api.NewRepository, mode model.SaveMode) error
@@ -121,8 +123,13 @@ func changeRepository(ctx context.Context, action string, p auth.Permission, url
 	return changeOther(ctx, action, auth.Scoped(project, api.Redact(url)), auth.From(ctx).CanScoped(p, project, url), p, work)
 }
 
-// saving audits a save as an addition, unless it replaces one of all.
+const templateNoun = "credentials"
+
+// saving audits a save as an addition, unless it replaces one of all. What is no URL may be a password, and is recorded nowhere.
 func (s *Repositories) saving(ctx context.Context, noun string, all []api.Repository, repo api.NewRepository, mode model.SaveMode, work func() error) error {
+	if err := s.engine.CheckRepositoryURL(repo.Repository, noun == templateNoun); err != nil {
+		return err
+	}
 	exists := slices.ContainsFunc(all, func(old api.Repository) bool {
 		return old.Project == repo.Project && s.engine.SameRepository(old.Repo, repo.Repo)
 	})
@@ -133,9 +140,47 @@ func (s *Repositories) saving(ctx context.Context, noun string, all []api.Reposi
 	return changeOther(ctx, action, auth.Scoped(repo.Project, api.Redact(repo.Repo)), mayHaveRepository(auth.From(ctx), p, repo), p, work)
 }
 
-// Add saves a new repository, whether or not it can be reached.
-func (s *Repositories) Add(ctx context.Context, repo api.NewRepository) error {
-	return s.saving(ctx, "repository", nil, repo, model.Create, func() error { return s.engine.SaveRepository(ctx, repo, model.Create) })
+// RepositoryForm is a repository or a credential template, as a person has filled it in.
+type RepositoryForm struct {
+	api.NewRepository
+	IsTemplate bool
+	// Exists marks an edit, and KeepCredentials one that leaves those as they are.
+	Exists, KeepCredentials bool
+	// Untested saves a repository that does not answer.
+	Untested bool
+}
+
+// Submit tests a repository, and saves it if that passes. A template has no one repository to test.
+func (s *Repositories) Submit(ctx context.Context, form RepositoryForm) (err error) {
+	repo, noun, mode, save := form.NewRepository, "repository", model.Create, s.engine.SaveRepository
+	if form.IsTemplate {
+		noun, save = templateNoun, s.engine.SaveTemplate
+	}
+	if form.Exists {
+		mode = model.Update
+	}
+	// Without the permission, the refusal below must not tell whether it exists.
+	if form.Exists && form.KeepCredentials && auth.From(ctx).CanScoped(auth.UpdateRepository, repo.Project, repo.Repo) {
+		if repo, err = s.engine.WithSavedCredentials(repo, form.IsTemplate); err != nil {
+			return err
+		}
+	}
+	return s.saving(ctx, noun, nil, repo, mode, func() error {
+		if !form.IsTemplate && !form.Untested {
+			if err := s.engine.TryRepository(ctx, repo); err != nil {
+				return model.Errorf(model.Invalid, "the test failed, so nothing was saved: %w", err)
+			}
+		}
+		return save(ctx, repo, mode)
+	})
+}
+
+// Saved returns a repository that has a Secret, or a template, without connecting to it.
+func (s *Repositories) Saved(ctx context.Context, url, project string, isTemplate bool) (api.Repository, error) {
+	if isTemplate {
+		return s.find(ctx, s.engine.Templates(), url, project)
+	}
+	return s.find(ctx, s.engine.ConfiguredRepositories(), url, project)
 }
 
 // Save is for the API. As in Argo CD, a new repository that belongs to no project must connect.
@@ -166,12 +211,12 @@ func (s *Repositories) Templates(ctx context.Context) []api.Repository {
 
 // SaveTemplate saves credentials for all the repositories below a URL.
 func (s *Repositories) SaveTemplate(ctx context.Context, template api.NewRepository, mode model.SaveMode) error {
-	return s.saving(ctx, "credentials", s.engine.Templates(), template, mode, func() error { return s.engine.SaveTemplate(ctx, template, mode) })
+	return s.saving(ctx, templateNoun, s.engine.Templates(), template, mode, func() error { return s.engine.SaveTemplate(ctx, template, mode) })
 }
 
 // RemoveTemplate deletes a template's Secret.
-func (s *Repositories) RemoveTemplate(ctx context.Context, url string) error {
-	template, _ := s.find(ctx, s.engine.Templates(), url, "") // One that is not found has no project.
+func (s *Repositories) RemoveTemplate(ctx context.Context, url, project string) error {
+	template, _ := s.find(ctx, s.engine.Templates(), url, project) // One that is not found has no project.
 	return changeRepository(ctx, "remove-credentials", auth.DeleteRepository, url, template.Project, func() error {
 		return s.engine.RemoveTemplate(ctx, url, template.Project)
 	})

@@ -17,7 +17,7 @@ type ResourceEngine interface {
 	Events(ctx context.Context, id string, ref model.Ref) ([]model.Event, error)
 	Logs(ctx context.Context, id string, req model.LogRequest) (io.ReadCloser, error)
 	Manifests(ctx context.Context, id string, revisions []string) ([]json.RawMessage, []model.Revision, error)
-	Between(ctx context.Context, id string, before, after *model.Operation) ([]model.Diff, error)
+	Container(ctx context.Context, id string, pod model.Ref, name string) (model.Container, error)
 	ManifestsOf(ctx context.Context, id string, packed io.Reader, trusted bool) ([]json.RawMessage, error)
 	DiffWith(ctx context.Context, id string, manifests []string) ([]model.Diff, error)
 	Patch(ctx context.Context, id string, req model.PatchRequest) (json.RawMessage, error)
@@ -39,11 +39,34 @@ func (s *Resources) Tree(ctx context.Context, id string) []*model.Node {
 }
 
 // Diffs says how each object that is not Synced would change. Right after an edit it waits for the comparison with the new spec.
+// While the app cannot be compared, each diff says that it may be old, and having none is an error.
 func (s *Resources) Diffs(ctx context.Context, id string) ([]model.Diff, error) {
-	if _, err := s.apps.Compared(ctx, id); err != nil {
+	app, err := s.apps.Compared(ctx, id)
+	if err != nil {
 		return nil, err
 	}
-	return redactedDiffs(s.engine.Diffs(ctx, id))
+	diffs, err := redactedDiffs(s.engine.Diffs(ctx, id))
+	doubt := Doubt(app)
+	if doubt != "" && len(diffs) == 0 {
+		return nil, model.Errorf(model.Unavailable, "cannot compare: %s", doubt)
+	}
+	for i := 0; doubt != "" && i < len(diffs); i++ {
+		diffs[i].Note = model.JoinNonEmpty(" ", "This may be out of date, as the last comparison did not succeed.", diffs[i].Note)
+	}
+	return diffs, err
+}
+
+// Doubt says why an app's last comparison cannot be trusted. It is empty if it can.
+func Doubt(app *model.App) string {
+	switch {
+	case app.ComparisonFailure() != "":
+		return app.ComparisonFailure()
+	case app.Trouble != nil && app.Trouble.Reason == model.SlowComparison:
+		return app.Trouble.Cause.Summary
+	case app.ComparedAt.IsZero():
+		return "the first comparison has not ended"
+	}
+	return ""
 }
 
 // Resource reads one object.
@@ -98,50 +121,4 @@ func (s *Resources) DiffWith(ctx context.Context, id string, manifests []string)
 		return nil, err
 	}
 	return redactedDiffs(s.engine.DiffWith(ctx, id, manifests))
-}
-
-// Between says what changed from one of the app's operations to another.
-func (s *Resources) Between(ctx context.Context, id string, before, after *model.Operation) ([]model.Diff, error) {
-	if err := s.apps.need(ctx, id, GetApp.Permission); err != nil {
-		return nil, err
-	}
-	for _, op := range []*model.Operation{before, after} {
-		if op != nil && (op.App != id || !auth.From(ctx).Sees(op.Project, op.App)) {
-			return nil, auth.ErrDenied
-		}
-	}
-	return redactedDiffs(s.engine.Between(ctx, id, before, after))
-}
-
-// Logs needs the permissions to see the app and its logs, for as long as the log is read.
-func (s *Resources) Logs(ctx context.Context, id string, req model.LogRequest) (io.ReadCloser, error) {
-	if err := s.apps.need(ctx, id, GetApp.Permission, ReadLogs.Permission); err != nil {
-		return nil, err
-	}
-	log, err := s.engine.Logs(ctx, id, req)
-	if err != nil {
-		return nil, err
-	}
-	return checkedLog{ReadCloser: log, check: func() error {
-		caller, err := auth.From(ctx).Recheck(ctx)
-		if err != nil {
-			return err
-		}
-		return s.apps.need(caller.Context(ctx), id, GetApp.Permission, ReadLogs.Permission)
-	}}, nil
-}
-
-type checkedLog struct {
-	io.ReadCloser
-
-	check func() error
-}
-
-// Read checks after reading, since a followed log may have been silent for hours.
-func (l checkedLog) Read(p []byte) (int, error) {
-	n, err := l.ReadCloser.Read(p)
-	if denied := l.check(); denied != nil {
-		return 0, denied
-	}
-	return n, err
 }

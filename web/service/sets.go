@@ -18,7 +18,7 @@ type SetEngine interface {
 	GenerateApps(ctx context.Context, set *api.ApplicationSet) ([]*api.Application, error)
 	SaveSet(ctx context.Context, set *api.ApplicationSet, change func(*api.ApplicationSet) error) (saved *api.ApplicationSet, created bool, err error)
 	DeleteSet(ctx context.Context, id string) error
-	ConfirmSetDeletion(ctx context.Context, name, code string) error
+	ConfirmSetDeletion(ctx context.Context, name, code, actor string) error
 }
 
 var errSetsNotListed = model.Errorf(model.Unavailable, "Headway has not yet listed the ApplicationSets")
@@ -110,7 +110,7 @@ func (*Sets) MayConfirmDeletion(ctx context.Context, set *model.Set) error {
 
 // ConfirmDeletion releases the held deletion with this code.
 func (s *Sets) ConfirmDeletion(ctx context.Context, name, code string) error {
-	return s.apps.run(ctx, change{action: "confirm-set-deletion", detail: fmt.Sprintf("set %s: %s", name, code)}, func(string) error {
+	return s.apps.run(ctx, change{action: "confirm-set-deletion", detail: fmt.Sprintf("set %s: %s", name, code)}, func(actor string) error {
 		set, err := s.wholeSet(ctx, name)
 		if err != nil {
 			return err
@@ -122,6 +122,6 @@ func (s *Sets) ConfirmDeletion(ctx context.Context, name, code string) error {
 		if code == "" || code != set.HeldDeletion {
 			return model.Errorf(model.Conflict, "the apps that the ApplicationSet would delete are no longer those that were shown")
 		}
-		return s.engine.ConfirmSetDeletion(ctx, name, code)
+		return s.engine.ConfirmSetDeletion(ctx, name, code, actor)
 	})
 }

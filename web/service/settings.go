@@ -15,6 +15,8 @@ import (
 type SettingsEngine interface {
 	Installation() model.Installation
 	NotificationKeys() []string
+	DeclarerOf(setting model.Setting) string
+	DefinesLinks(key string) bool
 	Links(ctx context.Context, key string, subject model.LinkSubject) ([]model.DeepLink, error)
 }
 
@@ -48,10 +50,23 @@ func (s *Settings) Notifications(kind string) (names []string) {
 	return names
 }
 
+// FromGit reports whether an app declares the object that holds a setting. It names the app if the caller may see that.
+func (s *Settings) FromGit(ctx context.Context, setting model.Setting) (app string, declared bool) {
+	app = s.engine.DeclarerOf(setting)
+	if _, err := s.apps.Get(ctx, app); err != nil {
+		return "", app != ""
+	}
+	return app, true
+}
+
 // AppLinks returns the deep links of an app or, if it is given, of one of its live objects.
 func (s *Settings) AppLinks(ctx context.Context, id string, object json.RawMessage) ([]model.DeepLink, error) {
+	key := "application.links"
+	if object != nil {
+		key = "resource.links"
+	}
 	app, err := s.apps.Get(ctx, id)
-	if err != nil {
+	if err != nil || !s.engine.DefinesLinks(key) {
 		return nil, err
 	}
 	subject := model.LinkSubject{App: app.Object, Resource: object, Cluster: &api.ClusterSpec{Server: app.Server, Name: app.ClusterName}}
@@ -60,10 +75,7 @@ func (s *Settings) AppLinks(ctx context.Context, id string, object json.RawMessa
 	}
 	subject.ManagedByURL = cmp.Or(append([]string{app.Object.Annotations["argocd.argoproj.io/managed-by-url"]}, auth.From(ctx).Site().URLs...)...)
 	subject.Project, _ = s.projects.Get(ctx, app.Object.Spec.ProjectName()) // Without it, the links that need it are left out.
-	if object != nil {
-		return s.engine.Links(ctx, "resource.links", subject)
-	}
-	return s.engine.Links(ctx, "application.links", subject)
+	return s.engine.Links(ctx, key, subject)
 }
 
 // ProjectLinks returns the deep links of a project.

@@ -24,35 +24,66 @@ type System struct {
 	engine SystemEngine
 }
 
-// Get returns as much as the caller may see.
-func (s *System) Get(ctx context.Context) *model.System {
-	return s.view(ctx, func(id string) bool {
-		app, ok := s.apps.engine.App(id)
-		return ok && auth.From(ctx).CanApp(GetApp.Permission, app)
-	})
-}
+// Get returns as much as the caller may see. That includes each fault that holds up an app of theirs.
+func (s *System) Get(ctx context.Context) *model.System { return s.view(ctx, true) }
 
 // Summary is Get without the apps of each repository and cluster, which spares a permission check for each.
-func (s *System) Summary(ctx context.Context) *model.System {
-	return s.view(ctx, func(string) bool { return false })
-}
+func (s *System) Summary(ctx context.Context) *model.System { return s.view(ctx, false) }
 
-func (s *System) view(ctx context.Context, showsApp func(id string) bool) *model.System {
-	caller, seen := auth.From(ctx), *s.engine.System()
-	seen.Repositories = keep(seen.Repositories, func(r model.Repository) bool { return caller.CanScoped(auth.GetRepository, r.Project, r.URL) })
-	for i, repo := range seen.Repositories {
-		seen.Repositories[i].Apps = keep(repo.Apps, showsApp)
+func (s *System) view(ctx context.Context, withApps bool) *model.System {
+	caller, whole := auth.From(ctx), s.engine.System()
+	// seenIn tells the caller's apps, of one project if that is set.
+	seenIn := func(project string) func(string) bool {
+		return func(id string) bool {
+			app, ok := s.apps.engine.App(id)
+			return ok && (project == "" || project == app.Object.Spec.ProjectName()) && caller.CanApp(GetApp.Permission, app)
+		}
 	}
-	seen.Clusters = keep(seen.Clusters, func(c model.Cluster) bool { return caller.CanScoped(auth.GetCluster, c.Project, c.Server) })
-	for i, cluster := range seen.Clusters {
-		seen.Clusters[i].Apps = keep(cluster.Apps, showsApp)
+	shown := func(apps []string) []string {
+		return keep(apps, func(id string) bool { return withApps && seenIn("")(id) })
+	}
+	seen := *whole
+	seen.Repositories, seen.Clusters = []model.Repository{}, []model.Cluster{}
+	for _, repo := range whole.Repositories {
+		if !caller.CanScoped(auth.GetRepository, repo.Project, repo.URL) {
+			if repo.Error == "" || !slices.ContainsFunc(repo.Apps, seenIn(repo.Project)) {
+				continue
+			}
+			repo = model.Repository{Contact: repo.Contact, URL: repo.URL, Type: repo.Type, Project: repo.Project, Apps: repo.Apps}
+		}
+		repo.Apps = shown(repo.Apps)
+		seen.Repositories = append(seen.Repositories, repo)
+	}
+	for _, cluster := range whole.Clusters {
+		if !caller.CanScoped(auth.GetCluster, cluster.Project, cluster.Server) {
+			if cluster.Error == "" || !slices.ContainsFunc(cluster.Apps, seenIn(cluster.Project)) {
+				continue
+			}
+			cluster = model.Cluster{Contact: cluster.Contact, Name: cluster.Name, Server: cluster.Server, Project: cluster.Project, Apps: cluster.Apps}
+		}
+		cluster.Apps = shown(cluster.Apps)
+		seen.Clusters = append(seen.Clusters, cluster)
 	}
 	if !ReadMetrics.Allowed(ctx) {
-		seen.Parts, seen.Work, seen.Overdue = nil, nil, nil
+		seen.Parts, seen.Work, seen.Overdue = ownFaults(caller, whole.Parts), nil, nil
 	} else if problems := caller.SettingsProblems(); len(problems) > 0 {
 		seen.Parts = append(slices.Clip(seen.Parts), model.Part{Name: "Access", Contact: model.Contact{Error: strings.Join(problems, "\n")}})
 	}
 	return &seen
+}
+
+// ownFaults are the parts that concern a caller who may not see the system.
+func ownFaults(caller *auth.Identity, parts []model.Part) (faults []model.Part) {
+	for _, part := range parts {
+		switch {
+		case part.Error == "":
+		case part.Project != "" && caller.Can(auth.GetProject, part.Project):
+			faults = append(faults, part)
+		case part.Project != "" && caller.CanIn(auth.Get, part.Project, "*"), part.Name == model.ControlCluster:
+			faults = append(faults, model.Part{Name: part.Name, Contact: model.Contact{Since: part.Since, Error: "It has a fault, whose cause an administrator can see."}})
+		}
+	}
+	return faults
 }
 
 // Metrics returns the handler of the Prometheus metrics, which name every app.

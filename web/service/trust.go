@@ -23,12 +23,12 @@ type Trust struct{ engine TrustEngine }
 
 // The use cases of Trust.
 var (
-	ListCertificates   = UseCase{Rule: auth.OnAll(auth.GetCertificates)}
-	AddCertificates    = UseCase{auth.OnAll(auth.CreateCertificates), "add-certificates"}
-	RemoveCertificates = UseCase{auth.OnAll(auth.DeleteCertificates), "remove-certificates"}
-	ListGPGKeys        = UseCase{Rule: auth.OnAll(auth.GetGPGKeys)}
-	AddGPGKeys         = UseCase{auth.OnAll(auth.CreateGPGKeys), "add-gpg-keys"}
-	RemoveGPGKey       = UseCase{auth.OnAll(auth.DeleteGPGKeys), "remove-gpg-key"}
+	ListCertificates   = UseCase{auth.OnAll(auth.GetCertificates)}
+	AddCertificates    = UseCase{auth.OnAll(auth.CreateCertificates).Changing("add-certificates")}
+	RemoveCertificates = UseCase{auth.OnAll(auth.DeleteCertificates).Changing("remove-certificates")}
+	ListGPGKeys        = UseCase{auth.OnAll(auth.GetGPGKeys)}
+	AddGPGKeys         = UseCase{auth.OnAll(auth.CreateGPGKeys).Changing("add-gpg-keys")}
+	RemoveGPGKey       = UseCase{auth.OnAll(auth.DeleteGPGKeys).Changing("remove-gpg-key")}
 )
 
 // Certificates returns those that pass the filter.

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/api"
@@ -131,4 +133,28 @@ func printed(obj map[string]any) string {
 	}
 	text, _ := yaml.JSONToYAML(encode(obj)) // JSON is YAML.
 	return string(text)
+}
+
+// Changed describes what a write has made of an object. Either state may be nil. It returns false if they are the same.
+func Changed(before, after *unstructured.Unstructured, s *settings.Snapshot) (model.Change, bool) {
+	var (
+		change    model.Change
+		states    [2]map[string]any
+		decrypted []string
+	)
+	for i, obj := range []*unstructured.Unstructured{before, after} {
+		if obj != nil {
+			change.Ref, states[i], decrypted = manifest.RefOf(obj), trimmed(obj, false), append(decrypted, manifest.Patterns(obj.Object)...)
+		}
+	}
+	if reflect.DeepEqual(states[0], states[1]) && before.GetUID() == after.GetUID() {
+		return change, false
+	}
+	if mask(states[0], states[1], kube.IsSecret(change.Ref), decrypted, s); before != nil {
+		change.Before = encode(states[0])
+	}
+	if after != nil {
+		change.After = encode(states[1])
+	}
+	return change, true
 }

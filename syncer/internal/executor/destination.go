@@ -34,6 +34,8 @@ type Destination struct {
 	Items map[*manifest.Manifest]diff.Item
 	// NamespaceMetadata is what earlier syncs have put on the app's namespace.
 	NamespaceMetadata *api.NamespaceMetadata
+	// Witness may be nil.
+	Witness *Witness
 }
 
 // Cached implements Reader.
@@ -80,6 +82,9 @@ func (d *Destination) Write(ctx context.Context, step *plan.Step, verb Verb, sta
 	result, err := d.send(ctx, d.View.Writer(d.Access), step, verb, stamp)
 	if item, compared := d.Items[step.Desired]; err == nil && compared && !item.Hook {
 		diff.Applied(d.Input, item, result)
+	}
+	if d.Witness != nil && !step.IsHook() {
+		d.Witness.wrote(result, err)
 	}
 	return result, err
 }
@@ -129,7 +134,14 @@ func hookManifest(step *plan.Step, stamp string) (*manifest.Manifest, error) {
 }
 
 // Delete implements Writer.
-func (d *Destination) Delete(ctx context.Context, ref model.Ref, uid types.UID, policy metav1.DeletionPropagation) error {
+func (d *Destination) Delete(ctx context.Context, ref model.Ref, uid types.UID, policy metav1.DeletionPropagation) (err error) {
+	if d.Witness != nil {
+		if before, unread := d.View.Get(ctx, ref); unread != nil {
+			d.Witness.Missed()
+		} else if before != nil && before.GetUID() == uid {
+			defer func() { d.Witness.removed(before, err) }()
+		}
+	}
 	return d.View.Writer(d.Access).Delete(ctx, ref, uid, policy)
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -18,6 +19,9 @@ func (r *Result) describe(kind schema.GroupKind, obj fields) {
 		r.Fact = fmt.Sprintf("%d/%d ready", status.number("readyReplicas"), wantedReplicas(obj))
 		r.Retired = kind.Kind == "ReplicaSet" && wantedReplicas(obj) == 0 && status.number("replicas") == 0 &&
 			len(obj.list("metadata", "ownerReferences")) > 0
+		for _, template := range obj.list("spec", "volumeClaimTemplates") {
+			r.Claims = append(r.Claims, template.text("metadata", "name")+"-"+obj.text("metadata", "name")+"-")
+		}
 	case "DaemonSet.apps":
 		r.Fact = fmt.Sprintf("%d/%d ready", status.number("numberReady"), status.number("desiredNumberScheduled"))
 	case "Job.batch":
@@ -115,4 +119,12 @@ func appendURL(found []string, secure bool, host, path string) []string {
 		return append(found, "https://"+host+path)
 	}
 	return append(found, "http://"+host+path)
+}
+
+// Images returns those of an object's containers. It may be nil.
+func Images(obj *unstructured.Unstructured) []string {
+	if obj == nil {
+		return nil
+	}
+	return images(obj.GroupVersionKind().GroupKind(), obj.Object)
 }

@@ -27,7 +27,7 @@ var (
 	kindsBelow    = map[schema.GroupKind][]schema.GroupKind{
 		deploymentKind:                                 {replicaSetKind, podKind},
 		replicaSetKind:                                 {podKind},
-		statefulSetKind:                                {podKind},
+		statefulSetKind:                                {podKind, {Kind: "PersistentVolumeClaim"}},
 		jobKind:                                        {podKind},
 		{Group: "apps", Kind: "DaemonSet"}:             {podKind},
 		{Kind: "ReplicationController"}:                {podKind},

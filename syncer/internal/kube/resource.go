@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,6 +45,9 @@ func (o WriteOptions) call(r call, contentType string, body []byte) call {
 
 // Get reads one object.
 func (c *Client) Get(ctx context.Context, key Key) (*unstructured.Unstructured, error) {
+	if key.Name == "" { // The answer would be a list.
+		return nil, apierrors.NewNotFound(key.Resource.GroupResource(), "")
+	}
 	return readObject(ctx, c, key.call(http.MethodGet))
 }
 
@@ -85,6 +89,9 @@ func (c *Client) Patch(ctx context.Context, key Key, kind types.PatchType, patch
 
 // Delete asks for the deletion of one object.
 func (c *Client) Delete(ctx context.Context, key Key, how metav1.DeleteOptions, options WriteOptions) error {
+	if key.Name == "" { // They would all be deleted.
+		return apierrors.NewNotFound(key.Resource.GroupResource(), "")
+	}
 	_, err := readObject(ctx, c, options.call(key.call(http.MethodDelete), jsonType, encode(how)))
 	return err
 }

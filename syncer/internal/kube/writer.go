@@ -105,6 +105,8 @@ const (
 type Result struct {
 	// Object is the reply, with a Secret's values. Addresses and ports that a dry run allocates are not real.
 	Object *unstructured.Unstructured
+	// Before is the object that was written over, or nil.
+	Before *unstructured.Unstructured
 	// Live describes Object. An apply to an object that is being deleted succeeds, so look at Deleting.
 	Live   *Entry
 	Action Action
@@ -185,7 +187,7 @@ func (w *write) reject(err error) error {
 }
 
 func (w *write) result(obj *unstructured.Unstructured, action Action) *Result {
-	result := &Result{Object: obj, Live: w.view.Describe(obj), Action: action, Notes: w.notes, Unknown: w.unknownFields(), Touched: w.touched}
+	result := &Result{Object: obj, Before: w.live, Live: w.view.Describe(obj), Action: action, Notes: w.notes, Unknown: w.unknownFields(), Touched: w.touched}
 	if len(result.Unknown) > 0 {
 		result.Notes = append(result.Notes, "Left out "+strings.Join(result.Unknown, ", ")+", which the schema does not have.")
 	}

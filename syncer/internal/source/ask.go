@@ -44,18 +44,6 @@ func isRegistry(repo settings.Repository) bool {
 	return repo.Type == "oci" || repo.Type == "helm" && (repo.EnableOCI || !strings.HasPrefix(repo.URL, "http"))
 }
 
-// Check says whether a repository can be read with its credentials.
-func (h *Hub) Check(ctx context.Context, s *settings.Snapshot, repo settings.Repository) error {
-	spec := Spec{URL: repo.URL}
-	switch {
-	case isRegistry(repo):
-		spec = registrySpec(repo)
-	case repo.Type == "helm":
-		spec.Protocol = Chart
-	}
-	return h.ask(ctx, s, repo, spec, func(ctx context.Context, d driver) error { return d.check(ctx) })
-}
-
 // Refs lists a git repository's branches and tags. With a commit, it lists only those that are at it.
 func (h *Hub) Refs(ctx context.Context, s *settings.Snapshot, repo settings.Repository, commit string) (found model.Refs, err error) {
 	err = h.ask(ctx, s, repo, Spec{URL: repo.URL}, func(ctx context.Context, d driver) error {

@@ -47,11 +47,6 @@ func newGitRepo(at *remote, hub *Hub) *gitRepo {
 	return &gitRepo{hub: hub, remote: at, client: client, cache: newGitCache(hub.disk, filepath.Join(hub.disk.dir, storesDir, at.storeKey))}
 }
 
-func (g *gitRepo) check(ctx context.Context) error {
-	_, err := g.client.list(ctx, g.prefixes.all())
-	return err
-}
-
 func (g *gitRepo) list(ctx context.Context) (bool, error) {
 	next, err := g.client.list(ctx, g.prefixes.all())
 	if err != nil {

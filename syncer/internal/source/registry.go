@@ -56,13 +56,6 @@ func (r *registry) repository() *orasremote.Repository {
 	}
 }
 
-// check asks only the registry itself, since the URL in a Secret is often that of a group of repositories.
-func (r *registry) check(ctx context.Context) error {
-	repo := r.repository()
-	whole := &orasremote.Registry{RepositoryOptions: orasremote.RepositoryOptions{Client: repo.Client, PlainHTTP: repo.PlainHTTP, Reference: repo.Reference}}
-	return r.explain(whole.Ping(ctx))
-}
-
 func (r *registry) list(ctx context.Context) (bool, error) {
 	next, err := r.resolve(ctx)
 	if err != nil {

@@ -49,7 +49,7 @@ var query = regexp.MustCompile(`^(https?://[^?]*)\?.*$`)
 // fitsURL is for allowing, so it takes the address as written, and nothing that could lead out of the glob:
 // a dot segment, or a ? or # that ends the host or path early.
 func fitsURL(glob, address string) bool {
-	if glob == "*" || glob == address {
+	if glob == "*" || glob == address || glob == pattern.Quote(address) {
 		return true
 	}
 	address = query.ReplaceAllString(address, "$1")

@@ -31,11 +31,32 @@ func Validate(p *api.AppProject) error {
 		each(spec.Roles, "role '%s' already exists", func(r api.ProjectRole) string { return r.Name },
 			func(r api.ProjectRole) error { return validateRole(p.Name, r) }),
 		each(spec.SyncWindows, "sync window %s already exists", describeWindow, validateWindow),
+		(&Rules{name: p.Name, spec: spec}).checkPatterns(),
 	)
 	if err != nil {
 		return model.Errorf(model.Invalid, "%w", err)
 	}
 	return nil
+}
+
+// Problems name each rule of a project that cannot be enforced as it is written.
+func Problems(p *api.AppProject) (problems []string) {
+	if err := (&Rules{name: p.Name, spec: &p.Spec}).checkPatterns(); err != nil {
+		problems = append(problems, api.RedactText(err.Error()))
+	}
+	for _, w := range p.Spec.SyncWindows {
+		if _, err := parseWindow(w); err != nil {
+			problems = append(problems, "a sync window cannot be read, so the apps that it selects do not sync: "+err.Error())
+		}
+	}
+	for _, role := range p.Spec.Roles {
+		for _, line := range role.Policies {
+			if problem := policyProblem(p.Name, role.Name, line); problem != "" {
+				problems = append(problems, fmt.Sprintf("the policy %q of role %s is not valid: %s", line, role.Name, problem))
+			}
+		}
+	}
+	return problems
 }
 
 func itself(text string) string { return text }

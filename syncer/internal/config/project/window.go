@@ -55,6 +55,18 @@ func OpenWindows(all []api.SyncWindow, at time.Time) []api.SyncWindow {
 	})
 }
 
+// StateOf is zero for a window that cannot be read.
+func StateOf(spec api.SyncWindow, at time.Time) model.WindowState {
+	switch w, err := parseWindow(spec); {
+	case err != nil:
+		return model.WindowState{}
+	case w.open(at):
+		return model.WindowState{Open: true, ChangesAt: w.end(at)}
+	default:
+		return model.WindowState{ChangesAt: w.next(at)}
+	}
+}
+
 func (r *Rules) describe(blocking windows, opens time.Time, sure bool) string {
 	first := blocking[0]
 	text := fmt.Sprintf("project %s denies syncs in the window %s", r.name, first)

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"headway/syncer/api"
+	"headway/syncer/pattern"
 )
 
 // Project returns a project, with what its global projects and its own repository and cluster Secrets add.
@@ -64,7 +65,7 @@ func (s *Snapshot) readProjects(in Input, cm configMap) {
 func (s *Snapshot) addScopedSecrets() {
 	for _, repo := range s.Repositories {
 		if project, ok := s.projects[repo.Project]; ok {
-			project.Spec.SourceRepos = append(project.Spec.SourceRepos, repo.URL)
+			project.Spec.SourceRepos = append(project.Spec.SourceRepos, pattern.Quote(repo.URL))
 		}
 	}
 	for _, cluster := range s.Clusters {
@@ -77,7 +78,7 @@ func (s *Snapshot) addScopedSecrets() {
 			namespaces = []string{"*"}
 		}
 		for _, namespace := range namespaces {
-			project.Spec.Destinations = append(project.Spec.Destinations, api.Destination{Server: cluster.Server, Namespace: namespace})
+			project.Spec.Destinations = append(project.Spec.Destinations, api.Destination{Server: pattern.Quote(cluster.Server), Namespace: namespace})
 		}
 	}
 }

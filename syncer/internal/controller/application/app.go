@@ -36,6 +36,7 @@ type App struct {
 	inbox      *inbox
 	history    *history
 	deletions  objectDeletions
+	credit     credit
 	published  atomic.Pointer[published]
 	// done is closed when the loop has ended.
 	done chan struct{}

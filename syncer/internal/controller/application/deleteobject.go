@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/runner"
 	"headway/syncer/model"
@@ -71,7 +73,7 @@ func (d *objectDeletions) close(cause error) {
 }
 
 // DeleteObject waits a moment for the result, and for the history to have it. A deletion that takes longer goes on, and shows in the history.
-func (a *App) DeleteObject(ctx context.Context, req model.DeleteRequest) error {
+func (a *App) DeleteObject(ctx context.Context, req model.DeleteRequest) (operationID string, err error) {
 	workCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	deletion, result, changed := &objectDeletion{cancel: cancel}, make(chan error, 1), &a.config.Runtime.Changed
 	report := func(op *model.Operation) {
@@ -96,14 +98,13 @@ func (a *App) DeleteObject(ctx context.Context, req model.DeleteRequest) error {
 	})
 	if !started {
 		cancel(nil)
-		return model.Errorf(model.NotFound, "the app %s has gone", a.ID)
+		return "", model.Errorf(model.NotFound, "the app %s has gone", a.ID)
 	}
 	select {
-	case err := <-result:
-		return err
+	case err = <-result:
 	case <-time.After(showTimeout):
-		return nil
 	case <-ctx.Done():
-		return errors.Join(errors.New("the deletion goes on"), ctx.Err())
+		err = errors.Join(errors.New("the deletion goes on"), ctx.Err())
 	}
+	return ptr.Deref(deletion.id.Load(), ""), err
 }

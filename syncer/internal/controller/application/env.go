@@ -25,7 +25,7 @@ func (w *Workspace) Env() runner.Env {
 	return runner.Env{
 		ID: w.id, Log: w.log, Timeout: w.config.OperationTimeout, App: w.Object, Settings: w.config.Settings.Snapshot,
 		Guard: func(work func() error) error { return w.guard("the operation", work) },
-		Load:  w.load, Hold: holds.hold, DeclaredBy: w.declaredBy, Hider: w.Hidden().Hider, Loss: w.loss,
+		Load:  w.load, Hold: holds.hold, DeclaredBy: w.declaredBy, Hider: w.Hidden().Hider, HideJSON: w.Hidden().JSON, Loss: w.loss,
 		Connect: func() (*kube.View, kube.Access, error) {
 			c, err := w.Connect(w.Object())
 			if err != nil {

@@ -111,6 +111,9 @@ func resumable(app *api.Application, op *model.Operation) bool {
 func interrupted(op *model.Operation, message string) *model.Operation {
 	ended := *op
 	ended.Phase, ended.Message, ended.FinishedAt, ended.Wait = api.Error, message, time.Now(), nil
+	if ended.Applied.Kept != "" {
+		ended.Applied.Kept = model.KeptSome
+	}
 	return &ended
 }
 
@@ -132,9 +135,12 @@ func (h *history) store(ctx context.Context, op *model.Operation) {
 	if h.latest.Running() && h.latest.ID != op.ID {
 		h.recorder.Record(ctx, interrupted(h.latest, endNotSeen), nil)
 	}
-	h.latest = op
+	if h.latest = op; !op.Running() {
+		h.latest = withoutChanges(op)
+	}
 	h.recorder.Record(ctx, op, func(op *model.Operation) {
 		defer h.stored()
+		op = withoutChanges(op)
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		// The end of one operation may be stored after the start of the next.
@@ -144,6 +150,13 @@ func (h *history) store(ctx context.Context, op *model.Operation) {
 			}
 		}
 	})
+}
+
+// withoutChanges is for what stays in memory.
+func withoutChanges(op *model.Operation) *model.Operation {
+	light := *op
+	light.Changes = nil
+	return &light
 }
 
 // record takes a timeline of the operation that this process runs.
@@ -199,6 +212,9 @@ func (h *history) observe(ctx context.Context, app *api.Application) {
 			}
 			if !op.Observed {
 				op.Attempts, op.Revisions, op.Reason = known.Attempts, known.Revisions, known.Reason // They have the timings and the evidence.
+				if op.Actor, op.Applied, op.Changes = known.Actor, known.Applied, known.Changes; op.Applied.Kept != "" {
+					op.Applied.Kept = model.KeptSome
+				}
 			}
 			if op.Running() && op.Message == known.Message {
 				op.Wait = known.Wait

@@ -66,7 +66,10 @@ func (a *App) close(ctx context.Context) {
 	a.controller.dependencies.Set(a, nil)
 	a.controller.announce(a)
 	a.deletions.close(context.Cause(ctx))
-	a.history.close(ctx, errors.Is(context.Cause(ctx), errAppGone))
+	removed := errors.Is(context.Cause(ctx), errAppGone)
+	if a.history.close(ctx, removed); removed {
+		a.recordRemoval(ctx)
+	}
 	a.Close()
 	a.config.Metrics.Forget(a.ID)
 	a.config.Notifier.Forget(a.uid)
@@ -171,6 +174,9 @@ func (l *loop) publish(seen *reconcile.Observed, clock *reconcile.Clock) {
 	}
 	l.published.Store(next)
 	l.announce(seen.App, next.snapshot, clock)
+	if c := l.state.Current(seen.App.Application, time.Time{}); c != nil && c.Diff.Status == api.Synced && !l.state.Operation.Busy() {
+		l.credit.takeEdit(seen.App.Application) // It left nothing to deploy.
+	}
 	if shown {
 		l.config.Runtime.Changed.Notify()
 	}

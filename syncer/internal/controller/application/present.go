@@ -42,7 +42,7 @@ func (l *loop) present(seen *reconcile.Observed, clock *reconcile.Clock) *model.
 		object.Operation, object.Status.OperationState, object.Status.History = app.Operation, app.Status.OperationState, app.Status.History
 	}
 	shown := &model.App{
-		ID: l.ID, Object: operation.WithoutNotes(&object), Operation: p.timeline, Trouble: p.trouble(), AutoSyncHold: p.autoSyncHold(), Paused: s.AutoSync.Held,
+		ID: l.ID, Object: operation.WithoutNotes(&object), Operation: p.timeline, SyncFailed: p.lastReal.Failed(), Trouble: p.trouble(), AutoSyncHold: p.autoSyncHold(), Paused: s.AutoSync.Held,
 		Adopted: argocd.Adopted(app), Set: l.controller.setID(app), DependsOn: l.config.Fleet.DependsOn(app),
 		Parent: parentOf(l.id, app, l.config.Settings.Snapshot().Tracking),
 	}

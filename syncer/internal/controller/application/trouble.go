@@ -132,7 +132,7 @@ func (p *presenter) comparisonTrouble() *model.Wait {
 		}
 	case running != nil && p.Due(running.Began.Add(slowAfter)):
 		return &model.Wait{
-			Reason: "The comparison is slow", Since: running.Began, Deadline: running.Began.Add(compareTimeout), Next: "It is canceled and tried again.", Stalled: true,
+			Reason: model.SlowComparison, Since: running.Began, Deadline: running.Began.Add(compareTimeout), Next: "It is canceled and tried again.", Stalled: true,
 			Cause: &model.Cause{Code: "Waiting", Summary: "waiting for the repository, a render or the cluster of " + p.seen.App.Name + "; the System page shows which"},
 		}
 	}

@@ -4,6 +4,7 @@ package tree
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -40,15 +41,16 @@ func (s Scope) Build(items []diff.Item, rendered bool) []*model.Node {
 			roots = append(roots, node)
 		}
 	}
+	for _, root := range roots {
+		f.grow(root)
+	}
 	for _, orphan := range s.orphans() {
 		if !f.placed[orphan.UID] {
 			node := f.node(orphan)
 			node.Orphan = true
+			f.grow(node)
 			roots = append(roots, node)
 		}
-	}
-	for _, root := range roots {
-		f.grow(root)
 	}
 	return sortNodes(roots)
 }
@@ -92,7 +94,7 @@ func (f forest) grow(parent *model.Node) {
 	if parent.UID == "" {
 		return
 	}
-	for _, child := range f.View.Children(types.UID(parent.UID)) {
+	for _, child := range append(f.View.Children(types.UID(parent.UID)), f.claims(parent.Ref)...) {
 		elsewhere := parent.Ref.Namespace != "" && child.Ref.Namespace != parent.Ref.Namespace
 		if !f.placed[child.UID] && !elsewhere && (child.App == "" || child.App == f.id) && f.Rules.Object(child.Ref) == nil {
 			parent.Children = append(parent.Children, f.node(child))
@@ -101,6 +103,20 @@ func (f forest) grow(parent *model.Node) {
 	for _, child := range sortNodes(parent.Children) {
 		f.grow(child)
 	}
+}
+
+// claims returns the PVCs of a StatefulSet, which by default have no owner.
+func (f forest) claims(ref model.Ref) []*kube.Entry {
+	if !ref.Is("apps", "StatefulSet") {
+		return nil
+	}
+	set := f.View.Lookup(ref)
+	if set == nil || len(set.Health.Claims) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(f.View.InNamespace(ref.Namespace), func(entry *kube.Entry) bool {
+		return !entry.Ref.Is("", "PersistentVolumeClaim") || !slices.Contains(set.Health.Claims, strings.TrimRight(entry.Ref.Name, "0123456789"))
+	})
 }
 
 func sortNodes(nodes []*model.Node) []*model.Node {

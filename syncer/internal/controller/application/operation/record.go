@@ -19,6 +19,9 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 		Phase:  state.Phase, Message: api.RedactText(state.Message), StartedAt: state.StartedAt.Time,
 		Terminated: outcome == OutcomeTerminated || outcome == OutcomeSuperseded, Superseded: outcome == OutcomeSuperseded,
 	}
+	if sync := state.Operation.Sync; sync != nil {
+		op.Applied = model.Applied{Options: optionsOf(&state.Operation), Partial: op.Kind == model.KindSync && len(sync.Resources) > 0}
+	}
 	if IsAutoRollback(&state.Operation) {
 		op.Reason = &model.Cause{Code: "Unhealthy", Summary: state.Operation.InfoValue(InfoReason)}
 	}
@@ -40,6 +43,31 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 	}
 	op.Attempts = []model.Attempt{attempt}
 	return op
+}
+
+func optionsOf(op *api.Operation) (options []string) {
+	add := func(holds bool, option string) {
+		if holds {
+			options = append(options, option)
+		}
+	}
+	add(op.Sync.Prune, "prune")
+	add(forced(op.Sync), "force")
+	add(op.Sync.SyncStrategy != nil && op.Sync.SyncStrategy.Apply != nil, "no hooks")
+	add(Anyway(op), "without preflight")
+	add(len(op.Sync.Manifests) > 0, "local manifests")
+	for _, ref := range ToRecreate(op) {
+		add(true, "recreate "+ref.Short())
+	}
+	for _, ref := range ToRegenerate(op) {
+		add(true, "regenerate "+ref.Short())
+	}
+	return append(options, op.Sync.SyncOptions...)
+}
+
+func forced(sync *api.SyncOperation) bool {
+	strategy := sync.SyncStrategy
+	return strategy != nil && (strategy.Apply != nil && strategy.Apply.Force || strategy.Hook != nil && strategy.Hook.Force)
 }
 
 // WithoutValues leaves out the parts of a source that may hold secrets.
@@ -127,11 +155,11 @@ func resultMessage(step model.Step, op *model.Operation, request *api.Operation)
 		words = "ignored (requires pruning)"
 	case step.Action == model.ActionKeep:
 		words = "ignored (no prune)"
-	case step.State == model.StepSkipped && step.Action == model.ActionHook && step.UID != "" && op.Terminated && !op.Superseded:
+	case step.State == model.StepStopped && step.Action == model.ActionHook && step.UID != "" && op.Terminated && !op.Superseded:
 		return "Terminated"
 	case step.State == model.StepFailed && step.UID != "":
 		return text
-	case step.State != model.StepFailed && step.State != model.StepSkipped && slices.Contains([]model.Action{model.ActionHook, model.ActionPrune, model.ActionDelete}, step.Action):
+	case step.State != model.StepFailed && step.State != model.StepStopped && slices.Contains([]model.Action{model.ActionHook, model.ActionPrune, model.ActionDelete}, step.Action):
 		return cmp.Or(words, text)
 	}
 	switch {

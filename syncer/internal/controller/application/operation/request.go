@@ -23,6 +23,7 @@ const (
 	infoConfirmed  = infoPrefix + "confirmed"
 	infoNamespace  = infoPrefix + "namespace-metadata"
 	infoLastReal   = infoPrefix + "last-real"
+	infoHolds      = infoPrefix + "holds"
 	infoProgress   = infoPrefix + "progress"
 )
 
@@ -82,7 +83,7 @@ func rollBack(op *api.Operation, app *api.Application, id int64) error {
 	op.Sync = &api.SyncOperation{
 		Revision: entry.Revision, Revisions: entry.Revisions, Source: entry.Source, Sources: entry.Sources,
 		Prune: op.Sync.Prune, DryRun: op.Sync.DryRun, SyncOptions: op.Sync.SyncOptions,
-		SyncStrategy: &api.SyncStrategy{Apply: &api.SyncForce{}},
+		SyncStrategy: &api.SyncStrategy{Apply: &api.SyncForce{Force: forced(op.Sync)}},
 	}
 	op.Retry = api.Retry{}
 	op.SetInfo(infoKind, string(model.KindRollback))
@@ -111,6 +112,16 @@ func IsRollback(op *api.Operation) bool { return KindOf(op) == model.KindRollbac
 
 // IsAutoRollback reports whether op is a rollback that no person asked for.
 func IsAutoRollback(op *api.Operation) bool { return IsRollback(op) && op.InitiatedBy.Automated }
+
+// NoteHold marks a rollback that has put the hold on auto-sync, and did not find it there.
+func NoteHold(op *api.Operation) { op.SetInfo(infoHolds, "true") }
+
+// HoldsInVain reports whether state is the end of such a rollback, which has changed nothing.
+func HoldsInVain(state *api.OperationState) bool {
+	changed := func(r api.ResourceResult) bool { return r.Status == api.ResultSynced || r.Status == api.ResultPruned }
+	return state.Operation.InfoValue(infoHolds) != "" && state.Phase.Ended() && state.Phase != api.Succeeded &&
+		(state.SyncResult == nil || !slices.ContainsFunc(state.SyncResult.Resources, changed))
+}
 
 // IsDeletion reports whether op is the app's deletion, and no sync.
 func IsDeletion(op *api.Operation) bool { return KindOf(op).Deletes() }

@@ -162,6 +162,9 @@ func setOperation(want *api.Application, o *Operation) {
 func setAnnotations(want *api.Application, s *State, p *pass) {
 	holds := s.holds(p.App)
 	values := map[string]string{api.AnnotationRolledBack: cmp.Or(holds.Rollback, rollbackHold(s, p)), api.AnnotationTakeover: holds.Takeover}
+	if o := &s.Operation; o.Phase == Ended && operation.HoldsInVain(o.State) {
+		values[api.AnnotationRolledBack] = ""
+	}
 	if values[api.AnnotationReleaseHealth] = ""; s.AutoRollback.record.Serial > 0 {
 		values[api.AnnotationReleaseHealth] = s.AutoRollback.record.String()
 	}

@@ -24,7 +24,9 @@ type backend interface {
 
 // planInput is what a plan is made from.
 type planInput struct {
-	cluster   executor.Cluster
+	cluster executor.Cluster
+	// observe has the cluster's changes witnessed.
+	observe   func(*executor.Witness)
 	objects   []plan.Object
 	revisions []model.Revision
 	digest    string
@@ -87,7 +89,8 @@ func (b envBackend) load(ctx context.Context, target Target) (*planInput, error)
 	in := &planInput{
 		cluster: cluster, revisions: loaded.Revisions, digest: loaded.Digest, items: cluster.Items,
 		partial: loaded.Result.Partial, local: cluster.View.Server() == api.LocalServer, observed: loaded.Input.ReadOnly,
-		covers: loaded.Input.Covers, forbids: loaded.Input.Forbids, owners: loaded.Owners,
+		observe: func(w *executor.Witness) { cluster.Witness = w },
+		covers:  loaded.Input.Covers, forbids: loaded.Input.Forbids, owners: loaded.Owners,
 	}
 	if model.CodeOf(in.partial) == model.Invalid {
 		in.partial, in.invalid = nil, in.partial

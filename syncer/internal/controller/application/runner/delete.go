@@ -43,7 +43,8 @@ func (d *deletion) deleteApp(ctx, _ context.Context) *result {
 	}
 	switch {
 	case d.request.KeepResources:
-		return succeeded("The app was deleted, and its resources were kept.")
+		d.journal.emit(executor.Planned{Steps: KeptSteps(d.existing())})
+		return succeeded(ResourcesKept)
 	case d.request.Force:
 		return d.force(ctx)
 	}
@@ -206,6 +207,28 @@ func (d *deletion) addUncached(ctx context.Context, in *planInput, app *api.Appl
 	})
 	in.objects = append(in.objects, slices.DeleteFunc(found, func(o plan.Object) bool { return o.Live == nil })...)
 	return cmp.Or(err, context.Cause(ctx))
+}
+
+// ResourcesKept is the message of a deletion that touched nothing but the Application.
+const ResourcesKept = "The app was deleted, and its resources were kept."
+
+// KeptSteps are the steps of such a deletion.
+func KeptSteps(refs []model.Ref) (steps []model.Step) {
+	for _, ref := range refs {
+		steps = append(steps, model.Step{Phase: api.Delete, Action: model.ActionKeep, Ref: ref, State: model.StepSkipped})
+	}
+	return steps
+}
+
+// existing returns the objects that the app's status lists, less those that are known never to have been created.
+func (d *deletion) existing() (refs []model.Ref) {
+	cluster, err := d.backend.connect()
+	for _, r := range d.env.App().Status.Resources {
+		if ref := model.RefOf(r); r.Name != "" && (err != nil || r.Status != api.OutOfSync || cluster.Cached(ref) != nil) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
 }
 
 func listedIn(app *api.Application) []model.Ref {

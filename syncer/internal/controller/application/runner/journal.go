@@ -10,6 +10,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/executor"
 	"headway/syncer/internal/plan"
 	"headway/syncer/model"
@@ -67,7 +68,9 @@ type record struct {
 	tickedAt time.Time
 	// failedAs is the headline of the attempt's failure.
 	failedAs string
-	hide     func() model.Hider
+	// changeBytes is the size of op.Changes.
+	changeBytes int
+	hide        func() model.Hider
 }
 
 func (r *record) apply(event executor.Event) {
@@ -114,7 +117,7 @@ func (r *record) beginAttempt() {
 	}
 }
 
-// endAttempt skips the steps that have not ended.
+// endAttempt says of each step that has not ended how far it came.
 func (r *record) endAttempt(message string) {
 	attempt, now := r.attempt(), time.Now()
 	if !attempt.FinishedAt.IsZero() {
@@ -123,17 +126,43 @@ func (r *record) endAttempt(message string) {
 	attempt.FinishedAt, attempt.Message = now, message
 	for i := range attempt.Steps {
 		step := &attempt.Steps[i]
-		if step.Active() {
-			step.FinishedAt, step.Message = now, "Had not finished when the operation stopped."
-		}
-		if step.Active() || step.State == model.StepPending {
+		if step.State == model.StepPending {
 			step.State = model.StepSkipped
+		}
+		if !step.Active() {
+			continue
+		}
+		step.State, step.FinishedAt, step.Message = model.StepStopped, now, "Had not finished when the operation stopped."
+		switch {
+		case step.Action == model.ActionHook:
+		case step.UID == "" && r.op.Applied.Kept != "":
+			r.op.Applied.Kept = model.KeptSome // Its request may still land.
+		case step.UID != "" && step.Action != model.ActionPrune && step.Action != model.ActionDelete:
+			step.State = model.StepApplied
 		}
 	}
 }
 
+// lastCause is what held the operation up when it was stopped, if anything did.
+func (r *record) lastCause() (cause *model.Cause) {
+	for _, step := range r.op.Steps() {
+		if c := step.Cause; c != nil && diagnose.Telling(c) && (cause == nil || c.Blocker && !cause.Blocker) {
+			cause = new(*c)
+		}
+	}
+	if cause != nil {
+		cause.Remedies = slices.DeleteFunc(slices.Clone(cause.Remedies), func(remedy model.Remedy) bool {
+			return remedy.Action == model.RemedyTerminate || remedy.Action == model.RemedyConfirm
+		})
+	}
+	return cause.WithRemedies(model.SyncAgain)
+}
+
 // end ends the operation, and returns the last that is said of it.
 func (r *record) end(end *result) *Ending {
+	if end.outcome == operation.OutcomeTerminated && !r.op.Kind.Deletes() {
+		end.Cause = r.lastCause()
+	}
 	end.Message, end.Cause = r.hide().Text(end.Message), r.hide().Cause(end.Cause)
 	r.endAttempt(end.Message)
 	now := metav1.Now()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -105,7 +106,8 @@ func previewSync(ctx context.Context, env Env, op api.Operation, allDiffs bool) 
 	}
 	preview := &model.Preview{
 		Kind: operation.KindOf(&op), Revisions: run.revisions, Steps: pendingSteps(run.executor),
-		Digest: run.previewDigest(run.app), Warnings: uncertaintyWarnings(run.owners, run.steps),
+		Digest: run.previewDigest(run.app), Warnings: slices.Concat(uncertaintyWarnings(run.owners, run.steps), run.takeovers()),
+		LastOperation: operation.LastID(run.app),
 	}
 	if run.observed {
 		preview.Warnings = append(preview.Warnings, "The API server has not checked this plan, as Headway sends no dry run while it only observes.")
@@ -129,6 +131,20 @@ func previewSync(ctx context.Context, env Env, op api.Operation, allDiffs bool) 
 	})
 	preview.Diffs = slices.DeleteFunc(diffs, func(d model.Diff) bool { return d.Ref.IsZero() })
 	return preview, err
+}
+
+// takeovers name the apps whose objects the sync would write over.
+func (p *syncPlan) takeovers() (warnings []string) {
+	byOwner := map[string][]model.Ref{}
+	for _, step := range p.steps {
+		if owner := p.items[step.Desired].SharedWith; owner != "" {
+			byOwner[owner] = append(byOwner[owner], step.Ref)
+		}
+	}
+	for _, owner := range slices.Sorted(maps.Keys(byOwner)) {
+		warnings = append(warnings, fmt.Sprintf("This takes over what belongs to the app %s: %s.", owner, model.ListRefs(byOwner[owner])))
+	}
+	return warnings
 }
 
 func pendingSteps(e *executor.Executor) []model.Step {
@@ -168,7 +184,7 @@ func previewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*mode
 		}
 		preview.Digest = objectDigest(app, &e.Plan[0])
 	case req.KeepResources:
-		return fromStatus(preview, app, model.ActionKeep), nil
+		return fromStatus(preview, app, d.existing(), model.ActionKeep), nil
 	default:
 		bounded, cancel := context.WithTimeout(ctx, executor.UnreachableAfter)
 		defer cancel()
@@ -179,7 +195,7 @@ func previewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*mode
 				outlook = "A force delete leaves all of them behind."
 			}
 			preview.Warnings = []string{model.Sentence("The app's resources cannot be reached: "+err.Error()) + " " + outlook}
-			return fromStatus(preview, app, model.ActionDelete), nil
+			return fromStatus(preview, app, listedIn(app), model.ActionDelete), nil
 		}
 		if in.partial != nil {
 			preview.Warnings = append(preview.Warnings, model.Sentence("This list may not be whole: "+in.partial.Error()))
@@ -198,10 +214,10 @@ func previewDelete(ctx context.Context, env Env, req model.DeleteRequest) (*mode
 	return preview, nil
 }
 
-// fromStatus completes a preview with the objects that the app's status lists.
-func fromStatus(preview *model.Preview, app *api.Application, action model.Action) *model.Preview {
+// fromStatus completes a preview with objects that the app's status lists.
+func fromStatus(preview *model.Preview, app *api.Application, refs []model.Ref, action model.Action) *model.Preview {
 	var p plan.Plan
-	for _, ref := range listedIn(app) {
+	for _, ref := range refs {
 		preview.Steps = append(preview.Steps, model.Step{Phase: api.Delete, Action: action, Ref: ref, State: model.StepPending})
 		p = append(p, plan.Step{Object: plan.Object{Ref: ref}, Action: action})
 	}

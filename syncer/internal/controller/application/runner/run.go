@@ -29,9 +29,10 @@ func newRun(env Env, link Link, b backend, state api.OperationState) *run {
 	op := operation.Record(env.App(), env.ID, &state)
 	r := &run{env: env, backend: b, recorded: slices.Clone(op.Steps())}
 	if link.Previous != nil && link.Previous.ID == op.ID {
-		link.Reason = cmp.Or(link.Reason, link.Previous.Reason)
+		link.Reason, link.Actor, op.Applied.Images = cmp.Or(link.Reason, link.Previous.Reason), link.Previous.Actor, slices.Clone(link.Previous.Applied.Images)
 	}
-	op.Reason = cmp.Or(link.Reason, op.Reason)
+	op.Reason, op.Actor = cmp.Or(link.Reason, op.Reason), cmp.Or(op.Actor, link.Actor)
+	beginApplied(op, &state)
 	if link.Previous == nil || link.Previous.ID != op.ID || len(link.Previous.Attempts) == 0 {
 		link.Previous = nil
 	} else {
@@ -45,7 +46,7 @@ func newRun(env Env, link Link, b backend, state api.OperationState) *run {
 	state = *state.DeepCopy()
 	state.SyncResult = cmp.Or(state.SyncResult, &api.SyncResult{})
 	r.supervisor = newSupervisor(env, link, record{op: op, state: state, progress: progress, tickedAt: time.Now(), hide: env.hide})
-	r.stopHooks = r.abandonHooks
+	r.stopHooks, r.keepLogs = r.abandonHooks, r.captureLogs
 	return r
 }
 
@@ -123,6 +124,18 @@ func (r *run) releaseHooks(ctx context.Context, limit time.Duration) {
 	defer cancel()
 	if err := r.abandonHooks(bounded, false); err != nil && ctx.Err() == nil {
 		r.env.Log.Warn("could not release hooks", "error", err)
+	}
+}
+
+// captureLogs keeps the end of the log of each hook that still runs.
+func (r *run) captureLogs(ctx context.Context) {
+	for i, step := range r.journal.steps() {
+		if step.Action != model.ActionHook || step.UID == "" || !step.Active() {
+			continue
+		}
+		if cluster, err := r.backend.connect(); err == nil {
+			r.journal.emit(executor.LogCaptured{Step: i, Log: cluster.HookLog(ctx, step.Ref)})
+		}
 	}
 }
 

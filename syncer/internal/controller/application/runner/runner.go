@@ -8,6 +8,7 @@ package runner
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"time"
 
@@ -41,6 +42,8 @@ type Env struct {
 	DeclaredBy, Loss func(model.Ref) string
 	// Hider, which may be nil, masks all that is reported.
 	Hider func() model.Hider
+	// HideJSON does the same to a document, which may be nil.
+	HideJSON func(json.RawMessage) json.RawMessage
 }
 
 func (e Env) hide() model.Hider {
@@ -64,6 +67,8 @@ type Link struct {
 	Previous *model.Operation
 	// Reason, with its evidence, is that of an automatic rollback that starts now.
 	Reason *model.Cause
+	// Actor is the person behind an operation that names none.
+	Actor string
 }
 
 // Ending is an operation that has ended. The caller records it.

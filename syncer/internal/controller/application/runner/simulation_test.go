@@ -339,7 +339,7 @@ func (p *process) note(verb string, ref model.Ref, at plan.Position) {
 func (p *process) connect() (executor.Cluster, error) { return p, nil }
 
 func (p *process) load(ctx context.Context, _ Target) (*planInput, error) {
-	s := &planInput{cluster: p, revisions: []model.Revision{{ID: "abc"}}}
+	s := &planInput{cluster: p, revisions: []model.Revision{{ID: "abc"}}, observe: func(*executor.Witness) {}}
 	s.covers = func(ref model.Ref) bool { return !p.thing(ref).Excluded }
 	s.forbids = func(ref model.Ref) bool { return p.thing(ref).Forbidden }
 	return s, p.request(ctx, func() error {

@@ -21,6 +21,8 @@ const (
 	reportEvery = 100 * time.Millisecond
 	// hookGrace is how long the cleanup of hooks may delay the end of an operation that was stopped.
 	hookGrace = 350 * time.Millisecond
+	// logGrace is how long reading their logs may, which go with them.
+	logGrace = 2 * time.Second
 	// lingerFor bounds that cleanup, which goes on after the end.
 	lingerFor = 15 * time.Second
 )
@@ -36,6 +38,8 @@ type supervisor struct {
 	timeout func() (time.Duration, error)
 	// stopHooks releases the hooks of an operation that was stopped, and with kill deletes those that still run.
 	stopHooks func(ctx context.Context, kill bool) error
+	// keepLogs comes before that.
+	keepLogs func(ctx context.Context)
 	// pauses marks an operation that a terminate only pauses.
 	pauses bool
 
@@ -195,17 +199,25 @@ func (s *supervisor) interrupt(ctx context.Context, cause error, done <-chan str
 	if errors.Is(cause, operation.ErrReplaced) {
 		return end
 	}
-	cleanedUp := make(chan struct{})
+	logsKept, cleanedUp := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(cleanedUp)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lingerFor)
 		defer cancel()
+		_ = s.guard(func() error { // A panic is logged, and costs only the logs.
+			defer close(logsKept)
+			ctx, cancel := context.WithTimeout(ctx, logGrace)
+			defer cancel()
+			s.keepLogs(ctx)
+			return nil
+		})
 		// A hook whose creation was in flight is known only once the work has returned.
 		within(done, 2*executor.WriteGrace)
 		if err := s.guard(func() error { return s.stopHooks(ctx, terminated) }); err != nil {
 			s.log.Warn("could not clean up the hooks of a stopped operation", "error", err)
 		}
 	}()
+	within(logsKept, logGrace)
 	within(cleanedUp, hookGrace)
 	return end
 }

@@ -130,6 +130,8 @@ func (s *syncRun) prepare(ctx context.Context, resuming bool) (p *syncPlan, err 
 		p.input.PruneAtEnd = true
 		p.steps = plan.Sync(p.input)
 	}
+	p.observe(s.witness())
+	s.describe(p)
 	s.announce(p)
 	return p, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/manifest"
@@ -35,6 +36,9 @@ func (t Target) Act(ctx context.Context, req model.ActionRequest) error {
 	}
 	if obj == nil {
 		return model.Errorf(model.NotFound, "%s does not exist", req.Ref)
+	}
+	if paused, _, _ := unstructured.NestedBool(obj.Object, "spec", "paused"); paused && req.Action == "restart" && req.Ref.Is("apps", "Deployment") {
+		return model.Errorf(model.Conflict, "%s is paused, so a restart would replace no pod: resume it first", req.Ref.Short())
 	}
 	changes, err := t.Actions.Run(ctx, obj, req.Action, req.Params)
 	if err != nil {
