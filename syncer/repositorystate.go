@@ -24,8 +24,8 @@ func (s *Repositories) TryRepository(ctx context.Context, repo api.NewRepository
 	if err != nil {
 		return err
 	}
-	config, charts := s.asUsed(config, repo.Project)
-	if err := s.sources.Check(ctx, s.feed.Snapshot(), config, charts...); err != nil {
+	config, artifacts := s.asUsed(config, repo.Project)
+	if err := s.sources.Check(ctx, s.feed.Snapshot(), config, artifacts...); err != nil {
 		return model.Errorf(model.Invalid, "%w", err)
 	}
 	return nil
@@ -53,8 +53,8 @@ func (s *Repositories) CheckRepository(ctx context.Context, repoURL, project str
 	defer s.changed.Notify()
 	snapshot, key := s.feed.Snapshot(), repositoryKey(repoURL)
 	result := check{model.Contact{LastSuccess: time.Now()}, snapshot.Repository(repoURL, project)}
-	config, charts := s.asUsed(result.config, project)
-	err := s.sources.Check(ctx, snapshot, config, charts...)
+	config, artifacts := s.asUsed(result.config, project)
+	err := s.sources.Check(ctx, snapshot, config, artifacts...)
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
 	}
@@ -79,23 +79,28 @@ func (s *Repositories) CheckRepository(ctx context.Context, repoURL, project str
 	return nil
 }
 
-// asUsed gives a repository with no Secret the type that apps take it for, and returns some of the charts that they take from it.
-func (s *Repositories) asUsed(config settings.Repository, project string) (_ settings.Repository, charts []string) {
-	const mostCharts = 3
+// asUsed gives a repository with no Secret the type that apps take it for, and returns some of the paths below it that they read.
+func (s *Repositories) asUsed(config settings.Repository, project string) (_ settings.Repository, artifacts []string) {
+	const most = 3
+	bare := func(url string) string { return strings.Trim(strings.TrimPrefix(url, "oci://"), "/") + "/" }
 	for _, a := range s.apps.apps.All() {
 		for _, spec := range a.Reads() {
-			if spec.URL != config.URL || project != "" && project != a.Object().Spec.ProjectName() {
+			name, below := strings.CutPrefix(bare(spec.URL), bare(config.URL))
+			if !below || project != "" && project != a.Object().Spec.ProjectName() {
 				continue
 			}
-			if config.SecretName == "" {
+			if config.SecretName == "" && spec.URL == config.URL {
 				config.Type = spec.Protocol.String()
 			}
-			if spec.Chart != "" && len(charts) < mostCharts && !slices.Contains(charts, spec.Chart) {
-				charts = append(charts, spec.Chart)
+			if spec.Protocol == source.Chart {
+				name += spec.Chart
+			}
+			if name != "" && len(artifacts) < most && !slices.Contains(artifacts, name) {
+				artifacts = append(artifacts, name)
 			}
 		}
 	}
-	return config, charts
+	return config, artifacts
 }
 
 // withCheck returns the fault that apps have with a repository, or else the later of their contact and the last check.

@@ -85,6 +85,13 @@ func TestBrowserShowsWhatEachOverrideChangedAndWhoSavedIt(t *testing.T) {
 	saveOverride(tab, app, "tag", "4.0", "Auto-sync is paused, so this is not deployed")
 	tab.See("#verdict", "OutOfSync")
 	wantWeb(t, app, "shop:3.0-missing", 3)
+
+	for range 10 {
+		app.MustSync()
+	}
+	tab.Go("/changes?operation=" + scaled.ID)
+	tab.See("ins", "replicas: 3")
+	tab.Gone("ins", "shop:")
 }
 
 func TestBrowserPutsEachChangeUnderTheOperationThatMadeIt(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -100,6 +101,43 @@ func TestBrowserKeepsRepositoriesAndTheirTestsTrue(t *testing.T) {
 	tab.See("tr", "{team")
 	if now := bystander.Refresh(); len(now.Status.Conditions) > 0 || now.Status.Sync.Status != api.Synced {
 		t.Errorf("a URL with a brace has stopped another app: %+v", now.Status.Conditions)
+	}
+}
+
+func TestBrowserTestsAPublicChartRepositoryAndAnOpenRegistry(t *testing.T) {
+	browserTest(t)
+	h, archive := harness.Start(t, harness.Options{}), packedChart(t, "web", "1.0.0")
+	host := serveHost(t, func(w http.ResponseWriter, r *http.Request) {
+		switch _, password, _ := r.BasicAuth(); {
+		case r.URL.Path == "/index.yaml":
+			_, _ = io.WriteString(w, "{apiVersion: v1, entries: {web: [{name: web, version: 1.0.0, urls: [web.tgz]}]}}")
+		case r.URL.Path == "/web.tgz":
+			_, _ = w.Write(archive)
+		case r.URL.Path == "/v2/":
+		case strings.HasPrefix(r.URL.Path, "/v2/") && password != "right":
+			w.Header().Set("WWW-Authenticate", `Basic realm="charts"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+	appFromSource(t, h, api.Source{RepoURL: host, Chart: "web", TargetRevision: "1.0.0"}).WaitSynced()
+	tab := adminTab(t, h, "/settings/repositories")
+	tab.Expect("status of 400")
+	tab.Click("tr button", "Test")
+	tab.See("#toasts", "Connected to "+host)
+
+	registry := strings.TrimPrefix(host, "http://") + "/team"
+	tab.Click("#add-repository")
+	fill(tab, "url", registry, "type", "helm-oci", "username", "ci", "password", "wrong")
+	tab.Click("summary", "Name and connection")
+	tab.Click("[name=plain-http]")
+	tab.Click("#submit")
+	tab.See("#dialog-error", "nothing was saved")
+	fill(tab, "password", "right")
+	submitDialog(tab)
+	if saved := savedSecret(h, "url", registry); string(saved["password"]) != "right" || string(saved["enableOCI"]) != "true" {
+		t.Errorf("the Secret has %q", saved)
 	}
 }
 

@@ -27,7 +27,9 @@ func TestBrowserSaysWhenItCannotCompare(t *testing.T) {
 	inShop := func(app *api.Application) {
 		app.Spec.Project, app.Spec.Source.RepoURL = "shop", host.Via(app.Spec.Source.RepoURL)
 	}
-	broken, moved, far, proxied := h.SyncedApp(files), h.SyncedApp(files), h.SyncedApp(files, onCluster("far")), h.SyncedApp(files, inShop)
+	broken, moved, far, proxied := h.SyncedApp(files), h.SyncedApp(files), h.SyncedApp(shopChart(harness.Files{}), onCluster("far")), h.SyncedApp(files, inShop)
+	logs := tabOf(t, h, "admin", "/apps/"+far.Name+"?pane=logs&node=apps/Deployment/"+far.Name+"/web")
+	logs.See(".log span")
 	homeless := h.SyncedApp(files, func(app *api.Application) { app.Spec.Project = "gone" })
 	tab := tabOf(t, h, "admin", "/apps/"+broken.Name+"?tab=diff")
 	tab.Expect("status of 503")
@@ -37,6 +39,7 @@ func TestBrowserSaysWhenItCannotCompare(t *testing.T) {
 	moved.Update(harness.Path("nowhere"))
 	h.Kube.Delete("AppProject/gone")
 	cluster.Cut(faultproxy.All)
+	logs.See(".log", "The cluster cannot be reached")
 	for app, cause := range map[*harness.App]string{broken: "a.yaml", moved: "nowhere", far: "Cluster far", homeless: "gone"} {
 		tab.Go("/apps/" + app.Name + "?tab=diff")
 		tab.See("#cannot-compare", cause)

@@ -105,7 +105,8 @@ func TestMarkerShowsNowhere(t *testing.T) {
 		s.app, s.object.Namespace = each.Application(), each.Namespace
 		seeker.inApp(h, admin, s)
 	}
-	last := "/api/v1/operations/" + app.Ended(app.MustSync()).ID
+	last := "/api/v1/operations/" + app.MustSync().ID()
+	awaitShown(h, admin, last+"/changes", `"kind":"Secret"`)
 	seeker.in("the history", admin.Get(last)+admin.Get(last+"/changes"))
 
 	bundle := admin.Get("/api/v1/system/bundle")

@@ -48,6 +48,9 @@ func TestDataDirectoryAndTokensOfTheFirstReleaseStillWork(t *testing.T) {
 		client.Token, err = jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"iss": "argocd", "sub": tt.subject, "jti": tt.id, "iat": 1767225600}).SignedString([]byte(key))
 		scope.Check(t, err)
 		wantAnswer(t, client, http.MethodGet, "/api/v1/operations/op-1", nil, tt.want)
+		if tt.want == http.StatusOK {
+			awaitShown(h, client, "/changes?operation=op-1", "has no diffs")
+		}
 	}
 }
 

@@ -48,7 +48,7 @@ func (s *Resources) Diffs(ctx context.Context, id string) ([]model.Diff, error) 
 	diffs, err := redactedDiffs(s.engine.Diffs(ctx, id))
 	doubt := Doubt(app)
 	if doubt != "" && len(diffs) == 0 {
-		return nil, model.Errorf(model.Unavailable, "cannot compare: %s", doubt)
+		return nil, model.Errorf(model.Unavailable, "%s has not been compared: %s", id, doubt)
 	}
 	for i := 0; doubt != "" && i < len(diffs); i++ {
 		diffs[i].Note = model.JoinNonEmpty(" ", "This may be out of date, as the last comparison did not succeed.", diffs[i].Note)

@@ -20,7 +20,8 @@ func (r *Result) describe(kind schema.GroupKind, obj fields) {
 		r.Retired = kind.Kind == "ReplicaSet" && wantedReplicas(obj) == 0 && status.number("replicas") == 0 &&
 			len(obj.list("metadata", "ownerReferences")) > 0
 		for _, template := range obj.list("spec", "volumeClaimTemplates") {
-			r.Claims = append(r.Claims, template.text("metadata", "name")+"-"+obj.text("metadata", "name")+"-")
+			r.Claims = cmp.Or(r.Claims, new([]string))
+			*r.Claims = append(*r.Claims, template.text("metadata", "name")+"-"+obj.text("metadata", "name")+"-")
 		}
 	case "DaemonSet.apps":
 		r.Fact = fmt.Sprintf("%d/%d ready", status.number("numberReady"), status.number("desiredNumberScheduled"))

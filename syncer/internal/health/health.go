@@ -36,8 +36,8 @@ type Result struct {
 	// Fact is one short detail, such as "2/3 ready".
 	Fact         string
 	Images, URLs []string
-	// Claims are the names of a StatefulSet's PVCs, up to the number of their pod.
-	Claims []string
+	// Claims, if set, are the names of a StatefulSet's PVCs, up to the number of their pod. A pointer keeps every other result small.
+	Claims *[]string
 	// Err is the failure of a script. Status is then Unknown.
 	Err error
 	// Expires, if set, is when the object must be judged again, even if it has not changed.

@@ -31,10 +31,13 @@ type Entry struct {
 	App         string
 	Annotations manifest.Annotations
 	// Hash covers all that a comparison depends on. A change of status alone leaves it as it is.
-	Hash     [16]byte
-	Health   health.Result
+	Hash     [hashSize]byte
 	Deleting bool
+	Health   health.Result
 }
+
+// hashSize leaves the last byte of two words to Deleting. A word more would put each entry in a larger size class.
+const hashSize = 15
 
 // Describe cuts a live object down to an entry.
 func (v *View) Describe(obj *unstructured.Unstructured) *Entry {
@@ -81,7 +84,7 @@ func contentOf(obj *unstructured.Unstructured) map[string]any {
 	return content
 }
 
-func hashOf(obj *unstructured.Unstructured, managers []fields.Owner) [16]byte {
+func hashOf(obj *unstructured.Unstructured, managers []fields.Owner) [hashSize]byte {
 	// What an apply would remove depends on what was declared before.
 	parts := []any{contentOf(obj), metadataText(obj, "annotations", LastApplied)}
 	for _, manager := range managers {
@@ -91,7 +94,7 @@ func hashOf(obj *unstructured.Unstructured, managers []fields.Owner) [16]byte {
 	}
 	sum := sha256.New()
 	_ = json.NewEncoder(sum).Encode(parts) // What was decoded from JSON can be encoded.
-	return [16]byte(sum.Sum(nil))
+	return [hashSize]byte(sum.Sum(nil))
 }
 
 // sameAs reports whether nothing but the resource version tells the entries apart.

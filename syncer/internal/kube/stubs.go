@@ -31,7 +31,7 @@ type stub struct {
 
 func (s stub) entry(ref model.Ref, version string) *Entry {
 	sum := sha256.Sum256([]byte(s.version))
-	return &Entry{Ref: ref, Version: version, UID: s.uid, ResourceVersion: s.version, Created: time.Unix(s.created, 0), Hash: [16]byte(sum[:])}
+	return &Entry{Ref: ref, Version: version, UID: s.uid, ResourceVersion: s.version, Created: time.Unix(s.created, 0), Hash: [hashSize]byte(sum[:])}
 }
 
 // concerns reports whether an object is declared by an app, or may be in the tree of one.

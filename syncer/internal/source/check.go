@@ -45,11 +45,11 @@ func CheckURL(repo settings.Repository) error {
 }
 
 // Check says whether a repository can be read with its credentials, by beginning to read it as an app would.
-// charts are those that apps take from it.
-func (h *Hub) Check(ctx context.Context, s *settings.Snapshot, repo settings.Repository, charts ...string) error {
+// artifacts are the paths below a registry's URL that apps read.
+func (h *Hub) Check(ctx context.Context, s *settings.Snapshot, repo settings.Repository, artifacts ...string) error {
 	return h.ask(ctx, s, repo, specToCheck(repo), func(ctx context.Context, d driver) error {
-		if r, ok := d.(*registry); ok && repo.Type == "helm" {
-			return r.checkCharts(ctx, charts)
+		if r, ok := d.(*registry); ok && (repo.Type == "helm" || len(artifacts) > 0) {
+			return r.checkGroup(ctx, artifacts)
 		}
 		return d.check(ctx)
 	})
@@ -83,22 +83,22 @@ func (r *registry) check(ctx context.Context) error {
 	if repo := r.repository(); repo.Reference.Repository != "" {
 		return r.explain(firstTags(ctx, repo))
 	}
-	return r.checkCharts(ctx, nil)
+	return r.checkGroup(ctx, nil)
 }
 
-// checkCharts is for a URL that only leads up to the artifacts.
-func (r *registry) checkCharts(ctx context.Context, charts []string) error {
+// checkGroup is for a URL that only leads up to the artifacts.
+func (r *registry) checkGroup(ctx context.Context, artifacts []string) error {
 	below := func(name string) *orasremote.Repository {
 		repo := r.repository()
 		repo.Reference.Repository = path.Join(repo.Reference.Repository, name)
 		return repo
 	}
-	for _, chart := range charts {
-		if err := firstTags(ctx, below(chart)); err != nil {
-			return fmt.Errorf("chart %s: %w", chart, r.explain(err))
+	for _, name := range artifacts {
+		if err := firstTags(ctx, below(name)); err != nil {
+			return fmt.Errorf("%s: %w", path.Clean(name), r.explain(err))
 		}
 	}
-	if len(charts) > 0 {
+	if len(artifacts) > 0 {
 		return nil
 	}
 	probe := below("headway-check")

@@ -201,6 +201,13 @@ func TestCheck(t *testing.T) {
 	git := gitserver.Start(t, gitserver.Options{Username: "ci", Password: marker}).Repo(t, "shop")
 	site, registry, hub := sourcetest.StartSite(t, marker), sourcetest.StartRegistry(t, marker), startHub(t, Options{})
 	site.Publish("web", "1.0.0", nil)
+	registry.Push("shop", "1", "application/x-tar", nil)
+	registry.Push("team/shop", "1", "application/x-tar", nil)
+	group := settings.Repository{URL: "oci://" + registry.Host + "/team", Type: "oci", InsecureOCIForceHTTP: true}
+	group.Username, group.Password = "ci", marker
+	if alone, used := hub.Check(t.Context(), snapshot(), group), hub.Check(t.Context(), snapshot(), group, "shop/"); alone == nil || used != nil {
+		t.Errorf("a URL that is no artifact gives %v, and with one below it in use %v", alone, used)
+	}
 	for _, repo := range []settings.Repository{
 		{URL: git.URL, Type: "git"},
 		{URL: site.URL, Type: "helm"},

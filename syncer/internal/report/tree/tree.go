@@ -111,11 +111,11 @@ func (f forest) claims(ref model.Ref) []*kube.Entry {
 		return nil
 	}
 	set := f.View.Lookup(ref)
-	if set == nil || len(set.Health.Claims) == 0 {
+	if set == nil || set.Health.Claims == nil {
 		return nil
 	}
 	return slices.DeleteFunc(f.View.InNamespace(ref.Namespace), func(entry *kube.Entry) bool {
-		return !entry.Ref.Is("", "PersistentVolumeClaim") || !slices.Contains(set.Health.Claims, strings.TrimRight(entry.Ref.Name, "0123456789"))
+		return !entry.Ref.Is("", "PersistentVolumeClaim") || !slices.Contains(*set.Health.Claims, strings.TrimRight(entry.Ref.Name, "0123456789"))
 	})
 }
 
