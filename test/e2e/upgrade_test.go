@@ -49,7 +49,7 @@ func TestDataDirectoryAndTokensOfTheFirstReleaseStillWork(t *testing.T) {
 		scope.Check(t, err)
 		wantAnswer(t, client, http.MethodGet, "/api/v1/operations/op-1", nil, tt.want)
 		if tt.want == http.StatusOK {
-			awaitShown(h, client, "/changes?operation=op-1", "has no diffs")
+			awaitShown(h, client, "/changes?operation=op-2", "has no diffs")
 		}
 	}
 }
