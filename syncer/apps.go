@@ -74,6 +74,7 @@ func (s *Applications) normalized(app *api.Application) (*api.Application, error
 	}
 	clean.Spec.Normalize()
 	delete(clean.Annotations, api.AnnotationDeletion)
+	delete(clean.Annotations, api.AnnotationEditedBy)
 	delete(clean.Annotations, api.AnnotationOperationState)
 	if !namespaces.Has(clean.Namespace) {
 		err := model.Errorf(model.Invalid, "apps in the namespace %s are not enabled", clean.Namespace)
@@ -221,13 +222,16 @@ func (s *Applications) UpdateApp(ctx context.Context, id, actor string, change f
 		if err != nil {
 			return err
 		}
-		if request, ok := app.Annotations[api.AnnotationDeletion]; ok {
-			metav1.SetMetaDataAnnotation(&draft.ObjectMeta, api.AnnotationDeletion, request)
+		for _, key := range []string{api.AnnotationDeletion, api.AnnotationEditedBy} {
+			if value, ok := app.Annotations[key]; ok {
+				metav1.SetMetaDataAnnotation(&draft.ObjectMeta, key, value)
+			}
 		}
-		if !reflect.DeepEqual(app.Spec.AllSources(), draft.Spec.AllSources()) || app.Spec.Destination != draft.Spec.Destination {
-			a.CreditEdit(actor, draft.Spec)
-		}
+		edited := !reflect.DeepEqual(app.Spec.AllSources(), draft.Spec.AllSources()) || app.Spec.Destination != draft.Spec.Destination
 		app.Spec, app.Labels, app.Annotations, app.Finalizers = draft.Spec, draft.Labels, draft.Annotations, draft.Finalizers
+		if edited && s.apps.SyncsItself(app) {
+			operation.NoteEditor(app, actor)
+		}
 		return nil
 	})
 	if err != nil {

@@ -134,7 +134,7 @@ func New(config Config) (*Engine, error) {
 	e.Operations = &Operations{apps: e.apps, fleet: shared.Fleet}
 	e.Resources = &Resources{apps: e.apps, feed: shared.Settings}
 	e.Adoption = &Adoption{operations: e.Operations, gate: shared.Gate, control: shared.Control, changed: &shared.Runtime.Changed, observe: config.Observe}
-	e.ApplicationSets = &ApplicationSets{sets: e.sets, apps: e.apps}
+	e.ApplicationSets = &ApplicationSets{sets: e.sets}
 	store := &configStore{namespace: config.Namespace, feed: shared.Settings, gate: shared.Gate, control: shared.Control}
 	e.Origins = &Origins{namespace: config.Namespace, feed: shared.Settings, fleet: shared.Fleet}
 	e.Settings = &Settings{configStore: store, accessFile: accessFile, changed: &shared.Runtime.Changed}

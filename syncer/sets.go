@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"headway/syncer/api"
-	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/controller/applicationset"
 	"headway/syncer/model"
 )
@@ -12,7 +11,6 @@ import (
 // ApplicationSets reads, saves and deletes sets, and confirms their mass deletions.
 type ApplicationSets struct {
 	sets *applicationset.Controller
-	apps *application.Controller
 }
 
 // Sets returns the present state of every set, ordered by ID.
@@ -48,14 +46,7 @@ func (s *ApplicationSets) ConfirmSetDeletion(ctx context.Context, id, code, acto
 	if err != nil {
 		return err
 	}
-	if shown := set.Snapshot(); shown.HeldDeletion == code {
-		for _, held := range shown.Held() {
-			if a, ok := s.apps.Find(held.Name); ok {
-				a.CreditDeletion(actor)
-			}
-		}
-	}
-	return coded(set.ConfirmDeletion(ctx, code))
+	return coded(set.ConfirmDeletion(ctx, code, actor))
 }
 
 // GenerateApps returns the apps that a set would make. It saves nothing.

@@ -46,6 +46,8 @@ const (
 	AnnotationTakeover = "headway/taken-over-at"
 	// AnnotationDeletion carries a person's choices to a deletion, so that they survive a restart.
 	AnnotationDeletion = "headway/deletion"
+	// AnnotationEditedBy names who saved the sources and the destination, until a sync has taken them up.
+	AnnotationEditedBy = "headway/edited-by"
 	// AnnotationOperationState holds what Argo CD's schema has no field for, of the requested and the last operation.
 	AnnotationOperationState = "headway/operation-state"
 	// AnnotationAutoRollback is how long a new release may have a fault before the app goes back to the last healthy one.

@@ -11,6 +11,8 @@ const (
 	AnnotationSetRefresh = "argocd.argoproj.io/application-set-refresh"
 	// AnnotationMassDeletion is "allow" to turn the guard off, or the code of one held deletion to confirm it.
 	AnnotationMassDeletion = "headway/mass-deletion"
+	// AnnotationMassDeletionBy is that code, a space, and who confirmed it.
+	AnnotationMassDeletionBy = "headway/mass-deletion-by"
 )
 
 // ApplicationSet makes an Application from a template for each result of its generators.

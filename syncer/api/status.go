@@ -146,6 +146,16 @@ type Condition struct {
 	LastTransitionTime *metav1.Time  `json:"lastTransitionTime,omitempty" pb:"3"`
 }
 
+// ComparisonFailure says why the last comparison failed, or left something out. It is empty if it did neither.
+func ComparisonFailure(conditions []Condition) string {
+	for _, condition := range conditions {
+		if condition.Type == ComparisonError || condition.Type == InvalidSpecError {
+			return condition.Message
+		}
+	}
+	return ""
+}
+
 // Summary lists what an app runs and where it can be reached.
 type Summary struct {
 	Images       []string `json:"images,omitempty" pb:"2"`

@@ -50,14 +50,7 @@ func (a *App) Deleting() bool { return a.Object.DeletionTimestamp != nil }
 const SlowComparison = "The comparison is slow"
 
 // ComparisonFailure says why the last comparison failed, or left something out. It is empty if it did neither.
-func (a *App) ComparisonFailure() string {
-	for _, condition := range a.Object.Status.Conditions {
-		if condition.Type == api.ComparisonError || condition.Type == api.InvalidSpecError {
-			return condition.Message
-		}
-	}
-	return ""
-}
+func (a *App) ComparisonFailure() string { return api.ComparisonFailure(a.Object.Status.Conditions) }
 
 // ArgoVerdict is what Argo CD wrote in an app's status.
 type ArgoVerdict struct {

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -211,5 +212,57 @@ func TestAnAppThatGoesWithNoFinalizerGetsAnEntry(t *testing.T) {
 	op := app.WaitRecord("record its deletion", func(op *model.Operation) bool { return op.Kind == model.KindDelete })
 	if steps := op.Steps(); len(steps) != 1 || steps[0].Action != model.ActionKeep || app.Value("a") != "1" {
 		t.Errorf("the steps are %+v", steps)
+	}
+}
+
+func TestThePersonBehindAnEditOrAConfirmationOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	h := harness.Start(t, harness.Options{})
+	app := h.SyncedApp(shopChart(nil), harness.AutoSync)
+	app.Call(http.MethodPost, "/pause", "{}", nil)
+	edited := app.Application()
+	parameters("replicas", "2")(edited)
+	var reply api.Application
+	if app.Call(http.MethodPut, "", edited, &reply); reply.Annotations[api.AnnotationEditedBy] != "" {
+		t.Errorf("the API shows Headway's own note: %v", reply.Annotations)
+	}
+
+	set := h.NewSet(appDirectories("1", "a"), directorySet)
+	set.App("a").WaitFor("sync", harness.Settled)
+	const hold = "example.com/hold"
+	set.Patch("ConfigMap/a", "metadata: {finalizers: ["+hold+"]}")
+	set.Push(removal("apps"))
+	_, code, _ := strings.Cut(set.WaitCondition(api.DeletionHeld, true), api.AnnotationMassDeletion+"=")
+	h.Admin().Do(http.MethodPost, "/sets/"+set.Name+"/confirm", url.Values{"code": {code}, "confirm": {set.Name}})
+
+	h.Stop()
+	scope.Check(t, os.RemoveAll(h.DataDir))
+	h.Start()
+	set.Patch("ConfigMap/a", "metadata: {finalizers: null}")
+	set.App("a").WaitRecord("be deleted in the name of who confirmed it", func(op *model.Operation) bool { return op.Kind == model.KindDelete && op.Actor == "admin" })
+	app.Call(http.MethodPost, "/resume", "{}", nil)
+	app.WaitRecord("deploy the edit in the name of who saved it", func(op *model.Operation) bool {
+		return op.Phase == api.Succeeded && op.Automated && op.Actor == "admin"
+	})
+	if next := app.Ended(app.CommitAndWait(harness.Files{"values.yaml": "replicas: 1\ntag: '2.0'\n"})); next.Actor != "" {
+		t.Errorf("a later commit is put down to %q", next.Actor)
+	}
+}
+
+func TestBrowserSaysWhenADiffWasTooLargeToKeep(t *testing.T) {
+	browserTest(t)
+	h := harness.Shared(t)
+	files := func(letter string) harness.Files {
+		return harness.Files{"large.yaml": harness.ConfigMap("large", strings.Repeat(letter, 300<<10)), "small.yaml": harness.ConfigMap("small", letter)}
+	}
+	app := h.SyncedApp(files("a"), harness.SyncOptions("ServerSideApply=true"))
+	app.Commit(files("b"))
+	app.WaitStatus(api.OutOfSync)
+	op := app.Ended(app.MustSync())
+	tab := adminTab(t, h, "/changes?operation="+op.ID)
+	tab.See("#changes-"+op.ID, "large", "too large to keep")
+	tab.See("ins", "value: b")
+	if !strings.HasPrefix(app.Value("large"), "bbb") {
+		t.Error("the large ConfigMap was not changed")
 	}
 }

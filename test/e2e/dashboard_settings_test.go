@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/client-go/util/cert"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"headway/syncer/api"
@@ -16,6 +18,7 @@ import (
 	"headway/test/sandbox/faultproxy"
 	"headway/test/sandbox/gitserver"
 	"headway/test/sandbox/sandboxtest"
+	"headway/test/sandbox/scope"
 	"headway/views"
 )
 
@@ -319,4 +322,45 @@ func TestBrowserKeepsWhatWasTypedAndShowsAnAppsLinksAndClaims(t *testing.T) {
 	tab.Gone(".facts", "javascript")
 	h.App(name, name).WaitExists("PersistentVolumeClaim/data-db-0")
 	tab.See(`li:has(> * > .card[title^="StatefulSet"], > .card[title^="StatefulSet"]) .card[title^="PersistentVolumeClaim"]`)
+}
+
+func TestBrowserSavesEveryKindOfCredential(t *testing.T) {
+	browserTest(t)
+	h := harness.Start(t, harness.Options{})
+	certificate, key, err := cert.GenerateSelfSignedCertKey("client", nil, nil)
+	scope.Check(t, err)
+	tab := adminTab(t, h, "/settings/repositories")
+	type field struct{ name, key, value string }
+	for i, fields := range [][]field{
+		{
+			{"app-id", "githubAppID", "12"}, {"installation-id", "githubAppInstallationID", "34"},
+			{"enterprise", "githubAppEnterpriseBaseUrl", "http://127.0.0.1:1/api/v3"}, {"app-key", "githubAppPrivateKey", string(key)},
+		},
+		{{"google-key", "gcpServiceAccountKey", `{"type": "service_account"}`}},
+		{
+			{"azure-tenant", "azureServicePrincipalTenantId", "tenant"}, {"azure-client", "azureServicePrincipalClientId", "client"},
+			{"azure-secret", "azureServicePrincipalClientSecret", secretMarker},
+		},
+		{{"certificate", "tlsClientCertData", string(certificate)}, {"certificate-key", "tlsClientCertKey", string(key)}},
+		{{"bearer", "bearerToken", secretMarker}},
+	} {
+		address := fmt.Sprintf("https://127.0.0.1:1/team/%d.git", i)
+		tab.Click("#add-repository")
+		fill(tab, "url", address)
+		tab.Eval(`document.querySelectorAll("#dialog details").forEach(group => group.open = true)`)
+		for _, f := range fields {
+			fill(tab, f.name, f.value)
+		}
+		tab.Click("[name=untested]")
+		submitDialog(tab)
+		tab.See("#repository-" + views.Key(address))
+		for _, f := range fields {
+			if got := string(savedSecret(h, "url", address)[f.key]); got != f.value {
+				t.Errorf("the field %s was saved in %s as %q, want %q", f.name, f.key, got, f.value)
+			}
+		}
+	}
+	if page := h.Admin().Get("/settings/repositories"); strings.Contains(page, secretMarker) || strings.Contains(page, "PRIVATE KEY") {
+		t.Error("the page shows a credential")
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"headway/syncer/api"
+	"headway/syncer/model"
 	"headway/test/e2e/harness"
 	"headway/test/sandbox/faultproxy"
 	"headway/test/sandbox/sandboxtest"
@@ -149,6 +150,20 @@ func TestBrowserRollsBackAsChosen(t *testing.T) {
 	if app.Value("a") != "1" || app.Application().Annotations[api.AnnotationRolledBack] == "" {
 		t.Errorf("the value is %q, and the annotations %v", app.Value("a"), app.Application().Annotations)
 	}
+}
+
+func TestBrowserSaysThatAnOverrideLiftsTheHoldOfARollback(t *testing.T) {
+	browserTest(t)
+	h := harness.Shared(t)
+	app := h.SyncedApp(shopChart(nil), harness.AutoSync)
+	entry := app.Application().Status.History[0].ID
+	app.CommitAndWait(harness.Files{"values.yaml": "replicas: 1\ntag: '2.0'\n"})
+	wantEnd(t, app.Request("/rollback", map[string]any{"id": entry}), api.Succeeded)
+	saveOverride(adminTab(t, h, "/apps"), app, "replicas", "2", "Auto-sync is held. If this changes the app's manifests, it lifts the hold")
+	app.WaitRecord("deploy the override", func(op *model.Operation) bool {
+		return op.Phase == api.Succeeded && op.Kind == model.KindSync && op.Actor == "admin"
+	})
+	wantWeb(t, app, "shop:2.0", 2)
 }
 
 func TestBrowserCountsWhatADeletionOrANewAppTouches(t *testing.T) {

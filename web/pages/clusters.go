@@ -84,16 +84,15 @@ func readCluster(v *visit, c *api.NewCluster) error {
 		}
 		c.Labels[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
-	pem := func(name string) []byte { return views.When(v.field(name) != "", []byte(v.text(name)+"\n")) }
 	config, command := &c.Config, v.lines("command")
 	if v.field("ca") != "" {
-		config.TLS.CAData, config.TLS.Insecure = pem("ca"), false
+		config.TLS.CAData, config.TLS.Insecure = []byte(v.pem("ca")), false
 	}
 	if v.field("token")+v.field("certificate")+v.field("aws-cluster")+v.field("command") == "" {
 		return nil
 	}
 	config.Username, config.Password, config.BearerToken, config.Exec = "", "", v.field("token"), nil
-	config.TLS.CertData, config.TLS.KeyData = pem("certificate"), pem("certificate-key")
+	config.TLS.CertData, config.TLS.KeyData = []byte(v.pem("certificate")), []byte(v.pem("certificate-key"))
 	config.AWS = views.When(v.field("aws-cluster") != "", &api.AWSConfig{ClusterName: v.field("aws-cluster"), RoleARN: v.field("aws-role")})
 	if len(command) > 0 {
 		config.Exec = &api.ExecConfig{Command: command[0], Args: command[1:], APIVersion: "client.authentication.k8s.io/v1beta1"}

@@ -44,7 +44,7 @@ func switchEditor(v *visit) (outcome, error) {
 // formOf fills the form in, and has it carry the whole manifest for the sake of what it has no field for.
 func formOf(v *visit, app *api.Application) views.Editor {
 	source, policy := cmp.Or(app.Spec.Source, &api.Source{}), app.Spec.Policy()
-	auto, flag := cmp.Or(app.Spec.AutoSync(), &api.Automated{}), func(set bool) string { return views.When(set, "true") }
+	auto := cmp.Or(app.Spec.AutoSync(), &api.Automated{})
 	var parameters []string
 	for _, p := range cmp.Or(source.Helm, &api.Helm{}).Parameters {
 		parameters = append(parameters, p.Name+"="+p.Value)
@@ -53,7 +53,7 @@ func formOf(v *visit, app *api.Application) views.Editor {
 		"name": app.Name, "project": app.Spec.Project, "repository": source.RepoURL, "path": source.Path, "revision": source.TargetRevision, "chart": source.Chart,
 		"parameters": strings.Join(parameters, "\n"), "images": strings.Join(cmp.Or(source.Kustomize, &api.Kustomize{}).Images, "\n"),
 		"cluster": cmp.Or(app.Spec.Destination.Server, app.Spec.Destination.Name), "namespace": app.Spec.Destination.Namespace,
-		"create-namespace": flag(policy.SyncOptions.Has(createNamespace)), "automated": flag(app.Spec.AutoSync() != nil), "prune": flag(auto.Prune), "self-heal": flag(auto.SelfHeal),
+		"create-namespace": ticked(policy.SyncOptions.Has(createNamespace)), "automated": ticked(app.Spec.AutoSync() != nil), "prune": ticked(auto.Prune), "self-heal": ticked(auto.SelfHeal),
 	}}
 	for _, project := range projectNames(v, nil) {
 		if v.who.CanIn(auth.Create, project, "*") {

@@ -125,11 +125,10 @@ func readRepository(v *visit, repo api.Repository) (api.NewRepository, error) {
 	repo.GitHubAppInstallationID, errInstallation = wholeNumber(v, "installation-id", "the installation ID")
 	repo.GitHubAppEnterpriseBaseURL = v.field("enterprise")
 	repo.AzureTenantID, repo.AzureClientID, repo.UseAzureWorkloadIdentity = v.field("azure-tenant"), v.field("azure-client"), v.flag("azure-identity")
-	pem := func(name string) string { return views.When(v.field(name) != "", v.text(name)+"\n") }
 	return api.NewRepository{
-		Repository: repo, Password: v.form.Get("password"), BearerToken: v.field("bearer"), SSHPrivateKey: pem("key"),
-		TLSClientCertData: pem("certificate"), TLSClientCertKey: pem("certificate-key"),
-		GitHubAppPrivateKey: pem("app-key"), GCPServiceAccountKey: v.text("google-key"), AzureClientSecret: v.field("azure-secret"),
+		Repository: repo, Password: v.form.Get("password"), BearerToken: v.field("bearer"), SSHPrivateKey: v.pem("key"),
+		TLSClientCertData: v.pem("certificate"), TLSClientCertKey: v.pem("certificate-key"),
+		GitHubAppPrivateKey: v.pem("app-key"), GCPServiceAccountKey: v.text("google-key"), AzureClientSecret: v.field("azure-secret"),
 	}, cmp.Or(errApp, errInstallation)
 }
 

@@ -130,6 +130,9 @@ func (v *visit) field(name string) string { return strings.TrimSpace(v.form.Get(
 // text is a field of several lines, with the line ends that a file would have.
 func (v *visit) text(name string) string { return strings.ReplaceAll(v.field(name), "\r\n", "\n") }
 
+// pem is a field that holds a key or a certificate, which must end with a line end.
+func (v *visit) pem(name string) string { return views.When(v.field(name) != "", v.text(name)+"\n") }
+
 // lines are those of a field that are not blank.
 func (v *visit) lines(name string) (lines []string) {
 	for line := range strings.Lines(v.text(name)) {

@@ -76,14 +76,7 @@ func stateOf(app *model.App) State {
 }
 
 // ComparisonFailure says why the last comparison failed, if it did. Sync and Health may then be those of an earlier commit.
-func (s State) ComparisonFailure() string {
-	for _, condition := range s.Conditions {
-		if condition.Type == api.ComparisonError || condition.Type == api.InvalidSpecError {
-			return condition.Message
-		}
-	}
-	return ""
-}
+func (s State) ComparisonFailure() string { return api.ComparisonFailure(s.Conditions) }
 
 func (a history) getState(ctx context.Context, q refreshQuery) (State, error) {
 	app, err := argo.Refreshed(ctx, a.Apps, q.Refresh)

@@ -42,11 +42,14 @@ func (s *System) view(ctx context.Context, withApps bool) *model.System {
 	shown := func(apps []string) []string {
 		return keep(apps, func(id string) bool { return withApps && seenIn("")(id) })
 	}
+	holdsUp := func(contact model.Contact, project string, apps []string) bool {
+		return contact.Error != "" && slices.ContainsFunc(apps, seenIn(project))
+	}
 	seen := *whole
 	seen.Repositories, seen.Clusters = []model.Repository{}, []model.Cluster{}
 	for _, repo := range whole.Repositories {
 		if !caller.CanScoped(auth.GetRepository, repo.Project, repo.URL) {
-			if repo.Error == "" || !slices.ContainsFunc(repo.Apps, seenIn(repo.Project)) {
+			if !holdsUp(repo.Contact, repo.Project, repo.Apps) {
 				continue
 			}
 			repo = model.Repository{Contact: repo.Contact, URL: repo.URL, Type: repo.Type, Project: repo.Project, Apps: repo.Apps}
@@ -56,7 +59,7 @@ func (s *System) view(ctx context.Context, withApps bool) *model.System {
 	}
 	for _, cluster := range whole.Clusters {
 		if !caller.CanScoped(auth.GetCluster, cluster.Project, cluster.Server) {
-			if cluster.Error == "" || !slices.ContainsFunc(cluster.Apps, seenIn(cluster.Project)) {
+			if !holdsUp(cluster.Contact, cluster.Project, cluster.Apps) {
 				continue
 			}
 			cluster = model.Cluster{Contact: cluster.Contact, Name: cluster.Name, Server: cluster.Server, Project: cluster.Project, Apps: cluster.Apps}

@@ -17,6 +17,7 @@ var (
 	// headwayKeys are those, and the annotations that Headway puts on an app while it runs it.
 	headwayKeys = slices.Concat(adoptionKeys, []string{
 		api.AnnotationPaused, api.AnnotationRolledBack, api.AnnotationTakeover, api.AnnotationDeletion, api.AnnotationReleaseHealth, api.AnnotationNotified,
+		api.AnnotationEditedBy,
 	})
 )
 

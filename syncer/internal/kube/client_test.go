@@ -14,6 +14,9 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -90,5 +93,19 @@ func TestOnlyAFailureThatMayBeAStartIsRetriedAheadOfItsBackOff(t *testing.T) {
 		if (wait < c.timing.maxPause) != soon {
 			t.Errorf("after ten times %#v, the pause is %s", err, wait)
 		}
+	}
+}
+
+func TestAKeyWithNoNameReadsAndDeletesNothing(t *testing.T) {
+	t.Parallel()
+	shared := sandboxtest.Shared(t)
+	kube := sandboxtest.Connect(t, shared.Config).NewNamespace()
+	kube.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: kept}}")
+	client, key := Must(NewClient(shared.Config))(t), Key{Resource: schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}, Namespace: kube.Namespace}
+	defer client.Close()
+	_, readErr := client.Get(t.Context(), key)
+	deleteErr := client.Delete(t.Context(), key, metav1.DeleteOptions{}, WriteOptions{Gate: func() error { return nil }})
+	if !apierrors.IsNotFound(readErr) || !apierrors.IsNotFound(deleteErr) || !kube.Exists("ConfigMap/kept") {
+		t.Errorf("Get gave %v and Delete %v; the ConfigMap exists: %t", readErr, deleteErr, kube.Exists("ConfigMap/kept"))
 	}
 }

@@ -45,10 +45,15 @@ func (o WriteOptions) call(r call, contentType string, body []byte) call {
 
 // Get reads one object.
 func (c *Client) Get(ctx context.Context, key Key) (*unstructured.Unstructured, error) {
-	if key.Name == "" { // The answer would be a list.
+	return c.callObject(ctx, key, key.call(http.MethodGet))
+}
+
+// callObject refuses a key with no name, for which the API server would list or delete all the objects.
+func (c *Client) callObject(ctx context.Context, key Key, r call) (*unstructured.Unstructured, error) {
+	if key.Name == "" {
 		return nil, apierrors.NewNotFound(key.Resource.GroupResource(), "")
 	}
-	return readObject(ctx, c, key.call(http.MethodGet))
+	return readObject(ctx, c, r)
 }
 
 // Version returns the API server's. It fails if the server refuses the client's credentials.
@@ -89,10 +94,7 @@ func (c *Client) Patch(ctx context.Context, key Key, kind types.PatchType, patch
 
 // Delete asks for the deletion of one object.
 func (c *Client) Delete(ctx context.Context, key Key, how metav1.DeleteOptions, options WriteOptions) error {
-	if key.Name == "" { // They would all be deleted.
-		return apierrors.NewNotFound(key.Resource.GroupResource(), "")
-	}
-	_, err := readObject(ctx, c, options.call(key.call(http.MethodDelete), jsonType, encode(how)))
+	_, err := c.callObject(ctx, key, options.call(key.call(http.MethodDelete), jsonType, encode(how)))
 	return err
 }
 

@@ -36,7 +36,6 @@ type App struct {
 	inbox      *inbox
 	history    *history
 	deletions  objectDeletions
-	credit     credit
 	published  atomic.Pointer[published]
 	// done is closed when the loop has ended.
 	done chan struct{}

@@ -164,8 +164,7 @@ func (r *operationRun) run(ctx context.Context) (*runner.Ending, error) {
 	}
 	return runner.Run(ctx, env, runner.Link{
 		Wake: r.inbox.operationWake, Previous: r.history.newest(), Checkpoint: r.checkpoint, Reason: r.effect.Reason,
-		Actor: r.credit.actorOf(r.Object(), &r.effect.State.Operation),
-		Busy:  func() bool { return r.config.Control.Busy() || (r.destination != nil && r.destination.Syncs.Busy()) },
+		Busy: func() bool { return r.config.Control.Busy() || (r.destination != nil && r.destination.Syncs.Busy()) },
 		Report: func(timeline *model.Operation, waiting operation.Waiting) {
 			if waiting != r.waiting {
 				r.waiting = waiting

@@ -212,7 +212,7 @@ func (h *history) observe(ctx context.Context, app *api.Application) {
 			}
 			if !op.Observed {
 				op.Attempts, op.Revisions, op.Reason = known.Attempts, known.Revisions, known.Reason // They have the timings and the evidence.
-				if op.Actor, op.Applied, op.Changes = known.Actor, known.Applied, known.Changes; op.Applied.Kept != "" {
+				if op.Applied, op.Changes = known.Applied, known.Changes; op.Applied.Kept != "" {
 					op.Applied.Kept = model.KeptSome
 				}
 			}

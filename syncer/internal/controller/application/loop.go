@@ -174,9 +174,6 @@ func (l *loop) publish(seen *reconcile.Observed, clock *reconcile.Clock) {
 	}
 	l.published.Store(next)
 	l.announce(seen.App, next.snapshot, clock)
-	if c := l.state.Current(seen.App.Application, time.Time{}); c != nil && c.Diff.Status == api.Synced && !l.state.Operation.Busy() {
-		l.credit.takeEdit(seen.App.Application) // It left nothing to deploy.
-	}
 	if shown {
 		l.config.Runtime.Changed.Notify()
 	}

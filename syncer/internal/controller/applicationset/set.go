@@ -99,7 +99,7 @@ func (s *Set) Peer() peers.Set {
 }
 
 // ConfirmDeletion releases the mass deletion with this code. It fails with model.Conflict if other apps are held by now.
-func (s *Set) ConfirmDeletion(ctx context.Context, code string) error {
+func (s *Set) ConfirmDeletion(ctx context.Context, code, actor string) error {
 	config := s.controller.config
 	held := func() bool { return s.published.Load().state.HeldDeletion == code }
 	if code == "" || !held() {
@@ -107,6 +107,7 @@ func (s *Set) ConfirmDeletion(ctx context.Context, code string) error {
 	}
 	reply, err := control.Update(ctx, config.Control, config.Gate.Sets, s.key, func(set *api.ApplicationSet) error {
 		metav1.SetMetaDataAnnotation(&set.ObjectMeta, api.AnnotationMassDeletion, code)
+		metav1.SetMetaDataAnnotation(&set.ObjectMeta, api.AnnotationMassDeletionBy, code+" "+actor)
 		return nil
 	})
 	if err != nil {

@@ -20,7 +20,7 @@ var keptAnnotations = []string{
 	api.AnnotationRefresh, api.AnnotationRefreshTimestamp, api.AnnotationDeletionApproved,
 	"argocd.argoproj.io/hydrate", "notified.notifications.argoproj.io",
 	api.AnnotationPaused, api.AnnotationDeletion, api.AnnotationRolledBack, api.AnnotationTakeover, api.AnnotationOperationState,
-	api.AnnotationReleaseHealth, api.AnnotationNotified,
+	api.AnnotationReleaseHealth, api.AnnotationNotified, api.AnnotationEditedBy,
 }
 
 // edit is one operation of a JSON patch. A merge patch could not put a null into Helm values.

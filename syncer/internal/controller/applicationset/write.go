@@ -171,6 +171,12 @@ func (w *writer) changeApp(ctx context.Context, change reconcile.Change) error {
 	case change.Verb == reconcile.Release:
 		return w.patchApp(ctx, key, live, edit{"add", "/metadata/ownerReferences", otherReferences(live, w.set)})
 	}
+	if change.ConfirmedBy != "" && live.DeletionTimestamp == nil {
+		metav1.SetMetaDataAnnotation(&live.ObjectMeta, api.AnnotationDeletion, operation.ConfirmedDeletion(live.UID, change.ConfirmedBy))
+		if err := w.patchApp(ctx, key, live, edit{"add", "/metadata/annotations", live.Annotations}); err != nil {
+			return err
+		}
+	}
 	if err := w.Control.Delete(ctx, w.gate, key, live.UID); err != nil {
 		return err
 	}

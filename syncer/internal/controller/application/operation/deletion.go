@@ -57,6 +57,11 @@ func (d Deletion) ForChild(uid types.UID) string {
 	return encode(d)
 }
 
+// ConfirmedDeletion returns the annotation that names who is behind the plain deletion of the Application with this UID.
+func ConfirmedDeletion(uid types.UID, actor string) string {
+	return encode(Deletion{ID: NewID(), App: string(uid), Actor: actor})
+}
+
 // Request prepares an app for its DELETE. On an app that is being deleted, the new request takes over by itself.
 func (d Deletion) Request(app *api.Application) {
 	metav1.SetMetaDataAnnotation(&app.ObjectMeta, api.AnnotationDeletion, encode(d))

@@ -97,6 +97,10 @@ func takeNotes(app *api.Application) storedNotes {
 func WithoutNotes(app *api.Application) *api.Application {
 	shown := *app
 	takeNotes(&shown)
+	if _, edited := app.Annotations[api.AnnotationEditedBy]; edited {
+		shown.Annotations = maps.Clone(app.Annotations)
+		delete(shown.Annotations, api.AnnotationEditedBy)
+	}
 	return &shown
 }
 

@@ -14,7 +14,7 @@ func Record(app *api.Application, appID string, state *api.OperationState) *mode
 	outcome := ProgressOf(state).Outcome
 	op := &model.Operation{
 		ID: ID(app, state), App: appID, Project: app.Spec.ProjectName(), Kind: KindOf(&state.Operation),
-		Actor: state.Operation.InitiatedBy.Username, Automated: state.Operation.InitiatedBy.Automated,
+		Actor: cmp.Or(state.Operation.InitiatedBy.Username, state.Operation.InfoValue(infoEditor)), Automated: state.Operation.InitiatedBy.Automated,
 		DryRun: state.Operation.Sync != nil && state.Operation.Sync.DryRun,
 		Phase:  state.Phase, Message: api.RedactText(state.Message), StartedAt: state.StartedAt.Time,
 		Terminated: outcome == OutcomeTerminated || outcome == OutcomeSuperseded, Superseded: outcome == OutcomeSuperseded,

@@ -24,6 +24,7 @@ const (
 	infoNamespace  = infoPrefix + "namespace-metadata"
 	infoLastReal   = infoPrefix + "last-real"
 	infoHolds      = infoPrefix + "holds"
+	infoEditor     = infoPrefix + "editor"
 	infoProgress   = infoPrefix + "progress"
 )
 
@@ -98,6 +99,7 @@ func Begin(app *api.Application, op api.Operation, now time.Time, newID string) 
 		op.SetInfo(infoID, newID)
 	}
 	op.SetInfo(infoProgress, "")
+	op.SetInfo(infoEditor, "")
 	if last != nil {
 		carryOver(&op, last)
 	}

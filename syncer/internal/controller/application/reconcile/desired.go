@@ -168,6 +168,9 @@ func setAnnotations(want *api.Application, s *State, p *pass) {
 	if values[api.AnnotationReleaseHealth] = ""; s.AutoRollback.record.Serial > 0 {
 		values[api.AnnotationReleaseHealth] = s.AutoRollback.record.String()
 	}
+	if editIsSpent(s, p) {
+		values[api.AnnotationEditedBy] = ""
+	}
 	maps.DeleteFunc(values, func(key, value string) bool { return want.Annotations[key] == value })
 	if asked := refreshRequest(want); asked != "" && asked == s.Comparing.servedRefresh {
 		values[api.AnnotationRefresh], values[api.AnnotationRefreshTimestamp] = "", ""
@@ -178,6 +181,17 @@ func setAnnotations(want *api.Application, s *State, p *pass) {
 			metav1.SetMetaDataAnnotation(&want.ObjectMeta, key, value)
 		}
 	}
+}
+
+// editIsSpent reports that no later sync would deploy the edit which api.AnnotationEditedBy tells of.
+func editIsSpent(s *State, p *pass) bool {
+	app := p.App.Application
+	edit := app.Annotations[api.AnnotationEditedBy]
+	if edit == "" || edit == s.Operation.edit || !p.SyncsItself() || operation.Editor(app) == "" {
+		return true
+	}
+	c := s.Current(app, time.Time{})
+	return c != nil && c.Diff.Status == api.Synced && !s.Operation.Busy()
 }
 
 func setFinalizers(want *api.Application, s *State, app *api.Application) {

@@ -55,6 +55,8 @@ type run struct {
 	history []api.HistoryEntry
 	// rolledBackFrom is the hold that an automatic rollback leaves.
 	rolledBackFrom string
+	// edit is the value of api.AnnotationEditedBy that the operation deploys.
+	edit string
 }
 
 // Busy reports whether this process runs an operation, or has yet to write its end.
@@ -119,13 +121,17 @@ func nextOperation(s *State, p *pass) *api.OperationState {
 func start(s *State, p *pass, state api.OperationState) {
 	o, app := &s.Operation, p.App.Application
 	o.runs++
+	edit := ""
+	if operation.LastID(app) != operation.ID(app, &state) && operation.TakeEdit(app, &state.Operation) {
+		edit = app.Annotations[api.AnnotationEditedBy]
+	}
 	effect := RunOperation{Run: o.runs, State: state, Queued: p.Cluster.Connection != 0 && state.Operation.InitiatedBy.Automated && state.SyncResult == nil}
 	if !effect.Queued {
 		o.on(started)
 	} else if o.on(enqueued); p.Cluster.QueueFull {
 		state.Message = QueueMessage(p.Cluster.Name)
 	}
-	o.State, o.run, o.observed = &state, run{StartedAt: p.Now, origin: app, connection: p.Cluster.Connection}, ""
+	o.State, o.run, o.observed = &state, run{StartedAt: p.Now, origin: app, connection: p.Cluster.Connection, edit: edit}, ""
 	if a := &s.AutoRollback; a.to != nil && operation.IsAutoRollback(&state.Operation) {
 		effect.Reason, o.rolledBackFrom = a.reason, a.record.Hold()
 		a.due, a.to = false, nil

@@ -29,9 +29,9 @@ func newRun(env Env, link Link, b backend, state api.OperationState) *run {
 	op := operation.Record(env.App(), env.ID, &state)
 	r := &run{env: env, backend: b, recorded: slices.Clone(op.Steps())}
 	if link.Previous != nil && link.Previous.ID == op.ID {
-		link.Reason, link.Actor, op.Applied.Images = cmp.Or(link.Reason, link.Previous.Reason), link.Previous.Actor, slices.Clone(link.Previous.Applied.Images)
+		link.Reason, op.Applied.Images = cmp.Or(link.Reason, link.Previous.Reason), slices.Clone(link.Previous.Applied.Images)
 	}
-	op.Reason, op.Actor = cmp.Or(link.Reason, op.Reason), cmp.Or(op.Actor, link.Actor)
+	op.Reason = cmp.Or(link.Reason, op.Reason)
 	beginApplied(op, &state)
 	if link.Previous == nil || link.Previous.ID != op.ID || len(link.Previous.Attempts) == 0 {
 		link.Previous = nil

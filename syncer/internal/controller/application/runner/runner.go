@@ -67,8 +67,6 @@ type Link struct {
 	Previous *model.Operation
 	// Reason, with its evidence, is that of an automatic rollback that starts now.
 	Reason *model.Cause
-	// Actor is the person behind an operation that names none.
-	Actor string
 }
 
 // Ending is an operation that has ended. The caller records it.

@@ -57,6 +57,8 @@ type Change struct {
 	Wanted *api.Application
 	Live   *peers.App
 	Sync   *api.SyncOperation
+	// ConfirmedBy is the person who let a Delete go ahead, if one did.
+	ConfirmedBy string
 }
 
 // Verb is what a Change does.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -31,10 +32,18 @@ type hold struct {
 	code, reason string
 }
 
+// approvals are the apps whose deletion may go ahead, each with who confirmed it, if that is known.
+type approvals map[types.UID]string
+
+func (a approvals) add(it *item, by string) { a[it.live.Object.UID], it.confirmedBy = by, by }
+
 // guard holds the deletions that look like an accident, and adds those that may go ahead to approved.
 // before is the reason of the last hold. A hold lasts although apps are added, or the new ones would outnumber the old.
-func guard(set *api.ApplicationSet, p plan, before string, clusterVanished bool, approved map[types.UID]bool) hold {
-	unwanted := slices.DeleteFunc(p.with(model.SetDelete), func(it *item) bool { return approved[it.live.Object.UID] })
+func guard(set *api.ApplicationSet, p plan, before string, clusterVanished bool, approved approvals) hold {
+	unwanted := slices.DeleteFunc(p.with(model.SetDelete), func(it *item) bool {
+		_, ok := approved[it.live.Object.UID]
+		return ok
+	})
 	if len(unwanted) == 0 {
 		return hold{}
 	}
@@ -59,8 +68,12 @@ func guard(set *api.ApplicationSet, p plan, before string, clusterVanished bool,
 		held.reason = reasonMassDeletion
 	}
 	if held.reason == "" {
+		by, confirmed := strings.CutPrefix(set.Annotations[api.AnnotationMassDeletionBy], held.code+" ")
+		if !confirmed {
+			by = ""
+		}
 		for _, it := range unwanted {
-			approved[it.live.Object.UID] = true
+			approved.add(it, by)
 		}
 		return hold{}
 	}

@@ -24,6 +24,8 @@ type item struct {
 	note   string
 	// deferred marks a deletion whose turn has not come.
 	deferred bool
+	// confirmedBy is the person who let its deletion go ahead, if one did.
+	confirmedBy string
 	// problem is why the app is skipped, or why its change failed. Reason is its word in the set's conditions.
 	problem error
 	reason  string

@@ -72,7 +72,7 @@ func TestGuard(t *testing.T) {
 		set := newSet(t, "")
 		set.Annotations = map[string]string{api.AnnotationMassDeletion: test.answer}
 		p := shrinking(set, test.unwanted, test.kept)
-		held := guard(set, p, test.heldBefore, false, map[types.UID]bool{}).code != ""
+		held := guard(set, p, test.heldBefore, false, approvals{}).code != ""
 		if going := len(p.with(model.SetDelete)); held != test.held || (going == 0) != test.held {
 			t.Errorf("%+v: held %v, with %d going", test, held, going)
 		}
@@ -102,14 +102,14 @@ func TestRenameIsHeldOnlyIfItReplacesObjects(t *testing.T) {
 			test.change(old.live, renamed.wanted.Object)
 			p = append(p, renamed)
 		}
-		if held := guard(set, p, "", false, map[types.UID]bool{}); (held.code != "") != test.held {
+		if held := guard(set, p, "", false, approvals{}); (held.code != "") != test.held {
 			t.Errorf("%s: hold %+v", test.title, held)
 		}
 	}
 }
 
 func TestConfirmationLastsWhileAppsGo(t *testing.T) {
-	set, approved := newSet(t, ""), map[types.UID]bool{}
+	set, approved := newSet(t, ""), approvals{}
 	set.Annotations = map[string]string{api.AnnotationMassDeletion: deletionCode(shrinking(set, 9, 0))}
 	for left := 9; left > 0; left-- {
 		if guard(set, shrinking(set, left, 0), reasonMassDeletion, false, approved).code != "" {

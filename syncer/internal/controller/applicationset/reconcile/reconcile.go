@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"headway/syncer/api"
 	"headway/syncer/backoff"
 	"headway/syncer/internal/controller/applicationset/generators"
@@ -45,7 +43,7 @@ type State struct {
 	// failedRounds counts those in a row in which a write failed.
 	failedRounds int
 	// approved are the apps whose deletion may go ahead. Reverse order takes several rounds.
-	approved map[types.UID]bool
+	approved approvals
 	// due is when each app was first seen to need the sync that it now needs.
 	due map[string]dueSync
 }
@@ -207,10 +205,10 @@ func (p *pass) holdMassDeletion() {
 	if len(p.Generated.Failures) > 0 {
 		return
 	}
-	approved := map[types.UID]bool{}
+	approved := approvals{}
 	for _, it := range p.plan.with(model.SetDelete) {
-		if uid := it.live.Object.UID; p.approved[uid] && p.readOnly == nil {
-			approved[uid] = true
+		if by, ok := p.approved[it.live.Object.UID]; ok && p.readOnly == nil {
+			approved.add(it, by)
 		}
 	}
 	// Another process may have made the last hold.

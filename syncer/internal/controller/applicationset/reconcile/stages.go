@@ -18,7 +18,7 @@ func changeApps(verb func(*item) Verb, items plan) []Effect {
 	}
 	changes := make([]Change, len(items))
 	for i, it := range items {
-		changes[i] = Change{Verb: verb(it), Name: it.name, Live: it.live, Sync: it.sync}
+		changes[i] = Change{Verb: verb(it), Name: it.name, Live: it.live, Sync: it.sync, ConfirmedBy: it.confirmedBy}
 		if it.wanted != nil {
 			changes[i].Wanted = it.wanted.Object
 		}
