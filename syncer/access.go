@@ -5,9 +5,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/signin"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/model"
 )
 
@@ -15,7 +15,7 @@ import (
 type Settings struct {
 	*configStore
 	accessFile *signin.File
-	changed    *runtime.Broadcast
+	changed    *changes.Broadcast
 }
 
 // Access returns the settings for sign-in and roles, or nil until they have been read.

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/reconcile"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
@@ -26,7 +26,7 @@ type Adoption struct {
 	operations *Operations
 	gate       *ownership.Gate
 	control    *control.Client
-	changed    *runtime.Broadcast
+	changed    *changes.Broadcast
 	observe    bool
 }
 

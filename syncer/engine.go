@@ -7,7 +7,9 @@ package syncer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/config/signin"
@@ -183,11 +186,21 @@ func (e *Engine) connect(config Config) (c *application.Config, home *kube.Clust
 	c.Metrics, c.Events = metrics.New(e, c.Gate.Leased), events.NewEmitter(c.Control, log)
 	c.Destinations = &destination.Pool{Local: config.REST, Settings: c.Settings, OnRequest: c.Metrics.KubeRequest, Log: log}
 	c.Sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: log, OnRequest: c.Metrics.SourceRequest})
-	config.RenderLimits.Log = log
+	config.RenderLimits.Log, config.RenderLimits.Dir, config.RenderLimits.Build = log, filepath.Join(cacheDir, "renders"), buildOf(config.Version)
 	config.RenderLimits.Plugins = plugin.Options{SocketDir: config.PluginDir, File: filepath.Join(config.DataDir, "plugins.json"), Changed: e.settingsChanged}
 	c.Renderer = render.New(c.Sources, config.RenderLimits)
 	c.Verdicts, err = diff.OpenCache(cacheDir)
 	return c, home, err
+}
+
+// buildOf also tells apart two builds that have one version, as those of a checkout do.
+func buildOf(version string) string {
+	program, _ := os.Executable() // The version alone must then do.
+	info, err := os.Stat(program)
+	if err != nil {
+		return version
+	}
+	return fmt.Sprint(version, info.Size(), info.ModTime().UnixNano())
 }
 
 // Run works until ctx ends. Running operations are then left for the next process to resume.
@@ -211,7 +224,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		})
 	}
 	for _, run := range []func(context.Context) error{
-		e.home.Run, c.Sources.Run, c.Renderer.Run, c.Verdicts.Run, c.Events.Run, c.Notifier.Run, e.installer.run, e.tick, e.reopenLocal,
+		e.home.Run, c.Sources.Run, c.Renderer.Run, c.Verdicts.Run, c.Events.Run, c.Notifier.Run, e.installer.run, e.tick, e.followFaults, e.reopenLocal,
 		func(ctx context.Context) error { return c.Destinations.Run(ctx, e.settingsChanged) },
 		func(ctx context.Context) error { return c.Gate.FollowWorkloads(ctx, e.home, e.gateChanged) },
 	} {
@@ -228,13 +241,9 @@ func (e *Engine) Run(ctx context.Context) error {
 	return nil
 }
 
-// tick proves to Alive that the engine's shared locks are free, and notices a Lease that ran out unrenewed.
+// tick notices a Lease that ran out unrenewed.
 func (e *Engine) tick(ctx context.Context) error {
-	wait.UntilWithContext(ctx, func(context.Context) {
-		e.System()
-		e.gateChanged()
-		e.heartbeat.Store(time.Now().UnixNano())
-	}, 5*time.Second)
+	wait.UntilWithContext(ctx, func(context.Context) { e.gateChanged() }, 5*time.Second)
 	return nil
 }
 
@@ -248,7 +257,7 @@ func (e *Engine) reopenLocal(ctx context.Context) error {
 			return strings.TrimRight(to.Server, "/") == api.LocalServer || to.Name == lost.Name || to.Name == api.LocalName
 		})
 	}
-	for e.shared.Runtime.Changed.Await(ctx, unused) == nil && ctx.Err() == nil {
+	for e.shared.Runtime.Changed.Await(ctx, unused, changes.Listing) == nil && ctx.Err() == nil {
 		feed.ReopenLocal()
 	}
 	return nil
@@ -257,8 +266,8 @@ func (e *Engine) reopenLocal(ctx context.Context) error {
 // Namespace returns the control namespace.
 func (e *Engine) Namespace() string { return e.shared.Fleet.Namespace }
 
-// Changed returns a channel that is closed at the next change of anything that a page shows.
-func (e *Engine) Changed() <-chan struct{} { return e.shared.Runtime.Changed.Next() }
+// Changes tells of each change of anything that a page shows.
+func (e *Engine) Changes() *changes.Broadcast { return &e.shared.Runtime.Changed }
 
 // RefreshRepositories makes the repositories at these URLs, and their pull requests, be read again now.
 func (e *Engine) RefreshRepositories(urls []string) {

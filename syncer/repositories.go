@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
@@ -23,7 +23,7 @@ type Repositories struct {
 	*configStore
 	sources *source.Hub
 	apps    *Applications
-	changed *runtime.Broadcast
+	changed *changes.Broadcast
 	// checks has a check by project and URL.
 	checks sync.Map
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
@@ -74,7 +75,7 @@ func (s *Repositories) CheckRepository(ctx context.Context, repoURL, project str
 		s.sources.Refresh([]string{repoURL})
 		ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 		defer cancel()
-		_ = s.changed.Await(ctx, func() bool { return s.fetched()[key].Error == "" }) // Its state shows a fault that lasts.
+		_ = s.changed.Await(ctx, func() bool { return s.fetched()[key].Error == "" }, changes.Apps) // Its state shows a fault that lasts.
 	}
 	return nil
 }

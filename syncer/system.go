@@ -12,10 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/signin"
 	"headway/syncer/internal/controller/application"
+	"headway/syncer/internal/executor"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/report/bundle"
 	"headway/syncer/model"
@@ -35,6 +37,7 @@ type Monitor struct {
 	// heartbeat is when the engine last checked itself, in Unix nanoseconds.
 	heartbeat atomic.Int64
 	projects  atomic.Pointer[projectParts]
+	recent    atomic.Pointer[recentSystem]
 }
 
 // Alive fails only when the engine itself has stopped making progress. A dead remote never fails it.
@@ -70,6 +73,49 @@ func (m *Monitor) System() *model.System {
 		system.ReadOnly = err.Error()
 	}
 	return system
+}
+
+// recentSystem is the state as of one version of the changes that concern everyone.
+type recentSystem struct {
+	*model.System
+	version uint64
+}
+
+// RecentSystem is System as it was a few seconds ago at most. Every page shows some of it, and it takes a look at every app.
+func (m *Monitor) RecentSystem() *model.System {
+	version := m.shared.Runtime.Changed.Version()
+	if recent := m.recent.Load(); recent != nil && recent.version == version {
+		return recent.System
+	}
+	recent := &recentSystem{m.System(), version}
+	m.recent.Store(recent)
+	return recent.System
+}
+
+// followFaults renews RecentSystem, and tells every page when a fault has come or gone. It also proves to Alive that the shared locks are free.
+func (m *Monitor) followFaults(ctx context.Context) error {
+	changed := &m.shared.Runtime.Changed
+	apps := changed.Watch(changes.Listing)
+	defer apps.Close()
+	for faults := 0; ; {
+		version := changed.Version()
+		system := m.System()
+		m.recent.Store(&recentSystem{system, version})
+		m.heartbeat.Store(time.Now().UnixNano())
+		if system.Faults() != faults {
+			faults = system.Faults()
+			changed.Notify()
+		}
+		if executor.Sleep(ctx, time.Second) != nil {
+			return ctx.Err()
+		}
+		select {
+		case <-ctx.Done():
+		case <-apps.Woken():
+			apps.Take()
+		case <-time.After(4 * time.Second):
+		}
+	}
 }
 
 func (m *Monitor) clusters(apps []*model.App) []model.Cluster {

@@ -84,6 +84,7 @@ func (*settingsOnly) CountSignIn(bool)             {}
 func (*settingsOnly) Alive() error                 { return nil }
 func (*settingsOnly) Ready() error                 { return nil }
 func (*settingsOnly) RefreshRepositories([]string) {}
+func (*settingsOnly) RecentSystem() *model.System  { return &model.System{} }
 func (*settingsOnly) System() *model.System        { return &model.System{} }
 
 // site is a server with the accounts admin and ada, and the project shop.

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"time"
 
 	"headway/syncer/api"
@@ -45,6 +47,32 @@ type App struct {
 
 // Deleting reports whether the app's deletion has begun.
 func (a *App) Deleting() bool { return a.Object.DeletionTimestamp != nil }
+
+// ListsLike reports whether a list of apps would filter, sort and count the two in the same way.
+func (a *App) ListsLike(other *App) bool {
+	type listing struct {
+		project, cluster, shared, summary string
+		to                                api.Destination
+		sync                              api.SyncCode
+		health                            api.HealthCode
+		running, failed, troubled         bool
+		argo                              ArgoVerdict
+	}
+	of := func(app *App) listing {
+		spec, status := &app.Object.Spec, &app.Object.Status
+		l := listing{
+			project: spec.Project, cluster: app.ClusterName, to: spec.Destination, sync: status.Sync.Status, health: status.Health.Status,
+			running: app.Operation.Running(), failed: app.SyncFailed, troubled: app.Trouble != nil, argo: *cmp.Or(app.Argo, &ArgoVerdict{}),
+		}
+		if l.troubled && app.Trouble.Cause != nil {
+			if l.shared = app.Trouble.Cause.Shared; l.shared != "" {
+				l.summary = app.Trouble.Cause.Summary
+			}
+		}
+		return l
+	}
+	return of(a) == of(other) && maps.Equal(a.Object.Labels, other.Object.Labels)
+}
 
 // SlowComparison is the Reason of the Trouble of an app whose comparison hangs.
 const SlowComparison = "The comparison is slow"

@@ -39,7 +39,7 @@ var layers = [][]string{
 	{"~kube"},
 	{"~config"},
 	{"~health", "~script"},
-	{"syncer/api", "syncer/model", "syncer/plantext", "syncer/pattern", "syncer/backoff", "~kube/document", "~kube/fields", "~kube/manifest"},
+	{"syncer/api", "syncer/model", "syncer/plantext", "syncer/pattern", "syncer/backoff", "syncer/changes", "~kube/document", "~kube/fields", "~kube/manifest"},
 }
 
 // barred are imports that go down, and still must not be.

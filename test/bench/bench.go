@@ -19,8 +19,10 @@ import (
 type Options struct {
 	// Scenarios are names from Names. None means all.
 	Scenarios []string
-	// Apps is the size of the fleet. The scale scenario runs ten times as many.
-	Apps int
+	// Apps is the size of the fleet, and Scale that of the large one.
+	Apps, Scale int
+	// Beside is a commit, or the path of a binary, to run at the same moment as this checkout.
+	Beside string
 	// BigApp and Unmanaged are the numbers of objects in those scenarios.
 	BigApp, Unmanaged int
 	// Rest is how long the fleet is watched at rest.
@@ -48,7 +50,11 @@ var scenarios = []scenario{
 	{"single", (*run).single},
 	{"big", (*run).bigApp},
 	{"unmanaged", (*run).unmanaged},
+	{"pages", (*run).pages},
+	{"churn", (*run).churn},
+	{"crds", (*run).crds},
 	{"scale", (*run).scale},
+	{"beside", (*run).beside},
 	{"argocd", (*run).argoCD},
 }
 
@@ -67,7 +73,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 			return fmt.Errorf("there is no scenario %q; choose from %s", name, strings.Join(Names(), ", "))
 		}
 	}
-	if options.Apps < len(tools) {
+	if min(options.Apps, options.Scale) < len(tools) {
 		return fmt.Errorf("the fleet needs at least %d apps, one for each kind of source", len(tools))
 	}
 	if err := scope.Run(ctx, "build", func(t scope.T) { harness.Binary(t) }); err != nil {

@@ -51,31 +51,38 @@ func apply(ctx context.Context, client dynamic.ResourceInterface, obj *unstructu
 	return err
 }
 
-func (r *run) fleet(t scope.T) {
-	floor := r.floor(t, r.Apps)
-	g := newRig(t, r.Apps)
+func (r *run) fleet(t scope.T) { r.fleetOf(t, r.Apps) }
+func (r *run) scale(t scope.T) { r.fleetOf(t, r.Scale) }
+
+// peakTarget is for the sizes that have one.
+var peakTarget = map[int]string{200: "130 MiB", 2000: "350 MiB", 10000: "1,300 MiB"}
+
+func (r *run) fleetOf(t scope.T, apps int) {
+	floor := r.floor(t, apps)
+	g := newRig(t, apps)
 	g.startHeadway()
-	stop := r.profile(g, "fleet")
+	stop := r.profile(g, fmt.Sprint("fleet", apps))
 	first := g.syncFleet()
 	stop()
-	r.report(fmt.Sprintf("First sync of %d apps", r.Apps), "4 × floor", "%s", inFloors(first.wall, floor))
-	r.report("Headway's CPU time for that", "3 × floor", "%s", inFloors(first.cpu, floor))
+	r.report(fmt.Sprintf("First sync of %d apps", apps), "2.1 × floor, or see beside", "%s", inFloors(first.wall, floor))
+	r.report("Headway's CPU time for that", "see beside", "%s", inFloors(first.cpu, floor))
 	// Unlike the time, this ratio means something on a busy machine too.
 	r.report("CPU time of everything, the control plane included", "", "%.1f s, %.1f × the floor's",
-		first.allCPU.Seconds(), first.allCPU.Seconds()/r.floors[r.Apps].allCPU.Seconds())
-	r.report("Peak memory", "150 MiB", "%.0f MiB, of which %.0f is the mapped program", first.peak.MiB, first.peak.ProgramMiB)
-	writes, apps := g.Writes(0), float64(r.Apps)
-	r.report("Writes for each app", "", "%.1f applies, %.1f dry runs, %.1f of status", float64(len(writes.Where(g.inAppNamespace).Real()))/apps,
-		float64(len(writes.DryRuns()))/apps, float64(len(writes.To("applications")))/apps)
+		first.allCPU.Seconds(), first.allCPU.Seconds()/r.floors[apps].allCPU.Seconds())
+	r.report("Peak memory", peakTarget[apps], "%.0f MiB, of which %.0f is the mapped program", first.peak.MiB, first.peak.ProgramMiB)
+	writes, count := g.Writes(0), float64(apps)
+	r.report("Writes for each app", "", "%.1f applies, %.1f dry runs, %.1f of status", float64(len(writes.Where(g.inAppNamespace).Real()))/count,
+		float64(len(writes.DryRuns()))/count, float64(len(writes.To("applications")))/count)
 
 	mark, renders := g.Cluster.Mark(), g.System().Renders.Renders
 	stop = r.profile(g, "commit")
-	latencies, samples := g.commitToOne()
+	latencies, trail := g.commitToOne()
 	stop()
-	others := g.Writes(mark).DryRuns().Where(func(w sandbox.Write) bool { return w.Namespace > appName(samples-1) })
-	r.report("A commit to one app of the fleet: webhook to Synced", "0.5 s", "%s", latencies)
+	others := g.Writes(mark).DryRuns().Where(func(w sandbox.Write) bool { return w.Namespace > appName(len(latencies)-1) })
+	r.report("A commit to one app of the fleet: webhook to Synced", "0.25 s", "%s", latencies)
 	r.report("Renders for each such commit; dry runs for other apps", "1; 0", "%.1f; %d",
-		float64(g.System().Renders.Renders-renders)/float64(samples), len(others))
+		float64(g.System().Renders.Renders-renders)/float64(len(latencies)), len(others))
+	r.report("Until every other app's status names the last commit", "", "%.1f s", trail.Seconds())
 
 	r.plan(g)
 	r.atRest(g)
@@ -84,15 +91,19 @@ func (r *run) fleet(t scope.T) {
 
 func (g *rig) inAppNamespace(w sandbox.Write) bool { return w.Namespace != g.Namespace }
 
-// commitToOne commits to each of the first few apps in turn.
-func (g *rig) commitToOne() (latencies times, apps int) {
+// commitToOne commits to each of the first few apps in turn. trail is how long the others take to record the last commit.
+func (g *rig) commitToOne() (latencies times, trail time.Duration) {
+	var commit string
+	var sent time.Time
 	for i := range min(commitSamples, g.apps) {
-		commit, sent := g.push(appFiles(i, "1"))
+		// The others have been compared by then. In a large fleet they still record the commit before.
+		time.Sleep(time.Duration(g.apps) * 2 * time.Millisecond)
+		commit, sent = g.push(appFiles(i, "1"))
 		g.settled.await(g.t, appName(i), commit)
 		latencies = append(latencies, time.Since(sent))
-		g.awaitAll(commit)
 	}
-	return latencies, len(latencies)
+	g.awaitAll(commit)
+	return latencies, time.Since(sent)
 }
 
 func (r *run) atRest(g *rig) {
@@ -113,6 +124,7 @@ func (r *run) restart(g *rig, floor time.Duration) {
 	mark, start := g.Cluster.Mark(), time.Now()
 	g.Start()
 	g.Eventually("every app to be compared", func() bool {
+		time.Sleep(time.Duration(g.apps) * 200 * time.Microsecond) // The question itself costs time.
 		// An app has revisions only once this process has compared it.
 		var states struct {
 			Items []struct{ Revisions []model.Revision }
@@ -124,21 +136,8 @@ func (r *run) restart(g *rig, floor time.Duration) {
 	took := time.Since(start)
 	time.Sleep(settlePause)
 	writes := g.Writes(mark).Where(g.inAppNamespace)
-	r.report("Restart with a warm data directory, until current", "1 × floor; no apply or dry run", "%s; %d applies, %d dry runs",
-		inFloors(took, floor), len(writes.Real()), len(writes.DryRuns()))
-}
-
-func (r *run) scale(t scope.T) {
-	apps := 10 * r.Apps
-	floor := r.floor(t, apps)
-	g := newRig(t, apps)
-	g.startHeadway()
-	stop := r.profile(g, "scale")
-	first := g.syncFleet()
-	stop()
-	r.report(fmt.Sprintf("First sync of %d apps", apps), "4 × floor; 500 MiB", "%s; CPU %s; peak %.0f MiB",
-		inFloors(first.wall, floor), inFloors(first.cpu, floor), first.peak.MiB)
-	r.plan(g)
+	r.report("Restart with a warm data directory, until current", "no render, apply or dry run", "%s; %d renders, %d applies, %d dry runs",
+		inFloors(took, floor), g.System().Renders.Renders, len(writes.Real()), len(writes.DryRuns()))
 }
 
 // plan times branches that each change one app. The first also fetches the repository's history.

@@ -40,11 +40,15 @@ type rig struct {
 	pids []int
 	// settled holds the revision at which each app is Synced and Healthy, or "".
 	settled *board
+	// ready, if set, is called just before the clock of a first sync starts.
+	ready func()
 }
 
-func newRig(t scope.T, apps int) *rig {
-	cluster := sandboxtest.Private(t, sandbox.Options{})
-	g := &rig{Headway: harness.Start(t, harness.Options{Cluster: cluster, Stopped: true}), t: t, apps: apps, settled: newBoard()}
+func newRig(t scope.T, apps int) *rig { return newRigWith(t, apps, harness.Options{}) }
+
+func newRigWith(t scope.T, apps int, options harness.Options) *rig {
+	options.Cluster, options.Stopped = sandboxtest.Private(t, sandbox.Options{}), true
+	g := &rig{Headway: harness.Start(t, options), t: t, apps: apps, settled: newBoard()}
 	g.repo = g.Git.Repo(t, "fleet")
 	g.each(apps, func(ctx context.Context, i int) error {
 		_, err := g.Kube.Typed.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: appName(i)}}, metav1.CreateOptions{})
@@ -86,6 +90,13 @@ func (g *rig) usage() usage.Sample {
 	return sample
 }
 
+// share is the percentage of a core that Headway uses during work.
+func (g *rig) share(work func()) float64 {
+	before, start := g.usage(), time.Now()
+	work()
+	return 100 * (g.usage().CPU - before.CPU).Seconds() / time.Since(start).Seconds()
+}
+
 // allCPU is the CPU time of the benchmark and all that it runs, the control plane included.
 func (g *rig) allCPU() time.Duration {
 	sample, err := usage.Of(os.Getpid())
@@ -114,6 +125,9 @@ func (g *rig) firstSync(files harness.Files) cost {
 	apps := make([]*unstructured.Unstructured, g.apps)
 	for i := range apps {
 		apps[i] = harness.Unstructured(g.t, g.Application(appName(i), g.repo.URL, harness.Path("apps/"+appName(i)), harness.SelfHeal))
+	}
+	if g.ready != nil {
+		g.ready()
 	}
 	allCPU := g.allCPU()
 	before, peak, start := g.usage(), usage.Peak(g.t.Context(), g.pids...), time.Now()

@@ -85,7 +85,10 @@ func (a apps) watch(ctx context.Context, q AppQuery, out rpc.Stream[appEvent]) e
 		filter.Namespace = cmp.Or(filter.Namespace, a.Apps.Namespace())
 	}
 	return watch(ctx, a.Service, out,
-		func(ctx context.Context) ([]string, []*api.Application, error) { return a.matching(ctx, filter) },
+		func(ctx context.Context, only []string) ([]string, []*api.Application, error) {
+			filter.IDs = only
+			return a.matching(ctx, filter)
+		},
 		func(kind string, app *api.Application) appEvent { return appEvent{kind, app} })
 }
 

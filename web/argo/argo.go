@@ -6,6 +6,7 @@ package argo
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -68,10 +69,10 @@ func splitName(qualified string) (namespace, name string) {
 }
 
 // watch sends an event for each object of list that is new, has changed or has gone, until the stream ends.
-func watch[T, E any](ctx context.Context, s *service.Service, out rpc.Stream[E], list func(context.Context) (ids []string, objects []*T, err error), event func(string, *T) E) error {
-	var sent map[string]*T
-	return out.Follow(ctx, s.Apps, func(ctx context.Context) error {
-		ids, objects, err := list(ctx)
+func watch[T, E any](ctx context.Context, s *service.Service, out rpc.Stream[E], list func(ctx context.Context, only []string) (ids []string, objects []*T, err error), event func(string, *T) E) error {
+	sent, first := map[string]*T{}, true
+	return out.Follow(ctx, s.Apps, func(ctx context.Context, only []string) error {
+		ids, objects, err := list(ctx, only)
 		if err != nil {
 			return err
 		}
@@ -85,18 +86,23 @@ func watch[T, E any](ctx context.Context, s *service.Service, out rpc.Stream[E],
 				events = append(events, event("MODIFIED", object))
 			}
 		}
-		for id, old := range sent {
-			if present[id] == nil {
+		if only == nil {
+			only = slices.Collect(maps.Keys(sent))
+		}
+		for _, id := range only {
+			if old := sent[id]; old != nil && present[id] == nil {
 				events = append(events, event("DELETED", old))
+				delete(sent, id)
 			}
 		}
-		if sent == nil && len(events) == 0 {
+		if first && len(events) == 0 {
 			err = out.Ping()
 		}
 		for i := 0; err == nil && i < len(events); i++ {
 			err = out.Send(events[i])
 		}
-		sent = present
+		maps.Copy(sent, present)
+		first = false
 		return err
 	})
 }

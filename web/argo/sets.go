@@ -64,7 +64,9 @@ func (a sets) watch(ctx context.Context, q watchSetsQuery, out rpc.Stream[setEve
 		filter.Namespace = cmp.Or(filter.Namespace, a.Apps.Namespace())
 	}
 	return watch(ctx, a.Service, out,
-		func(ctx context.Context) ([]string, []*api.ApplicationSet, error) { return a.matching(ctx, filter) },
+		func(ctx context.Context, _ []string) ([]string, []*api.ApplicationSet, error) {
+			return a.matching(ctx, filter)
+		},
 		func(kind string, set *api.ApplicationSet) setEvent { return setEvent{kind, set} })
 }
 

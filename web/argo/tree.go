@@ -85,7 +85,7 @@ func (a resources) tree(ctx context.Context, _ objectsQuery) (resourceTree, erro
 
 func (a resources) watchTree(ctx context.Context, q objectsQuery, out rpc.Stream[resourceTree]) error {
 	var sent resourceTree
-	err := out.Follow(ctx, a.Apps, func(ctx context.Context) error {
+	err := out.Follow(ctx, a.Apps, func(ctx context.Context, _ []string) error {
 		if _, err := a.Apps.Reread(ctx, service.AppOf(ctx)); err != nil {
 			return err
 		}

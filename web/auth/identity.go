@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,6 +52,9 @@ func (id *Identity) Context(ctx context.Context) context.Context {
 
 // SignedIn reports whether the caller has a good token.
 func (id *Identity) SignedIn() bool { return id.Name != "" }
+
+// Session is equal for two callers only if they have the same token.
+func (id *Identity) Session() [sha256.Size]byte { return sha256.Sum256([]byte(id.token)) }
 
 // Recheck returns the caller with the permissions that they have now, or ErrSignIn. Whatever stays open calls it before each push.
 func (id *Identity) Recheck(ctx context.Context) (*Identity, error) {

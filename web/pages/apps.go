@@ -96,7 +96,12 @@ func appsPage(v *visit) (views.Page, error) {
 	wanted, list.Pager = paged(v, byUrgency(matching, chosen.holds))
 	shown := v.memory.keepOrder(wanted, visible)
 	list.Moved = moves(shown, wanted)
+	v.memory.shareable = list.Moved == 0
 	for _, app := range shown {
+		// This follows the app, and then reads it, so that no change is missed.
+		if now, err := v.service.Apps.Get(v.ctx, app.ID); err == nil {
+			app = now
+		}
 		bannered := slices.ContainsFunc(list.Shared, func(cause views.SharedCause) bool { return cause.Subject == sharedCause(app) })
 		list.Rows = append(list.Rows, views.AppRow{App: app, Remedy: v.firstRemedy(app), Bannered: bannered})
 	}

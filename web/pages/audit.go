@@ -17,7 +17,7 @@ func auditPage(v *visit) (views.Page, error) {
 	filter := store.AuditFilter{Result: store.Result(typed.Result), Search: search, Before: int64(v.number("page", 0)), Limit: pageSize + 1}
 	_, query, _ := strings.Cut(v.here("page", ""), "?")
 	page := views.Audit{Search: typed, Export: views.With("/audit/export?" + query)}
-	page.Entries = load(v, "audit", v.service.Apps.Changed(), shortLife, func(ctx context.Context) ([]views.AuditEntry, error) {
+	page.Entries = load(v, "audit", v.service.History.Version(v.ctx), shortLife, func(ctx context.Context) ([]views.AuditEntry, error) {
 		if invalid != nil {
 			return nil, invalid
 		}

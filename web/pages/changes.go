@@ -30,7 +30,7 @@ func changesPage(v *visit) (views.Page, error) {
 	oldest, newest := chosen[0], chosen[len(chosen)-1]
 	page := views.Changes{App: newest.App, Linked: v.sees(newest.App), Since: views.When(oldest.ID != newest.ID, oldest)}
 	// The record of an operation that has ended stays as it is.
-	stamp := views.When(newest.Running(), v.service.Apps.Changed())
+	stamp := views.When(newest.Running(), v.service.History.Version(v.ctx))
 	page.Operations = load(v, "changes", stamp, longLife, func(ctx context.Context) ([]views.OperationChanges, error) {
 		return changesBetween(ctx, v, oldest, newest)
 	})

@@ -49,7 +49,7 @@ func historyOf(v *visit) views.History {
 	if v.app != nil {
 		h.Of, filter.App = v.app.ID, v.app.ID
 	}
-	h.Operations = load(v, "history", v.service.Apps.Changed(), shortLife, func(ctx context.Context) ([]*model.Operation, error) {
+	h.Operations = load(v, "history", v.service.History.Version(v.ctx), shortLife, func(ctx context.Context) ([]*model.Operation, error) {
 		if invalid != nil {
 			return nil, invalid
 		}

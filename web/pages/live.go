@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	pushPause    = 250 * time.Millisecond
 	heartbeat    = 5 * time.Second
 	writeTimeout = 15 * time.Second
 	// closeSignedOut tells the script to stop reconnecting, and to say why.
@@ -40,10 +39,11 @@ func (p *Pages) serveLive(w http.ResponseWriter, r *http.Request) {
 	defer func() { _ = conn.Close() }()
 
 	v := p.visit(r)
-	var cancel context.CancelFunc
-	v.ctx, cancel = context.WithCancel(v.ctx)
+	ctx, cancel := context.WithCancel(v.ctx)
 	defer cancel()
 	v.view, v.memory = v.form.Get("view"), newMemory(socketPatience)
+	d, leave := p.drawings.join(v)
+	defer leave()
 	go func() {
 		// The browser sends nothing, but only a read notices that it has gone.
 		conn.SetReadLimit(1)
@@ -52,55 +52,41 @@ func (p *Pages) serveLive(w http.ResponseWriter, r *http.Request) {
 	}()
 
 	code := websocket.CloseServiceRestart
-	if err := (&feed{visit: v, opened: v.ctx, conn: conn}).run(); errors.Is(err, auth.ErrSignIn) {
+	if err := (&feed{conn: conn}).run(ctx, d); errors.Is(err, auth.ErrSignIn) {
 		code = closeSignedOut
 	}
 	_ = conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, ""), time.Now().Add(time.Second))
 }
 
-// feed is one websocket. It draws present state and queues nothing, so a slow browser skips to the newest.
+// feed is one websocket. It sends the newest picture and queues nothing, so a slow browser skips to that.
 type feed struct {
-	*visit
-
-	// opened is the context of the request, with the caller as they were then.
-	opened context.Context
-	conn   *websocket.Conn
+	conn *websocket.Conn
 	// sent is what the browser has.
 	sent []views.Region
-	// lastApp is the app that the page showed, if it showed one.
-	lastApp string
 }
 
-func (f *feed) run() error {
+func (f *feed) run(ctx context.Context, d *drawing) error {
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
 	for beating := false; ; {
-		changed := f.service.Apps.Changed()
-		if err := f.push(beating); err != nil {
+		shown, next := d.latest()
+		if err := f.push(ctx, shown, beating); err != nil {
 			return err
 		}
-		pause := time.After(pushPause)
 		select {
-		case <-changed:
-			beating = false
-		case <-f.memory.wake:
+		case <-next:
 			beating = false
 		case <-beat.C:
 			beating = true
-		case <-f.ctx.Done():
-			return f.ctx.Err()
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		<-pause
 	}
 }
 
-// push sends what has changed. On a heartbeat it sends something in any case.
-func (f *feed) push(beating bool) (err error) {
-	if f.who, err = f.who.Recheck(f.ctx); err != nil {
-		return err
-	}
-	f.ctx = f.who.Context(f.opened)
-	message, err := f.changes()
+// push sends what has changed. On a heartbeat it sends something in any case. shown is nil until the first is drawn.
+func (f *feed) push(ctx context.Context, shown *picture, beating bool) error {
+	message, err := f.changes(ctx, shown)
 	if err != nil || len(message) == 0 && !beating {
 		return err
 	}
@@ -114,50 +100,25 @@ func (f *feed) push(beating bool) (err error) {
 	return f.conn.WriteMessage(websocket.TextMessage, bytes.ToValidUTF8(message, []byte("\uFFFD")))
 }
 
-func (f *feed) changes() ([]byte, error) {
-	shown, failed := f.page()
-	ctx := views.WithFrame(f.ctx, f.frame(""))
-	regions, err := views.Regions(ctx, shown)
-	if err != nil {
-		return nil, err
+func (f *feed) changes(ctx context.Context, shown *picture) ([]byte, error) {
+	if shown == nil {
+		return nil, nil
+	} else if shown.err != nil {
+		return nil, shown.err
 	}
-	sameRegions := slices.EqualFunc(regions, f.sent, func(a, b views.Region) bool { return a.ID == b.ID })
+	sameRegions := slices.EqualFunc(shown.regions, f.sent, func(a, b views.Region) bool { return a.ID == b.ID })
 	var partials []templ.Component
-	if !sameRegions && (f.sent != nil || failed) {
+	if !sameRegions && (f.sent != nil || shown.failed) {
 		// The page has become another: its app is gone, the first app has come, or a permission was lost.
-		partials = append(partials, views.Partial("main", shown.Body))
+		partials = append(partials, views.Partial("main", shown.body))
 	}
-	for i, region := range regions {
+	for i, region := range shown.regions {
 		if !sameRegions || region != f.sent[i] {
 			partials = append(partials, views.Partial(region.ID, templ.Raw(region.HTML)))
 		}
 	}
-	f.sent = regions
+	f.sent = shown.regions
 	var message bytes.Buffer
-	err = templ.Join(partials...).Render(ctx, &message)
+	err := templ.Join(partials...).Render(views.WithFrame(ctx, shown.frame), &message)
 	return message.Bytes(), err
-}
-
-// page is the page as the person may see it now, or else why not.
-func (f *feed) page() (shown views.Page, failed bool) {
-	v, show, err := f.at(f.view)
-	if err == nil {
-		shown, err = show(v)
-	}
-	switch {
-	case err == nil && v.app != nil:
-		f.lastApp = v.app.ID
-	case errors.Is(err, auth.ErrDenied) && f.lastApp != "":
-		return gone(f.lastApp), true
-	case err != nil:
-		return problem(err), true
-	}
-	return shown, false
-}
-
-func gone(app string) views.Page {
-	return views.Page{Body: views.Problem("trash", app+" is gone", "It has been deleted, or you may no longer see it. The history keeps what was removed and what was left.",
-		views.Action{Label: "All apps", Link: "/apps", Style: views.Primary},
-		views.Action{Label: "Its history", Link: views.With("/history", "app", app)},
-	)}
 }

@@ -32,6 +32,8 @@ type memory struct {
 	order []string
 	// pod is the one whose log is on screen.
 	pod model.Ref
+	// shareable means that the last drawing is what a browser that came now would get.
+	shareable bool
 }
 
 func newMemory(patience time.Duration) *memory {

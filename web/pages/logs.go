@@ -29,6 +29,7 @@ func logsPane(v *visit, pods []*model.Node) templ.Component {
 		v.memory.pod = pods[max(slices.IndexFunc(pods, func(pod *model.Node) bool { return pod.Ref.Name == v.form.Get("pod") }), 0)].Ref
 	}
 	followed := v.memory.pod
+	v.memory.shareable = false
 	if logs.Denied != "" || followed.IsZero() {
 		return views.LogsPane(logs)
 	}

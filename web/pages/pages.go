@@ -31,8 +31,9 @@ type Pages struct {
 	base    string
 	log     *slog.Logger
 	// finder matches the address that a websocket asks for to a pattern of livePages.
-	finder *chi.Mux
-	live   map[string]livePage
+	finder   *chi.Mux
+	live     map[string]livePage
+	drawings drawings
 }
 
 // livePage is an address that has a websocket.

@@ -17,6 +17,7 @@ import (
 
 	"headway/store"
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/model"
 	"headway/web/auth"
 	"headway/web/service"
@@ -31,18 +32,15 @@ type snapshots struct {
 	apps    []*model.App
 	tree    []*model.Node
 	access  *model.Access
-	changed chan struct{}
+	changed changes.Broadcast
 }
 
 func (s *snapshots) Namespace() string         { return "argocd" }
 func (s *snapshots) System() *model.System     { return &model.System{} }
 func (s *snapshots) Tree(string) []*model.Node { return s.tree }
 
-func (s *snapshots) Changed() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed
-}
+func (s *snapshots) RecentSystem() *model.System { return s.System() }
+func (s *snapshots) Changes() *changes.Broadcast { return &s.changed }
 
 func (s *snapshots) Apps() []*model.App {
 	s.mu.Lock()
@@ -79,10 +77,7 @@ func (s *snapshots) change(edit func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	edit()
-	if s.changed != nil {
-		close(s.changed)
-	}
-	s.changed = make(chan struct{})
+	s.changed.Notify()
 }
 
 func (s *snapshots) setApps(apps ...*model.App) { s.change(func() { s.apps = apps }) }

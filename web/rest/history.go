@@ -102,7 +102,7 @@ func (a history) listStates(ctx context.Context, q argo.AppQuery) (rpc.List[Stat
 func (a history) watchState(ctx context.Context, _ service.AppRef, out rpc.Stream[State]) error {
 	first := service.AppOf(ctx)
 	var last *model.App
-	err := out.Follow(ctx, a.Apps, func(ctx context.Context) error {
+	err := out.Follow(ctx, a.Apps, func(ctx context.Context, _ []string) error {
 		app, err := a.Apps.Reread(ctx, first)
 		if err != nil || app == last || last != nil && service.SameJSON(stateOf(last), stateOf(app)) {
 			return err

@@ -25,23 +25,28 @@ func (s Stream[T]) Send(reply T) error { return s.conn.Send(reply) }
 func (s Stream[T]) Ping() error { return s.conn.Ping() }
 
 // Follow calls push now and after each change, with the caller's permissions of that moment, until it fails or ctx ends.
-func (s Stream[T]) Follow(ctx context.Context, apps *service.Apps, push func(context.Context) error) error {
-	beat := time.NewTicker(heartbeat)
+// It follows what push reads. If nothing but some apps has changed since the last call, only has their IDs.
+func (s Stream[T]) Follow(ctx context.Context, apps *service.Apps, push func(ctx context.Context, only []string) error) error {
+	beat, watcher := time.NewTicker(heartbeat), apps.Watch()
 	defer beat.Stop()
-	for {
-		changed := apps.Changed()
+	defer watcher.Close()
+	for first := true; ; first = false {
+		only, more := watcher.Take()
+		if more || first {
+			only = nil
+		}
 		caller, err := auth.From(ctx).Recheck(ctx)
 		if err != nil {
 			return err
 		}
-		if err := push(caller.Context(ctx)); err != nil {
+		if err := push(caller.Context(watcher.Context(ctx)), only); err != nil {
 			return err
 		}
 		rested := time.After(pushPause)
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-changed:
+		case <-watcher.Woken():
 		case <-beat.C:
 			if err := s.Ping(); err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/model"
 	"headway/web/auth"
 )
@@ -17,7 +18,7 @@ import (
 type AppEngine interface {
 	Namespace() string
 	Ready() error
-	Changed() <-chan struct{}
+	Changes() *changes.Broadcast
 	Access() *model.Access
 	Apps() []*model.App
 	App(id string) (*model.App, bool)
@@ -47,8 +48,8 @@ func (s *Apps) ID(namespace, name string) string {
 	return app.ID(s.Namespace())
 }
 
-// Changed is closed at the next change of anything that is shown.
-func (s *Apps) Changed() <-chan struct{} { return s.engine.Changed() }
+// Watch returns a watcher, which must be closed. It follows all that is read in its context.
+func (s *Apps) Watch() *changes.Watcher { return s.engine.Changes().Watch() }
 
 // Get returns an app as the caller may see it.
 func (s *Apps) Get(ctx context.Context, id string) (*model.App, error) {
@@ -57,6 +58,7 @@ func (s *Apps) Get(ctx context.Context, id string) (*model.App, error) {
 
 // find returns an app on which the caller has p. Only someone who may see the app learns which permission they lack.
 func (s *Apps) find(ctx context.Context, p auth.Permission, id string) (*model.App, error) {
+	changes.Follow(ctx, changes.App(id))
 	caller := auth.From(ctx)
 	app, ok := s.engine.App(id)
 	switch {
@@ -158,6 +160,8 @@ type Filter struct {
 	Projects []string
 	// Repo is the URL of one of an app's sources.
 	Repo string
+	// IDs, unless it is nil, are the only apps that are looked at.
+	IDs []string
 }
 
 // matcher returns the test for all that apps and sets have in common.
@@ -182,21 +186,38 @@ func (s *Apps) List(ctx context.Context, filter Filter) ([]*model.App, error) {
 	if s.engine.Ready() != nil && len(s.engine.Apps()) == 0 {
 		return nil, ErrNotListed
 	}
+	topic := changes.Apps
+	if filter.Name != "" && filter.Namespace != "" {
+		filter.IDs = []string{s.ID(filter.Namespace, filter.Name)}
+		topic = changes.App(filter.IDs[0])
+	}
+	changes.Follow(ctx, topic)
+	var apps []*model.App
+	for _, id := range filter.IDs {
+		if app, ok := s.engine.App(id); ok {
+			apps = append(apps, app)
+		}
+	}
+	if filter.IDs == nil {
+		apps = s.engine.Apps()
+	}
 	fromRepo := func(source api.Source) bool { return api.Redact(source.RepoURL) == api.Redact(filter.Repo) }
-	return s.visible(ctx, func(app *model.App) bool {
+	return s.visible(ctx, apps, func(app *model.App) bool {
 		spec := &app.Object.Spec
 		return matches(app.Object, spec.ProjectName()) && (filter.Repo == "" || slices.ContainsFunc(spec.AllSources(), fromRepo))
 	}), nil
 }
 
 // Visible returns, in a new slice, all the apps that are known so far and that the caller may see.
+// A watcher follows only how they are listed, and so must follow those that it shows more of.
 func (s *Apps) Visible(ctx context.Context) []*model.App {
-	return s.visible(ctx, func(*model.App) bool { return true })
+	changes.Follow(ctx, changes.Listing)
+	return s.visible(ctx, s.engine.Apps(), func(*model.App) bool { return true })
 }
 
-func (s *Apps) visible(ctx context.Context, wanted func(*model.App) bool) []*model.App {
+func (s *Apps) visible(ctx context.Context, apps []*model.App, wanted func(*model.App) bool) []*model.App {
 	v := s.viewer(ctx)
-	seen := keep(s.engine.Apps(), func(app *model.App) bool { return wanted(app) && v.CanApp(GetApp.Permission, app) })
+	seen := keep(apps, func(app *model.App) bool { return wanted(app) && v.CanApp(GetApp.Permission, app) })
 	for i, app := range seen {
 		seen[i] = v.app(app)
 	}

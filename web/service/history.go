@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"headway/store"
+	"headway/syncer/changes"
 	"headway/syncer/model"
 	"headway/web/auth"
 )
@@ -30,10 +31,12 @@ func (s *History) Operations(ctx context.Context, filter store.Filter) ([]*model
 func (s *History) Operation(ctx context.Context, id string) (op *model.Operation, err error) {
 	for _, app := range s.apps.engine.Apps() {
 		if app.Operation != nil && app.Operation.ID == id {
+			changes.Follow(ctx, changes.App(app.ID))
 			op = app.Operation
 		}
 	}
 	if op == nil {
+		changes.Follow(ctx, changes.History)
 		if op, err = s.store.Operation(ctx, id); err != nil && model.CodeOf(err) != model.NotFound {
 			return nil, err
 		}
@@ -51,8 +54,14 @@ func (s *History) Changes(ctx context.Context, id string) (*model.Operation, []m
 	if err != nil {
 		return nil, nil, err
 	}
-	changes, err := s.store.Changes(ctx, id)
-	return op, changes, err
+	made, err := s.store.Changes(ctx, id)
+	return op, made, err
+}
+
+// Version grows whenever the history may have more.
+func (s *History) Version(ctx context.Context) uint64 {
+	changes.Follow(ctx, changes.History)
+	return s.apps.engine.Changes().Version(changes.History)
 }
 
 // Audit lists the audit trail, newest first.

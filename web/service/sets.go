@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/model"
 	"headway/web/auth"
 )
@@ -31,6 +32,7 @@ type Sets struct {
 
 // Visible returns all the sets that are known so far and that the caller may see, by name.
 func (s *Sets) Visible(ctx context.Context) (seen []*model.Set) {
+	changes.Follow(ctx, changes.Sets)
 	v := s.apps.viewer(ctx)
 	for _, set := range s.engine.Sets() {
 		if v.CanIn(auth.GetSet, set.Project(), set.ID) {
@@ -81,6 +83,7 @@ func (s *Sets) Find(ctx context.Context, id string) (*model.Set, error) {
 }
 
 func (s *Sets) wholeSet(ctx context.Context, name string) (*model.Set, error) {
+	changes.Follow(ctx, changes.Sets)
 	set, ok := s.engine.Set(name)
 	if !ok || !auth.From(ctx).CanIn(auth.GetSet, set.Project(), name) {
 		return nil, auth.ErrDenied

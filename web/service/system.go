@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"headway/syncer/changes"
 	"headway/syncer/model"
 	"headway/web/auth"
 )
@@ -14,6 +15,7 @@ import (
 // SystemEngine is what the engine knows of itself.
 type SystemEngine interface {
 	System() *model.System
+	RecentSystem() *model.System
 	Metrics() http.Handler
 	Bundle(ctx context.Context, w io.Writer) error
 }
@@ -25,13 +27,18 @@ type System struct {
 }
 
 // Get returns as much as the caller may see. That includes each fault that holds up an app of theirs.
-func (s *System) Get(ctx context.Context) *model.System { return s.view(ctx, true) }
+func (s *System) Get(ctx context.Context) *model.System {
+	changes.Follow(ctx, changes.Objects)
+	return s.view(ctx, s.engine.System(), true)
+}
 
-// Summary is Get without the apps of each repository and cluster, which spares a permission check for each.
-func (s *System) Summary(ctx context.Context) *model.System { return s.view(ctx, false) }
+// Summary is Get without the apps of each repository and cluster, which spares a permission check for each. It may be a few seconds old.
+func (s *System) Summary(ctx context.Context) *model.System {
+	return s.view(ctx, s.engine.RecentSystem(), false)
+}
 
-func (s *System) view(ctx context.Context, withApps bool) *model.System {
-	caller, whole := auth.From(ctx), s.engine.System()
+func (s *System) view(ctx context.Context, whole *model.System, withApps bool) *model.System {
+	caller := auth.From(ctx)
 	// seenIn tells the caller's apps, of one project if that is set.
 	seenIn := func(project string) func(string) bool {
 		return func(id string) bool {
@@ -40,7 +47,10 @@ func (s *System) view(ctx context.Context, withApps bool) *model.System {
 		}
 	}
 	shown := func(apps []string) []string {
-		return keep(apps, func(id string) bool { return withApps && seenIn("")(id) })
+		if !withApps {
+			return nil
+		}
+		return keep(apps, seenIn(""))
 	}
 	holdsUp := func(contact model.Contact, project string, apps []string) bool {
 		return contact.Error != "" && slices.ContainsFunc(apps, seenIn(project))

@@ -22,6 +22,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/backoff"
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/controller/runtime"
@@ -53,7 +54,7 @@ type Config struct {
 	Sources      *source.Hub
 	Repositories Repositories
 	Plan         func(context.Context, model.PlanRequest) (*model.Plan, error)
-	Changed      *runtime.Broadcast
+	Changed      *changes.Broadcast
 	Log          *slog.Logger
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,7 +60,12 @@ func (in *inputs) look(ctx context.Context, q worker.Query) (fingerprint, worker
 		answer.Text = in.variable(q.Path)
 	case worker.Capabilities:
 		answer = worker.Answer{Text: in.KubeVersion, APIVersions: in.APIVersions}
-		return fingerprint{value: in.renderer.capabilities.of(in.KubeVersion, in.APIVersions)}, answer, source.Node{}, nil
+	case worker.HasAPI:
+		if slices.Contains(in.APIVersions, q.Path) {
+			answer.Text = "served"
+		}
+	case worker.AllAPIs:
+		answer.Text = in.renderer.capabilities.of(in.KubeVersion, in.APIVersions)
 	case worker.FormerType:
 		answer.Text = string(in.App.FormerType(in.Sources[in.position]))
 	case worker.DataKey:

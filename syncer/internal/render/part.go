@@ -65,6 +65,7 @@ func (c *call) part(ctx context.Context, position int) (*part, error) {
 			return nil, err
 		}
 		defer func() { <-c.turn }()
+		c.restore(position, job)
 		if p, err = c.kept(ctx, position, job); p == nil && err == nil {
 			p, err = c.build(ctx, position, job)
 		}

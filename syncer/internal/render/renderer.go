@@ -3,7 +3,7 @@
 // Helm, Kustomize, Jsonnet and YAML itself run in a few child processes, which can be killed and have a memory cap.
 // A child asks this package for every input, and its result is kept with that list. The result stands for as long
 // as the same questions get the same answers, so a commit renders only the apps whose files it changed.
-// Results are kept in memory only, since they hold Secret values.
+// Results hold Secret values, so they reach the disk only encrypted, and only if git holds all that is in them.
 package render
 
 import (
@@ -31,7 +31,9 @@ type Options struct {
 	// ManifestBytes is the most that one source may render to, and the largest file that it may read.
 	ManifestBytes int64
 	Plugins       plugin.Options
-	Log           *slog.Logger
+	// Dir, if set, is where results are saved. Build tells this program from any other that may have saved some.
+	Dir, Build string
+	Log        *slog.Logger
 }
 
 // The default limits.
@@ -61,7 +63,7 @@ func New(hub *source.Hub, o Options) *Renderer {
 	o = Options{
 		Workers: cmp.Or(o.Workers, DefaultWorkers()), Timeout: cmp.Or(o.Timeout, DefaultTimeout),
 		MemoryBytes: cmp.Or(o.MemoryBytes, DefaultMemoryBytes), ManifestBytes: cmp.Or(o.ManifestBytes, DefaultManifestBytes),
-		Plugins: o.Plugins, Log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		Plugins: o.Plugins, Dir: o.Dir, Build: o.Build, Log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 	}
 	return &Renderer{hub: hub, options: o, pool: newPool(o), plugins: plugin.NewRoster(o.Plugins, o.Timeout, o.ManifestBytes), keyring: keyring.New()}
 }
@@ -74,12 +76,15 @@ func (r *Renderer) Run(ctx context.Context) error {
 	probing.Go(func() { r.plugins.Run(ctx) })
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
+	started, sweepAt := time.Now(), time.After(sweepAfter)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case now := <-tick.C:
 			r.pool.retireIdle(now)
+		case <-sweepAt:
+			r.sweep(started.Add(-time.Minute))
 		case <-r.hub.Webhooks():
 			r.pool.warm()
 		}

@@ -85,6 +85,8 @@ type Session struct {
 	exposure Exposure
 	// standsFor has, for a commit that was deployed, a later one that a hard refresh has put in its place, or "" if it is gone.
 	standsFor map[string]string
+	// app is nil unless the session is that of a live app.
+	app *appSession
 }
 
 // Open returns a Session. notify, which must not block, is called when a new Render may give another result, and may be after Close.
@@ -178,6 +180,9 @@ func (s *Session) renderOnce(ctx context.Context, req *Request) (*Result, error)
 		if err != nil {
 			return nil, c.inSource(i, err)
 		}
+	}
+	if s.app != nil && req.isSpec() {
+		c.remember(ctx, parts)
 	}
 	resolved, err := c.resolveAll(ctx, parts)
 	if err != nil {

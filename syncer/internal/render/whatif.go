@@ -88,7 +88,7 @@ func (s *Session) Untouched(ctx context.Context, req Request, merge *source.Merg
 				return false
 			}
 			asked := slices.DeleteFunc(slices.Clone(p.inputs), func(in input) bool {
-				return slices.Contains([]worker.Op{worker.Capabilities, worker.DataKey, worker.Plugins, worker.Variable, worker.FormerType}, in.query.Op)
+				return slices.Contains([]worker.Op{worker.Capabilities, worker.HasAPI, worker.AllAPIs, worker.DataKey, worker.Plugins, worker.Variable, worker.FormerType}, in.query.Op)
 			})
 			return !slices.ContainsFunc(sides, func(c *call) bool {
 				same, _ := c.inputsOf(i).unchanged(ctx, asked) // A render will meet the error too.

@@ -118,19 +118,6 @@ func (r *repo) followed() bool {
 	return false
 }
 
-// notify tells every user to look again. The caller holds no lock.
-func (r *repo) notify() {
-	r.mu.Lock()
-	watchers := make([]*Watcher, 0, len(r.uses))
-	for u := range r.uses {
-		watchers = append(watchers, u.watcher)
-	}
-	r.mu.Unlock()
-	for _, w := range watchers {
-		w.notify()
-	}
-}
-
 func (r *repo) tick(now time.Time) {
 	r.mu.Lock()
 	due := !r.next.IsZero() && !now.Before(r.next)

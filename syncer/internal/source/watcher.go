@@ -72,7 +72,7 @@ type Access struct {
 	Permit func(url string) error
 	// Refresh asks the repository now. Hard also downloads charts again.
 	Refresh, Hard bool
-	// OnlyWatched refuses a Spec that the watcher does not have already.
+	// OnlyWatched refuses a Spec that the watcher does not have already. It then needs no Settings.
 	OnlyWatched bool
 	// Checkout may give a tree that stands in for a git URL.
 	Checkout func(url string) *Tree
@@ -84,6 +84,7 @@ type Access struct {
 type Watcher struct {
 	hub    *Hub
 	notify func()
+	triage Triage
 	opened time.Time
 
 	mu     sync.Mutex
@@ -121,6 +122,21 @@ type call struct {
 // Watch returns a Watcher. notify, which must not block, is called when a repository that it uses has moved, failed or recovered.
 func (h *Hub) Watch(notify func()) *Watcher {
 	return &Watcher{hub: h, notify: notify, opened: time.Now(), leases: map[Spec]*lease{}}
+}
+
+// Triage lets the few apps that a commit changes go before the many that it does not.
+type Triage struct {
+	// Moved is called at once when the watcher's notify is due, which may then come later. It must not block.
+	Moved func()
+	// Touched is a quick guess at whether the watcher has anything new to read.
+	Touched func(context.Context) bool
+}
+
+// WatchWith is Watch for one of what may be thousands of users of a repository.
+func (h *Hub) WatchWith(triage Triage, notify func()) *Watcher {
+	w := h.Watch(notify)
+	w.triage = triage
+	return w
 }
 
 // Close gives up every repository.
@@ -260,7 +276,7 @@ func (p *Pass) lease(spec Spec) (*use, error) {
 	if l == nil && a.OnlyWatched {
 		return nil, fmt.Errorf("%s is not in use", api.Redact(spec.URL))
 	}
-	if l == nil || l.settings != a.Settings || l.project != a.Project {
+	if l == nil || a.Settings != nil && (l.settings != a.Settings || l.project != a.Project) {
 		at, err := locate(spec, a.Settings, a.Project)
 		if err != nil {
 			return nil, err

@@ -40,6 +40,8 @@ type Options struct {
 	Flags, Env []string
 	// BasePath is the path that Flags make it serve under, such as "/headway".
 	BasePath string
+	// Binary is a program to run in the place of this checkout's.
+	Binary string
 	// Stopped leaves the first start to the caller.
 	Stopped bool
 }
@@ -70,6 +72,7 @@ type Headway struct {
 // runState is shared by the views that For makes.
 type runState struct {
 	home, listen string
+	binary       string
 	env          []string
 	mark         sandbox.Mark
 
@@ -101,7 +104,7 @@ func Start(t scope.T, options Options) *Headway {
 	port, err := child.ReservePort()
 	scope.Check(t, err)
 	home := t.TempDir()
-	h.run = &runState{home: home, listen: "127.0.0.1:" + port, env: options.Env, mark: h.Cluster.Mark()}
+	h.run = &runState{home: home, listen: "127.0.0.1:" + port, binary: options.Binary, env: options.Env, mark: h.Cluster.Mark()}
 	h.URL, h.DataDir, h.Kubeconfig = "http://"+h.run.listen+options.BasePath, filepath.Join(home, "data"), filepath.Join(home, "kubeconfig")
 
 	config := cmp.Or(options.Credentials, h.Cluster.User(h.User, sandbox.Admins))
@@ -139,7 +142,7 @@ func (h *Headway) Launch() {
 
 func (h *Headway) command(args ...string) *exec.Cmd {
 	h.t.Helper()
-	cmd := exec.Command(Binary(h.t), args...)
+	cmd := exec.Command(cmp.Or(h.run.binary, Binary(h.t)), args...)
 	cmd.Dir = h.run.home
 	cmd.Env = []string{"PATH=", "HOME=" + h.run.home, "GORACE=atexit_sleep_ms=0"}
 	return cmd

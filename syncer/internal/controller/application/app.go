@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/reconcile"
@@ -55,14 +56,14 @@ func newApp(c *Controller, id string, obj *unstructured.Unstructured) *App {
 	}
 	app, changed := a.inbox.latest().Application, &c.config.Runtime.Changed
 	a.published.Store(&published{state: reconcile.NewState(app, time.Now()), snapshot: &model.App{ID: id, Object: operation.WithoutNotes(app)}})
-	a.Workspace = c.newWorkspace(id, a.inbox.latest, a.inbox.sourcesChanged, func() {
+	a.Workspace = c.newWorkspace(id, a.inbox.latest, c.config.Renderer.OpenApp(id, a.inbox.sourcesMoved, func() { a.inbox.request(reconcile.DueSource) }), func() {
 		runtime.Wake(a.inbox.operationWake)
 		a.inbox.request(reconcile.DueCluster)
-		changed.Notify()
+		changed.NotifyApp(id)
 	})
 	a.history = &history{app: id, recorder: c.config.Recorder, stored: func() {
 		a.inbox.wake()
-		changed.Notify()
+		changed.NotifyApp(id, changes.History)
 	}}
 	first := a.published.Load()
 	first.peer = peerState(&first.state, a.inbox.latest().Object, first.snapshot)
@@ -177,7 +178,7 @@ func (a *App) await(ctx context.Context, done func() bool) error {
 	return a.controller.config.Runtime.Changed.Await(ctx, func() bool {
 		current, _ := a.controller.Find(a.ID)
 		return current != a || done()
-	})
+	}, changes.App(a.ID))
 }
 
 // ask posts a message that has a reply, and waits for that.

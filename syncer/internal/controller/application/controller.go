@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/settingsfeed"
@@ -79,6 +80,7 @@ func NewController(config *Config, onList func()) *Controller {
 		Kind: api.ApplicationKind, Resource: control.Applications, Namespaces: config.Settings.AppNamespaces(),
 		New: func(id string, obj *unstructured.Unstructured) (*App, bool) { return newApp(c, id, obj), true },
 		See: (*App).see, Run: func(ctx context.Context, a *App) { a.run(ctx) }, Gone: errAppGone,
+		OnMember: func(id string) { config.Runtime.Changed.NotifyApp(id, changes.Apps, changes.Listing) },
 		OnList: func() {
 			for _, a := range c.All() {
 				if a.Object().Annotations[api.AnnotationDependsOn] != "" {
@@ -146,6 +148,15 @@ func (c *Controller) noteDeletion(app *api.Application) {
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.lastDeletion, func(_ string, at time.Time) bool { return time.Since(at) > time.Minute })
 	c.lastDeletion[app.OwningSet()] = time.Now()
+}
+
+// show tells the pages of a new snapshot.
+func (c *Controller) show(before, after *model.App) {
+	topics := []changes.Topic{changes.Apps, changes.Listing}
+	if before.ListsLike(after) {
+		topics = topics[:1]
+	}
+	c.config.Runtime.Changed.NotifyApp(after.ID, topics...)
 }
 
 // announce wakes those that wait for an app that has come, gone or changed.

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"headway/syncer/changes"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/runner"
 	"headway/syncer/model"
@@ -78,7 +79,7 @@ func (a *App) DeleteObject(ctx context.Context, req model.DeleteRequest) (operat
 	deletion, result, changed := &objectDeletion{cancel: cancel}, make(chan error, 1), &a.config.Runtime.Changed
 	report := func(op *model.Operation) {
 		deletion.id.Store(&op.ID)
-		a.config.Recorder.Record(workCtx, op, func(*model.Operation) { changed.Notify() })
+		a.config.Recorder.Record(workCtx, op, func(*model.Operation) { changed.NotifyApp(a.ID, changes.History) })
 	}
 	started := a.deletions.start(deletion, func() {
 		defer cancel(nil)
@@ -86,7 +87,7 @@ func (a *App) DeleteObject(ctx context.Context, req model.DeleteRequest) (operat
 			ending, err := runner.DeleteResource(ctx, a.Env(), report, req)
 			if err == nil {
 				a.config.Recorder.Record(ctx, ending.Timeline, func(*model.Operation) {
-					changed.Notify()
+					changed.NotifyApp(a.ID, changes.History)
 					result <- ending.Err
 				})
 			}

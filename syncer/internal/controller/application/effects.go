@@ -132,7 +132,7 @@ func (l *loop) runOperation(ctx context.Context, effect reconcile.RunOperation) 
 			return reconcile.OperationExited{Err: err}
 		}
 		l.history.end(ctx, ending.Timeline)
-		return reconcile.OperationExited{State: &ending.State}
+		return reconcile.OperationExited{State: new(ending.State)} // A copy, which does not keep the timeline and its diffs in memory.
 	})
 }
 

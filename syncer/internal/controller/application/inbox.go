@@ -103,8 +103,9 @@ func (in *inbox) requestRead(after time.Time) {
 	})
 }
 
-func (in *inbox) sourcesChanged() {
-	in.update(func() bool { in.sourcesChangedAt, in.due = time.Now(), in.due|reconcile.DueSource; return true })
+// sourcesMoved only tells the other apps that this one is behind. The comparison is asked for apart.
+func (in *inbox) sourcesMoved() {
+	in.update(func() bool { in.sourcesChangedAt = time.Now(); return false })
 }
 
 // take empties the inbox. A message comes with a version that is no older than the one that its sender saw.

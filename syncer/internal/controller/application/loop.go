@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/reconcile"
 	"headway/syncer/internal/diagnose"
@@ -50,7 +51,7 @@ func (a *App) run(ctx context.Context) {
 		failed.snapshot = new(*failed.snapshot)
 		failed.snapshot.Trouble = &model.Wait{Reason: "Headway failed on this app", Since: time.Now(), Cause: diagnose.Error(err)}
 		a.published.Store(&failed)
-		a.config.Runtime.Changed.Notify()
+		a.config.Runtime.Changed.NotifyApp(a.ID, changes.Apps, changes.Listing)
 		a.config.Notifier.See(a.notice(&failed.state, a.inbox.latest().Object, failed.snapshot))
 		if executor.Sleep(ctx, time.Minute) != nil {
 			return
@@ -69,6 +70,7 @@ func (a *App) close(ctx context.Context) {
 	removed := errors.Is(context.Cause(ctx), errAppGone)
 	if a.history.close(ctx, removed); removed {
 		a.recordRemoval(ctx)
+		a.renders.Discard()
 	}
 	a.Close()
 	a.config.Metrics.Forget(a.ID)
@@ -161,6 +163,9 @@ func (l *loop) publish(seen *reconcile.Observed, clock *reconcile.Clock) {
 	before := l.published.Load()
 	next := &published{state: l.state, peer: before.peer, snapshot: l.present(seen, clock)}
 	compared := next.state.Comparison != before.state.Comparison
+	if reflect.DeepEqual(next.snapshot.Object, before.snapshot.Object) {
+		next.snapshot.Object = before.snapshot.Object
+	}
 	shown := compared || !reflect.DeepEqual(next.snapshot, before.snapshot)
 	if !shown {
 		next.snapshot = before.snapshot
@@ -175,7 +180,7 @@ func (l *loop) publish(seen *reconcile.Observed, clock *reconcile.Clock) {
 	l.published.Store(next)
 	l.announce(seen.App, next.snapshot, clock)
 	if shown {
-		l.config.Runtime.Changed.Notify()
+		l.controller.show(before.snapshot, next.snapshot)
 	}
 	if next.peer != before.peer || (seen.App.DeletionTimestamp != nil && !before.snapshot.Deleting()) {
 		l.controller.announce(l.App)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/runner"
 	"headway/syncer/model"
@@ -28,5 +29,5 @@ func (a *App) recordRemoval(ctx context.Context) {
 		ID: request.ID, App: a.ID, Project: app.Spec.ProjectName(), Kind: model.KindDelete, Actor: request.Actor,
 		Phase: api.Succeeded, Message: runner.ResourcesKept, StartedAt: now, FinishedAt: now,
 		Attempts: []model.Attempt{{StartedAt: now, FinishedAt: now, Steps: runner.KeptSteps(kept)}},
-	}, func(*model.Operation) { a.config.Runtime.Changed.Notify() })
+	}, func(*model.Operation) { a.config.Runtime.Changed.NotifyApp(a.ID, changes.History) })
 }

@@ -44,10 +44,10 @@ type Workspace struct {
 	learned sync.Map
 }
 
-func (c *Controller) newWorkspace(id string, latest func() version, sourcesChanged, liveChanged func()) *Workspace {
+func (c *Controller) newWorkspace(id string, latest func() version, renders *render.Session, liveChanged func()) *Workspace {
 	w := &Workspace{
 		config: c.config, rules: c.Rules, refusal: c.Refusal, id: id, log: c.config.Runtime.Log.With("app", id),
-		latest: latest, renders: c.config.Renderer.Open(sourcesChanged), verdicts: c.config.Verdicts, liveChanged: liveChanged,
+		latest: latest, renders: renders, verdicts: c.config.Verdicts, liveChanged: liveChanged,
 	}
 	w.details.Store(&Details{})
 	return w
@@ -56,7 +56,7 @@ func (c *Controller) newWorkspace(id string, latest func() version, sourcesChang
 // Draft returns a Workspace for an Application that has not been saved. Nothing hears of it. It must be closed.
 func (c *Controller) Draft(app *api.Application) *Workspace {
 	v := version{Object: reconcile.NewObject(app), repositories: ownership.RepositoriesOf(app.Spec.AllSources())}
-	return c.newWorkspace(app.ID(c.config.Fleet.Namespace), func() version { return v }, func() {}, func() {})
+	return c.newWorkspace(app.ID(c.config.Fleet.Namespace), func() version { return v }, c.config.Renderer.Open(func() {}), func() {})
 }
 
 // Close gives up the app's repositories and its view of the cluster.

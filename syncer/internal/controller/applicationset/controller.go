@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/controller/applicationset/reconcile"
@@ -66,7 +67,7 @@ func NewController(config *Config) *Controller {
 			defer config.Metrics.ForgetSet(s.key.Namespace, s.key.Name)
 			newLoop(s).run(ctx)
 		},
-		OnList: func() {},
+		OnList: func() {}, OnMember: func(string) { config.Runtime.Changed.NotifyOf(changes.Sets) },
 	})
 	return c
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/controller/applicationset/reconcile"
@@ -173,7 +174,7 @@ func (l *loop) publish(state reconcile.State, written *api.ApplicationSet, repor
 		next.snapshot = before.snapshot
 	}
 	if l.published.Store(next); shown || state.Published != before.state.Published {
-		l.Runtime.Changed.Notify()
+		l.Runtime.Changed.NotifyOf(changes.Sets)
 	}
 }
 
@@ -189,5 +190,5 @@ func (l *loop) showPanic(err error) {
 	shown := *l.Snapshot()
 	shown.Waits = []*model.Wait{{Reason: "Headway failed on this ApplicationSet", Since: time.Now(), Stalled: true, Cause: diagnose.Error(err)}}
 	l.published.Store(&published{state: reconcile.NewState(shown.Object, time.Time{}), snapshot: &shown})
-	l.Runtime.Changed.Notify()
+	l.Runtime.Changed.NotifyOf(changes.Sets)
 }

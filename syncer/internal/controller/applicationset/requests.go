@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/controller/applicationset/reconcile"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
@@ -93,5 +94,5 @@ func (s *Set) Delete(ctx context.Context) error {
 func (s *Set) awaitShown(ctx context.Context, shown func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	_ = s.controller.config.Runtime.Changed.Await(ctx, shown)
+	_ = s.controller.config.Runtime.Changed.Await(ctx, shown, changes.Sets)
 }

@@ -38,6 +38,8 @@ type RegistryConfig[T any] struct {
 	Gone error
 	// OnList is called after each full list.
 	OnList func()
+	// OnMember is called after a member has come or gone.
+	OnMember func(id string)
 }
 
 // Registry runs one loop for each object of a kind, from its creation to its deletion. It is safe for concurrent use.
@@ -233,7 +235,7 @@ func (r *Registry[T]) see(obj *unstructured.Unstructured) *entry[T] {
 			return nil
 		}
 		if added, raced := r.add(id, obj, held); !raced {
-			r.shared.Changed.Notify()
+			r.config.OnMember(id)
 			return added
 		}
 	}
@@ -290,7 +292,9 @@ func (r *Registry[T]) Forget(id string, uid types.UID) {
 			r.remove(e)
 		}
 	})
-	r.shared.Changed.Notify()
+	if id != "" {
+		r.config.OnMember(id)
+	}
 }
 
 func (r *Registry[T]) remove(e *entry[T]) {

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"headway/syncer/changes"
 	"headway/syncer/internal/kube"
 )
 
@@ -14,7 +15,7 @@ type Shared struct {
 	Watchdog *Watchdog
 	Log      *slog.Logger
 	// Changed is notified of every change of anything that a page shows or a request waits for.
-	Changed Broadcast
+	Changed changes.Broadcast
 	// Follow and Get reach the control cluster.
 	Follow func(context.Context, kube.FollowSpec) error
 	Get    func(context.Context, kube.Key) (*unstructured.Unstructured, error)

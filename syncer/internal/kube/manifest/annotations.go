@@ -22,6 +22,7 @@ const (
 type Annotations map[string]string
 
 // AnnotationsOf picks Argo CD's, Helm's and Headway's annotations from a desired or live object.
+// It leaves out the tracking annotation, which would cost every object a map.
 func AnnotationsOf(obj *unstructured.Unstructured) Annotations {
 	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "annotations")
 	all, _ := field.(map[string]any)
@@ -29,7 +30,7 @@ func AnnotationsOf(obj *unstructured.Unstructured) Annotations {
 	for key, value := range all {
 		prefix, _, _ := strings.Cut(key, "/")
 		text, ok := value.(string)
-		if !ok || (prefix != "argocd.argoproj.io" && prefix != "helm.sh" && prefix != "headway") {
+		if !ok || key == api.AnnotationTrackingID || (prefix != "argocd.argoproj.io" && prefix != "helm.sh" && prefix != "headway") {
 			continue
 		}
 		if picked == nil {

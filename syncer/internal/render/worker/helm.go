@@ -10,7 +10,6 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
-	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 
@@ -33,6 +32,8 @@ type release struct {
 	values          map[string]any
 	kubeVersion     string
 	apiVersions     []string
+	// clusterAPIs means that apiVersions are the cluster's.
+	clusterAPIs bool
 
 	skipCRDs, skipTests, skipHooks, skipSchema, passCredentials bool
 }
@@ -51,24 +52,12 @@ func (b helmTool) Render() error {
 		name: cmp.Or(options.ReleaseName, b.AppName), namespace: cmp.Or(options.Namespace, b.Namespace),
 		skipCRDs: options.SkipCRDs, skipTests: options.SkipTests, skipSchema: options.SkipSchemaValidation, passCredentials: options.PassCredentials,
 	}
-	r.kubeVersion, r.apiVersions = b.capabilities(options.KubeVersion, options.APIVersions)
+	b.setCapabilities(&r, options.KubeVersion, options.APIVersions)
 	objects, err := b.template(r)
 	if err != nil {
 		return err
 	}
 	return b.emit(objects)
-}
-
-// capabilities fills in from the cluster what the app does not set.
-func (b helmTool) capabilities(version string, apiVersions []string) (string, []string) {
-	if version != "" && len(apiVersions) > 0 {
-		return version, apiVersions
-	}
-	cluster := b.ask(Query{Op: Capabilities})
-	if len(apiVersions) == 0 {
-		apiVersions = cluster.APIVersions
-	}
-	return cmp.Or(version, cluster.Text), apiVersions
 }
 
 func (b helmTool) template(r release) ([]object, error) {
@@ -92,6 +81,9 @@ func (b helmTool) template(r release) ([]object, error) {
 		return nil, document.In(chartFile, err)
 	}
 	all, _ := top["Values"].(common.Values)
+	if r.clusterAPIs {
+		defer b.noteAPIs(ch, top)()
+	}
 	if !r.skipSchema && !b.sops.scramble {
 		if err := b.checkSchemas(r, ch, all); err != nil {
 			return nil, err
@@ -117,24 +109,6 @@ func (b helmTool) template(r release) ([]object, error) {
 		}
 	}
 	return objects, nil
-}
-
-func (r release) capabilitiesFor(ch *chart.Chart) (*common.Capabilities, error) {
-	capabilities := common.DefaultCapabilities.Copy()
-	capabilities.APIVersions = slices.Concat(capabilities.APIVersions, r.apiVersions)
-	if r.kubeVersion != "" {
-		// To semverCompare, a vendor's suffix as in v1.34.1-eks-1 is a pre-release, and outside every plain range.
-		plain, _, _ := strings.Cut(strings.ReplaceAll(r.kubeVersion, "+", "-"), "-")
-		version, err := common.ParseKubeVersion(plain)
-		if err != nil {
-			return nil, fmt.Errorf("the Kubernetes version %q is not of the form 1.34.0", r.kubeVersion)
-		}
-		capabilities.KubeVersion = *version
-	}
-	if want := ch.Metadata.KubeVersion; want != "" && !chartutil.IsCompatibleRange(want, capabilities.KubeVersion.String()) {
-		return nil, fmt.Errorf("the chart needs Kubernetes %s, not %s", want, capabilities.KubeVersion.Version)
-	}
-	return capabilities, nil
 }
 
 // label turns Helm's name for a file, which begins with the chart's name, into its path.

@@ -87,7 +87,7 @@ func (k *kustomizeFS) inflate(u *kustomization, entry helmChart) ([]byte, error)
 	}
 	app := orEmpty(k.b.Source.Kustomize)
 	versions := slices.Concat(app.APIVersions, k.options.apiVersions)
-	r.kubeVersion, r.apiVersions = helmTool{k.b.build}.capabilities(cmp.Or(app.KubeVersion, k.options.kubeVersion), versions)
+	helmTool{k.b.build}.setCapabilities(&r, cmp.Or(app.KubeVersion, k.options.kubeVersion), versions)
 	// As in Kustomize, what the chart's entry says counts only if nothing else is known.
 	if r.kubeVersion = cmp.Or(r.kubeVersion, entry.KubeVersion); len(r.apiVersions) == 0 {
 		r.apiVersions = entry.ApiVersions

@@ -54,8 +54,11 @@ const (
 	Ref
 	// Variable gives the Text of the build variable named Path.
 	Variable
-	// Capabilities gives the cluster's version as Text, and its APIVersions.
+	// Capabilities gives the cluster's version as Text, and its APIVersions. A render that uses those tells so by the next two.
 	Capabilities
+	// HasAPI gives a Text if the cluster serves the API in Path. AllAPIs gives nothing, and stands for a use of the whole list.
+	HasAPI
+	AllAPIs
 	// DataKey gives, as Data, the key in the sops.Envelope whose JSON is Path.
 	DataKey
 	// Plugins gives those.

@@ -20,7 +20,9 @@ func main() {
 		options.Scenarios = strings.Split(names, ",")
 		return nil
 	})
-	flag.IntVar(&options.Apps, "apps", 200, "apps in the fleet; scale runs ten times as many")
+	flag.IntVar(&options.Apps, "apps", 200, "apps in the fleet")
+	flag.IntVar(&options.Scale, "scale", 2000, "apps in the large fleet")
+	flag.StringVar(&options.Beside, "beside", "", "`commit`, or path of a binary, to run at the same moment as this checkout")
 	flag.IntVar(&options.BigApp, "big", 5000, "objects in the big app")
 	flag.IntVar(&options.Unmanaged, "unmanaged", 50000, "objects that no app manages")
 	flag.DurationVar(&options.Rest, "rest", time.Minute, "how long to measure at rest")

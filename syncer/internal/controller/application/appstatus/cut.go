@@ -1,6 +1,7 @@
 package appstatus
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -40,13 +41,10 @@ func Cut(status api.ApplicationStatus) api.ApplicationStatus {
 			notes = append(notes, fmt.Sprintf("%d of %d resources", len(status.Resources), total))
 		}
 	}
-	status.Resources = shortenEach(status.Resources, func(r *api.ResourceStatus) *string {
-		if r.Health == nil {
-			return new("")
-		}
-		r.Health = new(*r.Health)
-		return &r.Health.Message
-	}, model.LineLength)
+	status.Resources = shortenEach(status.Resources, func(r api.ResourceStatus) string { return cmp.Or(r.Health, noHealth).Message },
+		func(r *api.ResourceStatus, text string) {
+			r.Health = &api.HealthStatus{Status: r.Health.Status, Message: text, LastTransitionTime: r.Health.LastTransitionTime}
+		}, model.LineLength)
 	if status.OperationState != nil {
 		status.OperationState = cutState(*status.OperationState, &notes)
 	}
@@ -59,7 +57,7 @@ func Cut(status api.ApplicationStatus) api.ApplicationStatus {
 		notes = append(notes, fmt.Sprintf("%d of %d conditions", maxConditions, total))
 		status.Conditions = mostTelling(status.Conditions, maxConditions, func(c api.Condition) bool { return c.Type.IsError() })
 	}
-	status.Conditions = shortenEach(status.Conditions, func(c *api.Condition) *string { return &c.Message }, maxMessage)
+	status.Conditions = shortenEach(status.Conditions, func(c api.Condition) string { return c.Message }, func(c *api.Condition, text string) { c.Message = text }, maxMessage)
 	if len(notes) > 0 {
 		message := "To stay small, this status lists " + strings.Join(notes, " and ") + ". The dashboard and the API have all of them."
 		warning = []api.Condition{{Type: api.StatusCutWarning, Message: message}}
@@ -78,7 +76,7 @@ func cutState(state api.OperationState, notes *[]string) *api.OperationState {
 		*notes = append(*notes, fmt.Sprintf("%d of %d sync results", maxResults, total))
 		result.Resources = mostTelling(result.Resources, maxResults, func(r api.ResourceResult) bool { return r.HookType != "" || r.Status != api.ResultSynced })
 	}
-	result.Resources = shortenEach(result.Resources, func(r *api.ResourceResult) *string { return &r.Message }, 2*model.LineLength)
+	result.Resources = shortenEach(result.Resources, func(r api.ResourceResult) string { return r.Message }, func(r *api.ResourceResult, text string) { r.Message = text }, 2*model.LineLength)
 	room := maxImageBytes
 	for i, r := range result.Resources {
 		if room -= len(strings.Join(r.Images, `","`)); room < 0 {
@@ -104,13 +102,20 @@ func mostTelling[T any](items []T, limit int, telling func(T) bool) []T {
 
 func first[T any](items []T, limit int) []T { return items[:min(len(items), limit)] }
 
-func shortenEach[T any](items []T, message func(*T) *string, limit int) []T {
-	items = slices.Clone(items)
-	for i := range items {
-		text := message(&items[i])
-		*text = model.Shorten(*text, limit)
+var noHealth = &api.HealthStatus{}
+
+// shortenEach copies the items only if it must change one.
+func shortenEach[T any](items []T, message func(T) string, set func(*T, string), limit int) []T {
+	copied := false
+	for i, item := range items {
+		if short := model.Shorten(message(item), limit); short != message(item) {
+			if !copied {
+				items, copied = slices.Clone(items), true
+			}
+			set(&items[i], short)
+		}
 	}
-	return items
+	return slices.Clip(items)
 }
 
 func encodedSize(history []api.HistoryEntry) int {

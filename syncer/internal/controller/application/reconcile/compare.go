@@ -13,7 +13,9 @@ const (
 	// A running operation causes a watch event with each write, and compares once more at its end.
 	compareGapWhileOperating = time.Second
 	compareGap               = 20 * time.Millisecond
-	maxCompareRetry          = 2 * time.Minute
+	// compareGapPerObject keeps an object that keeps changing from costing more in a large app than in a small one.
+	compareGapPerObject = 300 * time.Microsecond
+	maxCompareRetry     = 2 * time.Minute
 )
 
 // Comparing is when the app is compared.
@@ -175,9 +177,14 @@ func (m Compared) deliver(s *State, p *pass) {
 			p.emit(ComparisonFailed{Err: m.Err})
 		}
 	}
-	if c.notBefore = p.Now.Add(compareGap); s.Operation.State.Running() {
-		c.notBefore = p.Now.Add(compareGapWhileOperating)
+	gap := compareGap
+	if s.Operation.State.Running() {
+		gap = compareGapWhileOperating
 	}
+	if m.Diff != nil {
+		gap = max(gap, time.Duration(len(m.Diff.Resources))*compareGapPerObject)
+	}
+	c.notBefore = p.Now.Add(gap)
 	s.Comparison, c.servedRefresh = &next, run.inputs.refresh
 	p.emit(ComparisonEnded{Server: m.Server, Took: p.Now.Sub(run.Began)})
 }

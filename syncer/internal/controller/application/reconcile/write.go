@@ -14,6 +14,8 @@ import (
 const (
 	// WriteGap is the least time between status writes that nothing waits for.
 	WriteGap = 250 * time.Millisecond
+	// writeGapPerObject keeps an object that keeps changing from costing more in a large app than in a small one.
+	writeGapPerObject = 4 * time.Millisecond
 	// A running operation writes at its checkpoints, and other changes mostly ride along.
 	writeGapWhileOperating = time.Second
 	// verdictWait is how long the end of an operation waits for the comparison after it.
@@ -83,8 +85,37 @@ func ownedOf(app *api.Application) Owned {
 
 // same leaves out the time of the comparison, which alone is no reason to write.
 func (o Owned) same(other Owned) bool {
-	o.Status.ReconciledAt, other.Status.ReconciledAt = nil, nil
-	return equality.Semantic.DeepEqual(o, other)
+	a, b := &o.Status, &other.Status
+	if a.Sync.Status != b.Sync.Status || a.Sync.Revision != b.Sync.Revision || a.Health.Status != b.Health.Status ||
+		!slices.EqualFunc(a.Resources, b.Resources, sameResource) || !slices.EqualFunc(takeResults(a), takeResults(b), sameResult) {
+		return false
+	}
+	a.ReconciledAt, b.ReconciledAt, a.Resources, b.Resources = nil, nil, nil, nil
+	return equality.Semantic.DeepEqual(&o, &other)
+}
+
+// The long lists are compared without reflection, as that is done in every pass.
+func sameResource(a, b api.ResourceStatus) bool {
+	first, second := a.Health, b.Health
+	a.Health, b.Health = nil, nil
+	return a == b && (first == second || first != nil && second != nil &&
+		first.Status == second.Status && first.Message == second.Message && first.LastTransitionTime.Equal(second.LastTransitionTime))
+}
+
+func sameResult(a, b api.ResourceResult) bool {
+	return a.Group == b.Group && a.Version == b.Version && a.Kind == b.Kind && a.Namespace == b.Namespace && a.Name == b.Name && a.Status == b.Status &&
+		a.Message == b.Message && a.HookType == b.HookType && a.HookPhase == b.HookPhase && a.SyncPhase == b.SyncPhase && slices.Equal(a.Images, b.Images)
+}
+
+// takeResults gives a copy of a status an operationState with no results, and returns those.
+func takeResults(status *api.ApplicationStatus) (results []api.ResourceResult) {
+	if status.OperationState == nil || status.OperationState.SyncResult == nil {
+		return nil
+	}
+	state, result := *status.OperationState, *status.OperationState.SyncResult
+	results, result.Resources = result.Resources, nil
+	state.SyncResult, status.OperationState = &result, &state
+	return results
 }
 
 func (o Owned) sameButRevision(other Owned) bool {
@@ -108,7 +139,9 @@ func write(s *State, p *pass) {
 	// A status that is still Argo CD's is written once even if it is right, which is what ends the takeover.
 	upToDate := want.same(live) && (!p.App.ArgoStatus || want.Status.ReconciledAt.Equal(live.Status.ReconciledAt))
 	if upToDate || (w.sent != nil && w.version == p.App.ResourceVersion && want.same(*w.sent)) {
-		w.Err, w.Failures, w.dueAt = nil, 0, time.Time{}
+		if w.Err, w.Failures, w.dueAt = nil, 0, (time.Time{}); upToDate {
+			w.sent = nil
+		}
 		o.wrote(p, o.State, o.checkpoint)
 		w.answerFlushes(p)
 		return
@@ -137,7 +170,7 @@ func writeIsDue(s *State, p *pass, live, want Owned) bool {
 	if o.checkpoint != nil || len(w.flushes) > 0 || !equality.Semantic.DeepEqual(live.Metadata, want.Metadata) {
 		return true
 	}
-	at, onlyRevision := w.endedAt.Add(max(WriteGap, 3*w.took)), false
+	at, onlyRevision := w.endedAt.Add(max(WriteGap, 3*w.took, time.Duration(len(want.Status.Resources))*writeGapPerObject)), false
 	switch {
 	case o.origin != nil:
 		at = p.Now.Add(WriteGap)
