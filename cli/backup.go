@@ -24,6 +24,35 @@ func dataDirFlag(flags *pflag.FlagSet, dir *string) {
 	flags.StringVar(dir, "data-dir", standard, "directory of the history and the caches")
 }
 
+func databaseFlag(flags *pflag.FlagSet, url *string) {
+	flags.StringVar(url, "database-url", "", "postgres:// URL of the database that replicas share (default SQLite, in the data directory)")
+}
+
+func moveHistoryCommand() *cobra.Command {
+	var dir, databaseURL string
+	cmd := &cobra.Command{
+		Use: "move-history", Short: "Copy the history, the audit trail and the sign-outs of a data directory into PostgreSQL", Args: arguments(0, 0),
+		Example: "  kubectl -n argocd exec headway-0 -- headway move-history",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := flagsFromEnvironment(cmd.Flags()); err != nil {
+				return err
+			}
+			if dir == "" || databaseURL == "" {
+				return errors.New("--data-dir and --database-url are needed")
+			}
+			moved, err := store.Move(cmd.Context(), dir, databaseURL)
+			if err != nil {
+				return fmt.Errorf("%w. The data directory is as it was, and running this again is safe", err)
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "PostgreSQL has all of %s. Operations: %d. Audit entries: %d. Revoked sessions: %d.\n", dir, moved.Operations, moved.AuditEntries, moved.Sessions)
+			return nil
+		},
+	}
+	dataDirFlag(cmd.Flags(), &dir)
+	databaseFlag(cmd.Flags(), &databaseURL)
+	return cmd
+}
+
 // dataCommand makes a command that works on the data directory and one file.
 func dataCommand(use, short, example string, run func(cmd *cobra.Command, dir, file string) error) *cobra.Command {
 	var dir string
@@ -35,6 +64,9 @@ func dataCommand(use, short, example string, run func(cmd *cobra.Command, dir, f
 			}
 			if dir == "" {
 				return errors.New("--data-dir is needed")
+			}
+			if os.Getenv("HEADWAY_DATABASE_URL") != "" {
+				return errors.New("HEADWAY_DATABASE_URL is set, so the history is in PostgreSQL and not in the data directory: use pg_dump and pg_restore")
 			}
 			return run(cmd, dir, args[0])
 		},

@@ -67,7 +67,7 @@ func rootCommand(version string) *cobra.Command {
 	// knows that one takes no value, it takes the command for that.
 	new(options).addFlags(root.Flags())
 	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
-	root.AddCommand(serveCommand(version), versionCommand(version), renderCommand(), checkCommand(), backupCommand(), restoreCommand())
+	root.AddCommand(serveCommand(version), versionCommand(version), renderCommand(), checkCommand(), backupCommand(), restoreCommand(), moveHistoryCommand())
 	root.AddCommand(pluginServerCommand(), dexCommand(), copyCommand())
 	return root
 }

@@ -37,7 +37,7 @@ func serve(ctx context.Context, o *serveOptions, version string) (err error) {
 	if err != nil {
 		return err
 	}
-	history, err := store.Open(ctx, o.engine.DataDir)
+	history, err := store.Open(ctx, o.engine.DataDir, o.databaseURL)
 	if err != nil {
 		return err
 	}

@@ -19,14 +19,15 @@ import (
 
 // serveOptions are the flags of serve.
 type serveOptions struct {
-	kubeconfig            string
-	listen, metricsListen string
-	basePath              string
-	certFile, keyFile     string
-	proxyList             []string
-	proxies               []netip.Prefix
-	logLevel              slog.Level
-	engine                syncer.Config
+	kubeconfig                 string
+	listen, metricsListen      string
+	basePath                   string
+	databaseURL, replicaListen string
+	certFile, keyFile          string
+	proxyList                  []string
+	proxies                    []netip.Prefix
+	logLevel                   slog.Level
+	engine                     syncer.Config
 }
 
 func serveCommand(version string) *cobra.Command {
@@ -48,6 +49,7 @@ func serveCommand(version string) *cobra.Command {
 	flags.StringVar(&o.engine.Namespace, "namespace", "argocd", "namespace of the Applications, projects and settings")
 	flags.StringSliceVar(&o.engine.AppNamespaces, "application-namespaces", nil, "other namespaces whose Applications are run: names, globs or /regexps/")
 	dataDirFlag(flags, &o.engine.DataDir)
+	databaseFlag(flags, &o.databaseURL)
 	flags.BoolVar(&o.engine.Observe, "observe", false, "write nothing to any cluster")
 	flags.DurationVar(&o.engine.OperationTimeout, "operation-timeout", time.Hour, "how long a sync may take; 0 is for ever")
 

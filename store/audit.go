@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"strconv"
+	"fmt"
 	"time"
 )
 
 // AuditEntry is one thing that a person or a token did, or tried to do.
 type AuditEntry struct {
-	// ID is given by the store, and grows with time.
+	// ID is given by the store.
 	ID    int64     `json:"id"`
 	Time  time.Time `json:"time"`
 	Actor string    `json:"actor"`
@@ -41,31 +41,44 @@ type AuditFilter struct {
 
 // AddAudit appends to the audit trail.
 func (s *Store) AddAudit(ctx context.Context, e AuditEntry) error {
-	return s.exec(ctx, `INSERT INTO audit (time, actor, address, action, app, detail, error, refused, operation) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		e.Time.UnixMicro(), e.Actor, e.Address, e.Action, e.App, e.Detail, e.Error, e.Result == Refused, e.Operation)
+	return s.keep(ctx, func(ctx context.Context, tx *sql.Tx, d *dialect) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO audit (`+auditColumns+`) VALUES (`+placeholders(9)+`)`, e.values(d)...)
+		return err
+	})
+}
+
+const auditColumns = `time, actor, address, action, app, detail, error, refused, operation`
+
+func (e *AuditEntry) values(d *dialect) []any {
+	return []any{
+		e.Time.UnixMicro(), d.text(e.Actor), d.text(e.Address), d.text(e.Action), d.text(e.App), d.text(e.Detail), d.text(e.Error), e.Result == Refused, e.Operation,
+	}
 }
 
 // auditResult goes by the text of an entry from before refusals were marked, and operations named.
-const auditResult = `CASE WHEN refused OR error LIKE '%permission denied%' THEN 'refused' WHEN error != '' THEN 'failed'
-	WHEN operation != '' OR action IN ('sync', 'rollback') THEN coalesce((SELECT ` + operationResult + ` FROM operations o WHERE o.id = audit.operation), 'started')
+func (d *dialect) auditResult() string {
+	return `CASE WHEN refused OR error LIKE '%permission denied%' THEN 'refused' WHEN error != '' THEN 'failed'
+	WHEN operation != '' OR action IN ('sync', 'rollback') THEN coalesce((SELECT ` + d.result() + ` FROM operations o WHERE o.id = audit.operation), 'started')
 	ELSE 'succeeded' END`
+}
 
 // Audit returns a page of the audit trail, newest first.
 func (s *Store) Audit(ctx context.Context, f AuditFilter) ([]AuditEntry, error) {
-	var where conditions
+	where, auditResult := conditions{dialect: s.history.dialect}, s.history.auditResult()
 	where.add("actor = ?", f.Actor)
 	where.add("action = ?", f.Action)
 	where.add("app = ?", f.App)
 	if f.Before != 0 {
-		where.add("id < ?", strconv.FormatInt(f.Before, 10))
+		where.always("(time, id) < (SELECT time, id FROM audit WHERE id = ?)", f.Before)
 	}
 	where.within("time", f.Search)
 	where.add(auditResult+" = ?", string(f.Result))
-	where.holds("app", f.Search.App)
-	where.holds("actor", f.Search.Actor)
-	where.holds("action", f.Search.Action)
-	where.holds("concat_ws(' ', actor, address, action, app, detail, error)", f.Search.Words)
-	query := `SELECT id, time, actor, address, action, app, detail, error, operation, ` + auditResult + ` FROM audit` + where.String() + ` ORDER BY id DESC`
+	where.hasWords("app", f.Search.App)
+	where.hasWords("actor", f.Search.Actor)
+	where.hasWords("action", f.Search.Action)
+	where.hasWords("concat_ws(' ', actor, address, action, app, detail, error)", f.Search.Words)
+	query := `SELECT id, time, actor, address, action, app, detail, error, operation, ` + auditResult + ` FROM audit` + where.String() +
+		fmt.Sprint(` ORDER BY time DESC, id DESC LIMIT `, cmp.Or(f.Limit, defaultLimit))
 
 	var entries []AuditEntry
 	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
@@ -76,7 +89,7 @@ func (s *Store) Audit(ctx context.Context, f AuditFilter) ([]AuditEntry, error) 
 			err := row.Scan(&e.ID, &micros, &e.Actor, &e.Address, &e.Action, &e.App, &e.Detail, &e.Error, &e.Operation, &e.Result)
 			e.Time = time.UnixMicro(micros).UTC()
 			entries = append(entries, e)
-			return len(entries) < cmp.Or(f.Limit, defaultLimit), err
+			return true, err
 		})
 	})
 	if err != nil {

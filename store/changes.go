@@ -1,9 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
+	"slices"
+	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -18,56 +22,81 @@ func saveChanges(ctx context.Context, tx *sql.Tx, op *model.Operation) error {
 		return nil
 	}
 	var last int64
-	if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(at), 0) FROM changes WHERE operation = ?`, op.ID).Scan(&last); err != nil {
+	if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(at), 0) FROM changes WHERE operation = $1`, op.ID).Scan(&last); err != nil {
 		return err
 	}
+	var rows [][]any
 	for _, change := range op.Changes {
 		if change.At.UnixMicro() <= last {
 			continue
 		}
 		data, err := json.Marshal(change)
-		if err == nil {
-			_, err = tx.ExecContext(ctx, `INSERT INTO changes (operation, at, data) VALUES (?, ?, ?)`, op.ID, change.At.UnixMicro(), string(api.RedactJSON(data)))
-		}
 		if err != nil {
 			return err
 		}
+		rows = append(rows, []any{op.ID, change.At.UnixMicro(), string(api.RedactJSON(data))})
 	}
-	return nil
+	return insertAll(ctx, tx, `changes (operation, at, data)`, rows, `DO NOTHING`)
 }
 
 // Changes returns what an operation did to each object, in order.
 func (s *Store) Changes(ctx context.Context, operation string) (changes []model.Change, err error) {
-	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		changes = nil
-		return eachRow(ctx, tx, `SELECT data FROM changes WHERE operation = ? ORDER BY at`, []any{operation}, func(row *sql.Rows) (bool, error) {
-			var data sql.RawBytes
-			var change model.Change
-			if err := row.Scan(&data); err != nil {
-				return false, err
+	var stored []model.Change
+	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+		stored, err = loadChanges(ctx, tx, s.history.text(operation))
+		return err
+	})
+	for _, change := range stored {
+		// A recreation holds the prune that began it.
+		for i := len(changes) - 1; i >= 0 && change.Action == model.ActionRecreate; i-- {
+			if changes[i].Ref == change.Ref && changes[i].Action == model.ActionPrune {
+				changes = slices.Delete(changes, i, i+1)
+				break
 			}
-			err := decode(data, &change)
-			// A recreation holds the prune that began it.
-			for i := len(changes) - 1; i >= 0 && change.Action == model.ActionRecreate; i-- {
-				if changes[i].Ref == change.Ref && changes[i].Action == model.ActionPrune {
-					changes = append(changes[:i], changes[i+1:]...)
-					break
-				}
-			}
-			changes = append(changes, change)
-			return true, err
-		})
+		}
+		changes = append(changes, change)
+	}
+	return changes, err
+}
+
+func loadChanges(ctx context.Context, tx *sql.Tx, operation string) (changes []model.Change, err error) {
+	err = eachRow(ctx, tx, `SELECT at, data FROM changes WHERE operation = $1 ORDER BY at`, []any{operation}, func(row *sql.Rows) (bool, error) {
+		var at int64
+		var data sql.RawBytes
+		var change model.Change
+		if err := row.Scan(&at, &data); err != nil {
+			return false, err
+		}
+		err := decode(data, &change)
+		change.At = time.UnixMicro(at).UTC()
+		changes = append(changes, change)
+		return true, err
 	})
 	return changes, err
 }
 
 // expireChanges also marks their operations, so that none seems to have changed nothing.
 func (s *Store) expireChanges(ctx context.Context) error {
-	expired, err := s.operationsWhere(ctx, `place > ? AND EXISTS (SELECT 1 FROM changes WHERE operation = id)`, withChangesPerApp)
+	expired, err := s.operationsWhere(ctx, `place > $1 AND EXISTS (SELECT 1 FROM changes WHERE operation = id)`, withChangesPerApp)
 	if err != nil {
 		return err
 	}
-	return s.forEach(ctx, expired,
-		`DELETE FROM changes WHERE operation = (SELECT id FROM operations WHERE rowid = ?)`,
-		`UPDATE operations SET data = json_remove(data, '$.applied.kept') WHERE rowid = ?`)
+	return s.forEach(ctx, expired, func(ctx context.Context, tx *sql.Tx, row int64) error {
+		var data []byte
+		var op model.Operation
+		if err := tx.QueryRowContext(ctx, `SELECT data FROM operations WHERE rowid = $1`, row).Scan(&data); errors.Is(err, sql.ErrNoRows) {
+			return nil
+		} else if err = cmp.Or(err, decode(data, &op)); err != nil {
+			return err
+		}
+		op.Applied.Kept = ""
+		data, err := json.Marshal(op)
+		if err == nil {
+			_, err = tx.ExecContext(ctx, `UPDATE operations SET data = $1 WHERE rowid = $2`, string(data), row)
+		}
+		if err == nil {
+			_, err = tx.ExecContext(ctx, `DELETE FROM changes WHERE operation = $1`, op.ID)
+		}
+		return err
+	})
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"log/slog"
-	"maps"
 	"slices"
 	"time"
 )
@@ -20,50 +18,22 @@ const (
 	expiryBatch = 50
 )
 
-// Run expires old entries each hour, looks for damage each day, and finds out when a write that
-// failed would work again, until ctx ends. The rest of the store works without it.
-func (s *Store) Run(ctx context.Context) error {
-	var checked, expired time.Time
-	for {
-		if s.Status().Error != "" {
-			_ = s.exec(ctx, `PRAGMA user_version = 0`) // It writes one page, and Status has the outcome.
-		}
-		if time.Since(checked) > 24*time.Hour {
-			checked = time.Now()
-			if err := s.checkFile(ctx); err != nil && ctx.Err() == nil {
-				slog.WarnContext(ctx, "the history could not be checked", "error", err)
-			}
-		}
-		if time.Since(expired) > time.Hour {
-			expired = time.Now()
-			s.findDamaged()
-			if err := s.expire(ctx, expired); err != nil && ctx.Err() == nil {
-				slog.WarnContext(ctx, "old history could not be removed", "error", err)
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(repairPause):
-		}
-	}
-}
-
 func (s *Store) expire(ctx context.Context, now time.Time) error {
-	s.mu.Lock()
-	maps.DeleteFunc(s.revoked, func(_ string, expires time.Time) bool { return expires.Before(now) })
-	s.mu.Unlock()
-	if err := s.exec(ctx, `DELETE FROM revoked_sessions WHERE expires_at < ?`, now.UnixMicro()); err != nil {
+	s.revoked.expire(now)
+	if err := s.history.exec(ctx, `DELETE FROM revoked_sessions WHERE expires_at < $1`, now.UnixMicro()); err != nil {
 		return err
 	}
-	if err := s.exec(ctx, `DELETE FROM audit WHERE time < ?`, now.Add(-auditAge).UnixMicro()); err != nil {
+	if err := s.history.exec(ctx, `DELETE FROM audit WHERE time < $1`, now.Add(-auditAge).UnixMicro()); err != nil {
 		return err
 	}
-	expired, err := s.operationsWhere(ctx, `place > ? OR (place > ? AND started_at < ?)`, mostPerApp, fewestPerApp, now.Add(-operationAge).UnixMicro())
+	expired, err := s.operationsWhere(ctx, `place > $1 OR (place > $2 AND started_at < $3)`, mostPerApp, fewestPerApp, now.Add(-operationAge).UnixMicro())
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.forEach(ctx, expired, `DELETE FROM operations WHERE rowid = ?`), s.expireChanges(ctx))
+	return errors.Join(s.forEach(ctx, expired, func(ctx context.Context, tx *sql.Tx, row int64) error {
+		_, err := tx.ExecContext(ctx, `DELETE FROM operations WHERE rowid = $1`, row)
+		return err
+	}), s.expireChanges(ctx))
 }
 
 // operationsWhere returns rowids. The condition can read id, started_at, and place, which is 1 for an app's newest.
@@ -71,7 +41,7 @@ func (s *Store) operationsWhere(ctx context.Context, condition string, args ...a
 	const query = `
 		SELECT number FROM (
 			SELECT rowid AS number, id, started_at, row_number() OVER (PARTITION BY app ORDER BY started_at DESC) AS place
-			FROM operations)
+			FROM operations) AS ranked
 		WHERE `
 	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		rows = nil
@@ -83,15 +53,13 @@ func (s *Store) operationsWhere(ctx context.Context, condition string, args ...a
 	return rows, err
 }
 
-// forEach runs the statements with each rowid.
-func (s *Store) forEach(ctx context.Context, rows []int64, statements ...string) error {
+// forEach calls change with each rowid.
+func (s *Store) forEach(ctx context.Context, rows []int64, change func(context.Context, *sql.Tx, int64) error) error {
 	for batch := range slices.Chunk(rows, expiryBatch) {
-		err := s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		err := s.history.write(ctx, func(ctx context.Context, tx *sql.Tx, _ *dialect) error {
 			for _, row := range batch {
-				for _, statement := range statements {
-					if _, err := tx.ExecContext(ctx, statement, row); err != nil {
-						return err
-					}
+				if err := change(ctx, tx, row); err != nil {
+					return err
 				}
 			}
 			return nil

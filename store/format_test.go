@@ -168,7 +168,7 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 		dir := build(t, newerFormat+`PRAGMA journal_mode = `+mode)
 		before, err := os.ReadFile(filepath.Join(dir, fileName))
 		check(t, err)
-		if _, err := Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), "a newer release") {
+		if _, err := Open(t.Context(), dir, ""); err == nil || !strings.Contains(err.Error(), "a newer release") {
 			t.Errorf("Open gives %v", err)
 		}
 		if after, _ := os.ReadFile(filepath.Join(dir, fileName)); !bytes.Equal(before, after) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -15,31 +16,38 @@ import (
 	"headway/syncer/api"
 )
 
-//go:embed migrations/*.sql
+//go:embed migrations
 var migrations embed.FS
 
 // redactedFormat is the first in which no row holds the credentials of a URL.
 const redactedFormat = 2
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
+var errNewer = errors.New("a newer release of Headway wrote this history")
+
+// upgrade runs the migrations of a directory, and returns the format that it found.
+func upgrade(ctx context.Context, db *sql.DB, kind goose.Dialect, dir string, option goose.ProviderOption) (int64, error) {
+	files, err := fs.Sub(migrations, dir)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true),
-		goose.WithGoMigrations(goose.NewGoMigration(redactedFormat, &goose.GoFunc{RunTx: redactRows}, nil)))
+	provider, err := goose.NewProvider(kind, db, files, goose.WithDisableGlobalRegistry(true), option)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	found, known, err := provider.GetVersions(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if found > known {
-		return fmt.Errorf("a newer release of Headway wrote this history (format %d, and this release reads up to %d): "+
-			"run that release, or restore a backup from before the upgrade", found, known)
+		return 0, fmt.Errorf("%w (format %d, and this release reads up to %d): run that release, or restore a backup from before the upgrade", errNewer, found, known)
 	}
-	if _, err := provider.Up(ctx); err != nil {
+	_, err = provider.Up(ctx)
+	return found, err
+}
+
+func migrate(ctx context.Context, db *sql.DB) error {
+	found, err := upgrade(ctx, db, goose.DialectSQLite3, "migrations", goose.WithGoMigrations(goose.NewGoMigration(redactedFormat, &goose.GoFunc{RunTx: redactRows}, nil)))
+	if err != nil {
 		return err
 	}
 	if found > 0 && found < redactedFormat {
@@ -73,7 +81,7 @@ func redactRows(ctx context.Context, tx *sql.Tx) error {
 	} {
 		keys := strings.Count(column.key, ",") + 1
 		query := fmt.Sprintf(`SELECT %s, %s FROM %s WHERE %s AND %[1]s GLOB '*[@?#&;\]*'`, column.name, column.key, column.table, column.where)
-		update := fmt.Sprintf(`UPDATE %s SET %s = ? WHERE (%s) = (%s)`, column.table, column.name, column.key, placeholders(keys))
+		update := fmt.Sprintf(`UPDATE %s SET %s = $1 WHERE (%s) = (%s)`, column.table, column.name, column.key, placeholdersFrom(2, keys))
 		err := eachRow(ctx, tx, query, nil, func(rows *sql.Rows) (bool, error) {
 			values, err := scanValues(rows, 1+keys)
 			if err != nil {
@@ -92,8 +100,6 @@ func redactRows(ctx context.Context, tx *sql.Tx) error {
 	}
 	return nil
 }
-
-func placeholders(count int) string { return "?" + strings.Repeat(", ?", count-1) }
 
 // scanValues reads a row whose columns may have any type.
 func scanValues(rows *sql.Rows, count int) ([]any, error) {

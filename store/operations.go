@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"headway/syncer/api"
@@ -39,7 +39,12 @@ type Filter struct {
 
 // Operation returns an operation with its steps, or a NotFound error.
 func (s *Store) Operation(ctx context.Context, id string) (*model.Operation, error) {
-	op, err := s.oneOperation(ctx, id)
+	op, err := s.history.operation(ctx, id)
+	if op == nil && s.spool != nil {
+		if waiting, _ := s.spool.operation(ctx, id); waiting != nil { // Else the history's answer stands.
+			return waiting, nil
+		}
+	}
 	if op == nil && err == nil {
 		return nil, model.Errorf(model.NotFound, "operation %s is not in the history", id)
 	}
@@ -48,13 +53,12 @@ func (s *Store) Operation(ctx context.Context, id string) (*model.Operation, err
 
 // Unfinished returns the IDs of an app's operations that have not ended, or with no app of all.
 func (s *Store) Unfinished(ctx context.Context, app string) (ids []string, err error) {
-	query, args := `SELECT id FROM operations WHERE phase IN (?, ?)`, []any{string(api.Running), string(api.Terminating)}
-	if app != "" {
-		query, args = query+` AND app = ?`, append(args, app)
-	}
+	where := conditions{dialect: s.history.dialect}
+	where.always(unfinished)
+	where.add("app = ?", app)
 	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		ids = nil
-		return eachRow(ctx, tx, query, args, func(row *sql.Rows) (bool, error) {
+		return eachRow(ctx, tx, `SELECT id FROM operations`+where.String(), where.args, func(row *sql.Rows) (bool, error) {
 			ids = append(ids, "")
 			return true, row.Scan(&ids[len(ids)-1])
 		})
@@ -62,21 +66,11 @@ func (s *Store) Unfinished(ctx context.Context, app string) (ids []string, err e
 	return ids, err
 }
 
-func (s *Store) oneOperation(ctx context.Context, id string) (*model.Operation, error) {
-	var op *model.Operation
-	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		op = nil
-		var data []byte
-		switch err := tx.QueryRowContext(ctx, `SELECT data FROM operations WHERE id = ?`, id).Scan(&data); {
-		case errors.Is(err, sql.ErrNoRows):
-			return nil
-		case err != nil:
-			return err
-		}
-		if err := decode(data, &op); err != nil {
-			return err
-		}
-		return loadSteps(ctx, tx, op)
+// operation returns nil for one that is not there.
+func (t *target) operation(ctx context.Context, id string) (op *model.Operation, err error) {
+	err = t.read(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+		op, err = loadOperation(ctx, tx, t.text(id))
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -84,8 +78,22 @@ func (s *Store) oneOperation(ctx context.Context, id string) (*model.Operation, 
 	return op, nil
 }
 
+func loadOperation(ctx context.Context, tx *sql.Tx, id string) (op *model.Operation, err error) {
+	var data []byte
+	switch err := tx.QueryRowContext(ctx, `SELECT data FROM operations WHERE id = $1`, id).Scan(&data); {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	if err := decode(data, &op); err != nil {
+		return nil, err
+	}
+	return op, loadSteps(ctx, tx, op)
+}
+
 func loadSteps(ctx context.Context, tx *sql.Tx, op *model.Operation) error {
-	const query = `SELECT attempt, data FROM steps WHERE operation = ? ORDER BY attempt, position`
+	const query = `SELECT attempt, data FROM steps WHERE operation = $1 ORDER BY attempt, position`
 	return eachRow(ctx, tx, query, []any{op.ID}, func(row *sql.Rows) (bool, error) {
 		var (
 			attempt int
@@ -105,23 +113,31 @@ func loadSteps(ctx context.Context, tx *sql.Tx, op *model.Operation) error {
 }
 
 // Operations returns a page of operations, newest first, without their steps.
-func (s *Store) Operations(ctx context.Context, f Filter) ([]*model.Operation, error) {
-	where := f.conditions()
-	query := `SELECT project, app, data FROM operations` + where.String() + ` ORDER BY started_at DESC, rowid DESC`
-
-	var ops []*model.Operation
-	err := s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
+func (s *Store) Operations(ctx context.Context, f Filter) (ops []*model.Operation, err error) {
+	limit := cmp.Or(f.Limit, defaultLimit)
+	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		ops = nil
-		return eachRow(ctx, tx, query, where.args, func(row *sql.Rows) (bool, error) {
-			var project, app string
-			var data sql.RawBytes
-			if err := row.Scan(&project, &app, &data); err != nil || f.Visible != nil && !f.Visible(project, app) {
-				return true, err
+		// The caller may see only few of the rows, so more and more are asked for.
+		for page, asked, got := f, limit, limit; got == asked && len(ops) < limit; {
+			asked, got = 2*asked, 0
+			where := page.conditions(s.history.dialect)
+			query := `SELECT id, project, app, data FROM operations` + where.String() + fmt.Sprint(` ORDER BY started_at DESC, rowid DESC LIMIT `, asked)
+			err := eachRow(ctx, tx, query, where.args, func(row *sql.Rows) (bool, error) {
+				var project, app string
+				var data sql.RawBytes
+				got++
+				if err := row.Scan(&page.Before, &project, &app, &data); err != nil || f.Visible != nil && !f.Visible(project, app) {
+					return true, err
+				}
+				op := new(model.Operation)
+				ops = append(ops, op)
+				return len(ops) < limit, decode(data, op)
+			})
+			if err != nil {
+				return err
 			}
-			op := new(model.Operation)
-			ops = append(ops, op)
-			return len(ops) < cmp.Or(f.Limit, defaultLimit), decode(data, op)
-		})
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -142,10 +158,8 @@ const (
 	Started    Result = "started"
 )
 
-const operationResult = `CASE WHEN phase IN ('Running', 'Terminating') THEN 'running' WHEN phase = 'Succeeded' THEN 'succeeded'
-	WHEN data ->> '$.terminated' THEN 'terminated' ELSE 'failed' END`
-
-func (f Filter) conditions() (where conditions) {
+func (f Filter) conditions(d *dialect) conditions {
+	where := conditions{dialect: d}
 	where.add("app = ?", f.App)
 	where.add("project = ?", f.Project)
 	where.add("phase = ?", string(f.Phase))
@@ -154,27 +168,29 @@ func (f Filter) conditions() (where conditions) {
 	where.add("(started_at, rowid) < (SELECT started_at, rowid FROM operations WHERE id = ?)", f.Before)
 	where.within("started_at", f.Search)
 	if len(f.IDs) > 0 {
-		list, _ := json.Marshal(f.IDs) // They are text.
-		where.always("id IN (SELECT value FROM json_each(?))", string(list))
+		ids := make([]any, len(f.IDs))
+		for i, id := range f.IDs {
+			ids[i] = id
+		}
+		where.always("id IN (?"+strings.Repeat(", ?", len(ids)-1)+")", ids...)
 	}
 	if f.Deploys {
-		where.always("kind IN ('sync', 'rollback') AND data ->> '$.dryRun' IS NULL")
+		where.always("kind IN ('sync', 'rollback') AND NOT (" + d.dryRun + ")")
 	}
-	where.add(operationResult+" = ?", string(f.Result))
-	where.add("coalesce(data ->> '$.cause.code', 'Unknown') = ?", f.Cause)
-	where.holds("app", f.Search.App)
-	where.holds("actor", f.Search.Actor)
-	where.holds("kind", f.Search.Action)
-	where.holds(`(SELECT group_concat(atom, ' ') FROM json_tree(data) WHERE type = 'text' AND key NOT IN ('startedAt', 'finishedAt', 'time', 'kept'))`, f.Search.Words)
+	where.add(d.result()+" = ?", string(f.Result))
+	where.add(d.cause+" = ?", f.Cause)
+	where.hasWords("app", f.Search.App)
+	where.hasWords("actor", f.Search.Actor)
+	where.hasWords("kind", f.Search.Action)
+	where.hasWords(d.words, f.Search.Words)
 	return where
 }
 
 // Outcomes returns those of all the operations that fit the filter and have ended, oldest first.
 func (s *Store) Outcomes(ctx context.Context, f Filter) (outcomes []model.Outcome, err error) {
-	where := f.conditions()
-	where.always("phase NOT IN ('Running', 'Terminating')")
-	query := `SELECT app, project, started_at, coalesce(data ->> '$.finishedAt', ''), ` + operationResult + `, coalesce(data ->> '$.cause.code', 'Unknown')
-		FROM operations` + where.String() + ` ORDER BY started_at, rowid`
+	where := f.conditions(s.history.dialect)
+	where.always("NOT " + unfinished)
+	query := `SELECT app, project, started_at, ` + where.finishedAt + `, ` + where.result() + `, ` + where.cause + ` FROM operations` + where.String() + ` ORDER BY started_at, rowid`
 	err = s.read(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		outcomes = nil
 		return eachRow(ctx, tx, query, where.args, func(row *sql.Rows) (bool, error) {

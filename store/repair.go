@@ -43,13 +43,13 @@ func decode[T any](data []byte, into *T) error {
 }
 
 // use lends the connections to work. If that finds the file damaged, it runs again on the repaired one.
-func (s *Store) use(ctx context.Context, work func(*connections) error) error {
+func (f *file) use(ctx context.Context, work func(*connections) error) error {
 	try := func() (*connections, error) {
-		if err := s.users.Acquire(ctx, 1); err != nil {
+		if err := f.users.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
-		defer s.users.Release(1)
-		return s.db, work(s.db)
+		defer f.users.Release(1)
+		return f.db, work(f.db)
 	}
 	db, err := try()
 	if !isDamage(err) {
@@ -57,7 +57,7 @@ func (s *Store) use(ctx context.Context, work func(*connections) error) error {
 	}
 	// A repair may take longer than the caller waits.
 	done := make(chan error, 1)
-	go func(damage error) { done <- s.repair(context.WithoutCancel(ctx), db, damage) }(err)
+	go func(damage error) { done <- f.repair(context.WithoutCancel(ctx), db, damage) }(err)
 	select {
 	case failure := <-done:
 		if failure != nil {
@@ -71,18 +71,18 @@ func (s *Store) use(ctx context.Context, work func(*connections) error) error {
 }
 
 // repair replaces the file by one with all that can be read of it, unless another caller has done so.
-func (s *Store) repair(ctx context.Context, damaged *connections, damage error) error {
-	if err := s.users.Acquire(ctx, everyCaller); err != nil {
+func (f *file) repair(ctx context.Context, damaged *connections, damage error) error {
+	if err := f.users.Acquire(ctx, everyCaller); err != nil {
 		return err
 	}
-	defer s.users.Release(everyCaller)
-	if s.db != damaged || s.closed {
+	defer f.users.Release(everyCaller)
+	if f.db != damaged || f.closed {
 		return nil
 	}
 	if time.Since(damaged.repairFailedAt) < repairPause {
 		return damaged.repairFailure
 	}
-	err := withScratch(s.dir, func(scratch *os.File) error {
+	err := withScratch(f.dir, func(scratch *os.File) error {
 		fresh, err := connect(scratch.Name(), "mode=rw", 1)
 		if err != nil {
 			return err
@@ -90,28 +90,28 @@ func (s *Store) repair(ctx context.Context, damaged *connections, damage error) 
 		if err := errors.Join(salvage(ctx, damaged.reader, fresh), fresh.Close()); err != nil {
 			return err
 		}
-		return os.Rename(scratch.Name(), filepath.Join(s.dir, salvagedName))
+		return os.Rename(scratch.Name(), filepath.Join(f.dir, salvagedName))
 	})
 	if err != nil {
 		damaged.repairFailure, damaged.repairFailedAt = err, time.Now()
 		return err
 	}
-	next, err := newConnections(filepath.Join(s.dir, fileName))
+	next, err := newConnections(filepath.Join(f.dir, fileName))
 	if err != nil {
 		return err
 	}
 	_ = damaged.close() // Whatever it still had to write has been copied.
-	err = takeOver(s.dir, salvagedName, "damaged")
-	s.db = next
-	s.findDamaged()
-	slog.ErrorContext(ctx, "the history was damaged; what could be read is saved, and the file is set aside", "error", damage, "directory", s.dir)
+	err = takeOver(f.dir, salvagedName, "damaged")
+	f.db = next
+	f.findDamaged()
+	slog.ErrorContext(ctx, "the history was damaged; what could be read is saved, and the file is set aside", "error", damage, "directory", f.dir)
 	return err
 }
 
 // checkFile reads every page, to find damage that no call has met yet.
-func (s *Store) checkFile(ctx context.Context) error {
-	return s.use(ctx, func(db *connections) error {
-		if err := s.prepare(ctx, db); err != nil {
+func (f *file) checkFile(ctx context.Context) error {
+	return f.use(ctx, func(db *connections) error {
+		if err := f.prepare(ctx, db); err != nil {
 			return err
 		}
 		return quickCheck(ctx, db.reader)
@@ -130,32 +130,32 @@ func quickCheck(ctx context.Context, db *sql.DB) error {
 }
 
 // findDamaged notes the newest damaged file that was set aside, for as long as it is there.
-func (s *Store) findDamaged() {
-	entries, _ := os.ReadDir(s.dir) // Then there is none to name.
+func (f *file) findDamaged() {
+	entries, _ := os.ReadDir(f.dir) // Then there is none to name.
 	note := ""
 	for _, entry := range entries {
 		if matches, _ := filepath.Match("headway-damaged-*.db", entry.Name()); matches {
 			note = fileName + " was damaged. What could be read of it was saved, and it was set aside as " + entry.Name() + ". Some entries may be missing."
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.status.Detail = note
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.part.Detail = note
 }
 
-// Status says whether the last write failed, and whether a damaged file was set aside.
-func (s *Store) Status() model.Part {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.status
+// status says whether the last write failed, and whether a damaged file was set aside.
+func (f *file) status() model.Part {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.part
 }
 
-func (s *Store) noteWrite(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (f *file) noteWrite(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if err != nil {
-		s.status.Fail(err, time.Now().Add(repairPause))
+		f.part.Fail(err, time.Now().Add(repairPause))
 	} else {
-		s.status.Contact = model.Contact{LastSuccess: time.Now()}
+		f.part.Contact = model.Contact{LastSuccess: time.Now()}
 	}
 }

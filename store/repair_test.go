@@ -45,7 +45,7 @@ func readAll(t *testing.T, s *Store) (operations, steps, entries int) {
 	check(t, err)
 	for _, op := range ops {
 		// A repair may find that its row is lost.
-		if whole, err := s.oneOperation(ctx, op.ID); err != nil {
+		if whole, err := s.history.operation(ctx, op.ID); err != nil {
 			t.Fatal(err)
 		} else if whole != nil {
 			operations, steps = operations+1, steps+len(whole.Steps())
@@ -68,7 +68,7 @@ func TestHistoryWorksAgainWhicheverPageIsDamaged(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(dir, fileName), data, 0o600))
 		s := openIn(t, dir)
 		readAll(t, s)
-		check(t, s.checkFile(t.Context()))
+		check(t, fileOf(s).checkFile(t.Context()))
 		kept, err := filepath.Glob(filepath.Join(dir, "headway-damaged-*.db"))
 		if check(t, err); len(kept) != 1 || !strings.Contains(s.Status().Detail, filepath.Base(kept[0])) || s.Status().Error != "" {
 			t.Fatalf("page %d: set aside %v, with the status %+v", page, kept, s.Status())

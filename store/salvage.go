@@ -17,7 +17,7 @@ func salvage(ctx context.Context, from, to *sql.DB) error {
 	if err := migrate(ctx, to); err != nil {
 		return err
 	}
-	return transact(ctx, to, func(ctx context.Context, tx *sql.Tx) error {
+	return transact(ctx, to, nil, func(ctx context.Context, tx *sql.Tx) error {
 		for _, table := range []copier{
 			// The checksums are left behind, as they vouch for steps that may be lost.
 			{from, tx, "operations", "rowid, id, app, project, kind, phase, actor, started_at, data", 9, lastIsJSON[model.Operation]},

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -8,6 +9,9 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -27,7 +31,7 @@ func (s *Store) SaveOperation(ctx context.Context, op *model.Operation) error {
 	if err != nil {
 		return fmt.Errorf("encode operation %s: %w", op.ID, err)
 	}
-	return s.write(ctx, rows.save)
+	return s.keep(ctx, rows.save)
 }
 
 func encode(op *model.Operation) (*encoded, error) {
@@ -53,18 +57,21 @@ func encode(op *model.Operation) (*encoded, error) {
 	return e, err
 }
 
-func (e *encoded) save(ctx context.Context, tx *sql.Tx) error {
-	stored, err := storedChecksums(ctx, tx, e.op.ID)
-	if err != nil {
+func (e *encoded) save(ctx context.Context, tx *sql.Tx, d *dialect) error {
+	before, err := storedRow(ctx, tx, d, e.op.ID)
+	if err != nil || before != nil && before.outranks(e.op, d) {
 		return err
 	}
-	if err := e.saveHead(ctx, tx); err != nil {
+	if err := e.saveHead(ctx, tx, d); err != nil {
 		return err
 	}
-	if stored == nil || !e.covers(stored) {
-		stored = nil
-		if _, err := tx.ExecContext(ctx, `DELETE FROM steps WHERE operation = ?`, e.op.ID); err != nil {
-			return err
+	var stored [][]uint64
+	if before != nil {
+		if stored = before.checksums; stored == nil || !e.covers(stored) {
+			stored = nil
+			if _, err := tx.ExecContext(ctx, `DELETE FROM steps WHERE operation = $1`, e.op.ID); err != nil {
+				return err
+			}
 		}
 	}
 	if err := e.saveSteps(ctx, tx, stored); err != nil {
@@ -73,19 +80,43 @@ func (e *encoded) save(ctx context.Context, tx *sql.Tx) error {
 	return saveChanges(ctx, tx, e.op)
 }
 
-// storedChecksums returns nil when it cannot be told which steps are stored.
-func storedChecksums(ctx context.Context, tx *sql.Tx, id string) ([][]uint64, error) {
-	var data []byte
-	err := tx.QueryRowContext(ctx, `SELECT checksums FROM operations WHERE id = ?`, id).Scan(&data)
-	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+// row is what a save needs to know of the state that it would replace.
+type row struct {
+	phase      api.OperationPhase
+	recordedAt int64
+	basis      model.Basis
+	// checksums is nil when it cannot be told which steps are stored.
+	checksums [][]uint64
+}
+
+// storedRow returns nil for an operation that is new.
+func storedRow(ctx context.Context, tx *sql.Tx, d *dialect, id string) (*row, error) {
+	query := `SELECT phase, recorded_at, basis, checksums FROM operations WHERE id = $1`
+	if d.shared {
+		query += ` FOR UPDATE`
+	}
+	var r row
+	var checksums []byte
+	if err := tx.QueryRowContext(ctx, query, id).Scan(&r.phase, &r.recordedAt, &r.basis, &checksums); errors.Is(err, sql.ErrNoRows) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
-	var checksums [][]uint64
-	if json.Unmarshal(data, &checksums) != nil {
-		return nil, nil
+	if json.Unmarshal(checksums, &r.checksums) != nil {
+		r.checksums = nil
 	}
-	return checksums, nil
+	return &r, nil
 }
+
+// outranks reports whether the stored account is the better one. A replica may bring its own long after another has taken the app over.
+func (r *row) outranks(op *model.Operation, d *dialect) bool {
+	if r.phase.Ended() && !op.Running() && r.basis != op.Basis && (r.phase == op.Phase || max(r.basis, op.Basis) == model.Presumed) {
+		return r.basis < op.Basis
+	}
+	return d.shared && r.recordedAt > recordedAt(op)
+}
+
+func recordedAt(op *model.Operation) int64 { return max(op.RecordedAt.UnixMicro(), 0) }
 
 // covers reports whether every stored step still has a place in the plan.
 func (e *encoded) covers(stored [][]uint64) bool {
@@ -97,7 +128,7 @@ func (e *encoded) covers(stored [][]uint64) bool {
 	return true
 }
 
-func (e *encoded) saveHead(ctx context.Context, tx *sql.Tx) error {
+func (e *encoded) saveHead(ctx context.Context, tx *sql.Tx, d *dialect) error {
 	var checksums sql.NullString
 	if e.op.Running() {
 		data, err := json.Marshal(e.checksums)
@@ -106,30 +137,78 @@ func (e *encoded) saveHead(ctx context.Context, tx *sql.Tx) error {
 		}
 		checksums = sql.NullString{String: string(data), Valid: true}
 	}
-	_, err := tx.ExecContext(ctx, `
-		INSERT INTO operations (id, app, project, kind, phase, actor, started_at, data, checksums)
-		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-		ON CONFLICT (id) DO UPDATE
-		SET app = ?2, project = ?3, kind = ?4, phase = ?5, actor = ?6, started_at = ?7, data = ?8, checksums = ?9`,
-		e.op.ID, e.op.App, e.op.Project, e.op.Kind, e.op.Phase, e.op.Actor, e.op.StartedAt.UnixMicro(), string(e.head), checksums)
+	op := e.op
+	columns := []string{"id", "app", "project", "kind", "phase", "actor", "started_at", "data", "checksums", "recorded_at", "basis"}
+	values := []any{
+		op.ID, d.text(op.App), d.text(op.Project), string(op.Kind), string(op.Phase), d.text(op.Actor), op.StartedAt.UnixMicro(), string(e.head), checksums,
+		recordedAt(op), int64(op.Basis),
+	}
+	if d.shared {
+		var head any
+		if err := json.Unmarshal(e.head, &head); err != nil {
+			return err
+		}
+		columns = append(columns, d.terminated, d.dryRun, d.finishedAt, d.cause, d.words)
+		values = append(values, op.Terminated, op.DryRun, op.FinishedAt.Format(time.RFC3339Nano),
+			cmp.Or(cmp.Or(op.Cause, &model.Cause{}).Code, "Unknown"), d.text(strings.Join(wordsOf(head), " ")))
+	}
+	_, err := tx.ExecContext(ctx, fmt.Sprintf(`INSERT INTO operations (%s) VALUES (%s) ON CONFLICT (id) DO UPDATE SET (%s) = (excluded.%s)`,
+		strings.Join(columns, ", "), placeholders(len(columns)), strings.Join(columns[1:], ", "), strings.Join(columns[1:], ", excluded.")), values...)
 	return err
 }
 
-func (e *encoded) saveSteps(ctx context.Context, tx *sql.Tx, stored [][]uint64) error {
-	insert, err := tx.PrepareContext(ctx, `INSERT OR REPLACE INTO steps (operation, attempt, position, data) VALUES (?, ?, ?, ?)`)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = insert.Close() }()
-	for attempt, steps := range e.steps {
-		for position, data := range steps {
-			if attempt < len(stored) && position < len(stored[attempt]) && stored[attempt][position] == e.checksums[attempt][position] {
-				continue
-			}
-			if _, err := insert.ExecContext(ctx, e.op.ID, attempt, position, string(data)); err != nil {
-				return err
+// wordsOf returns the texts in decoded JSON that a search looks at.
+func wordsOf(value any) (words []string) {
+	switch value := value.(type) {
+	case string:
+		return []string{value}
+	case []any:
+		for _, item := range value {
+			words = append(words, wordsOf(item)...)
+		}
+	case map[string]any:
+		for key, item := range value {
+			if !slices.Contains(unsearched, key) {
+				words = append(words, wordsOf(item)...)
 			}
 		}
 	}
+	return words
+}
+
+func (e *encoded) saveSteps(ctx context.Context, tx *sql.Tx, stored [][]uint64) error {
+	var rows [][]any
+	for attempt, steps := range e.steps {
+		for position, data := range steps {
+			if attempt >= len(stored) || position >= len(stored[attempt]) || stored[attempt][position] != e.checksums[attempt][position] {
+				rows = append(rows, []any{e.op.ID, attempt, position, string(data)})
+			}
+		}
+	}
+	return insertAll(ctx, tx, `steps (operation, attempt, position, data)`, rows, `(operation, attempt, position) DO UPDATE SET data = excluded.data`)
+}
+
+// insertAll writes several rows with each statement, as one may cost a trip to a server.
+func insertAll(ctx context.Context, tx *sql.Tx, into string, rows [][]any, onConflict string) error {
+	const rowsAtOnce = 16
+	for some := range slices.Chunk(rows, rowsAtOnce) {
+		tuples := make([]string, len(some))
+		for i, values := range some {
+			tuples[i] = "(" + placeholdersFrom(1+i*len(values), len(values)) + ")"
+		}
+		if _, err := tx.ExecContext(ctx, `INSERT INTO `+into+` VALUES `+strings.Join(tuples, ", ")+` ON CONFLICT `+onConflict, slices.Concat(some...)...); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+func placeholders(count int) string { return placeholdersFrom(1, count) }
+
+func placeholdersFrom(first, count int) string {
+	marks := make([]string, count)
+	for i := range marks {
+		marks[i] = "$" + strconv.Itoa(first+i)
+	}
+	return strings.Join(marks, ", ")
 }

@@ -1,12 +1,9 @@
 package store
 
 import (
-	"database/sql/driver"
 	"fmt"
 	"strings"
 	"time"
-
-	"modernc.org/sqlite"
 )
 
 // Search narrows operations or audit entries as a person would: each word of a field must be a part of that field's text, in any case.
@@ -17,15 +14,9 @@ type Search struct {
 	From, To time.Time
 }
 
-// SQLite's own lower knows only ASCII.
-func init() {
-	sqlite.MustRegisterDeterministicScalarFunction("fold", 1, func(_ *sqlite.FunctionContext, args []driver.Value) (driver.Value, error) {
-		return strings.ToLower(fmt.Sprint(args[0])), nil
-	})
-}
-
 // conditions builds a WHERE clause from the fields of a filter that are set.
 type conditions struct {
+	*dialect
 	terms []string
 	args  []any
 }
@@ -36,13 +27,21 @@ func (c *conditions) add(term, value string) {
 	}
 }
 
+// always takes a term with a question mark for each argument.
 func (c *conditions) always(term string, args ...any) {
-	c.terms, c.args = append(c.terms, term), append(c.args, args...)
+	for _, arg := range args {
+		if text, ok := arg.(string); ok {
+			arg = c.text(text)
+		}
+		c.args = append(c.args, arg)
+		term = strings.Replace(term, "?", fmt.Sprint("$", len(c.args)), 1)
+	}
+	c.terms = append(c.terms, term)
 }
 
-func (c *conditions) holds(text, words string) {
-	for word := range strings.FieldsSeq(strings.ToLower(words)) {
-		c.always("instr(fold("+text+"), ?)", word)
+func (c *conditions) hasWords(text, words string) {
+	for word := range strings.FieldsSeq(words) {
+		c.always(fmt.Sprintf(c.holds, text), c.pattern(word))
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package store keeps Headway's history in one SQLite file: operations with
-// their attempts, steps and evidence, the audit trail, and revoked sessions.
+// Package store keeps Headway's history: operations with their attempts, steps and evidence, the audit trail,
+// and revoked sessions. It is one SQLite file, or a PostgreSQL database that replicas share.
 //
 // A write returns once it is committed. One that cannot be made, as on a full
 // disk, returns an Unavailable error, and the next one tries afresh. Every
@@ -7,67 +7,49 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/url"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
-
-	"golang.org/x/sync/semaphore"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
 	"headway/syncer/model"
 )
 
-const (
-	fileName    = "headway.db"
-	readers     = 4
-	callTimeout = 15 * time.Second
-)
+const callTimeout = 15 * time.Second
+
+// database is a file or a server.
+type database interface {
+	// transact runs work on one snapshot, or with writes in a transaction that may change something.
+	transact(ctx context.Context, writes bool, work func(context.Context, *sql.Tx) error) error
+	// maintain does what is due, and says when to call it again.
+	maintain(ctx context.Context) time.Duration
+	status() model.Part
+	close() error
+}
 
 // Store is the history. It is safe for concurrent use.
 type Store struct {
 	dir string
 	// lock is nil if the disk had no room for it.
-	lock *os.File
-	// users is shared by all that use db, and held whole to replace or close it.
-	users  *semaphore.Weighted
-	db     *connections
-	closed bool
-	// turn is held by the one caller that commits the queue.
-	turn chan struct{}
-
-	mu      sync.Mutex
-	queue   []*change
-	revoked map[string]time.Time
-	status  model.Part
+	lock    *os.File
+	history *target
+	// spool takes what a server cannot now. It is nil if the history is a file.
+	spool *target
+	// spooled means that it may hold something.
+	spooled atomic.Bool
+	revoked revocations
 }
 
-// connections are those to one file. They are made on first use.
-type connections struct {
-	path           string
-	writer, reader *sql.DB
-	// prepared is false only while a disk that was full at the start still is.
-	prepared  atomic.Bool
-	preparing sync.Mutex
-
-	repairFailure  error
-	repairFailedAt time.Time
-}
-
-// Open locks the data directory dir for this process, and opens the history in it, creating or upgrading that as needed.
-// Losing the history must not stop deploys, so a damaged file is repaired, and a
-// full disk fails the calls that follow rather than this one.
-func Open(ctx context.Context, dir string) (*Store, error) {
+// Open locks the data directory dir for this process, and opens the history, creating or upgrading that as needed.
+// It is in PostgreSQL if there is a databaseURL, and else in dir. Losing the history must not stop deploys, so a
+// damaged file is repaired, and a full disk or a server that is down fails the calls that follow rather than this one.
+func Open(ctx context.Context, dir, databaseURL string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil && !isDiskFault(err) {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
@@ -78,114 +60,43 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	if lock != nil && taken(lock) {
 		return nil, errors.Join(fmt.Errorf("another Headway is using the data directory %s: stop it, or give this one its own --data-dir", dir), lock.Close())
 	}
-	s := &Store{
-		dir: dir, lock: lock, users: semaphore.NewWeighted(everyCaller), turn: make(chan struct{}, 1),
-		revoked: map[string]time.Time{}, status: model.Part{Name: "History"},
-	}
-	if err := s.open(ctx); err != nil {
+	s := &Store{dir: dir, lock: lock}
+	if err := s.open(ctx, databaseURL); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) open(ctx context.Context) (err error) {
-	if err := errors.Join(takeOver(s.dir, salvagedName, "damaged"), takeOver(s.dir, restoredName, "replaced")); err != nil && !isDiskFault(err) {
-		return fmt.Errorf("put the restored history in place: %w", err)
+func (s *Store) open(ctx context.Context, databaseURL string) error {
+	dir := s.dir
+	if databaseURL != "" {
+		dir = filepath.Join(dir, spoolName)
 	}
-	s.findDamaged()
-	path := filepath.Join(s.dir, fileName)
-	if s.db, err = newConnections(path); err != nil {
+	local, err := openFile(ctx, dir, &s.revoked)
+	if err != nil {
 		return err
 	}
-	switch err = s.use(ctx, func(db *connections) error { return s.prepare(ctx, db) }); {
-	case err == nil:
-	case isDiskFault(err) || isDamage(err):
-		s.noteWrite(fmt.Errorf("open the history: %w", err))
-		s.loadRevokedReadOnly(ctx, path)
-	default:
-		return fmt.Errorf("open %s: %w", path, err)
+	if s.history = newTarget(local, sqliteDialect); databaseURL == "" {
+		return nil
+	}
+	shared, err := openServer(databaseURL, &s.revoked)
+	if err != nil {
+		return err
+	}
+	s.history, s.spool = newTarget(shared, postgresDialect), s.history
+	s.spooled.Store(true)
+	if err := shared.probe(ctx); errors.Is(err, errNewer) {
+		return err
 	}
 	return nil
 }
 
-// isDiskFault reports whether err may pass once the disk has room again.
-func isDiskFault(err error) bool {
-	code := sqliteCode(err)
-	return code == sqlite3.SQLITE_FULL || code == sqlite3.SQLITE_IOERR || code == sqlite3.SQLITE_CANTOPEN ||
-		errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
-func newConnections(path string) (*connections, error) {
-	writer, err := connect(path, "mode=rw&_txlock=immediate&_pragma=synchronous(normal)&_pragma=foreign_keys(on)&_pragma=journal_size_limit(16777216)", 1)
-	if err != nil {
-		return nil, err
-	}
-	reader, err := connect(path, "mode=rw&_pragma=query_only(on)", readers)
-	if err != nil {
-		return nil, errors.Join(err, writer.Close())
-	}
-	return &connections{path: path, writer: writer, reader: reader}, nil
-}
-
-func (db *connections) close() error { return errors.Join(db.reader.Close(), db.writer.Close()) }
-
-func connect(path, options string, connections int) (*sql.DB, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	dsn := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: "_pragma=busy_timeout(5000)&" + options}
-	db, err := sql.Open("sqlite", dsn.String())
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	return db, nil
-}
-
-// prepare creates the file or brings it up to date, unless that is done.
-func (s *Store) prepare(ctx context.Context, db *connections) error {
-	if db.prepared.Load() {
-		return nil
-	}
-	db.preparing.Lock()
-	defer db.preparing.Unlock()
-	if db.prepared.Load() {
-		return nil
-	}
-	// SQLite would let anyone read a file that it creates. Its log files take this one's mode.
-	if _, err := os.Stat(db.path); errors.Is(err, fs.ErrNotExist) {
-		if err := cmp.Or(os.MkdirAll(s.dir, 0o700), os.WriteFile(db.path, nil, 0o600)); err != nil {
-			return fmt.Errorf("create the history: %w", err)
-		}
-	}
-	// An upgrade of a large file takes longer than a call may.
-	ctx = context.WithoutCancel(ctx)
-	if err := migrate(ctx, db.writer); err != nil {
-		// The migrator takes a table of versions that it cannot read for one that is missing.
-		if damage := quickCheck(ctx, db.reader); sqliteCode(err) != 0 && isDamage(damage) {
-			return damage
-		}
-		return err
-	}
-	// This is kept in the file, so it waits until the file is known not to be a newer release's.
-	if _, err := db.writer.ExecContext(ctx, `PRAGMA journal_mode = wal`); err != nil {
-		return err
-	}
-	if err := s.loadRevoked(ctx, db.reader); err != nil {
-		return err
-	}
-	db.prepared.Store(true)
-	return nil
-}
-
-// Close ends all use of the file, and frees the directory.
+// Close ends all use of the history, and frees the directory.
 func (s *Store) Close() (err error) {
-	_ = s.users.Acquire(context.Background(), everyCaller) // It fails only when its context ends.
-	defer s.users.Release(everyCaller)
-	if s.closed = true; s.db != nil {
-		err = s.db.close()
+	for _, t := range []*target{s.history, s.spool} {
+		if t != nil {
+			err = errors.Join(err, t.close())
+		}
 	}
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Close())
@@ -193,24 +104,72 @@ func (s *Store) Close() (err error) {
 	return err
 }
 
-// read runs query on one snapshot of the history. It runs it again if the file had to be repaired.
-func (s *Store) read(ctx context.Context, query func(context.Context, *sql.Tx) error) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	err := s.use(ctx, func(db *connections) error {
-		if err := s.prepare(ctx, db); err != nil {
-			return err
+// Run expires old entries each hour, looks after the database, and sends a server what it has missed, until ctx ends.
+// The rest of the store works without it.
+func (s *Store) Run(ctx context.Context) error {
+	var tidying sync.WaitGroup
+	defer tidying.Wait()
+	tidying.Go(func() { s.tidy(ctx) })
+	for {
+		pause := s.history.maintain(ctx)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
 		}
-		return transact(ctx, db.reader, query)
-	})
-	if err != nil {
-		return model.Errorf(model.Unavailable, "read the history: %w", err)
 	}
-	return nil
 }
 
-func transact(ctx context.Context, db *sql.DB, work func(context.Context, *sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, nil)
+// tidy is apart from maintain, which must go on while this waits for a server that hangs.
+func (s *Store) tidy(ctx context.Context) {
+	for expired := (time.Time{}); ctx.Err() == nil; {
+		s.catchUp(ctx)
+		if time.Since(expired) > time.Hour && (s.spool == nil || s.history.status().Error == "") {
+			expired = time.Now()
+			if err := s.expire(ctx, expired); err != nil && ctx.Err() == nil {
+				slog.WarnContext(ctx, "old history could not be removed", "error", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(probeEvery):
+		}
+	}
+}
+
+// Status says whether the history can be written, and what else there is to know of it.
+func (s *Store) Status() model.Part {
+	part := s.history.status()
+	if part.Name = "History"; s.spool == nil {
+		return part
+	}
+	switch unsent := s.spool.status().Error; {
+	case part.Error != "" && unsent != "":
+		part.Error += ". New entries cannot be kept in the data directory either: " + unsent
+	case part.Error != "":
+		part.Error += ". Syncs go on. New entries wait in the data directory, and are sent when it is back."
+	case awaitsMove(s.dir):
+		part.Detail += ". The data directory has an earlier history, which is not shown: run headway move-history."
+	}
+	return part
+}
+
+func (s *Store) read(ctx context.Context, query func(context.Context, *sql.Tx) error) error {
+	return s.history.read(ctx, query)
+}
+
+// keep writes to the history, or else to the spool.
+func (s *Store) keep(ctx context.Context, apply write) error {
+	err := s.history.write(ctx, apply)
+	if err == nil || s.spool == nil {
+		return err
+	}
+	defer s.spooled.Store(true)
+	return s.spool.write(context.WithoutCancel(ctx), apply)
+}
+
+func transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(context.Context, *sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -234,12 +193,4 @@ func eachRow(ctx context.Context, tx *sql.Tx, query string, args []any, visit fu
 		}
 	}
 	return rows.Err()
-}
-
-// sqliteCode returns the primary result code in err, or 0.
-func sqliteCode(err error) int {
-	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
-		return failure.Code() & 0xff
-	}
-	return 0
 }

@@ -108,7 +108,7 @@ func newSite(t testing.TB, config map[string]string) *site {
 		}},
 	}}
 	maps.Copy(engine.access.Config, config)
-	history, err := store.Open(t.Context(), t.TempDir())
+	history, err := store.Open(t.Context(), t.TempDir(), "")
 	scope.Check(t, err)
 	t.Cleanup(func() { scope.Check(t, history.Close()) })
 	server, err := New(Config{Engine: engine, Store: history, Log: slog.New(slog.DiscardHandler)})

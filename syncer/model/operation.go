@@ -58,7 +58,23 @@ type Operation struct {
 	// Cause is why it failed, or what it was waiting for when it was terminated.
 	Cause    *Cause    `json:"cause,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
+
+	// RecordedAt and Basis decide between the accounts that two replicas give of one operation.
+	RecordedAt time.Time `json:"-"`
+	Basis      Basis     `json:"-"`
 }
+
+// Basis is how a process knows of an operation. Releases store the numbers.
+type Basis int
+
+// The bases.
+const (
+	// RanIt is the account of the process that ran the operation.
+	RanIt Basis = iota
+	// FromStatus has only what the Application shows, and Presumed is an end that nobody saw.
+	FromStatus
+	Presumed
+)
 
 // Running reports whether o is an operation that has not ended. It may be nil.
 func (o *Operation) Running() bool { return o != nil && !o.Phase.Ended() }

@@ -106,7 +106,7 @@ type site struct {
 }
 
 func newSite(t testing.TB, apps ...*model.App) *site {
-	history, err := store.Open(t.Context(), t.TempDir())
+	history, err := store.Open(t.Context(), t.TempDir(), "")
 	if err != nil {
 		t.Fatal(err)
 	}

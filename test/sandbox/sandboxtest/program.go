@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"headway/test/sandbox/postgres"
 	"headway/test/sandbox/scope"
 )
 
@@ -28,4 +29,13 @@ func Program(t testing.TB, name string) string {
 	}
 	t.Skipf("%s is not installed. Run make programs.", name)
 	return ""
+}
+
+// Postgres runs the real PostgreSQL until t ends, or skips t as Program does.
+func Postgres(t testing.TB) *postgres.Server {
+	t.Helper()
+	if _, err := postgres.Find(); err != nil && os.Getenv(RequireProgramsEnv) == "" {
+		t.Skip(err)
+	}
+	return postgres.Start(t)
 }

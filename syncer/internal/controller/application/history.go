@@ -110,6 +110,7 @@ func resumable(app *api.Application, op *model.Operation) bool {
 
 func interrupted(op *model.Operation, message string) *model.Operation {
 	ended := *op
+	ended.Basis = model.Presumed
 	ended.Phase, ended.Message, ended.FinishedAt, ended.Wait = api.Error, message, time.Now(), nil
 	if ended.Applied.Kept != "" {
 		ended.Applied.Kept = model.KeptSome
@@ -205,6 +206,7 @@ func (h *history) observe(ctx context.Context, app *api.Application) {
 		}
 		h.observed = observedStateOf(app, state)
 		op := operation.Record(app, h.app, state)
+		op.Basis = model.FromStatus
 		op.Observed = operation.RequestID(&state.Operation) == "" && !operation.IsDeletion(&state.Operation)
 		if known := h.latest; known != nil && known.ID == op.ID {
 			if !known.Running() && (known.Phase == op.Phase || (op.Running() && known.Terminated && !known.Superseded)) {

@@ -38,6 +38,7 @@ type Recorder struct {
 	History History
 	log     *slog.Logger
 	savers  sync.WaitGroup
+	started time.Time
 
 	mu      sync.Mutex
 	queues  map[string]*saveQueue
@@ -55,14 +56,16 @@ type saveQueue struct {
 
 // New returns a Recorder. Without Run, it does not try a failed write again.
 func New(history History, log *slog.Logger) *Recorder {
-	return &Recorder{History: history, log: log, queues: map[string]*saveQueue{}, unsaved: map[string]*model.Operation{}}
+	return &Recorder{History: history, log: log, started: time.Now(), queues: map[string]*saveQueue{}, unsaved: map[string]*model.Operation{}}
 }
 
 // Record never blocks. States of one operation are stored and passed to show in order, and some may be skipped. show may be nil.
 func (r *Recorder) Record(ctx context.Context, op *model.Operation, show func(*model.Operation)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.enqueue(ctx, op, show)
+	stamped := *op
+	stamped.RecordedAt = r.started.Add(time.Since(r.started)) // It never goes back, whatever the clock does.
+	r.enqueue(ctx, &stamped, show)
 }
 
 func (r *Recorder) enqueue(ctx context.Context, op *model.Operation, show func(*model.Operation)) {
