@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"k8s.io/client-go/rest"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
@@ -43,12 +46,21 @@ func serve(ctx context.Context, o *serveOptions, version string) (err error) {
 	}
 	defer func() { err = errors.Join(err, history.Close()) }()
 	o.engine.History, o.engine.PluginDir, o.engine.URL = history, sidecar.SocketDir(), ports.url
+	if o.databaseURL != "" {
+		if o.engine.Replica, err = listenAsReplica(ctx, o); err != nil {
+			return err
+		}
+	}
 	engine, err := syncer.New(o.engine)
 	if err != nil {
 		return err
 	}
+	var front web.Engine = engine
+	if o.engine.Replica != nil {
+		front = syncer.NewRouter(engine)
+	}
 	server, err := web.New(web.Config{
-		Engine: engine, Store: history, Version: version, BasePath: o.basePath, TrustedProxies: o.proxies, Log: log,
+		Engine: front, Store: history, Version: version, BasePath: o.basePath, TrustedProxies: o.proxies, Log: log,
 	})
 	if err != nil {
 		return err
@@ -112,6 +124,31 @@ func listen(o *serveOptions, log *slog.Logger) (p ports, err error) {
 		}
 	}
 	return p, nil
+}
+
+const replicaPort = "8090"
+
+// listenAsReplica goes by --listen for the host. Where that is every interface, the others are told of the one that leads to the API server.
+func listenAsReplica(ctx context.Context, o *serveOptions) (*syncer.Replica, error) {
+	host, _, _ := net.SplitHostPort(o.listen) // It has been listened on.
+	listener, err := net.Listen("tcp", cmp.Or(o.replicaListen, net.JoinHostPort(host, replicaPort)))
+	if err != nil {
+		return nil, fmt.Errorf("--replica-listen: %w", err)
+	}
+	address, _ := listener.Addr().(*net.TCPAddr)
+	if o.replicaAddress != "" || !address.IP.IsUnspecified() {
+		return &syncer.Replica{Listener: listener, Address: cmp.Or(o.replicaAddress, address.String())}, nil
+	}
+	server, _, err := rest.DefaultServerUrlFor(o.engine.REST)
+	var route net.Conn
+	if err == nil {
+		route, err = new(net.Dialer).DialContext(ctx, "udp", net.JoinHostPort(server.Hostname(), "443")) // This sends nothing.
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("give --replica-address, as this machine's own cannot be found: %w", err), listener.Close())
+	}
+	own, _ := route.LocalAddr().(*net.UDPAddr)
+	return &syncer.Replica{Listener: listener, Address: (&net.TCPAddr{IP: own.IP, Port: address.Port}).String()}, route.Close()
 }
 
 // explainProbes logs why a probe fails, each time the reason changes. The probes themselves are open to anyone, and do not say.

@@ -19,15 +19,16 @@ import (
 
 // serveOptions are the flags of serve.
 type serveOptions struct {
-	kubeconfig                 string
-	listen, metricsListen      string
-	basePath                   string
-	databaseURL, replicaListen string
-	certFile, keyFile          string
-	proxyList                  []string
-	proxies                    []netip.Prefix
-	logLevel                   slog.Level
-	engine                     syncer.Config
+	kubeconfig                    string
+	listen, metricsListen         string
+	basePath                      string
+	databaseURL                   string
+	replicaListen, replicaAddress string
+	certFile, keyFile             string
+	proxyList                     []string
+	proxies                       []netip.Prefix
+	logLevel                      slog.Level
+	engine                        syncer.Config
 }
 
 func serveCommand(version string) *cobra.Command {
@@ -55,6 +56,8 @@ func serveCommand(version string) *cobra.Command {
 
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "address of the dashboard and the API")
 	flags.StringVar(&o.metricsListen, "metrics-listen", "", "address at which /metrics is also served, with no sign-in")
+	flags.StringVar(&o.replicaListen, "replica-listen", "", "address at which replicas call each other (default port "+replicaPort+" of the host in --listen)")
+	flags.StringVar(&o.replicaAddress, "replica-address", "", "host and port at which the other replicas reach this one (default its own IP address)")
 	flags.StringVar(&o.basePath, "base-path", "", "path to serve under, such as /headway")
 	flags.StringVar(&o.certFile, "tls-cert", "", "PEM file of the certificate; turns HTTPS on")
 	flags.StringVar(&o.keyFile, "tls-key", "", "PEM file of the certificate's key")
@@ -92,6 +95,8 @@ func (o *serveOptions) check() error {
 		return errors.New("--listen needs an address, such as :8080")
 	case !basePathForm.MatchString(o.basePath):
 		return fmt.Errorf("--base-path: %q is not a plain path such as /headway", o.basePath)
+	case o.databaseURL == "" && o.replicaListen+o.replicaAddress != "":
+		return errors.New("--replica-listen and --replica-address need --database-url")
 	case (o.certFile == "") != (o.keyFile == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case o.engine.OperationTimeout < 0:

@@ -28,6 +28,8 @@ type Adoption struct {
 	control    *control.Client
 	changed    *changes.Broadcast
 	observe    bool
+	// advise is parentAdvice, asked of the replica that runs the parent.
+	advise func(ctx context.Context, parent string, child model.Ref) (string, error)
 }
 
 // PreviewAdopt tells what would follow if Headway took the app over from Argo CD. It writes nothing.
@@ -37,7 +39,7 @@ func (s *Adoption) PreviewAdopt(ctx context.Context, id string) (*model.Preview,
 		return nil, err
 	}
 	app := a.Object()
-	if err := s.admit(a, app); err != nil {
+	if err := s.admit(ctx, a, app); err != nil {
 		return nil, err
 	}
 	preview, err := s.operations.PreviewSync(ctx, id, model.SyncRequest{})
@@ -63,7 +65,7 @@ func (s *Adoption) PreviewAdopt(ctx context.Context, id string) (*model.Preview,
 	return preview, nil
 }
 
-func (s *Adoption) admit(a *application.App, app *api.Application) error {
+func (s *Adoption) admit(ctx context.Context, a *application.App, app *api.Application) error {
 	switch compared := a.State().Comparison; {
 	case s.observe:
 		return ownership.ErrObserve
@@ -76,25 +78,35 @@ func (s *Adoption) admit(a *application.App, app *api.Application) error {
 	}
 	self := model.Ref{Group: api.GroupVersion.Group, Kind: api.ApplicationKind.Kind, Namespace: app.Namespace, Name: app.Name}
 	set := model.Ref{Group: api.GroupVersion.Group, Kind: api.ApplicationSetKind.Kind, Namespace: app.Namespace, Name: app.OwningSet()}
-	return cmp.Or(s.checkParent(a.ID, self), s.checkParent(a.ID, set))
+	return cmp.Or(s.checkParent(ctx, a.ID, self), s.checkParent(ctx, a.ID, set))
 }
 
 // checkParent fails if an app that declares this object would undo the adoption at its next sync.
-func (s *Adoption) checkParent(id string, ref model.Ref) error {
-	parent, ok := s.operations.apps.Find(s.operations.fleet.Claimant(id, api.LocalServer, ref))
-	if !ok {
+func (s *Adoption) checkParent(ctx context.Context, id string, ref model.Ref) error {
+	parent := s.operations.fleet.Claimant(id, api.LocalServer, ref)
+	if parent == "" {
 		return nil
 	}
+	advice, err := s.advise(ctx, parent, ref)
+	if advice != "" {
+		return model.Errorf(model.Conflict, "the app %s declares %s, and its next sync would undo the adoption: in git, %s", parent, ref, advice)
+	}
+	return err
+}
+
+// parentAdvice says what to change in a parent's manifest of a child, if anything.
+func (s *Adoption) parentAdvice(_ context.Context, id string, child model.Ref) (string, error) {
+	parent, err := s.operations.apps.Get(id)
+	if err != nil {
+		return "", err
+	}
 	for _, item := range parent.Details().Items() {
-		if item.Ref != ref || item.Desired == nil {
-			continue
-		}
-		replaced := item.Desired.Annotations.Options().Has("Replace=true") || parent.Object().Spec.Policy().SyncOptions.Has("Replace=true")
-		if advice := argocd.UndoesAdoption(item.Desired, replaced); advice != "" {
-			return model.Errorf(model.Conflict, "the app %s declares %s, and its next sync would undo the adoption: in git, %s", parent.ID, ref, advice)
+		if item.Ref == child && item.Desired != nil {
+			replaced := item.Desired.Annotations.Options().Has("Replace=true") || parent.Object().Spec.Policy().SyncOptions.Has("Replace=true")
+			return argocd.UndoesAdoption(item.Desired, replaced), nil
 		}
 	}
-	return nil
+	return "", nil
 }
 
 // withLease holds the Lease around work, although no app may be adopted before it or after.
@@ -115,7 +127,7 @@ func (s *Adoption) Adopt(ctx context.Context, id string) error {
 		return err
 	}
 	app := a.Object()
-	if err := s.admit(a, app); err != nil {
+	if err := s.admit(ctx, a, app); err != nil {
 		return err
 	}
 	return s.withLease(ctx, func() error {
@@ -130,7 +142,7 @@ func (s *Adoption) Adopt(ctx context.Context, id string) error {
 			}
 		}
 		return a.Edit(ctx, s.gate.Leased, func(app *api.Application) error {
-			err := s.admit(a, app)
+			err := s.admit(ctx, a, app)
 			argocd.Adopt(app)
 			return err
 		})

@@ -34,7 +34,7 @@ type Applications struct {
 
 // Apps returns the present state of every app, ordered by ID.
 func (s *Applications) Apps() []*model.App {
-	apps := s.apps.All()
+	apps := s.apps.Members()
 	snapshots := make([]*model.App, len(apps))
 	for i, a := range apps {
 		snapshots[i] = a.Snapshot()
@@ -44,7 +44,7 @@ func (s *Applications) Apps() []*model.App {
 
 // App returns the present state of one app.
 func (s *Applications) App(id string) (*model.App, bool) {
-	a, ok := s.apps.Find(id)
+	a, ok := s.apps.Registry.Find(id)
 	if !ok {
 		return nil, false
 	}
@@ -125,7 +125,7 @@ func (s *Applications) withDraft(ctx context.Context, app *api.Application, use 
 	} else if err != nil || use == nil {
 		return coded(err)
 	}
-	if saved, ok := s.apps.Find(s.feed.AppNamespaces().ID(app.Namespace, app.Name)); ok {
+	if saved, ok := s.apps.Registry.Find(s.feed.AppNamespaces().ID(app.Namespace, app.Name)); ok {
 		app.Status.Resources = saved.Peer().Resources
 	}
 	draft := s.apps.Draft(app)
@@ -160,7 +160,7 @@ func (s *Applications) PreviewApp(ctx context.Context, app *api.Application) (pr
 }
 
 // Outlook says what auto-sync does once an Application is saved like this. It is empty if that is off.
-func (s *Applications) Outlook(app *api.Application) string {
+func (s *Applications) Outlook(_ context.Context, app *api.Application) string {
 	if app.Spec.AutoSync() == nil {
 		return ""
 	}
@@ -209,11 +209,11 @@ func (s *Applications) CreateApp(ctx context.Context, app *api.Application) (*ap
 
 // UpdateApp lets change edit an Application's spec, labels, annotations and finalizers. It may be called more than once.
 func (s *Applications) UpdateApp(ctx context.Context, id, actor string, change func(*api.Application) error) (*api.Application, error) {
-	a, err := s.apps.Get(id)
+	a, err := s.apps.Member(id)
 	if err != nil {
 		return nil, err
 	}
-	err = a.Edit(ctx, func() error { return s.gate.Spec(a.Object()) }, func(app *api.Application) error {
+	saved, err := a.Edit(ctx, func() error { return s.gate.Spec(a.Object()) }, func(app *api.Application) error {
 		draft := app.DeepCopy()
 		if err := change(draft); err != nil {
 			return err
@@ -234,15 +234,12 @@ func (s *Applications) UpdateApp(ctx context.Context, id, actor string, change f
 		}
 		return nil
 	})
-	if err != nil {
-		return nil, coded(err)
-	}
-	return a.Snapshot().Object, nil
+	return saved, coded(err)
 }
 
 // Windows returns the sync windows that select an app.
 func (s *Applications) Windows(id string) (model.Windows, error) {
-	a, err := s.apps.Get(id)
+	a, err := s.apps.Member(id)
 	if err != nil {
 		return model.Windows{}, err
 	}

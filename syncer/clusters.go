@@ -14,6 +14,7 @@ import (
 
 	"headway/syncer/api"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/exchange"
 	"headway/syncer/internal/credentials"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
@@ -24,7 +25,8 @@ import (
 // Clusters lists, checks and saves destinations.
 type Clusters struct {
 	*configStore
-	pool *destination.Pool
+	pool   *destination.Pool
+	others func() []*exchange.Status
 }
 
 // connectTimeout bounds the check of a cluster before it is saved.
@@ -32,12 +34,11 @@ const connectTimeout = 15 * time.Second
 
 // ConfiguredClusters returns every destination, without the count of its apps.
 func (s *Clusters) ConfiguredClusters() (all []api.Cluster) {
+	elsewhere := s.elsewhere()
 	for _, config := range s.feed.Snapshot().Clusters {
-		var status model.Cluster
-		if dest, err := s.pool.Find(config); err != nil {
-			status.Error = err.Error()
-		} else {
-			status = dest.Live.Status()
+		status := elsewhere[[2]string{config.Server, config.Project}]
+		if s.pool.Runs(config.Server) {
+			status = s.statusOf(config)
 		}
 		whole, state, version := config.Definition(), status.State(), status.Version
 		info := api.ClusterInfo{ConnectionState: state, ServerVersion: version, APIVersions: status.APIVersions}
@@ -48,6 +49,33 @@ func (s *Clusters) ConfiguredClusters() (all []api.Cluster) {
 			info.Cache.Resources += int64(watch.Objects)
 		}
 		all = append(all, api.Cluster{ClusterSpec: whole.ClusterSpec, Config: whole.Config.Shown(), Info: info, ConnectionState: state, ServerVersion: version})
+	}
+	return all
+}
+
+// statusOf is for a cluster of this process's share.
+func (s *Clusters) statusOf(config settings.Cluster) model.Cluster {
+	dest, err := s.pool.Find(config)
+	status := model.Cluster{Name: config.Name, Server: config.Server}
+	if err != nil {
+		status.Error = err.Error()
+	} else {
+		status = dest.Live.Status()
+	}
+	status.Project, status.Namespaces, status.Apps = config.Project, config.Namespaces, nil
+	return status
+}
+
+// elsewhere has what the other replicas know of their clusters, by server and project.
+func (s *Clusters) elsewhere() map[[2]string]model.Cluster {
+	all := map[[2]string]model.Cluster{}
+	for _, other := range s.others() {
+		for _, cluster := range other.System.Clusters {
+			if at, known := other.APIVersionsOf[cluster.Server]; known && at < len(other.APIVersions) {
+				cluster.APIVersions = other.APIVersions[at]
+			}
+			all[[2]string{cluster.Server, cluster.Project}] = cluster
+		}
 	}
 	return all
 }
@@ -187,7 +215,7 @@ func (s *Clusters) CheckCluster(ctx context.Context, server, project string) (ve
 }
 
 // RelistCluster has all that Headway watches in a cluster read again. It does not wait.
-func (s *Clusters) RelistCluster(server, project string) error {
+func (s *Clusters) RelistCluster(_ context.Context, server, project string) error {
 	c, err := s.find(server, project)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 	"headway/syncer/model"
 )
 
-// directory is the peers.Directory of a process that runs every app and set itself.
+// directory is the peers.Directory of all apps and sets, whichever replica runs them.
 type directory struct {
 	apps *application.Controller
 	sets *applicationset.Controller
@@ -26,7 +26,7 @@ func absent(unlisted error) peers.Presence {
 
 func (d *directory) App(id string) (peers.App, peers.Presence) {
 	unlisted := d.apps.Listed()
-	if a, ok := d.apps.Find(id); ok {
+	if a, ok := d.apps.Registry.Find(id); ok {
 		return a.Peer(), peers.Present
 	}
 	return peers.App{}, absent(unlisted)
@@ -42,7 +42,7 @@ func (d *directory) Set(id string) (peers.Set, peers.Presence) {
 
 func (d *directory) Apps() (iter.Seq[peers.App], error) {
 	return func(yield func(peers.App) bool) {
-		for _, a := range d.apps.All() {
+		for _, a := range d.apps.Members() {
 			if !yield(a.Peer()) {
 				return
 			}
@@ -71,7 +71,7 @@ func (d *directory) Claiming(ref model.Ref) (apps []peers.App) {
 func (d *directory) LastDeletion(set string) time.Time { return d.apps.LastDeletion(set) }
 
 func (d *directory) RefreshApp(id string, t time.Time) {
-	if a, ok := d.apps.Find(id); ok {
+	if a, ok := d.apps.Registry.Find(id); ok {
 		a.RefreshAfter(t)
 	}
 }

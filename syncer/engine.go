@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,6 +30,7 @@ import (
 	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/controller/applicationset"
 	"headway/syncer/internal/controller/branchplan"
+	"headway/syncer/internal/controller/exchange"
 	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/diff"
 	"headway/syncer/internal/kube"
@@ -65,8 +67,17 @@ type Config struct {
 	RenderLimits     RenderLimits
 	// PluginDir has the sockets of the plugins' sidecars.
 	PluginDir string
-	History   recorder.History
-	Log       *slog.Logger
+	// Replica is nil unless this process is one of several that share the apps.
+	Replica *Replica
+	History recorder.History
+	Log     *slog.Logger
+}
+
+// Replica is how the other replicas reach this one.
+type Replica struct {
+	Listener net.Listener
+	// Address leads to the listener.
+	Address string
 }
 
 // SourceLimits bound what is fetched. A zero field is the default.
@@ -133,30 +144,45 @@ func New(config Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	others := func() []*exchange.Status {
+		if e.exchange == nil {
+			return nil
+		}
+		return e.exchange.Statuses()
+	}
 	e.Applications = &Applications{apps: e.apps, feed: shared.Settings, control: shared.Control, gate: shared.Gate}
 	e.Operations = &Operations{apps: e.apps, fleet: shared.Fleet}
 	e.Resources = &Resources{apps: e.apps, feed: shared.Settings}
 	e.Adoption = &Adoption{operations: e.Operations, gate: shared.Gate, control: shared.Control, changed: &shared.Runtime.Changed, observe: config.Observe}
+	e.advise = e.parentAdvice
 	e.ApplicationSets = &ApplicationSets{sets: e.sets}
 	store := &configStore{namespace: config.Namespace, feed: shared.Settings, gate: shared.Gate, control: shared.Control}
 	e.Origins = &Origins{namespace: config.Namespace, feed: shared.Settings, fleet: shared.Fleet}
 	e.Settings = &Settings{configStore: store, accessFile: accessFile, changed: &shared.Runtime.Changed}
-	e.Projects, e.Clusters, e.Trust = &Projects{store, e.apps}, &Clusters{store, shared.Destinations}, &Trust{store}
-	e.Repositories = &Repositories{configStore: store, sources: shared.Sources, apps: e.Applications, changed: &shared.Runtime.Changed}
+	e.Projects, e.Clusters, e.Trust = &Projects{store, e.apps}, &Clusters{store, shared.Destinations, others}, &Trust{store}
+	e.Repositories = &Repositories{configStore: store, sources: shared.Sources, apps: e.Applications, changed: &shared.Runtime.Changed, others: others}
 	e.Catalog = &Catalog{namespace: config.Namespace, feed: shared.Settings, sources: shared.Sources, renderer: shared.Renderer}
 	e.OwnEvents = &OwnEvents{control: shared.Control, gate: shared.Gate, emitter: shared.Events}
 	e.Plans = &Plans{planner: branchplan.New(branchplan.Config{
 		Apps: e.apps, Sets: e.sets, Settings: shared.Settings, Sources: shared.Sources, Watchdog: shared.Runtime.Watchdog,
-	})}
+		UntouchedElsewhere: func(ctx context.Context, branch branchplan.Branch) []string { return e.untouchedElsewhere(ctx, branch) },
+	}), untouchedElsewhere: func(context.Context, branchplan.Branch) []string { return nil }}
 	shared.Notifier = notify.New(notify.Config{
 		Namespace: config.Namespace, URL: config.URL, Settings: shared.Settings, Control: shared.Control, Gate: shared.Gate, Sources: shared.Sources,
-		Repositories: e.Catalog, Plan: e.Plan, Changed: &shared.Runtime.Changed, Log: config.Log,
+		Repositories: e.Catalog, Apps: e.Apps, Plan: e.Plan, Changed: &shared.Runtime.Changed, Log: config.Log,
 	})
 	shared.Metrics.Add(shared.Notifier.Series())
-	e.Notifications = &Notifications{notifier: shared.Notifier}
+	e.Notifications = &Notifications{notifier: shared.Notifier, others: others}
 	installer := &installer{Settings: e.Settings, dataDir: config.DataDir, watchdog: shared.Runtime.Watchdog, log: config.Log}
 	e.Monitor = &Monitor{
-		config: config, startedAt: time.Now(), shared: shared, apps: e.apps, settings: e.Settings, repositories: e.Repositories, home: home, installer: installer,
+		config: config, startedAt: time.Now(), shared: shared, apps: e.apps, settings: e.Settings, repositories: e.Repositories, clusters: e.Clusters,
+		home: home, installer: installer,
+	}
+	if config.Replica != nil {
+		e.exchange = exchange.New(exchange.Config{
+			Namespace: config.Namespace, Listener: config.Replica.Listener, Gate: shared.Gate, Control: shared.Control, Apps: e.apps, Sets: e.sets,
+			Status: e.Monitor.status.Load, Changed: &shared.Runtime.Changed, Log: config.Log,
+		})
 	}
 	return e, nil
 }
@@ -173,7 +199,14 @@ func (e *Engine) connect(config Config) (c *application.Config, home *kube.Clust
 	}
 	gate := ownership.GateConfig{Observe: config.Observe, Namespace: config.Namespace, Identity: ownership.LeaseIdentity(config.DataDir)}
 	gate.AnyAdopted = func() bool {
-		return slices.ContainsFunc(e.apps.All(), func(a *application.App) bool { return argocd.Adopted(a.Object()) })
+		return slices.ContainsFunc(e.apps.Members(), func(m *application.Member) bool { return argocd.Adopted(m.Object()) })
+	}
+	gate.ServerOf = func(app *api.Application) string { return application.ServerOf(c.Settings.Snapshot(), app) }
+	if config.Replica != nil {
+		gate.Replica = &ownership.ReplicaConfig{Address: config.Replica.Address}
+		if gate.Replica.Client, err = control.New(config.REST); err != nil {
+			return nil, nil, err
+		}
 	}
 	if gate.Client, err = control.New(config.REST); err != nil {
 		return nil, nil, err
@@ -183,8 +216,10 @@ func (e *Engine) connect(config Config) (c *application.Config, home *kube.Clust
 	}
 	c.Gate = ownership.NewGate(gate)
 	c.Runtime = &runtime.Shared{Watchdog: runtime.NewWatchdog(filepath.Join(config.DataDir, "stacks.txt"), log), Log: log, Follow: home.Follow, Get: c.Control.Get}
-	c.Metrics, c.Events = metrics.New(e, c.Gate.Leased), events.NewEmitter(c.Control, log)
-	c.Destinations = &destination.Pool{Local: config.REST, Settings: c.Settings, OnRequest: c.Metrics.KubeRequest, Log: log}
+	c.Metrics, c.Events = metrics.New(ownShare{e}, c.Gate.Leased), events.NewEmitter(c.Control, log)
+	c.Destinations = &destination.Pool{
+		Local: config.REST, Settings: c.Settings, OnRequest: c.Metrics.KubeRequest, Log: log, Runs: func(server string) bool { return c.Gate.Share().Runs(server) },
+	}
 	c.Sources = source.New(source.Options{Dir: cacheDir, Limits: config.SourceLimits, Log: log, OnRequest: c.Metrics.SourceRequest})
 	config.RenderLimits.Log, config.RenderLimits.Dir, config.RenderLimits.Build = log, filepath.Join(cacheDir, "renders"), buildOf(config.Version)
 	config.RenderLimits.Plugins = plugin.Options{SocketDir: config.PluginDir, File: filepath.Join(config.DataDir, "plugins.json"), Changed: e.settingsChanged}
@@ -211,7 +246,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	var last sync.WaitGroup
 	defer last.Wait()
 	defer stopLast()
-	last.Go(func() { _ = c.Gate.Lease.Run(lastCtx, e.gateChanged) })
+	last.Go(func() { c.Gate.Run(lastCtx, e.gateChanged) })
 	last.Go(func() { c.Recorder.Run(lastCtx) })
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -230,6 +265,11 @@ func (e *Engine) Run(ctx context.Context) error {
 	} {
 		group.Go(func() error { return run(ctx) })
 	}
+	if division := c.Gate.Division; division != nil {
+		group.Go(func() error { return division.Follow(ctx, e.home) })
+		group.Go(func() error { return division.Run(ctx, &fleetWork{Engine: e}, c.Gate.SeeksNoLease) })
+		group.Go(func() error { return e.exchange.Run(ctx) })
+	}
 	// The CRDs get their chance to be installed first, so that a first start logs no fault.
 	start(func() bool { return e.installer.status.Load() != nil }, func(ctx context.Context) error { return c.Settings.Follow(ctx, e.home, c.Control) })
 	start(c.Settings.Tried, e.apps.Run)
@@ -241,9 +281,12 @@ func (e *Engine) Run(ctx context.Context) error {
 	return nil
 }
 
-// tick notices a Lease that ran out unrenewed.
+// tick notices a Lease that ran out unrenewed, and closes the clusters that were opened for a plan.
 func (e *Engine) tick(ctx context.Context) error {
-	wait.UntilWithContext(ctx, func(context.Context) { e.gateChanged() }, 5*time.Second)
+	wait.UntilWithContext(ctx, func(context.Context) {
+		e.gateChanged()
+		e.shared.Destinations.Update()
+	}, 5*time.Second)
 	return nil
 }
 
@@ -252,7 +295,7 @@ func (e *Engine) reopenLocal(ctx context.Context) error {
 	feed := e.shared.Settings
 	unused := func() bool {
 		lost := feed.Snapshot().ShutLocal
-		return lost != nil && e.apps.Listed() == nil && !slices.ContainsFunc(e.apps.All(), func(a *application.App) bool {
+		return lost != nil && e.apps.Listed() == nil && !slices.ContainsFunc(e.apps.Members(), func(a *application.Member) bool {
 			to := a.Object().Spec.Destination
 			return strings.TrimRight(to.Server, "/") == api.LocalServer || to.Name == lost.Name || to.Name == api.LocalName
 		})
@@ -277,6 +320,10 @@ func (e *Engine) RefreshRepositories(urls []string) {
 
 func (e *Engine) settingsChanged() {
 	e.shared.Destinations.Update()
+	if division := e.shared.Gate.Division; division != nil {
+		division.Review()
+		e.apps.Place()
+	}
 	e.apps.SettingsChanged()
 	e.sets.SettingsChanged()
 	e.shared.Notifier.Recheck()
@@ -288,6 +335,9 @@ func (e *Engine) gateChanged() {
 	now, before := e.shared.Gate.Poll()
 	if now.Decided && (now.Description != before.Description || !before.Decided) {
 		e.shared.Runtime.Log.Info("write gate", "state", now.Description)
+	}
+	if division := e.shared.Gate.Division; division != nil {
+		division.Review()
 	}
 	if now != before {
 		e.apps.WakeAll()

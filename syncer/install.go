@@ -42,15 +42,15 @@ func (i *installer) run(ctx context.Context) error {
 			if err := i.feed.ReadPast(ctx, i.control); err != nil {
 				return err
 			}
-			if i.gate.Own() == nil && !installed {
+			if i.gate.Lead() == nil && !installed {
 				if err := i.installOnce(ctx); err != nil {
 					return err
 				}
 				installed = true
 			}
 			var saveErr error
-			if i.gate.Own() == nil {
-				saveErr = i.feed.Save(ctx, i.control, i.gate.Own)
+			if i.gate.Lead() == nil {
+				saveErr = i.feed.Save(ctx, i.control, i.gate.Lead)
 			}
 			if i.feed.Snapshot().MissingSecret != nil {
 				return saveErr
@@ -71,7 +71,7 @@ func (i *installer) run(ctx context.Context) error {
 		i.status.Store(new(contact))
 		i.changed.Notify()
 		paused, cancel := context.WithTimeout(ctx, pause)
-		_ = i.changed.Await(paused, func() bool { return err == nil && i.gate.Own() == nil && i.feed.Unsaved() }) // A save waits for no pause.
+		_ = i.changed.Await(paused, func() bool { return err == nil && i.gate.Lead() == nil && i.feed.Unsaved() }) // A save waits for no pause.
 		cancel()
 		if ctx.Err() != nil {
 			return nil
@@ -80,14 +80,14 @@ func (i *installer) run(ctx context.Context) error {
 }
 
 func (i *installer) installOnce(ctx context.Context) error {
-	if err := i.control.InstallCRDs(ctx, i.gate.Own, i.namespace); err != nil {
+	if err := i.control.InstallCRDs(ctx, i.gate.Lead, i.namespace); err != nil {
 		return fmt.Errorf("install the CRDs: %w", err)
 	}
 	// A default project that was deleted may have been locked down, and a new one would allow everything.
 	if first, err := i.feed.FirstInstall(ctx, i.control); err != nil || !first {
 		return err
 	}
-	project, err := i.control.InstallDefaultProject(ctx, i.gate.Own, i.namespace)
+	project, err := i.control.InstallDefaultProject(ctx, i.gate.Lead, i.namespace)
 	if err == nil {
 		i.feed.See(project)
 	}
@@ -95,7 +95,7 @@ func (i *installer) installOnce(ctx context.Context) error {
 }
 
 func (i *installer) lacksSomething(installed bool) bool {
-	writes := i.gate.Own() == nil
+	writes := i.gate.Lead() == nil
 	if writes && (!installed || i.feed.Unsaved()) {
 		return true
 	}
@@ -108,7 +108,7 @@ const initialPasswordSecret = "argocd-initial-admin-secret"
 // ensureSignIn makes the signing key and the first password where they are missing. A standby leaves that to the writer.
 func (i *installer) ensureSignIn(ctx context.Context) error {
 	observing := i.gate.Observing() != nil
-	if _, unread := i.feed.Whole(); (observing && unread != nil) || (!observing && i.gate.Own() != nil) {
+	if _, unread := i.feed.Whole(); (observing && unread != nil) || (!observing && i.gate.Lead() != nil) {
 		return nil
 	}
 	return i.UpdateAccessSecret(ctx, func(data map[string][]byte) error {
@@ -128,7 +128,7 @@ func (i *installer) saveFirstPassword(ctx context.Context, password []byte, obse
 		return os.WriteFile(path, password, 0o600)
 	}
 	i.log.Info("made the first password for admin", "secret", i.namespace+"/"+initialPasswordSecret)
-	return i.saveSecret(ctx, i.gate.Own, initialPasswordSecret, nil, func(data map[string][]byte) error {
+	return i.saveSecret(ctx, i.gate.Lead, initialPasswordSecret, nil, func(data map[string][]byte) error {
 		data["password"] = password
 		return nil
 	})

@@ -128,7 +128,7 @@ func (s *Projects) CheckProjectChange(p *api.AppProject) error {
 }
 
 func (s *Projects) appsOf(name string) (apps []*api.Application) {
-	for _, a := range s.apps.All() {
+	for _, a := range s.apps.Members() {
 		if app := a.Object(); app.Spec.ProjectName() == name {
 			apps = append(apps, app)
 		}

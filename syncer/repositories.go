@@ -13,6 +13,7 @@ import (
 	"headway/syncer/api"
 	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
+	"headway/syncer/internal/controller/exchange"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/source"
 	"headway/syncer/model"
@@ -24,6 +25,7 @@ type Repositories struct {
 	sources *source.Hub
 	apps    *Applications
 	changed *changes.Broadcast
+	others  func() []*exchange.Status
 	// checks has a check by project and URL.
 	checks sync.Map
 }

@@ -84,7 +84,7 @@ func (s *Repositories) CheckRepository(ctx context.Context, repoURL, project str
 func (s *Repositories) asUsed(config settings.Repository, project string) (_ settings.Repository, artifacts []string) {
 	const most = 3
 	bare := func(url string) string { return strings.Trim(strings.TrimPrefix(url, "oci://"), "/") + "/" }
-	for _, a := range s.apps.apps.All() {
+	for _, a := range s.apps.apps.Members() {
 		for _, spec := range a.Reads() {
 			name, below := strings.CutPrefix(bare(spec.URL), bare(config.URL))
 			if !below || project != "" && project != a.Object().Spec.ProjectName() {
@@ -141,7 +141,11 @@ func (s *Repositories) ConfiguredRepositories() (all []api.Repository) {
 // fetched has the repositories in use, by key. Of several ways to one, it has one that fails.
 func (s *Repositories) fetched() map[string]model.Repository {
 	fetched := map[string]model.Repository{}
-	for _, repo := range s.sources.Status() {
+	all := s.sources.Status()
+	for _, other := range s.others() {
+		all = append(all, other.System.Repositories...)
+	}
+	for _, repo := range all {
 		if key := repositoryKey(repo.URL); fetched[key].Error == "" {
 			fetched[key] = repo
 		}

@@ -32,7 +32,7 @@ func (s *ApplicationSets) Set(id string) (*model.Set, bool) {
 }
 
 // RefreshSet makes a set's generators ask their sources again. It does not wait for them.
-func (s *ApplicationSets) RefreshSet(id string) error {
+func (s *ApplicationSets) RefreshSet(_ context.Context, id string) error {
 	set, err := s.sets.Get(id)
 	if err == nil {
 		set.Refresh()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -12,11 +13,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"headway/syncer/api"
 	"headway/syncer/changes"
 	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/signin"
 	"headway/syncer/internal/controller/application"
+	"headway/syncer/internal/controller/exchange"
 	"headway/syncer/internal/executor"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/report/bundle"
@@ -31,6 +34,9 @@ type Monitor struct {
 	apps         *application.Controller
 	settings     *Settings
 	repositories *Repositories
+	clusters     *Clusters
+	// exchange is nil unless this is a replica.
+	exchange *exchange.Exchange
 	// home follows Headway's own objects. It is apart from the local destination, which a Secret may limit or remove.
 	home      *kube.Cluster
 	installer *installer
@@ -38,6 +44,7 @@ type Monitor struct {
 	heartbeat atomic.Int64
 	projects  atomic.Pointer[projectParts]
 	recent    atomic.Pointer[recentSystem]
+	status    atomic.Pointer[exchange.Status]
 }
 
 // Alive fails only when the engine itself has stopped making progress. A dead remote never fails it.
@@ -61,18 +68,85 @@ func (m *Monitor) Ready() error {
 	return errors.Join(errors.New("the sign-in settings have not been read yet"), m.shared.Settings.Fault())
 }
 
-// System returns the state of Headway itself, and of all that it depends on.
-func (m *Monitor) System() *model.System {
-	apps := m.repositories.apps.Apps()
+// own is this process's part of the system, with no lists of apps.
+func (m *Monitor) own() *model.System {
 	system := &model.System{
-		Version: m.config.Version, Namespace: m.config.Namespace, StartedAt: m.startedAt,
-		Repositories: m.repositories.states(apps), Clusters: m.clusters(apps), Parts: m.parts(),
+		Version: m.config.Version, Namespace: m.config.Namespace, StartedAt: m.startedAt, Parts: m.parts(),
 		Work: m.shared.Runtime.Watchdog.Running(), Overdue: m.shared.Runtime.Watchdog.Overdue(), Renders: m.shared.Renderer.Status(),
 	}
 	if err := m.shared.Gate.Own(); err != nil {
 		system.ReadOnly = err.Error()
 	}
+	for _, dest := range m.shared.Destinations.All() {
+		if m.shared.Destinations.Runs(dest.Server) {
+			system.Clusters = append(system.Clusters, m.clusters.statusOf(dest.Cluster))
+		}
+	}
 	return system
+}
+
+// System returns the state of Headway itself, of its other replicas, and of all that it depends on.
+func (m *Monitor) System() *model.System {
+	system, apps := m.own(), m.repositories.apps.Apps()
+	if system.Repositories = m.repositories.states(apps); m.exchange != nil {
+		m.addReplicas(system)
+	}
+	users := map[string][]string{}
+	for _, shown := range apps {
+		users[shown.Server] = append(users[shown.Server], shown.ID)
+	}
+	for i := range system.Clusters {
+		system.Clusters[i].Apps = users[system.Clusters[i].Server]
+	}
+	slices.SortFunc(system.Clusters, func(a, b model.Cluster) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Server, b.Server))
+	})
+	return system
+}
+
+// addReplicas adds the others' work, and those of their faults that this one does not have too.
+func (m *Monitor) addReplicas(system *model.System) {
+	elsewhere, own := m.clusters.elsewhere(), slices.Clone(system.Parts)
+	for _, config := range m.shared.Settings.Snapshot().Clusters {
+		if !m.shared.Destinations.Runs(config.Server) {
+			cluster := elsewhere[[2]string{config.Server, config.Project}]
+			cluster.Name, cluster.Server, cluster.Project = config.Name, config.Server, config.Project
+			system.Clusters = append(system.Clusters, cluster)
+		}
+	}
+	system.Parts = append(system.Parts, m.exchange.Parts()...)
+	for _, other := range m.exchange.Statuses() {
+		theirs := other.System
+		for _, part := range theirs.Parts {
+			if part.Error != "" && !slices.ContainsFunc(own, func(p model.Part) bool { return p.Name == part.Name && p.Error != "" }) {
+				part.Name = fmt.Sprintf("%s, of replica %d", part.Name, other.Replica)
+				system.Parts = append(system.Parts, part)
+			}
+		}
+		system.Work, system.Overdue = slices.Concat(system.Work, theirs.Work), slices.Concat(system.Overdue, theirs.Overdue)
+		pool, more := &system.Renders, theirs.Renders
+		pool.Size, pool.Busy, pool.Queued = pool.Size+more.Size, pool.Busy+more.Busy, pool.Queued+more.Queued
+		pool.Renders, pool.Hits = pool.Renders+more.Renders, pool.Hits+more.Hits
+	}
+	slices.SortStableFunc(system.Work, func(a, b model.Work) int { return a.Since.Compare(b.Since) })
+}
+
+// report renews what the other replicas are told of this one.
+func (m *Monitor) report() {
+	self, _ := m.shared.Gate.Division.Self()
+	status := &exchange.Status{Replica: self.Number, System: m.own(), Notifications: m.shared.Notifier.Status(), APIVersionsOf: map[string]int{}}
+	for _, repo := range m.shared.Sources.Status() {
+		repo.Apps = nil
+		status.System.Repositories = append(status.System.Repositories, repo)
+	}
+	for _, cluster := range status.System.Clusters {
+		at := slices.IndexFunc(status.APIVersions, func(list []string) bool { return slices.Equal(list, cluster.APIVersions) })
+		if at < 0 {
+			at, status.APIVersions = len(status.APIVersions), append(status.APIVersions, cluster.APIVersions)
+		}
+		status.APIVersionsOf[cluster.Server] = at
+	}
+	m.status.Store(status)
 }
 
 // recentSystem is the state as of one version of the changes that concern everyone.
@@ -101,7 +175,9 @@ func (m *Monitor) followFaults(ctx context.Context) error {
 		version := changed.Version()
 		system := m.System()
 		m.recent.Store(&recentSystem{system, version})
-		m.heartbeat.Store(time.Now().UnixNano())
+		if m.heartbeat.Store(time.Now().UnixNano()); m.exchange != nil {
+			m.report()
+		}
 		if system.Faults() != faults {
 			faults = system.Faults()
 			changed.Notify()
@@ -118,28 +194,6 @@ func (m *Monitor) followFaults(ctx context.Context) error {
 	}
 }
 
-func (m *Monitor) clusters(apps []*model.App) []model.Cluster {
-	users := map[string][]string{}
-	for _, shown := range apps {
-		users[shown.Server] = append(users[shown.Server], shown.ID)
-	}
-	var all []model.Cluster
-	for _, dest := range m.shared.Destinations.All() {
-		shown := model.Cluster{Name: dest.Name, Server: dest.Server}
-		if dest.Live != nil {
-			shown = dest.Live.Status()
-		} else {
-			shown.Error = dest.Err.Error()
-		}
-		shown.Project, shown.Namespaces, shown.Apps = dest.Project, dest.Namespaces, users[dest.Server]
-		all = append(all, shown)
-	}
-	slices.SortFunc(all, func(a, b model.Cluster) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Server, b.Server))
-	})
-	return all
-}
-
 func (m *Monitor) parts() []model.Part {
 	home := m.home.Status()
 	control := model.Part{Name: model.ControlCluster, Contact: home.Contact, Detail: "Kubernetes " + home.Version}
@@ -151,7 +205,7 @@ func (m *Monitor) parts() []model.Part {
 	if settings.Error = strings.Join(m.shared.Settings.Snapshot().Problems, "; "); m.shared.Settings.Fault() != nil {
 		settings.Error = m.shared.Settings.Fault().Error()
 	}
-	parts := []model.Part{control, settings, m.shared.Gate.Lease.Status(), m.shared.Recorder.Status(), {Name: "Data directory", Contact: m.shared.Sources.Disk()}}
+	parts := []model.Part{control, settings, m.shared.Gate.Status(), m.shared.Recorder.Status(), {Name: "Data directory", Contact: m.shared.Sources.Disk()}}
 	for _, p := range m.shared.Renderer.Plugins() {
 		part := model.Part{Name: "Plugin " + p.Name, Contact: p.Contact, Detail: "Renders the sources that name it"}
 		if p.Discovers {
@@ -210,3 +264,39 @@ func (m *Monitor) CountSignIn(succeeded bool) { m.shared.Metrics.SignIn(succeede
 
 // Metrics serves every series in Prometheus's format.
 func (m *Monitor) Metrics() http.Handler { return m.shared.Metrics.Handler() }
+
+// ownShare is what a replica's metrics cover, so that a sum over the replicas counts everything once.
+type ownShare struct{ *Engine }
+
+func (o ownShare) App(id string) (*model.App, bool) {
+	if a, here := o.apps.Find(id); here {
+		return a.Snapshot(), true
+	}
+	return nil, false
+}
+
+func (o ownShare) Apps() (apps []*model.App) {
+	for _, a := range o.apps.All() {
+		apps = append(apps, a.Snapshot())
+	}
+	return apps
+}
+
+func (o ownShare) Sets() []*model.Set {
+	if !o.sets.Leads() {
+		return nil
+	}
+	return o.Engine.Sets()
+}
+
+func (o ownShare) System() *model.System {
+	system := o.own()
+	if system.Repositories = o.states(o.Apps()); o.exchange != nil {
+		system.Parts = append(system.Parts, o.exchange.Parts()...)
+	}
+	return system
+}
+
+func (o ownShare) ConfiguredClusters() []api.Cluster {
+	return slices.DeleteFunc(o.Engine.ConfiguredClusters(), func(c api.Cluster) bool { return !o.shared.Destinations.Runs(c.Server) })
+}

@@ -19,7 +19,7 @@ type Resources struct {
 }
 
 // Tree returns what an app declares or tracks, each with what Kubernetes made for it. It reads only memory.
-func (s *Resources) Tree(id string) []*model.Node {
+func (s *Resources) Tree(_ context.Context, id string) []*model.Node {
 	a, ok := s.apps.Find(id)
 	if !ok {
 		return nil

@@ -146,7 +146,7 @@ type Detail struct {
 	// Node has its Children.
 	Node *Node
 	// Live and Desired have no managedFields. Either may be nil.
-	Live, Desired json.RawMessage
+	Live, Desired json.RawMessage `json:",omitempty"`
 	// Diff is nil for a child that the app does not declare.
 	Diff *Diff
 	// Cause is why the object is unhealthy or does not go.
@@ -155,7 +155,7 @@ type Detail struct {
 	Containers []string
 	// Actions is empty, and ActionsErr set, if a discovery script has failed.
 	Actions    []OfferedAction
-	ActionsErr error
+	ActionsErr error `json:"-"`
 	// Generated lists, as JSON pointers, the fields that a chart makes at random and that keep their live values.
 	Generated []string
 }

@@ -35,7 +35,7 @@ var layers = [][]string{
 	{"~diagnose", "~ownership", "~config/feature"},
 	{"~diff", "~render"},
 	{"~plan", "~source", "~argocd"},
-	{"~credentials", "~kube/destination", "~config/settingsfeed"},
+	{"~replica", "~credentials", "~kube/destination", "~config/settingsfeed"},
 	{"~kube"},
 	{"~config"},
 	{"~health", "~script"},

@@ -55,6 +55,7 @@ var scenarios = []scenario{
 	{"crds", (*run).crds},
 	{"scale", (*run).scale},
 	{"beside", (*run).beside},
+	{"replicas", (*run).replicas},
 	{"argocd", (*run).argoCD},
 }
 

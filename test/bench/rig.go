@@ -40,6 +40,8 @@ type rig struct {
 	pids []int
 	// settled holds the revision at which each app is Synced and Healthy, or "".
 	settled *board
+	// clusters, if any, are the names of those that the apps go to in turn.
+	clusters []string
 	// ready, if set, is called just before the clock of a first sync starts.
 	ready func()
 }
@@ -50,10 +52,7 @@ func newRigWith(t scope.T, apps int, options harness.Options) *rig {
 	options.Cluster, options.Stopped = sandboxtest.Private(t, sandbox.Options{}), true
 	g := &rig{Headway: harness.Start(t, options), t: t, apps: apps, settled: newBoard()}
 	g.repo = g.Git.Repo(t, "fleet")
-	g.each(apps, func(ctx context.Context, i int) error {
-		_, err := g.Kube.Typed.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: appName(i)}}, metav1.CreateOptions{})
-		return err
-	})
+	g.each(apps, func(ctx context.Context, i int) error { return createNamespace(ctx, g.Kube, appName(i)) })
 	// The controllers furnish each namespace, and that must not be timed.
 	g.Kube.In(appName(apps - 1)).WaitExists("ConfigMap/kube-root-ca.crt")
 	g.Kube.In(appName(apps - 1)).WaitExists("ServiceAccount/default")
@@ -66,6 +65,11 @@ func newRigWith(t scope.T, apps int, options harness.Options) *rig {
 		}
 	})
 	return g
+}
+
+func createNamespace(ctx context.Context, kube *sandboxtest.Kube, name string) error {
+	_, err := kube.Typed.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	return err
 }
 
 func (g *rig) each(n int, do func(ctx context.Context, i int) error) {
@@ -124,7 +128,11 @@ func (g *rig) firstSync(files harness.Files) cost {
 	commit := g.repo.Commit(files)
 	apps := make([]*unstructured.Unstructured, g.apps)
 	for i := range apps {
-		apps[i] = harness.Unstructured(g.t, g.Application(appName(i), g.repo.URL, harness.Path("apps/"+appName(i)), harness.SelfHeal))
+		app := g.Application(appName(i), g.repo.URL, harness.Path("apps/"+appName(i)), harness.SelfHeal)
+		if g.clusters != nil {
+			harness.To(g.clusters[i%len(g.clusters)])(app)
+		}
+		apps[i] = harness.Unstructured(g.t, app)
 	}
 	if g.ready != nil {
 		g.ready()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"headway/syncer/changes"
 	"headway/syncer/model"
 	"headway/views"
 )
@@ -116,4 +117,30 @@ func TestSlowReadHoldsUpNothingAndFailureKeepsTheLastData(t *testing.T) {
 		answer(nil)
 		expect(2, views.Loaded[string]{Value: "data", Have: true})
 	})
+}
+
+func TestEqualViewsAreDrawnOnceAndOthersNotAtAll(t *testing.T) {
+	t.Parallel()
+	calm := healthyApp("calm", "shop")
+	s := newSite(t, healthyApp("busy", "shop"), calm)
+	var sockets []func() (string, error)
+	for range 20 {
+		sockets = append(sockets, s.watch(t, "/apps/busy"))
+		pushed(t, sockets[len(sockets)-1], "busy")
+	}
+	pushed(t, s.watch(t, "/apps/calm"), "calm")
+	began, busyBefore, calmBefore := time.Now(), s.treesOf("busy"), s.treesOf("calm")
+
+	s.mu.Lock()
+	s.apps = []*model.App{stuckApp("busy", "shop", model.Cause{Summary: "it broke"}), calm}
+	s.mu.Unlock()
+	s.changed.NotifyApp("busy", changes.Apps, changes.Listing)
+	for _, next := range sockets {
+		pushed(t, next, "broke")
+	}
+	// Each page is also drawn at its heartbeat, and once more when its links have been read.
+	spare := 1 + int(time.Since(began)/heartbeat+1)
+	if busy, calm := s.treesOf("busy")-busyBefore, s.treesOf("calm")-calmBefore; busy > 1+spare || calm > spare {
+		t.Errorf("the page of the app that changed was drawn %d times, and the other %d", busy, calm)
+	}
 }

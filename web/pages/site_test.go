@@ -31,13 +31,27 @@ type snapshots struct {
 	mu      sync.Mutex
 	apps    []*model.App
 	tree    []*model.Node
+	trees   []string
 	access  *model.Access
 	changed changes.Broadcast
 }
 
-func (s *snapshots) Namespace() string         { return "argocd" }
-func (s *snapshots) System() *model.System     { return &model.System{} }
-func (s *snapshots) Tree(string) []*model.Node { return s.tree }
+func (s *snapshots) Namespace() string     { return "argocd" }
+func (s *snapshots) System() *model.System { return &model.System{} }
+
+func (s *snapshots) Tree(_ context.Context, id string) []*model.Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.trees = append(s.trees, id)
+	return s.tree
+}
+
+// treesOf counts the drawings of an app's page.
+func (s *snapshots) treesOf(id string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return count(s.trees, func(other string) bool { return other == id })
+}
 
 func (s *snapshots) RecentSystem() *model.System { return s.System() }
 func (s *snapshots) Changes() *changes.Broadcast { return &s.changed }

@@ -18,7 +18,7 @@ type ClusterEngine interface {
 	UpdateCluster(ctx context.Context, server, project string, change func(*api.NewCluster) error) error
 	DeleteCluster(ctx context.Context, server, project string) error
 	CheckCluster(ctx context.Context, server, project string) (version string, err error)
-	RelistCluster(server, project string) error
+	RelistCluster(ctx context.Context, server, project string) error
 	RotateClusterToken(ctx context.Context, server, project string) error
 }
 
@@ -155,7 +155,7 @@ func (s *Clusters) RotateToken(ctx context.Context, id ClusterID) error {
 func (s *Clusters) Relist(ctx context.Context, id ClusterID) (cluster api.Cluster, err error) {
 	err = s.change(ctx, "relist-cluster", auth.UpdateCluster, id, func(c api.Cluster) error {
 		cluster = c
-		return s.engine.RelistCluster(c.Server, c.Project)
+		return s.engine.RelistCluster(ctx, c.Server, c.Project)
 	})
 	return cluster, err
 }

@@ -21,7 +21,7 @@ type EditEngine interface {
 	TryRender(ctx context.Context, app *api.Application) error
 	PreviewApp(ctx context.Context, app *api.Application) (*model.Preview, error)
 	CreateApp(ctx context.Context, app *api.Application) (*api.Application, error)
-	Outlook(app *api.Application) string
+	Outlook(ctx context.Context, app *api.Application) string
 	UpdateApp(ctx context.Context, id, actor string, change func(*api.Application) error) (*api.Application, error)
 }
 
@@ -139,7 +139,7 @@ func (s *Edits) Outlook(ctx context.Context, app *api.Application) string {
 	if s.mayPropose(ctx, app) != nil {
 		return ""
 	}
-	return s.engine.Outlook(app)
+	return s.engine.Outlook(ctx, app)
 }
 
 // Create needs the permission to create an app of that name in that project.

@@ -11,7 +11,7 @@ import (
 
 // ResourceEngine reads and acts on an app's objects.
 type ResourceEngine interface {
-	Tree(id string) []*model.Node
+	Tree(ctx context.Context, id string) []*model.Node
 	Diffs(ctx context.Context, id string) ([]model.Diff, error)
 	Resource(ctx context.Context, id string, ref model.Ref) (*model.Detail, error)
 	Events(ctx context.Context, id string, ref model.Ref) ([]model.Event, error)
@@ -35,7 +35,7 @@ func (s *Resources) Tree(ctx context.Context, id string) []*model.Node {
 	if _, err := s.apps.Get(ctx, id); err != nil {
 		return nil
 	}
-	return s.engine.Tree(id)
+	return s.engine.Tree(ctx, id)
 }
 
 // Diffs says how each object that is not Synced would change. Right after an edit it waits for the comparison with the new spec.

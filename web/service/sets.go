@@ -15,7 +15,7 @@ import (
 type SetEngine interface {
 	Sets() []*model.Set
 	Set(name string) (*model.Set, bool)
-	RefreshSet(name string) error
+	RefreshSet(ctx context.Context, name string) error
 	GenerateApps(ctx context.Context, set *api.ApplicationSet) ([]*api.Application, error)
 	SaveSet(ctx context.Context, set *api.ApplicationSet, change func(*api.ApplicationSet) error) (saved *api.ApplicationSet, created bool, err error)
 	DeleteSet(ctx context.Context, id string) error
@@ -96,7 +96,7 @@ func (s *Sets) Refresh(ctx context.Context, name string) error {
 	if _, err := s.wholeSet(ctx, name); err != nil {
 		return err
 	}
-	return s.engine.RefreshSet(name)
+	return s.engine.RefreshSet(ctx, name)
 }
 
 // MayConfirmDeletion checks for the permissions to update the set and to delete each app that it holds.

@@ -73,7 +73,7 @@ func (e *evaluation) run(ctx context.Context) error {
 				continue
 			}
 		}
-		return e.commit(ctx, &transaction{ledger: e.ledger, app: d.app, messages: d.messages, changes: changes}, from)
+		return e.commit(ctx, &transaction{ledger: e.ledger, app: d.app, cluster: e.job.Cluster, messages: d.messages, changes: changes}, from)
 	}
 }
 
@@ -152,6 +152,7 @@ func (e *evaluation) post(d *draft, header outbox.Header, body *letter, r receip
 		e.retryAt(e.now.Add(time.Minute))
 		return nil
 	}
+	header.Cluster = e.job.Cluster
 	// Messages of one state keep their order through a restart.
 	header.At, r.App, r.Serial, body.Receipt = e.now.Add(time.Duration(len(d.messages))), d.app, d.serial, &r
 	m, err := outbox.NewMessage(fmt.Sprint(r, header.Lane, header.Chain), header, body)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,6 +14,7 @@ import (
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/notify/engine"
 	"headway/syncer/internal/notify/outbox"
+	"headway/syncer/internal/ownership"
 )
 
 // letter is the body of a message in the outbox. One of its first three fields is set.
@@ -56,6 +59,7 @@ type receipt struct {
 type transaction struct {
 	ledger   *ledger
 	app      appKey
+	cluster  string
 	messages []*outbox.Message[letter]
 	changes  map[string]*string
 }
@@ -64,6 +68,20 @@ type transaction struct {
 type ledger struct {
 	config *Config
 	outbox *outbox.Outbox[letter]
+
+	// resumed is the share whose saved messages have been released. turn is held to read or change it.
+	turn    sync.Mutex
+	resumed *ownership.Share
+}
+
+func (c *Config) shard(cluster string) error {
+	_, err := c.Gate.Shard(c.Gate.Share().Key(cluster))
+	return err
+}
+
+func (c *Config) runs(cluster string) bool {
+	share := c.Gate.Share()
+	return share.Runs(share.Key(cluster))
 }
 
 // read returns false for an app that has gone.
@@ -79,12 +97,12 @@ func (l *ledger) read(ctx context.Context, app appKey) (annotated, bool, error) 
 }
 
 // annotate returns false for an app that has gone.
-func (l *ledger) annotate(ctx context.Context, app appKey, changes map[string]*string) (annotated, bool, error) {
+func (l *ledger) annotate(ctx context.Context, app appKey, cluster string, changes map[string]*string) (annotated, bool, error) {
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": app.UID, "annotations": changes}})
 	if err != nil {
 		return annotated{}, false, err
 	}
-	obj, err := l.config.Control.Patch(ctx, l.config.Gate.Leased, app.key(), patch)
+	obj, err := l.config.Control.Patch(ctx, func() error { return l.config.shard(cluster) }, app.key(), patch)
 	if err == nil {
 		return annotatedOf(obj.GetResourceVersion(), obj.GetAnnotations()), true, nil
 	}
@@ -101,7 +119,7 @@ func (t *transaction) commit(ctx context.Context, before annotated) (annotated, 
 			return before, err
 		}
 	}
-	after, exists, err := t.ledger.annotate(ctx, t.app, t.changes)
+	after, exists, err := t.ledger.annotate(ctx, t.app, t.cluster, t.changes)
 	if err != nil {
 		return before, err
 	}
@@ -129,12 +147,20 @@ func (a annotated) with(changes map[string]*string) annotated {
 	return a
 }
 
-// resume releases what an earlier writer left. Where that died between saving a message and recording it, it is recorded now.
+// resume releases what earlier writers have left of the clusters that have come to this process since the last call.
+// Where that died between saving a message and recording it, it is recorded now.
 func (l *ledger) resume(ctx context.Context) error {
+	l.turn.Lock()
+	defer l.turn.Unlock()
+	share := l.config.Gate.Share()
+	if share == l.resumed {
+		return nil
+	}
 	messages, err := l.outbox.Load(ctx)
 	if err != nil {
 		return err
 	}
+	messages = slices.DeleteFunc(messages, func(m *outbox.Message[letter]) bool { return !share.Gained(m.Cluster, l.resumed) })
 	byApp := map[appKey][]*outbox.Message[letter]{}
 	receipts := map[*outbox.Message[letter]]receipt{}
 	for _, m := range messages {
@@ -155,11 +181,12 @@ func (l *ledger) resume(ctx context.Context) error {
 			}
 		}
 		if exists && remembered.Serial > recorded {
-			if _, _, err := l.annotate(ctx, app, remembered.changes(stored)); err != nil {
+			if _, _, err := l.annotate(ctx, app, own[0].Cluster, remembered.changes(stored)); err != nil {
 				return err
 			}
 		}
 	}
 	l.outbox.Release(messages...)
+	l.resumed = share
 	return nil
 }

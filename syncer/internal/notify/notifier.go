@@ -53,9 +53,11 @@ type Config struct {
 	Gate         *ownership.Gate
 	Sources      *source.Hub
 	Repositories Repositories
-	Plan         func(context.Context, model.PlanRequest) (*model.Plan, error)
-	Changed      *changes.Broadcast
-	Log          *slog.Logger
+	// Apps are those of every replica.
+	Apps    func() []*model.App
+	Plan    func(context.Context, model.PlanRequest) (*model.Plan, error)
+	Changed *changes.Broadcast
+	Log     *slog.Logger
 }
 
 // Notifier is safe for concurrent use.
@@ -139,7 +141,7 @@ func (n *Notifier) term() time.Time {
 	if n.config.Gate.Leased() != nil {
 		return time.Time{}
 	}
-	return n.config.Gate.Lease.HeldSince()
+	return n.config.Gate.LeasedSince()
 }
 
 // runTerm works until the Lease comes or goes. Without it, only what is not saved is delivered.
@@ -147,6 +149,7 @@ func (n *Notifier) runTerm(ctx context.Context) {
 	term := n.term()
 	box := outbox.New(outbox.Config[letter]{
 		Control: n.config.Control, Namespace: n.config.Namespace, Gate: n.config.Gate.Leased,
+		Shard: n.config.shard, Runs: n.config.runs,
 		Open: n.courier.open, Changed: n.config.Changed.Notify, Log: n.config.Log,
 	})
 	n.outbox.Store(box)
@@ -169,25 +172,6 @@ func (n *Notifier) write(ctx context.Context, books *ledger) {
 		_, err := n.config.Settings.Whole()
 		return err == nil
 	})
-	for pause := (backoff.Policy{First: time.Second, Limit: 30 * time.Second}).Delays(); ; {
-		err, delay := books.resume(ctx), pause()
-		n.mu.Lock()
-		if err == nil || ctx.Err() != nil {
-			n.fault = model.Contact{}
-		} else {
-			n.fault.Fail(fmt.Errorf("the outbox cannot be read: %w", err), time.Now().Add(delay))
-		}
-		n.mu.Unlock()
-		if err == nil {
-			break
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(delay):
-		}
-	}
-
 	var all sync.WaitGroup
 	defer all.Wait()
 	for range workers {
@@ -203,8 +187,34 @@ func (n *Notifier) write(ctx context.Context, books *ledger) {
 			}
 		})
 	}
-	<-ctx.Done()
+	for ctx.Err() == nil {
+		share := n.config.Gate.Share()
+		n.resume(ctx, books)
+		_ = n.config.Changed.Await(ctx, func() bool { return n.config.Gate.Share() != share })
+	}
 	n.queue.Add("") // It is no app's, and wakes the workers.
+}
+
+// resume returns once the outbox has been read, or ctx has ended.
+func (n *Notifier) resume(ctx context.Context, books *ledger) {
+	for pause := (backoff.Policy{First: time.Second, Limit: 30 * time.Second}).Delays(); ; {
+		err, delay := books.resume(ctx), pause()
+		n.mu.Lock()
+		if err == nil || ctx.Err() != nil {
+			n.fault = model.Contact{}
+		} else {
+			n.fault.Fail(fmt.Errorf("the outbox cannot be read: %w", err), time.Now().Add(delay))
+		}
+		n.mu.Unlock()
+		if err == nil {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+	}
 }
 
 func (n *Notifier) followSettings(ctx context.Context) {
@@ -258,7 +268,7 @@ func (n *Notifier) summarize(ctx context.Context, config *engine.Config) (digest
 func (n *Notifier) See(state State) {
 	n.mu.Lock()
 	t := n.apps[state.Stored.UID]
-	if t == nil {
+	if t == nil || t.ended() {
 		t = &tracker{uid: state.Stored.UID, id: state.ID}
 		n.apps[t.uid] = t
 	}
@@ -286,6 +296,11 @@ func (n *Notifier) process(ctx context.Context, books *ledger, uid types.UID) {
 		return
 	}
 	for job := t.first(); job != nil; job = t.first() {
+		if !n.config.runs(job.Cluster) {
+			t.done(job) // The app's new replica goes by what the Application records.
+			continue
+		}
+		n.resume(ctx, books) // What the last writer has saved for the app must not be sent again.
 		e := &evaluation{config: &n.config, setup: n.currentSetup(), ledger: books, series: n.series, tracker: t, job: job, now: time.Now()}
 		err := e.run(ctx)
 		if ctx.Err() != nil {

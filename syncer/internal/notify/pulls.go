@@ -75,7 +75,7 @@ func (n *Notifier) PullRequest(ctx context.Context, urls []string, number int64)
 		}
 		m, err := outbox.NewMessage(operation.NewID(), header, &letter{Pull: &pullRequest{repo, number, header.At}})
 		// A standby can plan too, but cannot save.
-		if err == nil && n.config.Gate.Leased() == nil {
+		if err == nil && n.config.shard("") == nil {
 			err = box.Save(ctx, m)
 		}
 		if failures = append(failures, err); err == nil {
@@ -91,14 +91,9 @@ func (n *Notifier) reportedAmong(s *settings.Snapshot, urls []string) []reposito
 	for _, repo := range s.Repositories {
 		used[repository{repo.URL, repo.Project}] = true
 	}
-	n.mu.Lock()
-	apps := slices.Collect(maps.Values(n.apps))
-	n.mu.Unlock()
-	for _, t := range apps {
-		if app := t.application(); app != nil {
-			for _, src := range app.Spec.AllSources() {
-				used[repository{src.RepoURL, app.Spec.ProjectName()}] = true
-			}
+	for _, app := range n.config.Apps() {
+		for _, src := range app.Object.Spec.AllSources() {
+			used[repository{src.RepoURL, app.Object.Spec.ProjectName()}] = true
 		}
 	}
 	byProject := map[string]repository{}

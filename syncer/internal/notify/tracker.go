@@ -22,6 +22,8 @@ const mostStates = 64
 // State is an app at one moment. Nothing that it points to is changed.
 type State struct {
 	ID string
+	// Cluster is as in outbox.Header.
+	Cluster string
 	// Stored is the Application as the API server has it, and Verdict the status that Headway would write.
 	Stored  *api.Application
 	Verdict *api.ApplicationStatus
@@ -177,12 +179,6 @@ func (t *tracker) repeat(s *setup) bool {
 }
 
 // application is nil until a state has been seen.
-func (t *tracker) application() *api.Application {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return cmp.Or(t.latest, &State{}).Stored
-}
-
 func (t *tracker) first() *job {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -28,7 +28,7 @@ type knownCluster struct {
 	askedAt    time.Time
 }
 
-// Due reports whether the Landmark of this server should be read now.
+// Due reports whether the IdentityObject of this server should be read now.
 func (c *Clusters) Due(server, connection string, now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -36,7 +36,7 @@ func (c *Clusters) Due(server, connection string, now time.Time) bool {
 	return !ok || known.connection != connection || (known.uid == "" && now.Sub(known.askedAt) > askAgainAfter)
 }
 
-// Learn takes the UID of a server's Landmark, which is empty if it could not be read.
+// Learn takes the UID of a server's IdentityObject, which is empty if it could not be read.
 func (c *Clusters) Learn(server, connection string, uid types.UID, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -44,6 +44,13 @@ func (c *Clusters) Learn(server, connection string, uid types.UID, now time.Time
 		c.byServer = map[string]knownCluster{}
 	}
 	c.byServer[server] = knownCluster{connection, uid, now}
+}
+
+// UID is empty for a server whose IdentityObject has not been read.
+func (c *Clusters) UID(server string) types.UID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byServer[server].uid
 }
 
 // Same reports whether two addresses are known to lead to one cluster.

@@ -30,7 +30,9 @@ const (
 	callLimit     = 7 * time.Second
 )
 
-// Lease elects the one Headway of a namespace that may write. Its methods are safe for concurrent use.
+var leaseType = metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"}
+
+// Lease elects the one Headway of a namespace that may write, or among replicas the leader. Its methods are safe for concurrent use.
 //
 // Unlike client-go's elector it is asked before each write, by the clock, so a process that was paused
 // cannot write on an expired term. Losing the Lease does not end the process: it keeps trying to get it back.
@@ -50,7 +52,15 @@ type Lease struct {
 	// from any other that has the same identity.
 	acquired *metav1.MicroTime
 	hasHeld  bool
+	// replicas is set in a process that is none of them. noReplicas means that it has just found that none runs.
+	replicas   *roster
+	noReplicas bool
 
+	tenure
+}
+
+// tenure is how long a Lease that is renewed lets this process write. It is safe for concurrent use.
+type tenure struct {
 	mu        sync.Mutex
 	renewedAt time.Time
 	heldSince time.Time
@@ -58,17 +68,23 @@ type Lease struct {
 	contact   model.Contact
 }
 
+var (
+	errNotAsked     = errors.New("the Lease has not been asked for yet")
+	errShuttingDown = errors.New("this process is shutting down")
+)
+
 // newLease returns a Lease that is sought while gate allows. A process with the holder's identity reclaims it at once.
-func newLease(client *control.Client, namespace, identity string, gate control.Gate) *Lease {
+func newLease(client *control.Client, namespace, identity string, gate control.Gate, isReplica bool) *Lease {
 	key := kube.Key{Resource: control.Leases, Namespace: namespace, Name: leaseName}
-	return &Lease{
-		client: client, key: key, identity: identity, gate: gate, retryNow: make(chan struct{}, 1),
-		reason: errors.New("the Lease has not been asked for yet"),
+	l := &Lease{client: client, key: key, identity: identity, gate: gate, retryNow: make(chan struct{}, 1), tenure: tenure{reason: errNotAsked}}
+	if !isReplica {
+		l.replicas = newRoster(client, namespace)
 	}
+	return l
 }
 
 // Held returns nil while this process may write, and otherwise why not.
-func (l *Lease) Held() error {
+func (l *tenure) Held() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if time.Since(l.renewedAt) < leaseTerm {
@@ -81,7 +97,7 @@ func (l *Lease) Held() error {
 }
 
 // HeldSince is when this process last began to hold the Lease. Another may have written before then.
-func (l *Lease) HeldSince() time.Time {
+func (l *tenure) HeldSince() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.heldSince
@@ -90,17 +106,12 @@ func (l *Lease) HeldSince() time.Time {
 // Attempted reports whether the last try got past the gate and asked the API server, whatever the answer.
 func (l *Lease) Attempted() bool { return l.attempted.Load() }
 
-// RetryNow makes Run try now, as the gate may have changed.
-func (l *Lease) RetryNow() {
-	select {
-	case l.retryNow <- struct{}{}:
-	default:
-	}
-}
+// retry makes Run try now, as the gate may have changed.
+func (l *Lease) retry() { signal(l.retryNow) }
 
-// Status describes the Lease for the System page.
-func (l *Lease) Status() model.Part {
-	part := model.Part{Name: "Lease", Detail: "held, as " + l.identity}
+// status describes the Lease for the System page.
+func (l *tenure) status(identity string) model.Part {
+	part := model.Part{Name: "Lease", Detail: "held, as " + identity}
 	if err := l.Held(); err != nil {
 		part.Detail = err.Error()
 	}
@@ -110,24 +121,23 @@ func (l *Lease) Status() model.Part {
 	return part
 }
 
-// Run seeks and renews the Lease until ctx ends, and then gives it up. It calls tried after each try.
-func (l *Lease) Run(ctx context.Context, tried func()) error {
+func (l *Lease) run(ctx context.Context, tried func()) {
 	defer l.release(context.WithoutCancel(ctx))
 	for {
 		pause := l.try(ctx)
 		tried()
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-l.retryNow:
 		case <-time.After(pause):
 		}
 	}
 }
 
-type heldError struct{ holder string }
+type heldError struct{ why string }
 
-func (e heldError) Error() string { return "this is a standby: " + e.holder + " holds the Lease" }
+func (e heldError) Error() string { return "this is a standby: " + e.why }
 
 func (l *Lease) try(ctx context.Context) (pause time.Duration) {
 	began := time.Now()
@@ -140,6 +150,12 @@ func (l *Lease) try(ctx context.Context) (pause time.Duration) {
 			return retryEvery
 		}
 	}
+	l.hasHeld = l.hasHeld || refusal == nil
+	return l.note(began, refusal)
+}
+
+// note takes the answer to a renewal that began at a time, and returns how long to pause.
+func (l *tenure) note(began time.Time, refusal error) (pause time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.reason, l.contact = refusal, model.Contact{LastSuccess: began}
@@ -150,11 +166,11 @@ func (l *Lease) try(ctx context.Context) (pause time.Duration) {
 	if time.Since(l.renewedAt) >= leaseTerm {
 		l.heldSince = time.Now()
 	}
-	l.renewedAt, l.hasHeld = began, true
+	l.renewedAt = began
 	return renewEvery
 }
 
-func (l *Lease) fail(err error) {
+func (l *tenure) fail(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.reason = err
@@ -164,12 +180,16 @@ func (l *Lease) fail(err error) {
 func (l *Lease) claim(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
+	l.noReplicas = false
 	_, err := control.Update(ctx, l.client, l.gate, l.key, l.take)
+	if errors.Is(err, errReplicasRun) {
+		return l.claimFromReplicas(ctx)
+	}
 	if !apierrors.IsNotFound(err) {
 		return err
 	}
 	fresh := &coordinationv1.Lease{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"},
+		TypeMeta:   leaseType,
 		ObjectMeta: metav1.ObjectMeta{Namespace: l.key.Namespace, Name: leaseName},
 	}
 	l.sign(fresh)
@@ -187,14 +207,38 @@ func (l *Lease) claim(ctx context.Context) error {
 	return err
 }
 
+// claimFromReplicas looks for replicas again once it has the Lease. A replica reads the Lease after it has joined, so one of the two sees the other.
+func (l *Lease) claimFromReplicas(ctx context.Context) error {
+	if err := l.replicas.noneRuns(ctx, l.gate); err != nil {
+		return err
+	}
+	l.noReplicas = true
+	if _, err := control.Update(ctx, l.client, l.gate, l.key, l.take); err != nil {
+		return err
+	}
+	if err := l.replicas.noneRuns(ctx, l.gate); err != nil {
+		return err
+	}
+	_, err := control.Update(ctx, l.client, l.gate, l.key, func(lease *coordinationv1.Lease) error {
+		if l.signed(lease) {
+			delete(lease.Annotations, annotationReplicas)
+		}
+		return nil
+	})
+	return err
+}
+
 // take judges expiry by how long the Lease has stood unchanged, so the holder's clock does not matter.
 func (l *Lease) take(lease *coordinationv1.Lease) error {
+	if lease.ResourceVersion != l.seen {
+		l.seen, l.seenAt = lease.ResourceVersion, time.Now()
+	}
+	if l.replicas != nil && !l.noReplicas && lease.Annotations[annotationReplicas] != "" {
+		return errReplicasRun
+	}
 	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder != "" && !l.signed(lease) && (holder != l.identity || l.hasHeld) {
-		if lease.ResourceVersion != l.seen {
-			l.seen, l.seenAt = lease.ResourceVersion, time.Now()
-		}
 		if time.Since(l.seenAt) < leaseDuration {
-			return heldError{holder}
+			return heldError{holder + " holds the Lease"}
 		}
 	}
 	l.sign(lease)
@@ -210,6 +254,9 @@ func (l *Lease) sign(lease *coordinationv1.Lease) {
 	if !l.signed(lease) {
 		l.acquired, lease.Spec.HolderIdentity, lease.Spec.AcquireTime = &now, &l.identity, &now
 	}
+	if l.replicas == nil {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationReplicas, l.identity)
+	}
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &now, new(int32(leaseDuration/time.Second))
 }
 
@@ -218,9 +265,7 @@ func (l *Lease) release(ctx context.Context) {
 	if l.Held() != nil {
 		return
 	}
-	l.mu.Lock()
-	l.renewedAt, l.reason = time.Time{}, errors.New("this process is shutting down")
-	l.mu.Unlock()
+	l.note(time.Now(), errShuttingDown)
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	_, _ = control.Update(ctx, l.client, l.gate, l.key, func(lease *coordinationv1.Lease) error {

@@ -19,7 +19,7 @@ import (
 // until ctx ends. It calls changed after each event.
 func (g *Gate) FollowWorkloads(ctx context.Context, home *kube.Cluster, changed func()) error {
 	notify := func() {
-		g.Lease.RetryNow()
+		g.RetryNow()
 		changed()
 	}
 	group, ctx := errgroup.WithContext(ctx)

@@ -3,6 +3,7 @@ package soak
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,13 +81,13 @@ func (c *campaign) createApps() {
 }
 
 func (c *campaign) create(a *app) {
-	c.createApp(a.Name, a.repo)
+	c.createApp(a.Name, a.repo, harness.To(c.clusters[slices.Index(c.apps, a)%len(c.clusters)]))
 	a.deleted = false
 }
 
 // createApp makes an app of the directory that has its name.
-func (c *campaign) createApp(name string, repo *gitserver.Repo) {
-	application := c.Application(name, c.gitHost.Via(repo.URL), harness.Path(name), harness.SelfHeal, harness.Cascade)
+func (c *campaign) createApp(name string, repo *gitserver.Repo, more ...harness.AppOption) {
+	application := c.Application(name, c.gitHost.Via(repo.URL), append(more, harness.Path(name), harness.SelfHeal, harness.Cascade)...)
 	_, err := c.Kube.Resource("Application").Create(c.t.Context(), harness.Unstructured(c.t, application), metav1.CreateOptions{})
 	scope.Check(c.t, err)
 }

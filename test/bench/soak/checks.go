@@ -80,18 +80,18 @@ func (c *campaign) checkDeletes() {
 	owned := []string{"configmaps/config", "configmaps/extra", "services/web", "deployments/web", "jobs/migrate", "jobs/verify"}
 	isUnowned := func(w sandbox.Write) bool {
 		ofSet := w.Resource == "applications" && strings.HasPrefix(w.Name, movesName) || w.Resource == "configmaps" && strings.HasPrefix(w.Name, "anchor-")
-		return !ofSet && !slices.Contains(owned, w.Resource+"/"+w.Name)
+		return !ofSet && w.Resource != "leases" && !slices.Contains(owned, w.Resource+"/"+w.Name)
 	}
-	for _, h := range c.both {
+	for _, h := range c.all {
 		if unowned := h.Writes(0).Real().Deletes().Where(isUnowned); len(unowned) > 0 {
 			c.t.Errorf("Headway deleted what no app owns, or what git still declares:\n%s", unowned)
 		}
 	}
 }
 
-// checkHistory takes the two histories together, as each process has its own.
+// checkHistory takes the histories together, as a writer and a standby each have their own.
 func (c *campaign) checkHistory() {
-	for _, h := range c.both {
+	for _, h := range c.all {
 		var running struct{ Items []struct{ ID, App string } }
 		if !sandboxtest.Poll(c.t.Context(), time.Minute, func() bool {
 			resp, err := h.admin.Try(http.MethodGet, "/api/v1/operations?phase=Running", nil) // It may be starting.
@@ -104,7 +104,7 @@ func (c *campaign) checkHistory() {
 		has := func(h *process) bool {
 			return h.admin.Do(http.MethodGet, "/api/v1/operations/"+id, nil).Code == http.StatusOK
 		}
-		if !slices.ContainsFunc(c.both[:], has) {
+		if !sandboxtest.Poll(c.t.Context(), 10*time.Second, func() bool { return slices.ContainsFunc(c.all, has) }) { // A replica may still be catching up.
 			c.t.Errorf("the operation %s of %s is in neither history", id, app)
 		}
 	}
@@ -112,10 +112,19 @@ func (c *campaign) checkHistory() {
 
 type footprint struct{ goroutines, mib float64 }
 
-func (c *campaign) footprint() footprint {
-	sample, err := usage.Of(c.writer().Process().PID())
-	scope.Check(c.t, err)
-	return footprint{c.writer().Metric("go_goroutines"), sample.MiB}
+// footprint is the writer's, or the mean of the replicas, whose shares change.
+func (c *campaign) footprint() (mean footprint) {
+	measured := c.all
+	if c.Replicas == 0 {
+		measured = []*process{c.writer()}
+	}
+	for _, p := range measured {
+		sample, err := usage.Of(p.Process().PID())
+		scope.Check(c.t, err)
+		mean.goroutines += p.Metric("go_goroutines") / float64(len(measured))
+		mean.mib += sample.MiB / float64(len(measured))
+	}
+	return mean
 }
 
 // checkFootprint allows for work that is still winding down, and for the garbage collector's slack.

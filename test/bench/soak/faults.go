@@ -2,6 +2,7 @@ package soak
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
@@ -55,17 +56,36 @@ var faults = []fault{
 	}},
 }
 
+// replicaFaults last longer than the others, so that many outlast a Lease.
+var replicaFaults = []fault{
+	{"frozen", true, func(c *campaign) func() { return c.freeze() }},
+	{"frozen", true, func(c *campaign) func() { return c.freeze() }},
+	{"dead for long", true, func(c *campaign) func() { return c.failOver(false) }},
+	{"PostgreSQL restart", false, func(c *campaign) func() {
+		if !c.database.Running() {
+			return nil
+		}
+		c.database.Stop()
+		return c.database.Start
+	}},
+}
+
 // startFault draws from a shuffled deck, so that even a short campaign meets many kinds.
 func (c *campaign) startFault(step int, mayKill bool) {
 	if len(c.deck) == 0 {
-		c.deck = slices.Clone(faults)
+		if c.deck = slices.Clone(faults); c.Replicas > 0 {
+			c.deck = append(c.deck, replicaFaults...)
+		}
 		c.random.Shuffle(len(c.deck), func(i, j int) { c.deck[i], c.deck[j] = c.deck[j], c.deck[i] })
 	}
 	f, steps := c.deck[0], 1+c.random.IntN(c.FaultEvery*3/2)
 	if c.deck = c.deck[1:]; f.kills && !mayKill {
 		return
 	}
-	c.note(f.name, "")
+	if slices.ContainsFunc(replicaFaults, func(long fault) bool { return long.name == f.name }) {
+		steps += c.FaultEvery * 3 / 2
+	}
+	c.note(f.name, fmt.Sprint("process ", c.writes.Load()))
 	if end := f.start(c); end != nil {
 		c.running = append(c.running, runningFault{step + steps, end})
 	}

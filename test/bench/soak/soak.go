@@ -23,6 +23,8 @@ type Options struct {
 	Duration time.Duration
 	// FaultEvery is the number of changes between the starts of two faults.
 	FaultEvery int
+	// Replicas, unless it is zero, is how many share the apps and a PostgreSQL, in the place of a writer and a standby.
+	Replicas int
 }
 
 const (
@@ -38,9 +40,9 @@ const (
 )
 
 type campaign struct {
-	// Headway gives the cluster and the git server. The processes are reached through pair.
+	// Headway gives the cluster and the git server. The processes are reached through group.
 	*harness.Headway
-	*pair
+	*group
 	Options
 	t      scope.T
 	random *rand.Rand
@@ -64,7 +66,7 @@ type campaign struct {
 func Run(t scope.T, options Options) {
 	c := &campaign{Options: options, t: t, random: rand.New(rand.NewPCG(options.Seed, 0)), counts: map[string]int{}}
 	c.damage = rand.New(rand.NewPCG(options.Seed, 1))
-	c.pair = startPair(t, settings)
+	c.group = startGroup(t, settings, options.Replicas)
 	c.Headway = c.writer().Headway
 	c.gitHost = faultproxy.Start(t, c.Git.URL, nil)
 	c.witness, c.harm = watch(c.Headway, t), watchForHarm(c.Headway, t)

@@ -99,6 +99,9 @@ func (s *Server) Stop() {
 	}
 }
 
+// Running is false between Stop and Start.
+func (s *Server) Running() bool { return s.process != nil }
+
 // URL is that of a database.
 func (s *Server) URL(database string) string {
 	return "postgres://headway:not-checked@127.0.0.1:" + s.Port + "/" + database + "?sslmode=disable"

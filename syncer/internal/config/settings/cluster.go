@@ -36,8 +36,10 @@ type Cluster struct {
 	// Err says why the Secret cannot be used. RESTConfig returns it.
 	Err error
 
+	// Shard, if set, is the number of the replica that is to run the cluster's apps.
+	Shard *int64
+
 	config *api.ClusterConfig
-	shard  *int64
 }
 
 func (s *Snapshot) addCluster(secret *corev1.Secret) {
@@ -58,7 +60,7 @@ func (s *Snapshot) addCluster(secret *corev1.Secret) {
 	}
 	delete(c.Annotations, corev1.LastAppliedConfigAnnotation) // It repeats the credentials.
 	if shard, err := strconv.ParseInt(keys.text("shard"), 10, 64); err == nil {
-		c.shard = &shard
+		c.Shard = &shard
 	}
 	c.Cloud = cloudIdentityOf(c.config, keys)
 	c.Err = keys.err
@@ -98,7 +100,12 @@ func (s *Snapshot) Cluster(dest api.Destination, project string) (Cluster, error
 		return Cluster{}, model.Errorf(model.Invalid, "spec.destination must have exactly one of server and name")
 	}
 	server, asked := strings.TrimRight(dest.Server, "/"), cmp.Or(dest.Name, dest.Server)
-	named := slices.DeleteFunc(slices.Clone(s.Clusters), func(c Cluster) bool { return c.Server != server && c.Name != dest.Name })
+	var named []Cluster
+	for i := range s.Clusters {
+		if c := &s.Clusters[i]; c.Server == server || c.Name == dest.Name {
+			named = append(named, *c)
+		}
+	}
 	if len(named) == 0 {
 		return Cluster{}, unknownCluster(dest)
 	}

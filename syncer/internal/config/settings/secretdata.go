@@ -105,7 +105,7 @@ func ReadCluster(data map[string][]byte) (Cluster, error) {
 // Definition returns all that the cluster's Secret says, credentials included, in a copy.
 func (c Cluster) Definition() api.NewCluster {
 	whole := api.NewCluster{ClusterSpec: api.ClusterSpec{
-		Server: c.Server, Name: c.Name, Namespaces: c.Namespaces, Shard: c.shard, ClusterResources: c.ClusterResources, Project: c.Project,
+		Server: c.Server, Name: c.Name, Namespaces: c.Namespaces, Shard: c.Shard, ClusterResources: c.ClusterResources, Project: c.Project,
 		Labels: maps.Clone(c.Labels), Annotations: maps.Clone(c.Annotations),
 	}}
 	delete(whole.Labels, LabelSecretType)

@@ -43,7 +43,7 @@ func (l *loop) announce(app *reconcile.Object, shown *model.App, clock *reconcil
 
 func (a *App) notice(s *reconcile.State, app *reconcile.Object, shown *model.App) notify.State {
 	state := notify.State{
-		ID: a.ID, Stored: app.Application, Verdict: &s.Desired.Status, Compared: s.VerdictIsNew(), ArgoStatus: app.ArgoStatus,
+		ID: a.ID, Cluster: a.member.Server(), Stored: app.Application, Verdict: &s.Desired.Status, Compared: s.VerdictIsNew(), ArgoStatus: app.ArgoStatus,
 		Trouble: shown.Trouble, Operation: shown.Operation,
 	}
 	// The history gets the end of an operation a moment after the status, and only then is its cause known.

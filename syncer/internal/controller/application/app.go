@@ -3,20 +3,17 @@ package application
 import (
 	"cmp"
 	"context"
-	"reflect"
+	"errors"
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/api"
 	"headway/syncer/changes"
-	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/reconcile"
 	"headway/syncer/internal/controller/runtime"
-	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/model"
@@ -32,8 +29,8 @@ type App struct {
 	*Workspace
 
 	controller *Controller
+	member     *Member
 	uid        types.UID
-	key        kube.Key
 	inbox      *inbox
 	history    *history
 	deletions  objectDeletions
@@ -49,11 +46,10 @@ type published struct {
 	snapshot *model.App
 }
 
-func newApp(c *Controller, id string, obj *unstructured.Unstructured) *App {
-	a := &App{
-		ID: id, controller: c, uid: obj.GetUID(), inbox: newInbox(decode(obj)), done: make(chan struct{}),
-		key: kube.Key{Resource: control.Applications, Namespace: obj.GetNamespace(), Name: obj.GetName()},
-	}
+// newApp needs the member's lock.
+func newApp(m *Member) *App {
+	c, id := m.controller, m.ID
+	a := &App{ID: id, controller: c, member: m, uid: m.version.UID, inbox: newInbox(m.version), done: make(chan struct{})}
 	app, changed := a.inbox.latest().Application, &c.config.Runtime.Changed
 	a.published.Store(&published{state: reconcile.NewState(app, time.Now()), snapshot: &model.App{ID: id, Object: operation.WithoutNotes(app)}})
 	a.Workspace = c.newWorkspace(id, a.inbox.latest, c.config.Renderer.OpenApp(id, a.inbox.sourcesMoved, func() { a.inbox.request(reconcile.DueSource) }), func() {
@@ -61,31 +57,14 @@ func newApp(c *Controller, id string, obj *unstructured.Unstructured) *App {
 		a.inbox.request(reconcile.DueCluster)
 		changed.NotifyApp(id)
 	})
-	a.history = &history{app: id, recorder: c.config.Recorder, stored: func() {
+	a.history = &history{app: id, recorder: c.config.Recorder, mayStore: a.mayRecord, stored: func() {
 		a.inbox.wake()
 		changed.NotifyApp(id, changes.History)
 	}}
 	first := a.published.Load()
 	first.peer = peerState(&first.state, a.inbox.latest().Object, first.snapshot)
-	c.claims.Set(a, peers.Claims(app, app.Status.Resources))
-	if app.DeletionTimestamp != nil {
-		c.noteDeletion(app)
-	}
+	c.claims.Set(m, peers.Claims(app, app.Status.Resources))
 	return a
-}
-
-// see takes a newer version of the Application.
-func (a *App) see(obj *unstructured.Unstructured) {
-	before, next := a.inbox.latest(), decode(obj)
-	if next.SpecVersion = before.SpecVersion; !reflect.DeepEqual(&next.Spec, &before.Spec) {
-		next.SpecVersion++
-	}
-	if next.DeletionTimestamp != nil && before.DeletionTimestamp == nil {
-		a.controller.noteDeletion(next.Application)
-	}
-	if a.inbox.replace(next); argocd.Adopted(next.Application) != argocd.Adopted(before.Application) {
-		a.controller.config.Gate.Lease.RetryNow()
-	}
 }
 
 // Snapshot is the app as pages and the API show it. No decision may rest on it.
@@ -123,6 +102,9 @@ func (a *App) Refresh(ctx context.Context, hard bool) error {
 		c := a.State().Comparison
 		return c != nil && c.RefreshedAt.After(asked)
 	})
+	if current, _ := a.controller.Find(a.ID); current != a && errors.Is(a.errGone(), model.ErrElsewhere) {
+		return a.errGone()
+	}
 	if err == nil {
 		// Scripts read the Application next. If it cannot be written, the app says so itself.
 		ctx, cancel := context.WithTimeout(ctx, showTimeout)
@@ -132,33 +114,24 @@ func (a *App) Refresh(ctx context.Context, hard bool) error {
 	return err
 }
 
+// mayRecord keeps a replica that was frozen from writing into the history that another has carried on.
+func (a *App) mayRecord() bool {
+	_, err := a.config.Gate.ShardOf(a.Object())
+	return err == nil || a.config.Gate.Share().All
+}
+
 // Gate says why this process may not act on the app now.
 func (a *App) Gate() error { return a.controller.Refusal(a.Object()) }
 
-// Edit changes the Application, and returns once its snapshot shows the change. change may be called more than once.
+// Edit is Member.Edit.
 func (a *App) Edit(ctx context.Context, gate control.Gate, change func(*api.Application) error) error {
-	if err := gate(); err != nil {
-		return err
-	}
-	reply, err := control.Update(ctx, a.controller.config.Control, gate, a.key, operation.Editing(func(app *api.Application) error {
-		if app.UID != a.uid {
-			return model.Errorf(model.Conflict, "the app %s has been deleted and created again", a.ID)
-		}
-		return change(app)
-	}))
-	if err != nil {
-		return err
-	}
-	a.controller.See(reply)
-	a.AwaitShown(ctx, func(shown *model.App) bool {
-		return !control.Newer(reply.GetResourceVersion(), shown.Object.ResourceVersion)
-	})
-	return nil
+	_, err := a.member.Edit(ctx, gate, change)
+	return err
 }
 
 // Delete asks the API server to delete the Application, and returns once its snapshot shows that.
 func (a *App) Delete(ctx context.Context) error {
-	if err := a.controller.config.Control.Delete(ctx, a.Gate, a.key, a.uid); err != nil {
+	if err := a.controller.config.Control.Delete(ctx, a.Gate, a.member.key, a.uid); err != nil {
 		return err
 	}
 	_ = a.controller.Reload(ctx, a.ID) // It only makes the deletion show sooner than the watch would.
@@ -191,8 +164,15 @@ func ask[T any](ctx context.Context, a *App, message func(reply chan<- T) reconc
 	case <-ctx.Done():
 		return answer, context.Cause(ctx)
 	case <-a.done:
-		return answer, model.Errorf(model.NotFound, "the app %s has gone", a.ID)
+		return answer, a.errGone()
 	}
+}
+
+func (a *App) errGone() error {
+	if _, err := a.controller.Member(a.ID); err == nil && a.config.Gate.Division != nil {
+		return model.Errorf(model.Unavailable, "%w", model.ErrElsewhere)
+	}
+	return model.Errorf(model.NotFound, "the app %s has gone", a.ID)
 }
 
 // WhileIdle calls work while no operation can start. It fails with model.Conflict if one runs.
@@ -218,7 +198,7 @@ func (a *App) Terminate(ctx context.Context, req model.TerminateRequest) (bool, 
 		return reconcile.Terminate{Actor: req.Actor, Operation: req.Operation, Reply: reply}
 	})
 	switch {
-	case model.CodeOf(err) == model.NotFound:
+	case model.CodeOf(err) == model.NotFound, errors.Is(err, model.ErrElsewhere):
 		return true, err
 	case err != nil:
 		return true, model.Errorf(model.Unavailable, "the operation on %s was stopped, but that could not be recorded in the Application yet, "+

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 	"headway/syncer/internal/controller/application/reconcile"
 	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/diff"
+	"headway/syncer/internal/executor"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/kube/destination"
@@ -60,26 +62,31 @@ type Config struct {
 
 // Controller runs every Application. Its methods are safe for concurrent use.
 type Controller struct {
-	*runtime.Registry[*App]
+	*runtime.Registry[*Member]
 	config *Config
 	// claims has the objects that each app claims, and dependencies the IDs that it waits for.
-	claims       runtime.Index[*App, model.Ref]
+	claims       runtime.Index[*Member, model.Ref]
 	dependencies runtime.Index[*App, string]
 
 	mu sync.Mutex
 	// lastDeletion is when the deletion of an app was last first seen, by the name of its set.
 	lastDeletion map[string]time.Time
+
+	// reporting guards reports, which counts them.
+	reporting  sync.Mutex
+	reports    uint64
+	wantsReads chan struct{}
 }
 
 var errAppGone = fmt.Errorf("%w by the removal of the Application", operation.ErrSuperseded)
 
 // NewController starts nothing. onList is called after each full list of the Applications.
 func NewController(config *Config, onList func()) *Controller {
-	c := &Controller{config: config, lastDeletion: map[string]time.Time{}}
-	c.Registry = runtime.NewRegistry(config.Runtime, runtime.RegistryConfig[*App]{
+	c := &Controller{config: config, lastDeletion: map[string]time.Time{}, wantsReads: make(chan struct{}, 1)}
+	c.Registry = runtime.NewRegistry(config.Runtime, runtime.RegistryConfig[*Member]{
 		Kind: api.ApplicationKind, Resource: control.Applications, Namespaces: config.Settings.AppNamespaces(),
-		New: func(id string, obj *unstructured.Unstructured) (*App, bool) { return newApp(c, id, obj), true },
-		See: (*App).see, Run: func(ctx context.Context, a *App) { a.run(ctx) }, Gone: errAppGone,
+		New: func(id string, obj *unstructured.Unstructured) (*Member, bool) { return newMember(c, id, obj), true },
+		See: (*Member).see, Run: func(ctx context.Context, m *Member) { m.run(ctx) }, Gone: errAppGone,
 		OnMember: func(id string) { config.Runtime.Changed.NotifyApp(id, changes.Apps, changes.Listing) },
 		OnList: func() {
 			for _, a := range c.All() {
@@ -99,23 +106,107 @@ func (c *Controller) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Registry.Run(ctx) })
 	group.Go(func() error {
-		err := c.config.Runtime.Changed.Await(ctx, func() bool { return c.Listed() == nil })
-		for _, op := range left {
-			if _, exists := c.Find(op.App); err == nil && !exists {
-				c.config.Recorder.Record(ctx, interrupted(op, "The Application was removed while Headway was stopped, so the end of this operation was not seen."), nil)
-			}
+		if err := c.config.Runtime.Changed.Await(ctx, func() bool { return c.Listed() == nil }); err != nil {
+			return err
 		}
-		return err
+		if c.config.Gate.Division == nil {
+			c.endOrphans(ctx, left)
+			return nil
+		}
+		// A replica may die at any time. One that lives has long recorded the end of what was running a minute ago.
+		for executor.Sleep(ctx, time.Minute) == nil {
+			before := left
+			if left = nil; c.config.Gate.Share().Runs("") {
+				left = unfinishedOperations(ctx, c.config.Recorder, "")
+			}
+			c.endOrphans(ctx, slices.DeleteFunc(slices.Clone(left), func(op *model.Operation) bool {
+				return !slices.ContainsFunc(before, func(other *model.Operation) bool { return other.ID == op.ID })
+			}))
+		}
+		return nil
 	})
 	return group.Wait()
 }
 
-// Get fails with model.NotFound for an ID that is no app's.
-func (c *Controller) Get(id string) (*App, error) {
-	if a, ok := c.Find(id); ok {
-		return a, nil
+func (c *Controller) endOrphans(ctx context.Context, unfinished []*model.Operation) {
+	for _, op := range unfinished {
+		if _, exists := c.Registry.Find(op.App); !exists {
+			c.config.Recorder.Record(ctx, interrupted(op, "The Application was removed while Headway was stopped, so the end of this operation was not seen."), nil)
+		}
+	}
+}
+
+// Member fails with model.NotFound for an ID that is no app's.
+func (c *Controller) Member(id string) (*Member, error) {
+	if m, ok := c.Registry.Find(id); ok {
+		return m, nil
 	}
 	return nil, model.Errorf(model.NotFound, "there is no app %q", id)
+}
+
+// Members returns every app, ordered by ID. The caller must not change the slice.
+func (c *Controller) Members() []*Member { return c.Registry.All() }
+
+// Get returns an app that this process runs. For that of another replica, it fails with model.ErrElsewhere.
+func (c *Controller) Get(id string) (*App, error) {
+	m, err := c.Member(id)
+	if err != nil {
+		return nil, err
+	}
+	if a, here := m.Local(); here {
+		return a, nil
+	}
+	return nil, model.Errorf(model.Unavailable, "%w", model.ErrElsewhere)
+}
+
+// Find is Get with no reason.
+func (c *Controller) Find(id string) (*App, bool) {
+	if m, ok := c.Registry.Find(id); ok {
+		return m.Local()
+	}
+	return nil, false
+}
+
+// All returns the apps that this process runs, ordered by ID.
+func (c *Controller) All() (apps []*App) {
+	for _, m := range c.Members() {
+		if a, here := m.Local(); here {
+			apps = append(apps, a)
+		}
+	}
+	return apps
+}
+
+// Place starts and stops apps, after a change of the share or of the clusters.
+func (c *Controller) Place() {
+	for _, m := range c.Members() {
+		m.update(func() {})
+	}
+}
+
+// Load is what the apps of one cluster are doing.
+type Load struct {
+	Apps int
+	// Here counts those whose loop runs in this process, and Operating those of them that are at work.
+	Here, Operating int
+}
+
+// Loads is by the address of the cluster.
+func (c *Controller) Loads() map[string]Load {
+	loads := map[string]Load{}
+	for _, m := range c.Members() {
+		m.mu.Lock()
+		server, a := m.server, m.app
+		m.mu.Unlock()
+		load := loads[server]
+		if load.Apps++; a != nil {
+			if load.Here++; a.State().Operation.Busy() || operation.InProgress(a.Object()) && a.Gate() == nil || a.deletions.any() {
+				load.Operating++
+			}
+		}
+		loads[server] = load
+	}
+	return loads
 }
 
 // WakeAll has every app reconciled.
@@ -133,8 +224,8 @@ func (c *Controller) SettingsChanged() {
 	}
 }
 
-// Claiming is peers.Directory.Claiming, for the apps of this process.
-func (c *Controller) Claiming(ref model.Ref) []*App { return c.claims.Holders(ref) }
+// Claiming is peers.Directory.Claiming.
+func (c *Controller) Claiming(ref model.Ref) []*Member { return c.claims.Holders(ref) }
 
 // LastDeletion is peers.Directory.LastDeletion.
 func (c *Controller) LastDeletion(set string) time.Time {
@@ -160,9 +251,9 @@ func (c *Controller) show(before, after *model.App) {
 }
 
 // announce wakes those that wait for an app that has come, gone or changed.
-func (c *Controller) announce(a *App) {
-	c.config.AppChanged(a.Object())
-	for _, dependent := range c.dependencies.Holders(a.ID) {
+func (c *Controller) announce(m *Member) {
+	c.config.AppChanged(m.Object())
+	for _, dependent := range c.dependencies.Holders(m.ID) {
 		dependent.inbox.wake()
 		runtime.Wake(dependent.inbox.operationWake)
 	}

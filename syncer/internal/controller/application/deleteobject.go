@@ -63,6 +63,12 @@ func (d *objectDeletions) terminate(req model.TerminateRequest) (stopped bool) {
 	return stopped
 }
 
+func (d *objectDeletions) any() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.running) > 0
+}
+
 func (d *objectDeletions) close(cause error) {
 	d.mu.Lock()
 	d.closed = true
@@ -99,7 +105,7 @@ func (a *App) DeleteObject(ctx context.Context, req model.DeleteRequest) (operat
 	})
 	if !started {
 		cancel(nil)
-		return "", model.Errorf(model.NotFound, "the app %s has gone", a.ID)
+		return "", a.errGone()
 	}
 	select {
 	case err = <-result:

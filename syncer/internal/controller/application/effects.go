@@ -86,7 +86,7 @@ func (a *App) patch(ctx context.Context, effect reconcile.Patch) (string, error)
 	if err != nil || patch == nil {
 		return effect.ResourceVersion, err
 	}
-	reply, err := a.config.Control.Patch(ctx, a.Gate, a.key, patch)
+	reply, err := a.config.Control.Patch(ctx, a.Gate, a.member.key, patch)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		err = cmp.Or(a.controller.Reload(ctx, a.ID), err)
 	}

@@ -23,6 +23,8 @@ const (
 type history struct {
 	app      string
 	recorder *recorder.Recorder
+	// mayStore is false while another replica may be running the app.
+	mayStore func() bool
 	// stored is called when shown has changed.
 	stored func()
 
@@ -133,6 +135,10 @@ func (h *history) update(change func()) {
 
 // store has a timeline stored, and then shown. The caller holds the lock.
 func (h *history) store(ctx context.Context, op *model.Operation) {
+	if !h.mayStore() {
+		h.observed = observedState{} // The status is read again once it may.
+		return
+	}
 	if h.latest.Running() && h.latest.ID != op.ID {
 		h.recorder.Record(ctx, interrupted(h.latest, endNotSeen), nil)
 	}

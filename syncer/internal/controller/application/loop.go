@@ -39,7 +39,6 @@ type loop struct {
 // run reconciles the app until ctx ends. After a panic it starts afresh from the Application, as a new process would.
 func (a *App) run(ctx context.Context) {
 	defer a.close(ctx)
-	a.controller.announce(a)
 	state := *a.State()
 	for {
 		state.Operation.NoteTerminated(a.history.load(ctx, a.Object()))
@@ -63,9 +62,7 @@ func (a *App) run(ctx context.Context) {
 
 func (a *App) close(ctx context.Context) {
 	close(a.done)
-	a.controller.claims.Set(a, nil)
 	a.controller.dependencies.Set(a, nil)
-	a.controller.announce(a)
 	a.deletions.close(context.Cause(ctx))
 	removed := errors.Is(context.Cause(ctx), errAppGone)
 	if a.history.close(ctx, removed); removed {
@@ -126,13 +123,17 @@ func (l *loop) reconcile(ctx context.Context) (requeueAt time.Time) {
 func (l *loop) observe() reconcile.Observed {
 	seen, c, gate := l.inbox.take(), l.controller, l.config.Gate
 	app, snapshot := seen.App.Application, l.config.Settings.Snapshot()
-	seen.Gate = reconcile.Gate{Refusal: c.Refusal(app), Unmanaged: gate.Unmanaged(app) != nil, LeaseSince: gate.Lease.HeldSince(), Argo: gate.ArgoStopped()}
+	seen.Gate = reconcile.Gate{Refusal: c.Refusal(app), Unmanaged: gate.Unmanaged(app) != nil, Argo: gate.ArgoStopped()}
+	seen.Gate.LeaseSince, _ = gate.ShardOf(app) // The refusal has that too.
 	seen.Settings = reconcile.Settings{
 		ControlNamespace: l.config.Fleet.Namespace, Poll: snapshot.Poll, PollJitter: snapshot.PollJitter, Apps: c.Len(),
 		Window: func(at time.Time) *model.Wait { return c.Window(app, at, time.Time{}, false) },
 	}
 	seen.Cluster.Busy = l.config.Control.Busy()
-	if l.destination, _ = l.destinationOf(snapshot, app); l.destination != nil { // The comparison and the runner report the error.
+	if l.destination = nil; !errors.Is(seen.Gate.Refusal, model.ErrElsewhere) || gate.Share().Runs(ServerOf(snapshot, app)) {
+		l.destination, _ = l.destinationOf(snapshot, app) // The comparison and the runner report the error.
+	}
+	if l.destination != nil {
 		d := l.destination
 		seen.Cluster = reconcile.Cluster{Name: d.Name, Connection: d.Serial, Busy: seen.Cluster.Busy || d.Syncs.Busy(), QueueFull: d.Syncs.Full()}
 	}
@@ -175,7 +176,7 @@ func (l *loop) publish(seen *reconcile.Observed, clock *reconcile.Clock) {
 	}
 	if compared {
 		// Whoever finds the app compared must find its claims too.
-		l.controller.claims.Set(l.App, peers.Claims(seen.App.Application, next.peer.Resources))
+		l.controller.claims.Set(l.member, peers.Claims(seen.App.Application, next.peer.Resources))
 	}
 	l.published.Store(next)
 	l.announce(seen.App, next.snapshot, clock)
@@ -183,7 +184,8 @@ func (l *loop) publish(seen *reconcile.Observed, clock *reconcile.Clock) {
 		l.controller.show(before.snapshot, next.snapshot)
 	}
 	if next.peer != before.peer || (seen.App.DeletionTimestamp != nil && !before.snapshot.Deleting()) {
-		l.controller.announce(l.App)
+		l.controller.announce(l.member)
+		l.config.Runtime.Changed.NotifyApp(l.ID) // The other replicas are told too.
 	}
 }
 

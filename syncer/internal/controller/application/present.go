@@ -103,7 +103,8 @@ func (p *presenter) awaitsLease() error {
 	if p.status.Sync.Status != api.OutOfSync || !p.seen.SyncsItself() || p.seen.Gate.Unmanaged {
 		return nil
 	}
-	return p.gate.Leased()
+	_, err := p.gate.ShardOf(p.seen.App.Application)
+	return err
 }
 
 // explain says how an app is doing to those that wait for it. Its buttons and logs stay behind, as the permissions for them are that app's own.

@@ -145,7 +145,7 @@ func (p *presenter) leaseTrouble() *model.Wait {
 	if err == nil {
 		return nil
 	}
-	lease := p.gate.Lease.Status()
+	lease := p.gate.Status()
 	if lease.Error == "" {
 		return nil
 	}

@@ -65,7 +65,7 @@ func NewController(config *Config) *Controller {
 		},
 		Run: func(ctx context.Context, s *Set) {
 			defer config.Metrics.ForgetSet(s.key.Namespace, s.key.Name)
-			newLoop(s).run(ctx)
+			s.run(ctx)
 		},
 		OnList: func() {}, OnMember: func(string) { config.Runtime.Changed.NotifyOf(changes.Sets) },
 	})

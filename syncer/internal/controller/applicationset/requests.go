@@ -62,9 +62,9 @@ func (c *Controller) Save(ctx context.Context, set *api.ApplicationSet, change f
 	if set, err = c.normalized(set); err != nil {
 		return nil, false, err
 	}
-	obj, err := control.Update(ctx, c.config.Control, c.config.Gate.Sets, kube.Key{Resource: control.Sets, Namespace: set.Namespace, Name: set.Name}, change)
+	obj, err := control.Update(ctx, c.config.Control, c.config.Gate.SetSpec, kube.Key{Resource: control.Sets, Namespace: set.Namespace, Name: set.Name}, change)
 	if created = apierrors.IsNotFound(err); created {
-		obj, err = c.config.Control.Create(ctx, c.config.Gate.Sets, control.Sets, set)
+		obj, err = c.config.Control.Create(ctx, c.config.Gate.SetSpec, control.Sets, set)
 	}
 	if err != nil {
 		return nil, false, err
@@ -83,7 +83,7 @@ func (c *Controller) Save(ctx context.Context, set *api.ApplicationSet, change f
 // Delete asks the API server to delete the set.
 func (s *Set) Delete(ctx context.Context) error {
 	config := s.controller.config
-	if err := config.Control.Delete(ctx, config.Gate.Sets, s.key, s.Peer().Object.UID); err != nil {
+	if err := config.Control.Delete(ctx, config.Gate.SetSpec, s.key, s.Peer().Object.UID); err != nil {
 		return err
 	}
 	_ = s.controller.Reload(ctx, s.ID) // It only makes the deletion show sooner than the watch would.

@@ -34,6 +34,9 @@ type Set struct {
 	requests         reconcile.Requests
 	sourcesChangedAt time.Time
 	generated        *reconcile.Generated
+	// runsHere is false while another replica leads. wantedAt is when RefreshAfter was last called.
+	runsHere bool
+	wantedAt time.Time
 }
 
 // published is the outcome of one round.
@@ -72,7 +75,9 @@ func (s *Set) see(set *api.ApplicationSet) {
 }
 
 func (s *Set) sourceChanged() {
-	s.request(func(r *reconcile.Requests) { r.SourceChanged, s.sourcesChangedAt = true, time.Now() })
+	if s.controller.Leads() {
+		s.request(func(r *reconcile.Requests) { r.SourceChanged, s.sourcesChangedAt = true, time.Now() })
+	}
 }
 
 // Refresh has the generators ask every repository, plugin and git host again. It does not wait.
@@ -82,7 +87,7 @@ func (s *Set) Refresh() { s.request(func(r *reconcile.Requests) { r.Refresh = tr
 func (s *Set) RefreshAfter(t time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t.After(s.requests.ReadAfter) {
+	if s.wantedAt = time.Now(); t.After(s.requests.ReadAfter) {
 		s.requests.ReadAfter = t
 		runtime.Wake(s.wake)
 	}
@@ -95,7 +100,7 @@ func (s *Set) Snapshot() *model.Set { return s.published.Load().snapshot }
 func (s *Set) Peer() peers.Set {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return peers.Set{ID: s.ID, Object: s.object, Reach: s.reach, SourcesChangedAt: s.sourcesChangedAt, SetState: s.published.Load().state.Published}
+	return peers.Set{ID: s.ID, Object: s.object, Reach: s.reach, SourcesChangedAt: s.sourcesChangedAt, Remote: !s.controller.Leads(), SetState: s.published.Load().state.Published}
 }
 
 // ConfirmDeletion releases the mass deletion with this code. It fails with model.Conflict if other apps are held by now.
@@ -105,7 +110,7 @@ func (s *Set) ConfirmDeletion(ctx context.Context, code, actor string) error {
 	if code == "" || !held() {
 		return model.Errorf(model.Conflict, "the apps that the ApplicationSet %s would delete are no longer those that were shown", s.ID)
 	}
-	reply, err := control.Update(ctx, config.Control, config.Gate.Sets, s.key, func(set *api.ApplicationSet) error {
+	reply, err := control.Update(ctx, config.Control, config.Gate.SetSpec, s.key, func(set *api.ApplicationSet) error {
 		metav1.SetMetaDataAnnotation(&set.ObjectMeta, api.AnnotationMassDeletion, code)
 		metav1.SetMetaDataAnnotation(&set.ObjectMeta, api.AnnotationMassDeletionBy, code+" "+actor)
 		return nil

@@ -65,7 +65,7 @@ func (r *run) planApp(ctx context.Context, found *result) error {
 	if found.hidden = p.draft.Hidden(); found.target.by != nil && found.target.by.hidden != nil {
 		found.hidden.Include(found.target.by.hidden)
 	}
-	_, exists := r.config.Apps.Find(found.Name)
+	_, exists := r.config.Apps.Registry.Find(found.Name)
 	found.secrecy.name = found.secrecy.name && !exists
 	defer p.weighSecrecy()
 
@@ -110,7 +110,7 @@ func (p *appPlanner) permit() func(url string) error {
 		return nil
 	}
 	var known []source.Spec
-	if live, ok := p.config.Apps.Find(p.Name); ok {
+	if live, ok := p.config.Apps.Registry.Find(p.Name); ok {
 		known = live.Reads()
 	}
 	return func(url string) error {
@@ -195,7 +195,7 @@ func (p *appPlanner) pickSteps(checked runner.Checked, all bool) {
 func (p *appPlanner) warn(moved bool) {
 	if !p.config.Apps.SyncsItself(p.after) && p.after.OwningSet() == "" {
 		p.Warnings = append(p.Warnings, "The app does not sync by itself, so this happens at its next sync.")
-	} else if live, ok := p.config.Apps.Find(p.Name); ok && live.Object().Annotations[api.AnnotationPaused] != "" {
+	} else if live, ok := p.config.Apps.Registry.Find(p.Name); ok && live.Object().Annotations[api.AnnotationPaused] != "" {
 		p.Warnings = append(p.Warnings, "Auto-sync is paused, so this happens once it is resumed.")
 	}
 	if moved && p.before != nil {

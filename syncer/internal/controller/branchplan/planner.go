@@ -39,6 +39,47 @@ type Config struct {
 	Settings *settingsfeed.Feed
 	Sources  *source.Hub
 	Watchdog *runtime.Watchdog
+	// UntouchedElsewhere asks the other replicas for Untouched. The apps of one that does not answer are rendered here.
+	UntouchedElsewhere func(context.Context, Branch) []string
+}
+
+// Branch is a merge as one replica has opened it.
+type Branch struct {
+	URL, Project, Revision, Base string
+	// Commits are those of the head and the base.
+	Commits [2]string
+}
+
+// Untouched returns the apps of this process that read the branch, and whose renders are known to stay.
+func (p *Planner) Untouched(ctx context.Context, branch Branch) ([]string, error) {
+	snapshot, err := p.config.Settings.Whole()
+	if err != nil {
+		return nil, err
+	}
+	watcher := p.config.Sources.Watch(func() {})
+	defer watcher.Close()
+	merge, err := openMerge(ctx, watcher, snapshot, branch)
+	if err != nil || commitsOf(merge) != branch.Commits {
+		return nil, err
+	}
+	return untouched(ctx, p.config.Apps, merge), nil
+}
+
+func commitsOf(merge *source.Merge) [2]string { return [2]string{merge.Head.ID, merge.Base.ID} }
+
+func untouched(ctx context.Context, apps *application.Controller, merge *source.Merge) (ids []string) {
+	for _, a := range apps.All() {
+		if slices.ContainsFunc(a.Reads(), merge.Moves) && a.Untouched(ctx, merge) {
+			ids = append(ids, a.ID)
+		}
+	}
+	return ids
+}
+
+func openMerge(ctx context.Context, watcher *source.Watcher, snapshot *settings.Snapshot, branch Branch) (*source.Merge, error) {
+	pass := watcher.Begin(source.Access{Owner: "a plan", Project: branch.Project, Settings: snapshot, Refresh: true})
+	defer pass.End(false)
+	return pass.Merge(ctx, branch.URL, branch.Revision, branch.Base)
 }
 
 // Planner is safe for concurrent use.
@@ -96,6 +137,7 @@ func (p *Planner) plan(ctx context.Context, req model.PlanRequest) (*model.Plan,
 	}
 
 	m := r.merge
+	r.branch.Commits = commitsOf(m)
 	r.trusted = m.Own && !req.Untrusted
 	plan := &model.Plan{Repository: api.Redact(url), Head: m.Head, Branch: m.Branch, Base: m.Base, MergeBase: m.MergeBase, Untrusted: !r.trusted, Apps: []model.AppPlan{}}
 	if len(m.Conflicts) > 0 {
@@ -126,6 +168,7 @@ type run struct {
 	config   *Config
 	req      model.PlanRequest
 	settings *settings.Snapshot
+	branch   Branch
 	merge    *source.Merge
 	// trusted means that only those who can push to the repository have written the revision.
 	trusted bool
@@ -148,7 +191,7 @@ func (r *run) openMerge(ctx context.Context, watcher *source.Watcher) (url strin
 			ways[w] = true
 		}
 	}
-	for _, a := range r.config.Apps.All() {
+	for _, a := range r.config.Apps.Members() {
 		for _, spec := range a.Reads() {
 			if spec.Protocol == source.Git {
 				add(spec.URL, model.AppPlan{Name: a.ID, Project: a.Object().Spec.ProjectName()})
@@ -168,9 +211,8 @@ func (r *run) openMerge(ctx context.Context, watcher *source.Watcher) (url strin
 	const mostTries = 3
 	sorted := slices.SortedFunc(maps.Keys(ways), func(a, b way) int { return cmp.Or(cmp.Compare(a.url, b.url), cmp.Compare(a.project, b.project)) })
 	for _, w := range sorted[:min(len(sorted), mostTries)] {
-		pass := watcher.Begin(source.Access{Owner: "a plan", Project: w.project, Settings: r.settings, Refresh: true})
-		r.merge, err = pass.Merge(ctx, w.url, r.req.Revision, r.req.Base)
-		if pass.End(false); !model.IsFault(err) {
+		r.branch = Branch{URL: w.url, Project: w.project, Revision: r.req.Revision, Base: r.req.Base}
+		if r.merge, err = openMerge(ctx, watcher, r.settings, r.branch); !model.IsFault(err) {
 			return w.url, err
 		}
 	}

@@ -49,7 +49,7 @@ func (r *run) planSet(ctx context.Context, found *result) error {
 	namespaces, policy := r.config.Settings.AppNamespaces(), set.Spec.SyncPolicy
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		id := namespaces.ID(set.Namespace, name)
-		if _, exists := r.config.Apps.Find(id); !reflect.DeepEqual(before[name], after[name]) && (policy.Updates() || !exists) {
+		if _, exists := r.config.Apps.Registry.Find(id); !reflect.DeepEqual(before[name], after[name]) && (policy.Updates() || !exists) {
 			found.children = append(found.children, r.childApp(found, id, before[name], after[name]))
 		}
 	}

@@ -115,8 +115,12 @@ func (r *run) planTarget(ctx context.Context, t *target) *result {
 
 // touched returns the apps and sets that read the branch, less the apps whose renders are known to stay.
 func (r *run) touched(ctx context.Context) (targets []*target) {
-	for _, a := range r.config.Apps.All() {
-		if app := a.Object(); app.DeletionTimestamp == nil && slices.ContainsFunc(a.Reads(), r.merge.Moves) && !a.Untouched(ctx, r.merge) {
+	stays := map[string]bool{}
+	for _, id := range slices.Concat(untouched(ctx, r.config.Apps, r.merge), r.config.UntouchedElsewhere(ctx, r.branch)) {
+		stays[id] = true
+	}
+	for _, a := range r.config.Apps.Members() {
+		if app := a.Object(); app.DeletionTimestamp == nil && !stays[a.ID] && slices.ContainsFunc(a.Reads(), r.merge.Moves) {
 			targets = append(targets, &target{key: key{id: a.ID}, app: versions[api.Application]{app, app}})
 		}
 	}
@@ -155,7 +159,7 @@ func withChildren(touched []*target, results map[key]*result) map[key]*target {
 
 // declaredApp is a manifest as it would stand in the cluster: with the status, and the annotations, of the live app of its name.
 func (r *run) declaredApp(id string, manifest *api.Application) *api.Application {
-	live, exists := r.config.Apps.Find(id)
+	live, exists := r.config.Apps.Registry.Find(id)
 	if manifest == nil || !exists {
 		return manifest
 	}
@@ -173,7 +177,7 @@ func (r *run) declaredApp(id string, manifest *api.Application) *api.Application
 // childApp is for an app that a parent or a set declares. One that exists already is updated, whoever declared it before.
 func (r *run) childApp(by *result, id string, before, after *api.Application) *target {
 	t := &target{key: key{id: id}, by: by, app: versions[api.Application]{r.declaredApp(id, before), r.declaredApp(id, after)}}
-	if live, exists := r.config.Apps.Find(id); exists && (before == nil || after == nil) {
+	if live, exists := r.config.Apps.Registry.Find(id); exists && (before == nil || after == nil) {
 		t.app.before = live.Object()
 	}
 	return t

@@ -130,7 +130,12 @@ func (c *Client) JSONPatch(ctx context.Context, gate Gate, key kube.Key, patch [
 
 // Delete removes the object with this UID. That it is already gone is no error.
 func (c *Client) Delete(ctx context.Context, gate Gate, key kube.Key, uid types.UID) error {
-	how := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	return c.DeleteIf(ctx, gate, key, metav1.Preconditions{UID: &uid})
+}
+
+// DeleteIf removes an object if it is still as expected. That it is not is no error.
+func (c *Client) DeleteIf(ctx context.Context, gate Gate, key kube.Key, expected metav1.Preconditions) error {
+	how := metav1.DeleteOptions{Preconditions: &expected, PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	_, err := c.limited(ctx, func() (*unstructured.Unstructured, error) {
 		return nil, c.kube.Delete(ctx, key, how, kube.WriteOptions{Gate: gate})
 	})

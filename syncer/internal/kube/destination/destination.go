@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -36,7 +38,9 @@ type Pool struct {
 	Local     *rest.Config
 	Settings  *settingsfeed.Feed
 	OnRequest func(kube.Request)
-	Log       *slog.Logger
+	// Runs tells the clusters that stay open. Another replica's is opened when a plan needs it.
+	Runs func(server string) bool
+	Log  *slog.Logger
 
 	mu sync.Mutex
 	// start is set while Run is.
@@ -45,6 +49,8 @@ type Pool struct {
 	byDigest map[string]*Destination
 	// settingsDigest is that of the rules by which the clusters last cut their objects.
 	settingsDigest string
+	// borrowed has when each cluster of another replica was last asked for.
+	borrowed map[string]time.Time
 }
 
 // Run keeps the clusters running until ctx ends. It calls started once Update takes effect.
@@ -66,7 +72,10 @@ func (d *Pool) Run(ctx context.Context, started func()) error {
 	return nil
 }
 
-// Update follows a change of the settings.
+// borrowFor is longer than a plan may take.
+const borrowFor = 11 * time.Minute
+
+// Update follows a change of the settings, or of what Runs says.
 func (d *Pool) Update() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -75,8 +84,9 @@ func (d *Pool) Update() {
 		return
 	}
 	wanted := map[string]*Destination{}
+	maps.DeleteFunc(d.borrowed, func(_ string, at time.Time) bool { return time.Since(at) > borrowFor })
 	for _, config := range snapshot.Clusters {
-		if wanted[config.Digest] != nil {
+		if wanted[config.Digest] != nil || !d.Runs(config.Server) && d.borrowed[config.Server].IsZero() {
 			continue
 		}
 		kept := d.byDigest[config.Digest]
@@ -121,6 +131,14 @@ func (d *Pool) open(config settings.Cluster) *Destination {
 
 // Find returns the destination with these settings. If its Secret cannot be used, it returns that error too.
 func (d *Pool) Find(config settings.Cluster) (*Destination, error) {
+	if !d.Runs(config.Server) {
+		d.mu.Lock()
+		if d.borrowed == nil {
+			d.borrowed = map[string]time.Time{}
+		}
+		d.borrowed[config.Server] = time.Now()
+		d.mu.Unlock()
+	}
 	dest := d.All()[config.Digest]
 	if dest == nil {
 		d.Update() // The caller's settings are a moment ahead.

@@ -65,6 +65,9 @@ func (l *lane[T]) add(m *Message[T]) {
 	if l.chains[m.Chain] == nil {
 		l.chains[m.Chain] = &chain[T]{}
 	}
+	if slices.ContainsFunc(l.chains[m.Chain].messages, func(other *Message[T]) bool { return other.name == m.name }) {
+		return // Its cluster has gone and come back.
+	}
 	l.chains[m.Chain].messages = append(l.chains[m.Chain].messages, m)
 	l.count++
 	runtime.Wake(l.wake)
@@ -181,7 +184,13 @@ func (l *lane[T]) deliverChain(ctx context.Context, c *chain[T], deliver Deliver
 func (l *lane[T]) attempt(ctx context.Context, c *chain[T], m *Message[T], deliver Deliver[T]) error {
 	config := &l.outbox.config
 	if m.uid != "" {
-		if err := config.Gate(); err != nil {
+		if !config.Runs(m.Cluster) {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.remove(c, m)
+			return nil
+		}
+		if err := config.Shard(m.Cluster); err != nil {
 			return err
 		}
 	}
@@ -213,9 +222,14 @@ func (l *lane[T]) attempt(ctx context.Context, c *chain[T], m *Message[T], deliv
 		config.Log.Error("a delivery was given up", "to", l.name, "message", m.About, "error", err)
 		l.lost = model.Contact{Since: time.Now(), Error: fmt.Sprintf("%s was given up after a day: %v", m.About, err)}
 	}
+	l.remove(c, m)
+	return nil
+}
+
+// remove needs the lock.
+func (l *lane[T]) remove(c *chain[T], m *Message[T]) {
 	c.messages = slices.DeleteFunc(c.messages, func(other *Message[T]) bool { return other == m })
 	if l.count--; len(c.messages) == 0 {
 		delete(l.chains, m.Chain)
 	}
-	return nil
 }

@@ -45,6 +45,8 @@ type Header struct {
 	At    time.Time `json:"at"`
 	// About names the message for a person.
 	About string `json:"about"`
+	// Cluster is the address of the cluster whose replica delivers it. It is empty for the leader's, and if there are no replicas.
+	Cluster string `json:"cluster,omitempty"`
 }
 
 // Message is one thing to deliver, with a body of type T.
@@ -81,8 +83,11 @@ type Deliver[T any] func(ctx context.Context, body *T) error
 type Config[T any] struct {
 	Control   *control.Client
 	Namespace string
-	// Gate says why this process may not save or deliver a saved message now.
-	Gate control.Gate
+	// Gate says why this process may write nothing now, and Shard why it may not save or deliver the messages of a cluster.
+	Gate  control.Gate
+	Shard func(cluster string) error
+	// Runs is false for a cluster that has gone to another replica, which finds its saved messages.
+	Runs func(cluster string) bool
 	// Open returns the means to deliver the messages of one lane.
 	Open func() Deliver[T]
 	// Changed is called when Lanes may give another answer.
@@ -148,7 +153,7 @@ func (o *Outbox[T]) Save(ctx context.Context, m *Message[T]) error {
 	if err != nil {
 		return err
 	}
-	saved, err := o.config.Control.Create(ctx, o.config.Gate, control.Secrets, &corev1.Secret{
+	saved, err := o.config.Control.Create(ctx, func() error { return o.config.Shard(m.Cluster) }, control.Secrets, &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: o.config.Namespace, Name: m.name, Labels: map[string]string{label: "true"}},
 		Type:       label, Data: map[string][]byte{"header": header, "body": m.packed},

@@ -51,6 +51,8 @@ type Inquiry struct {
 
 	// aliased marks a repository that is read under several URLs or credentials.
 	aliased bool
+	// changedAt is the later of Since and the last change that this process has heard of in the repositories.
+	changedAt time.Time
 }
 
 // DeclaredAgain returns those of the objects that a newer commit has brought back into the app itself.
@@ -95,9 +97,18 @@ func (q *Inquiry) Uncertainty(refs []model.Ref, ask bool) *Uncertainty {
 // commit that another has not heard of, so only a read after the last change that any of them saw counts.
 func (q *Inquiry) followAliases() {
 	changes := q.Fleet.LastChanges(func(url string) bool { return q.Repositories.Has(ownership.RepositoryOf(url)) })
+	q.changedAt = slices.MaxFunc(append(changes, q.Since), time.Time.Compare)
 	if q.aliased = q.aliased || len(changes) > 1; q.aliased {
-		q.Commits, q.Since = nil, slices.MaxFunc(append(changes, q.Since), time.Time.Compare)
+		q.Commits, q.Since = nil, q.changedAt
 	}
+}
+
+// since is the time after which an app or a set must have read its repositories.
+func (q *Inquiry) since(remote bool) time.Time {
+	if remote {
+		return q.changedAt
+	}
+	return q.Since
 }
 
 // round is one look at all apps and sets.
@@ -150,13 +161,13 @@ func (r *round) checkApp(other App, claimed model.Ref) {
 		uncertainty.Why, uncertainty.Brief = r.whyUnknown(other), false
 	}
 	if r.note(uncertainty); r.ask && compared && !other.behind() {
-		r.Fleet.RefreshApp(other.ID, r.Since)
+		r.Fleet.RefreshApp(other.ID, r.since(other.Remote))
 	}
 }
 
 func (r *round) isKnown(other App) bool {
 	sameCommit := slices.ContainsFunc(other.Comparison.Revisions, func(id string) bool { return slices.Contains(r.Commits, id) })
-	return !other.behind() && other.Comparison.Err == nil && (other.ReadSince(r.Since) || sameCommit || (!r.aliased && r.atHead(other)))
+	return !other.behind() && other.Comparison.Err == nil && (other.ReadSince(r.since(other.Remote)) || sameCommit || (!r.aliased && r.atHead(other)))
 }
 
 // whyUnknown keeps the details from those who may have no permission to see an app of another project.
@@ -271,8 +282,8 @@ func (r *round) checkSet(set Set) {
 	if !r.ask {
 		return
 	}
-	r.Fleet.RefreshSet(set.ID, r.Since)
-	if !reconciled || set.Pending != "" || set.ReadAt.Before(r.Since) || set.Began.Before(set.SourcesChangedAt) {
+	r.Fleet.RefreshSet(set.ID, r.since(set.Remote))
+	if !reconciled || set.Pending != "" || set.ReadAt.Before(r.since(set.Remote)) || set.Began.Before(set.SourcesChangedAt) {
 		r.note(Uncertainty{Ref: r.refs[0], Who: who, Why: "the ApplicationSet has yet to make its apps from the latest revision", Brief: true})
 	}
 }

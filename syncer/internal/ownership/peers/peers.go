@@ -53,6 +53,8 @@ type App struct {
 	Repositories ownership.Repositories
 	// SourcesChangedAt is when one of its repositories last told of a change.
 	SourcesChangedAt time.Time
+	// Remote marks an app of another replica, which hears of commits by itself.
+	Remote bool
 	*State
 }
 
@@ -139,6 +141,8 @@ type Set struct {
 	Reach  Reach
 	// SourcesChangedAt is when something that its generators read last changed.
 	SourcesChangedAt time.Time
+	// Remote is as in App.
+	Remote bool
 	SetState
 }
 

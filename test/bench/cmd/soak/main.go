@@ -21,6 +21,7 @@ func main() {
 	flag.IntVar(&options.Apps, "apps", 50, "the number of apps")
 	flag.DurationVar(&options.Duration, "for", 20*time.Minute, "how long changes and faults go on")
 	flag.IntVar(&options.FaultEvery, "fault-every", 40, "changes between two faults; there are four changes a second")
+	flag.IntVar(&options.Replicas, "replicas", 0, "replicas that share the apps and a PostgreSQL, in the place of a writer and a standby")
 	flag.Parse()
 	if options.Apps < 1 || options.FaultEvery < 1 {
 		fmt.Fprintln(os.Stderr, "-apps and -fault-every must be at least 1")
