@@ -22,6 +22,7 @@ test:
 	@go run ./test/sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) $$(go list ./... | grep -v '/e2e$$')
 	@go run ./test/sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./test/e2e
 	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null || echo "SKIPPED: the browser tests, as Chromium is not on PATH."
+	@(ls /usr/lib/postgresql/*/bin/initdb || command -v initdb) >/dev/null 2>&1 || echo "SKIPPED: the tests of replicas and of PostgreSQL, which is not installed."
 	@test -d $(CACHE)/axe || echo "SKIPPED: the accessibility tests, as axe-core is not installed. Run make axe."
 	@for name in $(PROGRAM_NAMES); do test -x $(CACHE)/programs/bin/$$name || command -v $$name >/dev/null || echo "SKIPPED: the tests that need $$name. Run make programs."; done
 

@@ -6,8 +6,10 @@ package syncer
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -181,7 +183,7 @@ func New(config Config) (*Engine, error) {
 	if config.Replica != nil {
 		e.exchange = exchange.New(exchange.Config{
 			Namespace: config.Namespace, Listener: config.Replica.Listener, Gate: shared.Gate, Control: shared.Control, Apps: e.apps, Sets: e.sets,
-			Status: e.Monitor.status.Load, Changed: &shared.Runtime.Changed, Log: config.Log,
+			Status: e.status.Load, Changed: &shared.Runtime.Changed, Log: config.Log,
 		})
 	}
 	return e, nil
@@ -228,14 +230,16 @@ func (e *Engine) connect(config Config) (c *application.Config, home *kube.Clust
 	return c, home, err
 }
 
-// buildOf also tells apart two builds that have one version, as those of a checkout do.
+// buildOf also tells apart two builds that have one version, as those of a checkout do. Go puts its build ID near the start of the file.
 func buildOf(version string) string {
-	program, _ := os.Executable() // The version alone must then do.
-	info, err := os.Stat(program)
+	path, _ := os.Executable() // The version alone must then do.
+	program, err := os.Open(path)
 	if err != nil {
 		return version
 	}
-	return fmt.Sprint(version, info.Size(), info.ModTime().UnixNano())
+	defer func() { _ = program.Close() }()
+	head, _ := io.ReadAll(io.LimitReader(program, 64<<10))
+	return fmt.Sprintf("%s %x", version, sha256.Sum256(head))
 }
 
 // Run works until ctx ends. Running operations are then left for the next process to resume.

@@ -29,6 +29,8 @@ type Options struct {
 	Rest time.Duration
 	// ArgoCD is the path of an argocd binary to measure too.
 	ArgoCD string
+	// Flux is a directory with Flux's source-controller, its kustomize-controller and their CRDs, to measure too.
+	Flux string
 	// Profiles is a directory for Headway's CPU and heap profiles. Taking them slows it down.
 	Profiles string
 }
@@ -57,6 +59,7 @@ var scenarios = []scenario{
 	{"beside", (*run).beside},
 	{"replicas", (*run).replicas},
 	{"argocd", (*run).argoCD},
+	{"flux", (*run).flux},
 }
 
 // Names lists the scenarios in the order that they run.

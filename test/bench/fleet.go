@@ -98,7 +98,7 @@ func (g *rig) commitToOne() (latencies times, trail time.Duration) {
 	for i := range min(commitSamples, g.apps) {
 		// The others have been compared by then. In a large fleet they still record the commit before.
 		time.Sleep(time.Duration(g.apps) * 2 * time.Millisecond)
-		commit, sent = g.push(appFiles(i, "1"))
+		commit, sent = g.push(g.files(i, "1"))
 		g.settled.await(g.t, appName(i), commit)
 		latencies = append(latencies, time.Since(sent))
 	}

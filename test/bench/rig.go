@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"headway/syncer/api"
 	"headway/test/bench/usage"
@@ -44,6 +45,24 @@ type rig struct {
 	clusters []string
 	// ready, if set, is called just before the clock of a first sync starts.
 	ready func()
+	controller
+}
+
+// controller is how the fleet is given to whatever runs it.
+type controller struct {
+	files    func(app int, version string) harness.Files
+	resource schema.GroupVersionResource
+	declare  func(app int) *unstructured.Unstructured
+	// notify tells of a commit.
+	notify func()
+}
+
+func (g *rig) application(i int) *unstructured.Unstructured {
+	app := g.Application(appName(i), g.repo.URL, harness.Path("apps/"+appName(i)), harness.SelfHeal)
+	if g.clusters != nil {
+		harness.To(g.clusters[i%len(g.clusters)])(app)
+	}
+	return harness.Unstructured(g.t, app)
 }
 
 func newRig(t scope.T, apps int) *rig { return newRigWith(t, apps, harness.Options{}) }
@@ -52,6 +71,7 @@ func newRigWith(t scope.T, apps int, options harness.Options) *rig {
 	options.Cluster, options.Stopped = sandboxtest.Private(t, sandbox.Options{}), true
 	g := &rig{Headway: harness.Start(t, options), t: t, apps: apps, settled: newBoard()}
 	g.repo = g.Git.Repo(t, "fleet")
+	g.controller = controller{files: appFiles, resource: harness.Applications, declare: g.application, notify: func() { scope.Check(t, g.TryWebhook(g.repo.URL)) }}
 	g.each(apps, func(ctx context.Context, i int) error { return createNamespace(ctx, g.Kube, appName(i)) })
 	// The controllers furnish each namespace, and that must not be timed.
 	g.Kube.In(appName(apps - 1)).WaitExists("ConfigMap/kube-root-ca.crt")
@@ -118,7 +138,7 @@ type cost struct {
 func (g *rig) syncFleet() cost {
 	files := harness.Files{}
 	for i := range g.apps {
-		maps.Copy(files, appFiles(i, "0"))
+		maps.Copy(files, g.files(i, "0"))
 	}
 	return g.firstSync(files)
 }
@@ -128,11 +148,7 @@ func (g *rig) firstSync(files harness.Files) cost {
 	commit := g.repo.Commit(files)
 	apps := make([]*unstructured.Unstructured, g.apps)
 	for i := range apps {
-		app := g.Application(appName(i), g.repo.URL, harness.Path("apps/"+appName(i)), harness.SelfHeal)
-		if g.clusters != nil {
-			harness.To(g.clusters[i%len(g.clusters)])(app)
-		}
-		apps[i] = harness.Unstructured(g.t, app)
+		apps[i] = g.declare(i)
 	}
 	if g.ready != nil {
 		g.ready()
@@ -140,7 +156,7 @@ func (g *rig) firstSync(files harness.Files) cost {
 	allCPU := g.allCPU()
 	before, peak, start := g.usage(), usage.Peak(g.t.Context(), g.pids...), time.Now()
 	g.each(g.apps, func(ctx context.Context, i int) error {
-		_, err := g.Kube.Dynamic.Resource(harness.Applications).Namespace(g.Namespace).Create(ctx, apps[i], metav1.CreateOptions{})
+		_, err := g.Kube.Dynamic.Resource(g.resource).Namespace(g.Namespace).Create(ctx, apps[i], metav1.CreateOptions{})
 		return err
 	})
 	g.awaitAll(commit)
@@ -158,7 +174,7 @@ func (g *rig) push(files harness.Files) (commit string, sent time.Time) {
 	commit = g.repo.Commit(files)
 	time.Sleep(settlePause)
 	sent = time.Now()
-	scope.Check(g.t, g.TryWebhook(g.repo.URL))
+	g.notify()
 	return commit, sent
 }
 

@@ -1,12 +1,16 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"k8s.io/client-go/util/cert"
 
 	"headway/syncer/api"
 	"headway/syncer/model"
@@ -17,6 +21,7 @@ import (
 	"headway/test/sandbox/postgres"
 	"headway/test/sandbox/receiver"
 	"headway/test/sandbox/sandboxtest"
+	"headway/test/sandbox/scope"
 )
 
 // twoReplicas returns replica 0, which leads and has the clusters "left" and the local one, and replica 1, which has "right".
@@ -86,6 +91,23 @@ func TestAnyReplicaServesEveryAppAndEachRunsOnlyItsShare(t *testing.T) {
 	var plan model.Plan
 	if admin.JSON(http.MethodPost, "/api/v1/plan", map[string]string{"repo": far.Repo.URL, "revision": "next"}, &plan); plan.Verdict != model.PlanSyncs || len(plan.Apps) != 1 {
 		t.Errorf("the plan is %+v", plan)
+	}
+
+	// The port for replicas checks no permission, so it must take no one else.
+	address := left.Kube.Get("Lease/headway-replica-0").GetAnnotations()["headway/address"]
+	certificate, key, err := cert.GenerateSelfSignedCertKey("headway-replicas", nil, nil)
+	scope.Check(t, err)
+	other, err := tls.X509KeyPair(certificate, key)
+	scope.Check(t, err)
+	for _, shown := range [][]tls.Certificate{nil, {other}} {
+		stranger := &http.Client{Transport: &http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true, Certificates: shown}}} //nolint:gosec // The server is what is tested.
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+address, nil)
+		scope.Check(t, err)
+		if resp, err := stranger.Do(request); err == nil {
+			t.Errorf("a stranger with %d certificates got %s: %v", len(shown), resp.Status, resp.Body.Close())
+		} else if !strings.HasPrefix(address, "127.0.0.1:") || errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("the replica is not at %q: %v", address, err)
+		}
 	}
 
 	// What one replica has saved, the other has at once.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/a-h/templ"
@@ -17,19 +16,13 @@ import (
 	"headway/web/auth"
 )
 
-const (
-	// drawPause is the least time between two drawings of one page. When many pages keep changing, it is
-	// pausePerDrawing for each of them, which bounds what they cost together.
-	drawPause, pausePerDrawing = 250 * time.Millisecond, 20 * time.Millisecond
-	longestPause               = 4 * time.Second
-)
+// drawPace is the time between two drawings of one page.
+var drawPace = changes.Pace{Least: 250 * time.Millisecond, Each: 30 * time.Millisecond, Most: 4 * time.Second}
 
 // drawings are the pages that are open. Browsers of one session at one address share one. Its zero value is ready.
 type drawings struct {
 	mu    sync.Mutex
 	byKey map[drawingKey]*drawing
-	// pausing counts those that have just been drawn.
-	pausing atomic.Int64
 }
 
 type drawingKey struct {
@@ -112,8 +105,7 @@ func (d *drawing) run(ctx context.Context) {
 		if shown.err != nil {
 			return
 		}
-		time.Sleep(min(max(drawPause, time.Duration(d.drawings.pausing.Add(1))*pausePerDrawing), longestPause))
-		d.drawings.pausing.Add(-1)
+		<-drawPace.Rest()
 		select {
 		case <-watcher.Woken():
 		case <-d.memory.wake:

@@ -4,16 +4,16 @@ import (
 	"context"
 	"time"
 
+	"headway/syncer/changes"
 	"headway/web/auth"
 	"headway/web/service"
 )
 
-const (
-	// pushPause spaces out the pushes of a stream. Each one carries present state, so nothing queues.
-	pushPause = 100 * time.Millisecond
-	// heartbeat is how often an idle stream checks its caller's token, and keeps a proxy from cutting it.
-	heartbeat = 10 * time.Second
-)
+// heartbeat is how often an idle stream checks its caller's token, and keeps a proxy from cutting it.
+const heartbeat = 10 * time.Second
+
+// pushPace is the time between two pushes of a stream. Each one carries present state, so nothing queues.
+var pushPace = changes.Pace{Least: 100 * time.Millisecond, Each: 20 * time.Millisecond, Most: 4 * time.Second}
 
 // Stream takes the replies of a method that has many.
 type Stream[T any] struct{ conn Conn }
@@ -42,7 +42,7 @@ func (s Stream[T]) Follow(ctx context.Context, apps *service.Apps, push func(ctx
 		if err := push(caller.Context(watcher.Context(ctx)), only); err != nil {
 			return err
 		}
-		rested := time.After(pushPause)
+		rested := pushPace.Rest()
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

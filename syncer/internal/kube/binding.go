@@ -26,7 +26,7 @@ func (w *write) changesRole() bool {
 // recreateBinding deletes the binding and creates it again, as kubectl auth reconcile does.
 // It deletes nothing unless a dry run shows that the new one would be taken.
 func (w *write) recreateBinding(ctx context.Context) (*unstructured.Unstructured, error) {
-	if _, err := w.preview().post(ctx); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := w.preview().post(ctx, w.whole()); err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}
 	w.notes = append(w.notes, "Deleted and created again, as roleRef cannot change.")
@@ -44,7 +44,7 @@ func (w *write) recreateBinding(ctx context.Context) (*unstructured.Unstructured
 		return nil, err
 	}
 	w.view.cluster.sawGone(w.ref, w.live.GetUID())
-	obj, err := w.post(ctx)
+	obj, err := w.post(ctx, w.whole())
 	if err != nil {
 		old := w.live.DeepCopy()
 		old.SetResourceVersion("")

@@ -16,7 +16,7 @@ import (
 func (w *write) applyClientSide(ctx context.Context, record string) (*unstructured.Unstructured, error) {
 	live := w.live
 	if live == nil {
-		return w.post(ctx)
+		return w.post(ctx, w.recorded(record, true))
 	}
 	desired := &unstructured.Unstructured{Object: w.desired()}
 	past := w.options.historyOf(live)

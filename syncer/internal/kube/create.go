@@ -23,7 +23,7 @@ func (v verbs) Replace(ctx context.Context, m *manifest.Manifest, options Option
 }
 
 func (w *write) create(ctx context.Context) (*Result, error) {
-	obj, err := w.post(ctx)
+	obj, err := w.post(ctx, w.whole())
 	if !w.real && apierrors.IsAlreadyExists(err) {
 		return &Result{Action: Created}, nil
 	}
@@ -63,20 +63,22 @@ func (w *write) replaceOnce(ctx context.Context) (*Result, error) {
 	return attempt.result(obj, Replaced), nil
 }
 
-func (w *write) post(ctx context.Context) (*unstructured.Unstructured, error) {
+func (w *write) post(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	if !w.real && w.ref.Group == "project.openshift.io" {
-		return w.whole(), nil // OpenShift has been known to create a project in spite of dryRun.
+		return obj, nil // OpenShift has been known to create a project in spite of dryRun.
 	}
-	return w.send(ctx, http.MethodPost, jsonType, w.query(mergeManager), encode(w.whole().Object))
+	return w.send(ctx, http.MethodPost, jsonType, w.query(mergeManager), encode(obj.Object))
 }
 
 // whole is the manifest as a whole object, with its record, so that a later apply can remove its fields.
-func (w *write) whole() *unstructured.Unstructured {
+func (w *write) whole() *unstructured.Unstructured { return w.recorded(newRecord(w.declared, nil)) }
+
+func (w *write) recorded(record string, fits bool) *unstructured.Unstructured {
 	obj := &unstructured.Unstructured{Object: w.desired()}
 	if typed(obj.Object) != nil {
 		fields.DropNulls(obj.Object) // One among labels would become an empty label.
 	}
-	if record, fits := newRecord(w.declared, nil); fits {
+	if fits {
 		setMetadata(obj, "annotations", LastApplied, record)
 	}
 	return obj

@@ -19,7 +19,7 @@ func (w *write) whyNoUpdate(ctx context.Context, live *unstructured.Unstructured
 	if reason := ReasonOf(w.reject(refusal)); reason != Invalid && reason != Immutable {
 		return refusal
 	}
-	_, err := w.preview().post(ctx)
+	_, err := w.preview().post(ctx, w.whole())
 	switch reason := ReasonOf(w.reject(err)); {
 	case reason == Invalid, reason.Transient():
 		return err

@@ -31,7 +31,7 @@ func (w *write) applyServerSide(ctx context.Context) (*unstructured.Unstructured
 	if live == nil {
 		obj, err := w.applyFitted(ctx)
 		if status := statusOf(err); status.Code == http.StatusNotFound && reasonOf(w.ref, status) != MissingNamespace {
-			return w.post(ctx) // Some kinds, such as OpenShift's Project, cannot be created by a patch.
+			return w.post(ctx, w.whole()) // Some kinds, such as OpenShift's Project, cannot be created by a patch.
 		}
 		if err != nil || !slices.ContainsFunc(fields.Owners(obj.Object), func(o fields.Owner) bool { return bySync(obj, o) && !ours(o) }) {
 			return obj, err

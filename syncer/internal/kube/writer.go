@@ -107,7 +107,7 @@ type Result struct {
 	Object *unstructured.Unstructured
 	// Before is the object that was written over, or nil.
 	Before *unstructured.Unstructured
-	// Live describes Object. An apply to an object that is being deleted succeeds, so look at Deleting.
+	// Live describes Object, and is nil for a dry run. An apply to an object that is being deleted succeeds, so look at Deleting.
 	Live   *Entry
 	Action Action
 	// Notes say what had to be done for the write to pass.
@@ -187,11 +187,12 @@ func (w *write) reject(err error) error {
 }
 
 func (w *write) result(obj *unstructured.Unstructured, action Action) *Result {
-	result := &Result{Object: obj, Before: w.live, Live: w.view.Describe(obj), Action: action, Notes: w.notes, Unknown: w.unknownFields(), Touched: w.touched}
+	result := &Result{Object: obj, Before: w.live, Action: action, Notes: w.notes, Unknown: w.unknownFields(), Touched: w.touched}
 	if len(result.Unknown) > 0 {
 		result.Notes = append(result.Notes, "Left out "+strings.Join(result.Unknown, ", ")+", which the schema does not have.")
 	}
 	if w.real {
+		result.Live = w.view.Describe(obj)
 		w.view.cluster.saw(result.Live)
 	}
 	return result

@@ -77,7 +77,7 @@ func Table() []Area {
 		{"Clusters", []Feature{
 			{"Cluster Secrets: token, password, client certificate, proxy, limited namespaces", Works, ""},
 			execProvider, scopedCluster,
-			{"Sharding", Missing, "One process runs every cluster, and `shard` has no effect."},
+			{"Sharding, and `shard` in a cluster Secret", Works, "With [replicas](replicas.md), which weigh clusters by their apps. There is no choice of algorithm."},
 			{"`awsAuthConfig` in a cluster Secret", Works, "See [Cloud identity](cloud.md)."},
 		}},
 		{"Syncing", []Feature{

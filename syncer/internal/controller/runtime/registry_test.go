@@ -39,7 +39,7 @@ func TestNewsMayComeInAnyOrder(t *testing.T) {
 				},
 			}
 			r := NewRegistry(shared, RegistryConfig[*string]{
-				Namespaces: settingsfeed.Namespaces{Patterns: func() []string { return nil }}, See: see, Run: func(context.Context, *string) {},
+				Namespaces: settingsfeed.Namespaces{Patterns: func() []string { return nil }}, See: see, OnMember: func(string) {}, Run: func(context.Context, *string) {},
 				New: func(_ string, obj *unstructured.Unstructured) (*string, bool) {
 					member := new("")
 					see(member, obj)

@@ -27,6 +27,7 @@ func main() {
 	flag.IntVar(&options.Unmanaged, "unmanaged", 50000, "objects that no app manages")
 	flag.DurationVar(&options.Rest, "rest", time.Minute, "how long to measure at rest")
 	flag.StringVar(&options.ArgoCD, "argocd", "", "`path` of an argocd binary to measure too; see docs/performance.md")
+	flag.StringVar(&options.Flux, "flux", "", "`directory` with Flux's controllers and CRDs, to measure too; see docs/performance.md")
 	flag.StringVar(&options.Profiles, "profile", "", "`directory` to save Headway's CPU and heap profiles in")
 	flag.Parse()
 

@@ -24,7 +24,9 @@ func Container(obj *unstructured.Unstructured, name string) (model.Container, er
 	if name = cmp.Or(name, cmp.Or(names...)); !slices.Contains(names, name) {
 		return model.Container{}, model.Errorf(model.Invalid, "pod %s has no container %q", pod.Name, name)
 	}
-	c := model.Container{Name: name, Waiting: "the pod is " + string(pod.Status.Phase), Over: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed}
+	// A pod that is being deleted ends a moment before it goes, which is the better thing to tell of.
+	ended := pod.DeletionTimestamp == nil && (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed)
+	c := model.Container{Name: name, Waiting: "the pod is " + string(pod.Status.Phase), Over: ended}
 	at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == name })
 	if at < 0 {
 		return c, nil
