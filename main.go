@@ -13,11 +13,11 @@ import (
 )
 
 func main() {
-	offline.RenderWorker()
 	// The heap is small and the work is mostly waiting for the API server, so memory is dearer than collections.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
+	offline.RenderWorker()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// With the handler gone, a second signal ends the process at once.
 	context.AfterFunc(ctx, stop)

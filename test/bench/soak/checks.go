@@ -46,8 +46,11 @@ func (c *campaign) converge() {
 	}
 }
 
+// atRest allows the warning that the soak's own drift earns when it hits one app again and again. That outlasts the wait.
 func atRest(app *api.Application) bool {
-	return harness.Settled(app) && len(app.Status.Conditions) == 0
+	return harness.Settled(app) && !slices.ContainsFunc(app.Status.Conditions, func(c api.Condition) bool {
+		return c.Type != api.ComparisonWarning || !strings.Contains(c.Message, "keeps changing /data/value")
+	})
 }
 
 func describe(app *api.Application) string {
