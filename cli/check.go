@@ -6,28 +6,46 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"maps"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
+	"headway/store"
+	"headway/syncer"
 	"headway/syncer/offline"
+	"headway/syncer/sidecar"
 )
 
 func checkCommand() *cobra.Command {
-	var kubeconfig, namespace string
+	var kubeconfig string
+	var strict bool
+	var o offline.CheckOptions
 	cmd := &cobra.Command{
 		Use:   "check [DIR]",
 		Short: "Say which of Argo CD's apps would work, work differently, or be blocked",
-		Long: `Reads Applications, ApplicationSets, projects and argocd-cm from a checkout, or with no DIR from the cluster.
-It writes nothing and fetches nothing. The exit code is 0 when nothing is blocked, 1 when something is, and 2 when the check failed.`,
+		Long: `Reads Applications, ApplicationSets, projects and settings from a checkout, and renders what that holds.
+With no DIR it reads the cluster, renders each app, and asks the API server with dry runs what a sync would change.
+It writes nothing. What it could not render is "unknown".
+The exit code is 0 when nothing is blocked, 1 when something is, and 2 when the check failed.`,
 		Args: arguments(0, 1),
 	}
-	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig of the cluster (default $KUBECONFIG or ~/.kube/config)")
-	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "Argo CD's namespace (default argocd; in a checkout, the one that its files name)")
+	flags := cmd.Flags()
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig of the cluster (default $KUBECONFIG or ~/.kube/config)")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "Argo CD's namespace (default argocd; in a checkout, the one that its files name)")
+	flags.BoolVar(&strict, "strict", false, "fail also if anything is unknown, or apps may have been missed")
+	flags.BoolVar(&o.Fetch, "fetch", false, "get the charts, bases and repositories that the checkout names, and follow them")
+	flags.StringArrayVar(&o.Repositories, "repo", nil, "URL of a repository that the checkout is a copy of, beside its git remotes")
+	flags.StringArrayVar(&o.Roots, "root", nil, "file with an Application that the checkout lacks, such as the one that sets up a cluster")
+	flags.StringArrayVar(&o.Values, "values", nil, "value file to render the chart around it with")
 	output := formatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		report, err := runCheck(cmd.Context(), args, kubeconfig, namespace)
+		report, err := runCheck(cmd.Context(), args, kubeconfig, o)
 		switch {
 		case err != nil:
 		case output.structured():
@@ -35,7 +53,7 @@ It writes nothing and fetches nothing. The exit code is 0 when nothing is blocke
 		default:
 			err = printReport(cmd.OutOrStdout(), report)
 		}
-		if err == nil && report.Count(offline.Blocked) > 0 {
+		if err == nil && (report.Count(offline.Blocked) > 0 || strict && (report.Count(offline.Unknown) > 0 || report.Incomplete)) {
 			return exitError{code: exitFailed}
 		}
 		return err
@@ -43,39 +61,63 @@ It writes nothing and fetches nothing. The exit code is 0 when nothing is blocke
 	return cmd
 }
 
-func runCheck(ctx context.Context, args []string, kubeconfig, namespace string) (*offline.Report, error) {
-	if len(args) > 0 {
-		if kubeconfig != "" {
-			return nil, errors.New("give a directory or --kubeconfig, not both")
-		}
-		return offline.CheckDirectory(ctx, args[0], namespace)
+func runCheck(ctx context.Context, args []string, kubeconfig string, o offline.CheckOptions) (*offline.Report, error) {
+	switch {
+	case len(args) > 0 && kubeconfig != "":
+		return nil, errors.New("give a directory or --kubeconfig, not both")
+	case len(args) > 0:
+		return offline.CheckDirectory(ctx, args[0], o)
+	case len(o.Repositories)+len(o.Roots)+len(o.Values) > 0:
+		return nil, errors.New("--repo, --root and --values need the directory of a checkout")
 	}
 	config, err := loadKubeconfig(kubeconfig, "nothing to check: name the directory of a checkout, or a cluster with --kubeconfig or KUBECONFIG")
 	if err != nil {
 		return nil, err
 	}
-	return offline.CheckCluster(ctx, config, cmp.Or(namespace, "argocd"))
+	return checkCluster(ctx, config, cmp.Or(o.Namespace, "argocd"))
+}
+
+// checkCluster gives the engine a data directory that goes with the check.
+func checkCluster(ctx context.Context, config *rest.Config, namespace string) (_ *offline.Report, err error) {
+	dir, err := os.MkdirTemp("", "headway-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	history, err := store.Open(ctx, dir, "")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, history.Close()) }()
+	quiet := slog.New(slog.DiscardHandler)
+	slog.SetDefault(quiet)
+	klog.SetSlogLogger(quiet)
+	trials, err := syncer.NewTrials(ctx, syncer.Config{REST: config, Namespace: namespace, DataDir: dir, PluginDir: sidecar.SocketDir(), History: history, Log: quiet})
+	if err != nil {
+		return nil, err
+	}
+	defer trials.Close()
+	return offline.CheckCluster(ctx, config, namespace, trials)
 }
 
 func printReport(w io.Writer, report *offline.Report) error {
-	rows, unrendered := newTable(w), 0
+	rows := newTable(w)
 	rows.row("KIND", "NAME", "VERDICT", "FROM", "NOTE")
 	for _, item := range report.Items {
-		if item.Unrendered != "" {
-			unrendered++
-		}
 		rows.row(item.Kind, item.Name, string(item.Verdict), cmp.Or(item.Origin, "namespace "+item.Namespace), itemNote(item))
 	}
 	if err := rows.flush(); err != nil {
 		return err
 	}
+	printChanges(w, report)
 	printFindings(w, report)
 	fmt.Fprintln(w)
+	printAdvice(w, report)
 	for _, note := range report.Notes {
 		fmt.Fprintln(w, "Note:", oneLine(note))
 	}
-	_, err := fmt.Fprintf(w, "%d checked: %d work, %d work differently, %d blocked. Judged by the spec only: %d.\n",
-		len(report.Items), report.Count(offline.Works), report.Count(offline.Differs), report.Count(offline.Blocked), unrendered)
+	_, err := fmt.Fprintf(w, "%d checked: %d work, %d work differently, %d blocked, %d unknown.\n",
+		len(report.Items), report.Count(offline.Works), report.Count(offline.Differs), report.Count(offline.Blocked), report.Count(offline.Unknown))
 	return err
 }
 
@@ -84,11 +126,40 @@ func itemNote(item offline.Item) string {
 	if item.InstallsArgoCD {
 		notes = append(notes, "installs Argo CD")
 	}
-	// Nothing from a cluster is rendered, which the last line says once.
-	if item.Unrendered != "" && item.Origin != "" && item.Verdict != offline.Blocked {
-		notes = append(notes, "spec only: "+item.Unrendered)
+	switch {
+	case item.Verdict == offline.Unknown:
+		notes = append(notes, oneLine(item.Unrendered))
+	case item.Verdict == offline.Blocked, !item.Tried:
+	case len(item.Changes) == 0:
+		notes = append(notes, "nothing would change")
+	default:
+		notes = append(notes, "see its changes below")
 	}
 	return strings.Join(notes, "; ")
+}
+
+func printChanges(w io.Writer, report *offline.Report) {
+	for _, item := range report.Items {
+		if len(item.Changes) > 0 {
+			fmt.Fprintf(w, "\nThe changes of %s:\n", oneLine(item.Name))
+		}
+		for _, change := range item.Changes {
+			fmt.Fprintf(w, "  %s\n", oneLine(strings.Join(append([]string{change.Action, change.Ref.String()}, change.Fields...), " ")))
+		}
+	}
+}
+
+// printAdvice says once how to check each sort of unknown.
+func printAdvice(w io.Writer, report *offline.Report) {
+	names := map[string][]string{}
+	for _, item := range report.Items {
+		if item.Verdict == offline.Unknown {
+			names[item.Advice] = append(names[item.Advice], item.Name)
+		}
+	}
+	for _, advice := range slices.Sorted(maps.Keys(names)) {
+		fmt.Fprintf(w, "unknown: %s\n  %s\n\n", oneLine(strings.Join(names[advice], ", ")), advice)
+	}
 }
 
 // printFindings prints each finding once, with all that have it, and what blocks last.

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"headway/syncer/internal/argocd"
+	"headway/syncer/internal/config/feature"
 )
 
 type chartName struct {
@@ -55,31 +56,32 @@ func importsOf(files fs.FS, directory string) (in imports) {
 	return in
 }
 
-// chartValues is the part of the values of Argo CD's chart that becomes argocd-cm.
+// chartValues is the part of the values of Argo CD's chart that becomes its settings.
 type chartValues struct {
 	Configs struct {
-		CM map[string]json.RawMessage `json:"cm"`
+		CM     map[string]json.RawMessage `json:"cm"`
+		Params map[string]json.RawMessage `json:"params"`
 	} `json:"configs"`
 }
 
-// configInValues returns the argocd-cm of a values file for Argo CD's chart, or for one that depends on it.
-func configInValues(text []byte) map[string]string {
+// takeValues reads a values file for Argo CD's chart, or for one that depends on it.
+func (inv *inventory) takeValues(text []byte) {
 	var file struct {
 		chartValues
 		Dependency chartValues `json:"argo-cd"`
 	}
 	if yaml.Unmarshal(text, &file) != nil {
-		return nil
+		return
 	}
-	config := map[string]string{}
-	for _, values := range []chartValues{file.chartValues, file.Dependency} {
-		for key, raw := range values.Configs.CM {
-			value := string(raw)
-			_ = json.Unmarshal(raw, &value) // What is no string stays as JSON, which is YAML too.
-			config[key] = value
+	take := func(into map[string]string, data map[string]json.RawMessage) {
+		for key, raw := range data {
+			if key != "create" && key != "annotations" { // These are the chart's own.
+				into[key] = feature.Text(raw)
+			}
 		}
 	}
-	delete(config, "create")
-	delete(config, "annotations")
-	return config
+	for _, values := range []chartValues{file.chartValues, file.Dependency} {
+		take(inv.config, values.Configs.CM)
+		take(inv.params, values.Configs.Params)
+	}
 }

@@ -24,6 +24,8 @@ type Verdict string
 const (
 	Works   Verdict = "works"
 	Differs Verdict = "differs"
+	// Unknown is for whatever was not rendered, unless it is known to be blocked.
+	Unknown Verdict = "unknown"
 	Blocked Verdict = "blocked"
 )
 
@@ -34,6 +36,8 @@ type Report struct {
 	Settings []Finding `json:"settings"`
 	// Notes say what could not be checked.
 	Notes []string `json:"notes"`
+	// Incomplete means that there may be apps which are not among the items.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 // Item is the verdict on one Application or ApplicationSet.
@@ -49,6 +53,11 @@ type Item struct {
 	InstallsArgoCD bool `json:"installsArgoCD,omitempty"`
 	// Unrendered says why the verdict rests on the spec alone: an app was not rendered, or a set not expanded.
 	Unrendered string `json:"unrendered,omitempty"`
+	// Advice says how that can be checked.
+	Advice string `json:"advice,omitempty"`
+	// Tried means that it was compared with the cluster, and that Changes are all that Headway would do there.
+	Tried   bool                `json:"tried,omitempty"`
+	Changes []model.TrialChange `json:"changes,omitempty"`
 }
 
 // Count returns how many items have this verdict.
@@ -69,17 +78,21 @@ type subject struct {
 	set *api.ApplicationSet
 	// objects are those that the app deploys, where they are known.
 	objects []model.Ref
-	// needs is the first address outside the checkout that the app's render asked for.
-	needs string
+	// needs are the addresses outside the checkout that the app's render asked for.
+	needs []string
 	// generated is whether a set's apps are among the subjects, so that its template needs no check of its own.
 	generated bool
 }
 
 func (s *subject) add(findings ...Finding) { s.Findings = append(s.Findings, findings...) }
 
+func (s *subject) unknown(why, advice string) { s.Unrendered, s.Advice = why, advice }
+
 // judge gives the verdicts. Only in a cluster is the lack of a project or of a cluster's Secret a fact.
 func (inv *inventory) judge(snapshot *settings.Snapshot, namespace string, complete bool) *Report {
-	report := &Report{Settings: append(feature.OfSettings(snapshot), feature.Always()...), Notes: append([]string{}, inv.notes...)}
+	report := &Report{
+		Settings: slices.Concat(feature.OfSettings(snapshot), inv.findings, feature.Always()), Notes: append([]string{}, inv.notes...), Incomplete: inv.incomplete,
+	}
 	for _, s := range inv.subjects {
 		switch {
 		case s.app != nil:
@@ -104,8 +117,8 @@ func (s *subject) judgeApp(snapshot *settings.Snapshot, namespace string, comple
 	if _, err := snapshot.Cluster(spec.Destination, spec.ProjectName()); complete && model.CodeOf(err) == model.NotFound {
 		s.add(feature.Refused("spec.destination", err))
 	}
-	if s.needs != "" {
-		s.add(feature.OfReach(snapshot, s.app, namespace, s.needs)...)
+	for _, address := range s.needs {
+		s.add(feature.OfReach(snapshot, s.app, namespace, address)...)
 	}
 	var kinds []schema.GroupKind
 	for _, ref := range s.objects {
@@ -147,6 +160,9 @@ func (s *subject) item() Item {
 		} else if item.Verdict == Works {
 			item.Verdict = Differs
 		}
+	}
+	if item.Unrendered != "" && item.Verdict != Blocked {
+		item.Verdict = Unknown
 	}
 	return item
 }

@@ -21,8 +21,8 @@ import (
 	"headway/syncer/model"
 )
 
-// CheckCluster checks the apps, sets and settings of an Argo CD whose control namespace this is. It only lists.
-func CheckCluster(ctx context.Context, config *rest.Config, namespace string) (*Report, error) {
+// CheckCluster checks the apps, sets and settings of an Argo CD whose control namespace this is. It writes nothing.
+func CheckCluster(ctx context.Context, config *rest.Config, namespace string, trials Trials) (*Report, error) {
 	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
@@ -40,7 +40,9 @@ func CheckCluster(ctx context.Context, config *rest.Config, namespace string) (*
 	for _, s := range r.inv.subjects {
 		r.learnFromStatus(s)
 	}
-	return r.inv.judge(r.inv.snapshot(), namespace, !r.noSecrets), nil
+	snapshot := r.inv.snapshot()
+	r.inv.try(ctx, trials, snapshot, namespace)
+	return r.inv.judge(snapshot, namespace, !r.noSecrets), ctx.Err()
 }
 
 type clusterReader struct {
@@ -55,7 +57,7 @@ func (r *clusterReader) readSubjects(ctx context.Context) error {
 		kind := api.GroupVersion.WithKind(name)
 		err := r.list(ctx, kind, metav1.NamespaceAll, metav1.ListOptions{})
 		if apierrors.IsForbidden(err) {
-			r.inv.note("You may not list %ss in all namespaces, so only those of %s were checked.", strings.ToLower(name), r.namespace)
+			r.inv.miss("You may not list %ss in all namespaces, so only those of %s were checked.", strings.ToLower(name), r.namespace)
 			err = r.list(ctx, kind, r.namespace, metav1.ListOptions{})
 		}
 		if err != nil {
@@ -74,6 +76,11 @@ func (r *clusterReader) readSettings(ctx context.Context) error {
 		if err := r.list(ctx, core.WithKind("ConfigMap"), r.namespace, metav1.ListOptions{FieldSelector: "metadata.name=" + name}); err != nil {
 			return err
 		}
+	}
+	// A cluster that lacks the kind refuses it too, to someone with few permissions.
+	operated := schema.GroupVersionKind{Group: api.GroupVersion.Group, Version: "v1beta1", Kind: operatorKind}
+	if err := r.list(ctx, operated, r.namespace, metav1.ListOptions{}); err != nil && !apierrors.IsForbidden(err) {
+		return err
 	}
 	if len(r.inv.projects)+len(r.inv.config) == 0 {
 		r.inv.note("Namespace %s has no project and no %s. If Argo CD runs in another, pass --namespace.", r.namespace, settings.ConfigName)
@@ -107,10 +114,6 @@ func (r *clusterReader) learnFromStatus(s *subject) {
 	if s.app == nil {
 		return
 	}
-	if s.Namespace != r.namespace {
-		r.inv.note("Headway runs the apps of namespace %s only if --application-namespaces, or application.namespaces in argocd-cmd-params-cm, names it.", s.Namespace)
-	}
-	s.Unrendered = "it was read from the cluster; check a checkout to render it"
 	for _, resource := range s.app.Status.Resources {
 		ref := model.RefOf(resource)
 		s.objects, s.InstallsArgoCD = append(s.objects, ref), s.InstallsArgoCD || argocd.IsInstallation(ref, nil)

@@ -26,16 +26,29 @@ const maxSubjects = 20000
 
 // directoryCheck follows what a checkout declares down to the apps that its sets and parents make.
 type directoryCheck struct {
-	inv   *inventory
-	local *workspace
-	files fs.FS
-	// charts are the directories of those that make Applications.
-	charts []string
+	inv    *inventory
+	local  *workspace
+	files  fs.FS
+	fetch  bool
+	charts rootCharts
+	// guessedAt is how many subjects there were at the last guess of the checkout's repository.
+	guessedAt int
 }
 
-// CheckDirectory checks the apps, sets and settings in and below dir. It renders what the checkout around dir holds, and fetches nothing.
-// With no namespace, the control namespace is the one that most of them name.
-func CheckDirectory(ctx context.Context, dir, namespace string) (*Report, error) {
+// CheckOptions are for the check of a checkout.
+type CheckOptions struct {
+	// Namespace is the control namespace. The default is the one that most of the files name.
+	Namespace string
+	// Fetch gets what is outside the checkout, with no credentials.
+	Fetch bool
+	// Repositories are URLs that the checkout stands in for, beside its remotes.
+	Repositories []string
+	// Roots are files with more apps, and Values value files for the checkout's charts.
+	Roots, Values []string
+}
+
+// CheckDirectory checks the apps, sets and settings in and below dir. It renders what the checkout around dir holds.
+func CheckDirectory(ctx context.Context, dir string, o CheckOptions) (*Report, error) {
 	top, inside, err := enclosingCheckout(dir)
 	if err != nil {
 		return nil, err
@@ -45,10 +58,18 @@ func CheckDirectory(ctx context.Context, dir, namespace string) (*Report, error)
 		return nil, err
 	}
 	defer local.close()
-	c := &directoryCheck{inv: newInventory(), local: local, files: local.root.FS()}
-	if err := c.discover(ctx, inside); err != nil {
+	local.remotes = append(local.remotes, o.Repositories...)
+	c := &directoryCheck{inv: newInventory(), local: local, files: local.root.FS(), fetch: o.Fetch, charts: rootCharts{used: map[string]bool{}}}
+	if err := cmp.Or(fs.WalkDir(c.files, inside, c.visit), c.takeRoots(o.Roots)); err != nil {
 		return nil, err
 	}
+	if err := c.followValues(ctx, top, o.Values); err != nil {
+		return nil, err
+	}
+	if err := c.followAll(ctx); err != nil {
+		return nil, err
+	}
+	c.noteUnusedValues()
 	if len(c.inv.subjects) == 0 {
 		return nil, fmt.Errorf("%s holds no Application or ApplicationSet that can be read. %s", dir, strings.Join(append(c.inv.notes, "To check a cluster, name no directory"), " "))
 	}
@@ -56,21 +77,17 @@ func CheckDirectory(ctx context.Context, dir, namespace string) (*Report, error)
 	if len(c.inv.config) == 0 {
 		c.inv.note("No %s was found, so the settings were not checked. Check the cluster for those.", settings.ConfigName)
 	}
-	namespace = cmp.Or(namespace, c.usualNamespace())
-	return c.inv.judge(c.inv.snapshot(), namespace, false), nil
+	return c.inv.judge(c.inv.snapshot(), cmp.Or(o.Namespace, c.usualNamespace()), false), nil
 }
 
-func (c *directoryCheck) discover(ctx context.Context, dir string) error {
-	if err := fs.WalkDir(c.files, dir, c.visit); err != nil {
-		return err
-	}
+func (c *directoryCheck) followAll(ctx context.Context) error {
 	// Following a subject may add more, and a chart that no app names is how a cluster is first set up.
-	for next := 0; ctx.Err() == nil && (next < len(c.inv.subjects) || len(c.charts) > 0); {
+	for next := 0; ctx.Err() == nil && (next < len(c.inv.subjects) || len(c.charts.unnamed) > 0); {
 		switch {
 		case len(c.inv.subjects) > maxSubjects:
 			return fmt.Errorf("the checkout makes more than %d apps. Check one directory of it at a time", maxSubjects)
 		case next == len(c.inv.subjects):
-			c.followChart(ctx, c.charts[0])
+			c.followChart(ctx, c.charts.unnamed[0], nil)
 		default:
 			c.follow(ctx, c.inv.subjects[next])
 			next++
@@ -81,7 +98,7 @@ func (c *directoryCheck) discover(ctx context.Context, dir string) error {
 
 var (
 	declaresApps = regexp.MustCompile(`kind["']?:\s*["']?Application(Set)?\b`)
-	relevant     = regexp.MustCompile(`kind["']?:\s*["']?(Application|AppProject)|argocd-cm|argocd\.argoproj\.io/secret-type`)
+	relevant     = regexp.MustCompile(`kind["']?:\s*["']?(Application|AppProject|ArgoCD)|argocd-cm|argocd\.argoproj\.io/secret-type`)
 )
 
 func (c *directoryCheck) visit(name string, entry fs.DirEntry, err error) error {
@@ -94,7 +111,7 @@ func (c *directoryCheck) visit(name string, entry fs.DirEntry, err error) error 
 		return nil
 	}
 	if info, err := entry.Info(); err != nil || info.Size() > render.DefaultManifestBytes {
-		c.inv.note("%s is larger than %s, and was not read.", name, source.Size(render.DefaultManifestBytes))
+		c.inv.miss("%s is larger than %s, and was not read.", name, source.Size(render.DefaultManifestBytes))
 		return err
 	}
 	data, err := fs.ReadFile(c.files, name)
@@ -106,23 +123,23 @@ func (c *directoryCheck) visit(name string, entry fs.DirEntry, err error) error 
 
 func (c *directoryCheck) read(name string, text []byte) {
 	if chart := c.chartOfTemplate(name); chart != "" {
-		if declaresApps.Match(text) && !slices.Contains(c.charts, chart) {
-			c.charts = append(c.charts, chart)
+		if declaresApps.Match(text) {
+			c.charts.add(chart)
 		}
 		return
 	}
 	if path.Base(name) == "Chart.yaml" && slices.Contains(importsOf(c.files, path.Dir(name)).Dependencies, chartName{"argocd-apps"}) {
-		c.charts = append(c.charts, path.Dir(name))
+		c.charts.add(path.Dir(name))
 	}
 	if bytes.Contains(text, []byte("configs:")) {
-		maps.Copy(c.inv.config, configInValues(text))
+		c.inv.takeValues(text)
 	}
 	if !relevant.Match(text) || strings.HasPrefix(path.Base(name), "kustomization.") {
 		return
 	}
 	manifests, err := worker.Parse(name, text, render.DefaultManifestBytes)
 	if err != nil && declaresApps.Match(text) {
-		c.inv.note("A file that seems to hold an app could not be read: %v", err)
+		c.inv.miss("A file that seems to hold an app could not be read: %v", err)
 	}
 	for _, m := range manifests {
 		c.inv.take(m, m.Origin)

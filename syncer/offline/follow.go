@@ -2,9 +2,12 @@ package offline
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"path"
 	"slices"
+	"strings"
+	"sync"
 
 	"headway/syncer/api"
 	"headway/syncer/internal/argocd"
@@ -12,107 +15,114 @@ import (
 	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/source"
+	"headway/syncer/model"
+)
+
+// How to check what a check of a checkout could not.
+const (
+	adviceFetch   = "Pass --fetch. If the checkout is a copy of that repository, pass its URL as --repo."
+	adviceCluster = "Check the cluster: run headway check with no directory."
+	adviceValues  = "Pass its values with --values, or its Application with --root."
 )
 
 func (c *directoryCheck) follow(ctx context.Context, s *subject) {
+	c.guessRepository()
 	switch {
 	case s.app != nil:
-		c.followApp(ctx, s)
+		c.followApp(ctx, s, s.app)
 	case s.set != nil:
 		c.followSet(ctx, s)
 	}
 }
 
-// isOwn reports whether the checkout is that repository. A fork, or a copy with no remote, is known by holding the directory.
-func (c *directoryCheck) isOwn(url, directory string) bool {
-	if c.local.isCloneOf(url) {
-		return true
-	}
-	if path.Clean(directory) == "." || !c.exists(directory) {
-		return false
-	}
-	c.local.remotes = append(c.local.remotes, url)
-	return true
-}
-
-func (c *directoryCheck) followApp(ctx context.Context, s *subject) {
-	sources, elsewhere := s.app.Spec.AllSources(), false
-	for _, src := range sources {
-		if src.Chart == "" && c.isOwn(src.RepoURL, src.Path) {
+func (c *directoryCheck) followApp(ctx context.Context, s *subject, app *api.Application) {
+	otherRevision := ""
+	for _, src := range app.Spec.AllSources() {
+		if src.Chart == "" && c.local.isCloneOf(src.RepoURL) {
 			s.InstallsArgoCD = s.InstallsArgoCD || pullsInArgoCD(c.files, path.Clean(src.Path))
-			c.charts = slices.DeleteFunc(c.charts, func(chart string) bool { return chart == path.Clean(src.Path) })
-			elsewhere = elsewhere || !slices.Contains([]string{"", "HEAD", "main", "master"}, src.TargetRevision)
+			if c.charts.name(src); !c.isAt(src.TargetRevision) {
+				otherRevision = src.TargetRevision
+			}
 		}
 	}
-	if slices.ContainsFunc(feature.Unsupported(c.inv.snapshot(), s.app), Finding.Blocks) {
-		s.Unrendered = "it is blocked"
+	if slices.ContainsFunc(feature.Unsupported(c.inv.snapshot(), app), Finding.Blocks) {
+		s.unknown("it is blocked", "")
 		return
 	}
-	result, remote, err := c.render(ctx, s.app)
+	result, remote, err := c.render(ctx, app, otherRevision == "" || !c.fetch)
+	s.needs = remote
 	switch failure, _ := errors.AsType[*render.Error](err); {
-	case remote != "":
-		s.needs, s.Unrendered = remote, "it needs "+remote
+	case err != nil && len(remote) > 0 && !c.fetch:
+		s.unknown("it needs "+remote[0], adviceFetch)
+	case model.IsFault(err):
+		s.unknown(api.RedactText(err.Error()), "A check of a checkout has no credentials. "+adviceCluster)
 	case failure != nil && failure.Withheld && failure.Type == api.SourcePlugin:
-		s.Unrendered = "it needs a plugin"
+		s.unknown("it needs a plugin", adviceCluster)
 	case failure != nil && failure.Withheld:
-		s.Unrendered = "it needs the keys of its SOPS files"
-	case err != nil && elsewhere:
-		s.Unrendered = "it follows another revision, and fails at this one: " + err.Error()
+		s.unknown("it needs the keys of its SOPS files", adviceCluster)
+	case otherRevision != "" && !c.fetch:
+		s.unknown("it follows "+otherRevision+", and the checkout is at another revision", "Pass --fetch, or check that revision out.")
 	case err != nil:
 		s.add(feature.Refused("render", err))
-	default:
-		for _, difference := range result.Helm3 {
-			s.add(Finding{Support: feature.Differs, Where: "render", Message: difference})
-		}
-		for _, m := range result.Manifests {
-			s.objects, s.InstallsArgoCD = append(s.objects, m.Ref), s.InstallsArgoCD || argocd.IsInstallation(m.Ref, m.Object())
-			c.inv.take(m, "app "+s.Name)
-		}
+	}
+	if err != nil {
+		return
+	}
+	for _, difference := range result.Helm3 {
+		s.add(Finding{Support: feature.Differs, Where: "render", Message: difference})
+	}
+	for _, m := range result.Manifests {
+		s.objects, s.InstallsArgoCD = append(s.objects, m.Ref), s.InstallsArgoCD || argocd.IsInstallation(m.Ref, m.Object())
+		c.inv.take(m, shortKind[s.Kind]+" "+s.Name)
 	}
 }
 
-func (c *directoryCheck) followChart(ctx context.Context, chart string) {
-	c.charts = c.charts[1:]
-	switch result, remote, err := c.render(ctx, directoryApp(chart)); {
-	case remote != "":
-		c.inv.note("The apps of chart %s were not checked: it needs %s.", chart, remote)
-	case err != nil:
-		c.inv.note("The apps of chart %s were not checked: with its default values, %v", chart, err)
-	default:
-		for _, m := range result.Manifests {
-			c.inv.take(m, "chart "+chart)
-		}
-	}
+var shortKind = map[string]string{api.ApplicationKind.Kind: "app", api.ApplicationSetKind.Kind: "set"}
+
+// reach records the addresses outside the checkout that are asked for, and refuses them unless the check fetches.
+type reach struct {
+	fetch bool
+	mu    sync.Mutex
+	urls  []string
 }
 
-type notFetchedError struct{ url string }
+func (r *reach) permit(url string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if url = api.Redact(url); !slices.Contains(r.urls, url) {
+		r.urls = append(r.urls, url)
+	}
+	if r.fetch {
+		return nil
+	}
+	return errors.New("a check does not fetch " + url)
+}
 
-func (e *notFetchedError) Error() string { return "a check does not fetch " + e.url }
+// standIn gives the checkout's files for its own repository.
+func (c *directoryCheck) standIn(url string) *source.Tree {
+	if url == standInURL || c.local.isCloneOf(url) {
+		return c.local.tree()
+	}
+	return nil
+}
 
-// render returns, as remote, the address outside the checkout at which the render stopped.
-func (c *directoryCheck) render(ctx context.Context, app *api.Application) (result *render.Result, remote string, err error) {
+// render returns, as remote, the addresses outside the checkout that it asked for. Unless own is set, even the checkout's repository is one.
+func (c *directoryCheck) render(ctx context.Context, app *api.Application, own bool) (result *render.Result, remote []string, err error) {
 	// The real options may be in a file that is not found, and Argo CD must have had those that the app needs.
 	const buildOptions = "--enable-helm --load-restrictor LoadRestrictionsNone"
-	tree := c.local.tree()
-	result, err = c.local.render(ctx, render.Request{
-		App: app, Helm3: true,
-		Checkout: func(url string) *source.Tree {
-			if url == standInURL || c.local.isCloneOf(url) {
-				return tree
-			}
-			return nil
-		},
-		Permit: func(url string) error { return &notFetchedError{api.Redact(url)} },
-	}, buildOptions)
-	if stopped, ok := errors.AsType[*notFetchedError](err); ok {
-		remote = stopped.url
+	outside := &reach{fetch: c.fetch}
+	req := render.Request{App: app, Helm3: true, Permit: outside.permit}
+	if own {
+		req.Checkout = c.standIn
 	}
-	return result, remote, err
+	result, err = c.local.render(ctx, req, buildOptions)
+	return result, outside.urls, err
 }
 
 func (c *directoryCheck) followSet(ctx context.Context, s *subject) {
 	if feature.AsksServers(s.set) || len(feature.OfSet(s.set)) > 0 {
-		s.Unrendered = "its generators ask a server"
+		s.unknown("its generators ask a server", adviceCluster)
+		c.followTemplate(ctx, s)
 		return
 	}
 	expansion, remote := c.expand(ctx, s.set)
@@ -123,26 +133,58 @@ func (c *directoryCheck) followSet(ctx context.Context, s *subject) {
 		}
 		c.inv.keep(made)
 	}
-	if s.generated = len(expansion.Apps) > 0; !s.generated && len(expansion.Failures) == 0 {
-		s.Unrendered = "it makes no app from what the checkout holds"
-	}
-	if remote != "" {
-		s.Unrendered = "it needs " + remote
-	} else if len(expansion.Failures) > 0 {
+	s.generated = len(expansion.Apps) > 0
+	switch failed := len(expansion.Failures) > 0; {
+	case len(remote) > 0 && !c.fetch:
+		s.unknown("it needs "+remote[0], adviceFetch)
+	case failed && model.IsFault(expansion.Failures[0].Err):
+		s.unknown(api.RedactText(expansion.Failures[0].Err.Error()), "A check of a checkout has no credentials. "+adviceCluster)
+	case feature.PicksClusters(s.set):
+		// What fails may only lack the labels that the real clusters have.
+		s.unknown("its apps depend on the clusters that are registered", adviceCluster)
+	case failed:
 		s.add(feature.Refused("spec", expansion.Failures[0].Err))
+	case !s.generated:
+		s.unknown("it makes no app from what the checkout holds", adviceCluster)
+	}
+	if !s.generated {
+		c.followTemplate(ctx, s)
 	}
 }
 
-// expand lets generators read the checkout, and nothing else. It returns, as remote, another repository that one asked for.
-func (c *directoryCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *generators.Expansion, remote string) {
-	open := func(_ context.Context, spec source.Spec) (*source.Tree, error) {
-		if len(c.local.remotes) > 0 && !c.local.isCloneOf(spec.URL) {
-			remote = api.Redact(spec.URL)
-			return nil, &notFetchedError{remote}
-		}
-		return c.local.tree(), nil
+// followTemplate checks what holds for any app of a set that has made none: the template's syntax, and its sources if they take no parameter.
+func (c *directoryCheck) followTemplate(ctx context.Context, s *subject) {
+	if err := generators.CheckSyntax(s.set); err != nil {
+		s.add(feature.Refused("spec.template", err))
 	}
-	snapshot := c.inv.snapshot()
+	app := directoryApp(".")
+	app.Spec = s.set.Spec.Template.Spec
+	if sources, err := json.Marshal(app.Spec.AllSources()); err != nil || strings.Contains(string(sources), "{{") || len(app.Spec.AllSources()) == 0 ||
+		s.set.Spec.TemplatePatch != "" {
+		return
+	}
+	app.Spec.Destination.Namespace = "default"
+	sample := &subject{Item: s.Item}
+	sample.Findings = nil
+	c.followApp(ctx, sample, app)
+	for _, finding := range sample.Findings {
+		finding.Where = "template: " + finding.Where
+		s.add(finding)
+	}
+}
+
+// expand returns, as remote, the other repositories that its generators asked for.
+func (c *directoryCheck) expand(ctx context.Context, set *api.ApplicationSet) (expansion *generators.Expansion, remote []string) {
+	snapshot, outside, watcher := c.inv.snapshot(), &reach{fetch: c.fetch}, c.local.hub.Watch(func() {})
+	defer watcher.Close()
+	pass := watcher.Begin(source.Access{Settings: defaultSettings(), Permit: outside.permit})
+	defer pass.End(true)
+	open := func(ctx context.Context, spec source.Spec) (*source.Tree, error) {
+		if tree := c.standIn(spec.URL); tree != nil && c.isAt(spec.Revision) {
+			return tree, nil
+		}
+		return pass.Open(ctx, spec)
+	}
 	expansion = new(generators.Expander).Expand(ctx, generators.Environment{Clusters: snapshot.Clusters, Params: snapshot.Params.Sets, Open: open}, set)
-	return expansion, remote
+	return expansion, outside.urls
 }

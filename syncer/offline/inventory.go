@@ -19,18 +19,20 @@ import (
 
 // inventory is all that a check has found.
 type inventory struct {
-	params   []*corev1.ConfigMap
 	subjects []*subject
 	projects []*api.AppProject
 	secrets  []*corev1.Secret
-	// config joins every argocd-cm, since a checkout often has it in pieces.
-	config map[string]string
-	notes  []string
-	seen   map[string]bool
+	// config joins every argocd-cm, and params every argocd-cmd-params-cm, since a checkout often has them in pieces.
+	config, params map[string]string
+	// findings are on the settings.
+	findings   []Finding
+	notes      []string
+	incomplete bool
+	seen       map[string]bool
 }
 
 func newInventory() *inventory {
-	return &inventory{config: map[string]string{}, seen: map[string]bool{}}
+	return &inventory{config: map[string]string{}, params: map[string]string{}, seen: map[string]bool{}}
 }
 
 func (inv *inventory) note(format string, args ...any) {
@@ -39,26 +41,64 @@ func (inv *inventory) note(format string, args ...any) {
 	}
 }
 
+// miss notes a place where there may be more apps.
+func (inv *inventory) miss(format string, args ...any) {
+	inv.note(format, args...)
+	inv.incomplete = true
+}
+
+func declaresSubject(m *manifest.Manifest) bool {
+	return m.Ref.GroupKind() == api.ApplicationKind.GroupKind() || m.Ref.GroupKind() == api.ApplicationSetKind.GroupKind()
+}
+
+// operatorKind is what the Argo CD operator makes an installation from.
+const operatorKind = "ArgoCD"
+
 // take keeps an object if it is an app, a set or a setting.
 func (inv *inventory) take(m *manifest.Manifest, origin string) {
 	var err error
 	switch group := api.GroupVersion.Group; {
-	case m.Ref.Is(group, api.ApplicationKind.Kind), m.Ref.Is(group, api.ApplicationSetKind.Kind):
+	case declaresSubject(m):
 		inv.takeSubject(m, origin)
 	case m.Ref.Is(group, api.AppProjectKind.Kind):
 		inv.projects, err = appendDecoded(inv.projects, m)
 	case m.Ref.Is("", "Secret") && m.Object().GetLabels()[settings.LabelSecretType] != "":
 		inv.secrets, err = appendDecoded(inv.secrets, m)
 	case m.Ref.Is("", "ConfigMap") && m.Ref.Name == settings.ConfigName:
-		var cm corev1.ConfigMap
-		err = json.Unmarshal(m.JSON, &cm)
-		maps.Copy(inv.config, cm.Data)
+		err = copyData(inv.config, m)
 	case m.Ref.Is("", "ConfigMap") && m.Ref.Name == settings.ParamsName:
-		inv.params, err = appendDecoded(inv.params, m)
+		err = copyData(inv.params, m)
+	case m.Ref.Is(group, operatorKind):
+		err = inv.takeOperated(m, origin)
 	}
 	if err != nil { // The decoder's own words could quote a credential.
 		inv.note("%s %s is not valid, and was left out.", m.Ref, origin)
 	}
+}
+
+func copyData(into map[string]string, m *manifest.Manifest) error {
+	var cm corev1.ConfigMap
+	err := json.Unmarshal(m.JSON, &cm)
+	maps.Copy(into, cm.Data)
+	return err
+}
+
+func (inv *inventory) takeOperated(m *manifest.Manifest, origin string) error {
+	var resource struct{ Spec map[string]json.RawMessage }
+	if err := json.Unmarshal(m.JSON, &resource); err != nil {
+		return err
+	}
+	operated := feature.OfOperator(m.Ref.Name, resource.Spec)
+	if origin != "" { // In a cluster, the operator has written them.
+		maps.Copy(inv.config, operated.Config)
+		maps.Copy(inv.params, operated.Params)
+	}
+	for _, finding := range operated.Findings {
+		if !slices.Contains(inv.findings, finding) {
+			inv.findings = append(inv.findings, finding)
+		}
+	}
+	return nil
 }
 
 func (inv *inventory) takeSubject(m *manifest.Manifest, origin string) {
@@ -127,6 +167,10 @@ func (s *subject) isPatch() bool {
 func (inv *inventory) snapshot() *settings.Snapshot {
 	return settings.Parse(settings.Input{
 		Secrets: inv.secrets, Projects: inv.projects,
-		ConfigMaps: append([]*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: settings.ConfigName}, Data: inv.config}}, inv.params...),
+		ConfigMaps: []*corev1.ConfigMap{
+			{ObjectMeta: metav1.ObjectMeta{Name: settings.ConfigName}, Data: inv.config}, {ObjectMeta: metav1.ObjectMeta{Name: settings.ParamsName}, Data: inv.params},
+		},
 	})
 }
+
+func defaultSettings() *settings.Snapshot { return settings.Parse(settings.Input{}) }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-git/go-git/v5"
 
-	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/render"
 	"headway/syncer/internal/source"
 )
@@ -18,9 +17,9 @@ import (
 // workspace is a directory that stands in for a git repository, with the means to render it and to fetch others.
 type workspace struct {
 	root *os.Root
-	// head is the commit that the directory is at, and remotes are where it came from, if git says.
-	head    string
-	remotes []string
+	// head and branch are where the directory is at, and remotes are where it came from, if git says.
+	head, branch string
+	remotes      []string
 
 	hub      *source.Hub
 	renderer *render.Renderer
@@ -42,7 +41,7 @@ func openWorkspace(ctx context.Context, dir string) (*workspace, error) {
 		_ = w.root.Close()
 		return nil, err
 	}
-	w.head, w.remotes = askGit(dir)
+	w.head, w.branch, w.remotes = askGit(dir)
 	w.hub = source.New(source.Options{Dir: w.cache})
 	w.renderer = render.New(w.hub, render.Options{})
 	ctx, w.stop = context.WithCancel(ctx)
@@ -59,19 +58,19 @@ func (w *workspace) close() {
 }
 
 // askGit gives nothing for a directory that is no clone.
-func askGit(dir string) (head string, urls []string) {
+func askGit(dir string) (head, branch string, urls []string) {
 	repo, err := git.PlainOpenWithOptions(dir, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
 	if err != nil {
-		return "", nil
+		return "", "", nil
 	}
 	if ref, err := repo.Head(); err == nil {
-		head = ref.Hash().String()
+		head, branch = ref.Hash().String(), ref.Name().Short()
 	}
 	remotes, _ := repo.Remotes()
 	for _, remote := range remotes {
 		urls = append(urls, remote.Config().URLs...)
 	}
-	return head, urls
+	return head, branch, urls
 }
 
 func (w *workspace) tree() *source.Tree { return source.Checkout(w.root, w.head) }
@@ -93,7 +92,7 @@ func (w *workspace) standIn(urls []string) func(url string) *source.Tree {
 
 // render renders the app of req under the default settings.
 func (w *workspace) render(ctx context.Context, req render.Request, kustomizeBuildOptions string) (*render.Result, error) {
-	req.Sources, req.Settings = req.App.Spec.AllSources(), settings.Parse(settings.Input{})
+	req.Sources, req.Settings = req.App.Spec.AllSources(), defaultSettings()
 	req.Settings.KustomizeBuildOptions = kustomizeBuildOptions
 	session := w.renderer.Open(func() {})
 	defer session.Close()

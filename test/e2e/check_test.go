@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"headway/syncer/api"
+	"headway/syncer/model"
 	"headway/test/e2e/harness"
 	"headway/test/sandbox/gitserver"
 	"headway/test/sandbox/sandboxtest"
@@ -21,7 +23,8 @@ import (
 type checkReport struct {
 	Items []struct {
 		Namespace, Name, Verdict, Unrendered string
-		InstallsArgoCD                       bool
+		InstallsArgoCD, Tried                bool
+		Changes                              []model.TrialChange
 	}
 	Notes []string
 }
@@ -39,9 +42,6 @@ func runCheck(t *testing.T, h *harness.Headway, args ...string) (map[string]stri
 		verdicts[item.Name] += item.Verdict
 		if item.InstallsArgoCD {
 			verdicts[item.Name] += ", installs Argo CD"
-		}
-		if item.Unrendered != "" {
-			verdicts[item.Name] += ", spec only"
 		}
 	}
 	return verdicts, report, result.Code
@@ -109,8 +109,8 @@ func TestCheckOfACheckout(t *testing.T) {
 	verdicts, report, code := runCheck(t, h, dir)
 	want := map[string]string{
 		"root": "works", "web": "works", "windows": "works", "teams": "works", "team-a": "works", "bootstrap-child": "works",
-		"typo": "differs", "argo": "differs, installs Argo CD, spec only",
-		"narrow": "blocked, installs Argo CD, spec only", "broken": "blocked", "vault": "blocked", "plugin": "differs, spec only", "hosted": "blocked, spec only",
+		"typo": "differs", "argo": "unknown, installs Argo CD",
+		"narrow": "blocked, installs Argo CD", "broken": "blocked", "vault": "blocked", "plugin": "unknown", "hosted": "blocked",
 	}
 	if !reflect.DeepEqual(verdicts, want) || code != 1 || !strings.Contains(fmt.Sprint(report.Notes), "notes/app.yaml") {
 		t.Errorf("exit code %d, notes %q\n got %v\nwant %v", code, report.Notes, verdicts, want)
@@ -127,12 +127,18 @@ func TestCheckExitCodes(t *testing.T) {
 	t.Parallel()
 	h := harness.Shared(t)
 	fine := checkoutOf(t, harness.Files{"app.yaml": fleetApp("web", "path: web"), "web/a.yaml": harness.ConfigMap("a", "1")})
+	remote := checkoutOf(t, harness.Files{"app.yaml": fleetApp("web", "chart: absent, targetRevision: 1.0.0")})
 	for _, test := range []struct {
 		args []string
 		code int
 		says string
 	}{
 		{[]string{fine}, 0, "1 checked: 1 work"},
+		{[]string{fine, "--strict"}, 0, "0 unknown"},
+		{[]string{remote}, 0, "1 unknown"},
+		{[]string{remote, "--strict"}, 1, "Pass --fetch"},
+		{[]string{fine, "--values", filepath.Join(fine, "web/a.yaml")}, 2, "in no chart's directory"},
+		{[]string{fine, "--root", filepath.Join(fine, "web/a.yaml")}, 2, "holds no Application"},
 		{[]string{t.TempDir()}, 2, "holds no Application"},
 		{[]string{filepath.Join(fine, "absent")}, 2, "is not a directory"},
 		{[]string{fine, "-o", "xml"}, 2, "expected one of"},
@@ -155,23 +161,37 @@ func TestCheckOfAClusterWritesNothingAndAgreesWithTheController(t *testing.T) {
 	argo := h.NewApp(oneConfigMap(), func(app *api.Application) {
 		app.Status.Resources = []api.ResourceStatus{{Group: "apps", Kind: "StatefulSet", Name: "argocd-application-controller"}}
 	})
-	mark := h.Cluster.Mark()
-	verdicts, report, code := runCheck(t, h, "--kubeconfig", h.Kubeconfig, "-n", h.Namespace)
-	for app, want := range map[*harness.App]string{plain: "works", option: "differs", plugin: "differs", claimed: "differs", argo: "differs, installs Argo CD"} {
-		if got := verdicts[app.Name]; got != want+", spec only" {
-			t.Errorf("%s: got %q, want %q", app.Name, got, want)
+	invalid := h.NewApp(harness.Files{"a.yaml": "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 70000}]}}"})
+	broken := h.NewApp(harness.Files{"kustomization.yaml": "resources: [absent.yaml]"})
+	down := h.NewApp(oneConfigMap(), func(app *api.Application) { app.Spec.Source.RepoURL = "http://127.0.0.1:1/down.git" })
+	set := h.NewSet(oneConfigMap(), `
+generators: [{list: {elements: [{name: one}]}}]
+template:
+  metadata: {name: "__APP__-{{name}}"}
+  spec: {project: default, source: {repoURL: __REPO__, targetRevision: main, path: .}, destination: {name: in-cluster, namespace: __APP__}}`)
+	h.Kube.Apply(`{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: default}, spec: {sourceRepos: ["*"], destinations: [{server: "*", namespace: "*"}]}}`)
+	check := func(want map[string]string) {
+		t.Helper()
+		mark := h.Cluster.Mark()
+		verdicts, report, code := runCheck(t, h, "--kubeconfig", h.Kubeconfig, "-n", h.Namespace)
+		for _, item := range report.Items {
+			for _, change := range item.Changes {
+				verdicts[item.Name] += fmt.Sprint("; ", change.Action, " ", change.Ref.Name, change.Fields)
+			}
+			if wanted, ours := want[item.Name]; ours && (verdicts[item.Name] != wanted || item.Tried == strings.HasPrefix(wanted, "unknown")) {
+				t.Errorf("%s: got %q, want %q: %+v", item.Name, verdicts[item.Name], wanted, item)
+			}
+			delete(want, item.Name)
+		}
+		if writes := h.Writes(mark); code != 1 || len(want) > 0 || len(writes.Real()) > 0 || len(writes.DryRuns()) == 0 {
+			t.Errorf("exit code %d, not listed %v, writes:\n%s", code, want, writes)
 		}
 	}
-	// The check sees the apps of every test on this cluster, and any that is blocked sets the exit code.
-	wantCode := 0
-	for _, item := range report.Items {
-		if item.Verdict == "blocked" {
-			wantCode = 1
-		}
-	}
-	if writes := h.Writes(mark); code != wantCode || len(writes) > 0 {
-		t.Errorf("exit code %d, writes %v, verdicts %v", code, writes, verdicts)
-	}
+	check(map[string]string{
+		plain.Name: "works; create a[]", option.Name: "differs; create a[]", argo.Name: "differs, installs Argo CD; create a[]",
+		plugin.Name: "unknown", claimed.Name: "unknown", down.Name: "unknown", invalid.Name: "blocked; create a[]", broken.Name: "blocked",
+		set.Name: "differs; create " + set.Name + "-one[]",
+	})
 
 	h.Start()
 	plain.WaitSynced()
@@ -183,4 +203,75 @@ func TestCheckOfAClusterWritesNothingAndAgreesWithTheController(t *testing.T) {
 	}
 	claimed.Update(func(app *api.Application) { app.Spec.Source.Directory = &api.Directory{} })
 	claimed.WaitSynced()
+
+	set.App("one").WaitFor("be compared", func(app *api.Application) bool { return app.Status.Sync.Status == api.OutOfSync })
+	h.Stop()
+	claimed.Patch("ConfigMap/a", "data: {value: drifted}")
+	check(map[string]string{plain.Name: "works", set.Name: "works", claimed.Name: "differs; update a[/data/value]"})
+}
+
+func TestCheckSaysOnlyWhatItKnowsAndFetchesWhenAsked(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	other := h.Git.Repo(t, sandboxtest.UniqueName(t))
+	of := func(url, app string) string { return strings.ReplaceAll(app, "https://git.invalid/fleet", url) }
+	other.Commit(harness.Files{
+		"web/kustomization.yaml": "resources: [absent.yaml]", "teams/far/a.yaml": harness.ConfigMap("a", "1"),
+		"root/Chart.yaml": "apiVersion: v2\nname: root\nversion: 1.0.0", "root/values.yaml": "child: far-child",
+		"root/templates/app.yaml": fleetApp("{{ .Values.child }}", "path: web"),
+	})
+	goTemplate := func(set string) string { return strings.Replace(set, "spec:\n", "spec:\n  goTemplate: true\n", 1) }
+	fixed := func(set, path string) string {
+		return strings.NewReplacer("{{path}}", path, "{{path.basename}}", "{{.name}}").Replace(set)
+	}
+	dir := checkoutOf(t, harness.Files{
+		"apps.yaml": harness.Documents(
+			fleetApp("web", "path: web"), fleetApp("also", "path: web"),
+			of(other.URL, fleetApp("same-path", "path: web")), of(other.URL, fleetApp("far-root", "path: root")),
+			of(other.URL, fleetApp("no-branch", "path: root, targetRevision: absent")), of("http://127.0.0.1:1/down", fleetApp("down", "path: web")),
+			of(other.URL, fleetSet("far-teams", `{git: {repoURL: "https://git.invalid/fleet", directories: [{path: "teams/*"}]}}`)),
+			goTemplate(fixed(fleetSet("by-label", "{clusters: {selector: {matchLabels: {env: prod}}}}"), "web")),
+			goTemplate(fixed(fleetSet("bad-source", "{pullRequest: {github: {owner: a, repo: b}}}"), "broken")),
+			goTemplate(fixed(fleetSet("bad-syntax", "{plugin: {configMapRef: {name: a}}}"), "{{ .name")),
+		),
+		"web/a.yaml": harness.ConfigMap("a", "1"), "broken/kustomization.yaml": "resources: [absent.yaml]",
+		"boot/Chart.yaml": "apiVersion: v2\nname: boot\nversion: 1.0.0", "boot/values-prod.yaml": "apps: [prod-child]",
+		"boot/templates/apps.yaml": "{{ range .Values.apps }}\n---\n" + fleetApp("{{ . }}", "path: web") + "{{ end }}",
+		"operator.yaml": `{apiVersion: argoproj.io/v1beta1, kind: ArgoCD, metadata: {name: gitops}, spec: {sourceNamespaces: [team], redis: {},
+			repo: {resources: {}, env: []}, gaTrackingID: x, extraConfig: {exec.enabled: "true"}, cmdParams: {server.rootpath: /cd}}}`,
+		"params.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-cmd-params-cm}, data: {otlp.address: a, redis.server: b, server.insecure: 'true'}}",
+	})
+	expect := func(want map[string]string, args ...string) checkReport {
+		t.Helper()
+		verdicts, report, _ := runCheck(t, h, append(args, dir, "--repo", "https://git.invalid/fleet.git")...)
+		if !reflect.DeepEqual(verdicts, want) {
+			t.Errorf("with %v:\n got %v\nwant %v\n%+v", args, verdicts, want, report)
+		}
+		return report
+	}
+	want := map[string]string{
+		"web": "works", "also": "works", "same-path": "unknown", "far-root": "unknown", "no-branch": "unknown", "down": "unknown",
+		"far-teams": "unknown", "by-label": "unknown", "bad-source": "blocked", "bad-syntax": "blocked",
+	}
+	if notes := fmt.Sprint(expect(want).Notes); !harness.HoldsAll(notes, "values-prod.yaml", "--values") || other.Requests() != (gitserver.Requests{}) {
+		t.Errorf("the notes are %s, and the requests %+v", notes, other.Requests())
+	}
+	text := h.Run("check", dir).Stdout
+	if !harness.HoldsAll(text, "ArgoCD gitops", "spec.sourceNamespaces", "spec.repo.env", "ga.trackingid", "exec.enabled", "server.rootpath in", "otlp.address in") ||
+		strings.Contains(text, "spec.redis") || strings.Contains(text, "redis.server") || strings.Contains(text, "server.insecure") {
+		t.Errorf("the report says:\n%s", text)
+	}
+
+	maps.Copy(want, map[string]string{
+		"same-path": "blocked", "far-root": "works", "far-child": "works", "no-branch": "blocked", "far-teams": "works", "team-far": "works", "prod-child": "works",
+	})
+	if notes := fmt.Sprint(expect(want, "--fetch", "--values", filepath.Join(dir, "boot/values-prod.yaml")).Notes); strings.Contains(notes, "values-prod.yaml") {
+		t.Errorf("the notes are %s", notes)
+	}
+	root := checkoutOf(t, harness.Files{"root.yaml": harness.Documents(
+		fleetApp("boot", "path: boot, helm: {valueFiles: [values-prod.yaml]}"), fleetApp("release", "path: broken, targetRevision: release-1"),
+	)})
+	if verdicts, _, _ := runCheck(t, h, dir, "--root", filepath.Join(root, "root.yaml")); verdicts["prod-child"] != "works" || verdicts["release"] != "unknown" || verdicts["same-path"] != "unknown" {
+		t.Errorf("with a root, and no word of the repository: %v", verdicts)
+	}
 }

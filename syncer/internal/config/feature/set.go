@@ -47,6 +47,13 @@ func AsksServers(set *api.ApplicationSet) bool {
 	return asks
 }
 
+// PicksClusters reports whether a set's apps depend on which clusters are registered.
+func PicksClusters(set *api.ApplicationSet) bool {
+	picks := false
+	walk(set, func(kind string, _ map[string]json.RawMessage) { picks = picks || kind == "clusters" })
+	return picks
+}
+
 func walk(set *api.ApplicationSet, visit func(kind string, body map[string]json.RawMessage)) {
 	var queue []generator
 	for _, raw := range set.Spec.Generators {

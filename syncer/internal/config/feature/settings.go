@@ -6,14 +6,10 @@ import (
 	"strings"
 
 	"headway/syncer/internal/config/settings"
-	"headway/syncer/pattern"
 )
 
-// keys says what becomes of each key of argocd-cm. The first glob that fits decides.
-var keys = []struct {
-	glob    string
-	feature Feature
-}{
+// keys are those of argocd-cm.
+var keys = keyTable{
 	{"{timeout.reconciliation,timeout.reconciliation.jitter,installationID,globalProjects,cluster.inClusterEnabled}", read},
 	{"application.{resourceTrackingMethod,instanceLabelKey,sync.impersonation.*,sync.requireOverridePrivilegeForRevisionSync}", read},
 	{"resource.{customizations,compareoptions,exclusions,inclusions,sensitive.mask.annotations}", read},
@@ -29,9 +25,21 @@ var keys = []struct {
 	{"{exec.*,extension.*}", terminal},
 }
 
+// paramKeys are those of argocd-cmd-params-cm.
+var paramKeys = keyTable{
+	{"{application.namespaces,reposerver.oci.layer.media.types,server.insecure,server.dex.server*}", read},
+	{"applicationsetcontroller.{namespaces,policy,dryrun,global.preserved.*,allowed.scm.providers}", read},
+	{"applicationsetcontroller.enable.{policy.override,progressive.syncs,new.git.file.globbing,scm.providers,tokenref.strict.mode}", read},
+	{"{redis.*,repo.server,*.repo.server.*,*.log.*,log.*,*.parallelism.limit,controller.*.processors,controller.sharding.*,*.cache.expiration,*.leader.election}", argoProcesses},
+	{"{server.basehref,server.rootpath}", paramsAsFlags},
+	{"{controller.sync.timeout.seconds,reposerver.max.combined.directory.manifests.size,reposerver.*.max.*.size,reposerver.git.request.timeout}", paramsAsFlags},
+	// Headway always asks the API server.
+	{"controller.diff.server.side", read},
+}
+
 var read = Feature{Support: Works}
 
-// OfSettings returns the keys of argocd-cm that have no effect, or another one, and those that cannot be read.
+// OfSettings returns the keys of argocd-cm and argocd-cmd-params-cm that have no effect, or another one, and those that cannot be read.
 func OfSettings(s *settings.Snapshot) []Finding {
 	var found []Finding
 	config := s.Access.Config
@@ -39,6 +47,11 @@ func OfSettings(s *settings.Snapshot) []Finding {
 		value := strings.TrimSpace(config[key])
 		if f := featureOf(key, value); f.Support != Works && value != "" && value != "false" {
 			found = append(found, f.use("%s", key))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Access.Params)) {
+		if f := paramKeys.featureOf(key, otherParams); f.Support != Works && strings.TrimSpace(s.Access.Params[key]) != "" {
+			found = append(found, f.use("%s in %s", key, settings.ParamsName))
 		}
 	}
 	for _, problem := range s.Problems {
@@ -52,12 +65,7 @@ func featureOf(key, value string) Feature {
 	if key == "kustomize.buildOptions" && strings.Contains(value, "--enable-alpha-plugins") {
 		return kustomizePlugins
 	}
-	for _, known := range keys {
-		if pattern.Match(known.glob, key) {
-			return known.feature
-		}
-	}
-	return otherKeys
+	return keys.featureOf(key, otherKeys)
 }
 
 // Always returns what holds for every installation.

@@ -45,6 +45,16 @@ var (
 	ownInstall   = Feature{"The app that installs Argo CD", Differs,
 		"This app installs Argo CD. Adopt it last, and take Argo CD's controller out of git when you stop it. " +
 			"Unless a person confirms, Headway neither starts that controller again nor deletes the CRDs, namespace and settings that the two share."}
+	argoProcesses = Feature{"Settings that size or connect Argo CD's own programs", Works, "Not needed: Headway is one program."}
+	paramsAsFlags = Feature{"A path prefix, timeouts and size limits in `argocd-cmd-params-cm`", Differs,
+		"This is a flag of `headway serve`: `--base-path`, `--operation-timeout`, `--repo-timeout`, or one of `--max-*`."}
+	otherParams  = Feature{"Other keys of `argocd-cmd-params-cm`", Missing, "Headway does not read this key."}
+	operatorOwns = Feature{"The operator's `ArgoCD` resource", Differs,
+		"Headway reads the ConfigMaps and Secrets that the operator writes from it. They go when the resource is deleted, so first remove their `ownerReferences`, or put them in git."}
+	operatorNamespaces = Feature{"`sourceNamespaces` of an `ArgoCD` resource", Differs,
+		"The operator passes these as a flag. Put them in `argocd-cmd-params-cm`, as `application.namespaces` or `applicationsetcontroller.namespaces`."}
+	otherOperatorFields = Feature{"Other fields of an `ArgoCD` resource", Missing, "This sets up Argo CD's own pods, and has no effect on Headway."}
+
 	otherKeys = Feature{"Other keys of `argocd-cm`", Missing, "Headway does not read this key."}
 )
 
@@ -121,7 +131,8 @@ func Table() []Area {
 			{"Notifications", Works, "See [Notifications](notifications.md)."},
 			dex, oldSubscriptions, terminal, otherKeys,
 			{"`argocd-cmd-params-cm`", Differs, "The keys for namespaces, ApplicationSets, Dex, OCI layers and `server.insecure` are read, without a restart. " +
-				"RollingSync is on unless it is switched off. For the rest, use the flags of `headway serve`."},
+				"RollingSync is on unless it is switched off."},
+			paramsAsFlags, argoProcesses, otherParams, operatorOwns, operatorNamespaces, otherOperatorFields,
 			{"Settings that vanish or break", Differs, "Their last good values hold. A deleted `default` project is not made again."},
 			{"Signed commits (`signatureKeys`, `sourceIntegrity`)", Works, "See [Projects](projects.md#signed-commits)."},
 		}},

@@ -56,6 +56,8 @@ type Config struct {
 	Runtime      *runtime.Shared
 	// OperationTimeout is how long a sync may take unless its app says otherwise. Zero is for ever.
 	OperationTimeout time.Duration
+	// AlwaysDryRun sends dry runs for the apps that are only observed too.
+	AlwaysDryRun bool
 	// AppChanged is told of an app that has come, gone or published a new state.
 	AppChanged func(*api.Application)
 }

@@ -214,7 +214,7 @@ func (w *Workspace) diffInput(app *api.Application, c *Connection, rendered *ren
 		App: app, ID: w.id, View: c.View, Access: c.Access, Cache: w.verdicts, Settings: c.Settings, Permit: c.Rules.Object,
 		Guard: w.guard, Unrendered: rendered == nil, Previous: w.Details().Result,
 		// A dry run changes nothing, but it needs the permission to write, and shows in the audit log as a write.
-		ReadOnly: w.config.Gate.Unmanaged(app) != nil || c.noAccount != nil,
+		ReadOnly: w.config.Gate.Unmanaged(app) != nil && !w.config.AlwaysDryRun || c.noAccount != nil,
 	}
 	if rendered != nil {
 		in.Manifests = rendered.Manifests

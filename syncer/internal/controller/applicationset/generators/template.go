@@ -10,6 +10,8 @@ import (
 	"text/template"
 	"text/template/parse"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"headway/syncer/api"
 )
 
@@ -118,17 +120,50 @@ func (r *renderer) text(text string, p params) (string, error) {
 	return filled, nil
 }
 
+// CheckSyntax finds the errors of a set's template that no parameter could cure.
+func CheckSyntax(set *api.ApplicationSet) error {
+	if err := checkOptions(&set.Spec); err != nil || !set.Spec.GoTemplate {
+		return err
+	}
+	whole, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&set.Spec.Template)
+	r := newRenderer(true, set.Spec.GoTemplateOptions)
+	for queue := []any{whole}; len(queue) > 0 && err == nil; queue = queue[1:] {
+		switch value := queue[0].(type) {
+		case string:
+			_, err = r.parse(value)
+		case []any:
+			queue = append(queue, value...)
+		case map[string]any:
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				queue = append(queue, key, value[key])
+			}
+		}
+	}
+	if err == nil && set.Spec.TemplatePatch != "" {
+		_, err = r.parse(set.Spec.TemplatePatch)
+	}
+	return err
+}
+
+func (r *renderer) parse(text string) (*template.Template, error) {
+	if parsed, ok := r.parsed[text]; ok {
+		return parsed, nil
+	}
+	parsed, err := template.New("").Funcs(functions()).Option(r.options...).Parse(text)
+	if err != nil {
+		return nil, &templateError{err}
+	}
+	for _, each := range parsed.Templates() {
+		countSteps(each.Root)
+	}
+	r.parsed[text] = parsed
+	return parsed, nil
+}
+
 func (r *renderer) execute(text string, p params) (string, error) {
-	parsed, ok := r.parsed[text]
-	if !ok {
-		var err error
-		if parsed, err = template.New("").Funcs(functions()).Option(r.options...).Parse(text); err != nil {
-			return "", &templateError{err}
-		}
-		for _, each := range parsed.Templates() {
-			countSteps(each.Root)
-		}
-		r.parsed[text] = parsed
+	parsed, err := r.parse(text)
+	if err != nil {
+		return "", err
 	}
 	var out boundedText
 	if err := parsed.Execute(&out, map[string]any(p)); err != nil {
