@@ -17,6 +17,7 @@ import (
 	"headway/test/e2e/harness"
 	"headway/test/sandbox"
 	"headway/test/sandbox/faultproxy"
+	"headway/test/sandbox/gitserver"
 	"headway/test/sandbox/kubelet"
 	"headway/test/sandbox/postgres"
 	"headway/test/sandbox/receiver"
@@ -25,10 +26,11 @@ import (
 )
 
 // twoReplicas returns replica 0, which leads and has the clusters "left" and the local one, and replica 1, which has "right".
-func twoReplicas(t *testing.T, setup string) (left, right *harness.Headway, database *postgres.Server) {
+func twoReplicas(t *testing.T, options harness.Options) (left, right *harness.Headway, database *postgres.Server) {
 	t.Helper()
 	database = sandboxtest.Postgres(t)
-	left = harness.Start(t, harness.Options{Setup: setup, Flags: harness.ReplicaFlags(database.NewDatabase(t))})
+	options.Flags = harness.ReplicaFlags(database.NewDatabase(t))
+	left = harness.Start(t, options)
 	left.Kube.WaitExists("Lease/headway-replica-0")
 	right = left.Another()
 	left.Kube.WaitExists("Lease/headway-replica-1")
@@ -49,7 +51,7 @@ func systemPart(h *harness.Headway, name string) model.Part {
 
 func TestAnyReplicaServesEveryAppAndEachRunsOnlyItsShare(t *testing.T) {
 	t.Parallel()
-	left, right, _ := twoReplicas(t, "")
+	left, right, _ := twoReplicas(t, harness.Options{})
 	// The test reaches every app through the replica on the left.
 	far := left.SyncedApp(harness.Files{"a.yaml": harness.ConfigMap("a", "1"), "web.yaml": harness.Deployment("web", "shop:1.0")}, harness.To("right"))
 	local, alias := left.SyncedApp(valueFile("1"), harness.AutoSync), left.SyncedApp(valueFile("1"), harness.AutoSync, harness.To("home"))
@@ -126,7 +128,7 @@ func TestAnyReplicaServesEveryAppAndEachRunsOnlyItsShare(t *testing.T) {
 
 func TestDependenciesParentsAndSetsWorkAcrossReplicas(t *testing.T) {
 	t.Parallel()
-	left, right, _ := twoReplicas(t, "")
+	left, right, _ := twoReplicas(t, harness.Options{Proxied: true})
 	hook := harness.Files{"job.yaml": harness.Job("migrate", "db:hang", harness.Hook(api.PreSync)), "a.yaml": harness.ConfigMap("a", "1")}
 	database := left.NewApp(hook, harness.AutoSync, harness.To("right"))
 	shop := left.NewApp(valueFile("1"), harness.AutoSync, harness.To("left"), harness.Annotate(api.AnnotationDependsOn, database.Name))
@@ -168,12 +170,34 @@ template:
 	}
 	set.App("right").Finish("migrate", kubelet.Succeed)
 	set.WaitExists("ConfigMap/second")
+
+	// An object moves to a new app, of which the leader's word comes sooner than the watch's.
+	moves := left.NewSet(harness.Files{"old/a.yaml": harness.ConfigMap("stays", "1"), "old/b.yaml": harness.ConfigMap("moves", "1")}, `
+generators: [{git: {repoURL: __REPO__, revision: main, directories: [{path: "*"}]}}]
+template:
+  metadata: {name: "__APP__-{{path}}"}
+  spec:
+    project: default
+    source: {repoURL: __REPO__, targetRevision: main, path: "{{path}}"}
+    destination: {name: right, namespace: __APP__}
+    syncPolicy: {automated: {prune: true}}`)
+	moves.App("old").WaitFor("sync", harness.Settled)
+	uid := moves.UID("ConfigMap/moves")
+	defer right.Proxy.DropEvents(faultproxy.Watches("applications"), nil).End()
+	moves.Push(gitserver.Change{Remove: []string{"old/b.yaml"}, Write: harness.Files{"new/b.yaml": harness.ConfigMap("moves", "2")}})
+	right.Eventually("the object to change hands", func() bool {
+		obj := moves.Find("ConfigMap/moves")
+		return obj == nil || strings.HasPrefix(obj.GetAnnotations()[api.AnnotationTrackingID], moves.Name+"-new:")
+	})
+	if obj := moves.Find("ConfigMap/moves"); obj == nil || obj.GetUID() != uid {
+		t.Error("the object was deleted on its way to the new app")
+	}
 }
 
 func TestAReplicaThatIsFrozenOrKilledIsTakenOverAndDoesNoHarm(t *testing.T) {
 	t.Parallel()
 	hooks := receiver.Start(t)
-	left, right, _ := twoReplicas(t, notificationSettings(hooks, nil))
+	left, right, _ := twoReplicas(t, harness.Options{Setup: notificationSettings(hooks, nil)})
 	files := func(version string) harness.Files {
 		return harness.Files{"job.yaml": harness.Job("migrate", "db:hang", harness.Hook(api.PreSync)), "a.yaml": harness.ConfigMap("a", version)}
 	}

@@ -40,6 +40,11 @@ func (s *History) Operation(ctx context.Context, id string) (op *model.Operation
 		if op, err = s.store.Operation(ctx, id); err != nil && model.CodeOf(err) != model.NotFound {
 			return nil, err
 		}
+	} else if op.Running() {
+		// The history, which lists are read from, can have the end sooner than a replica that does not run the app.
+		if saved, err := s.store.Operation(ctx, id); err == nil && !saved.Running() && len(saved.Attempts) >= len(op.Attempts) {
+			op = saved
+		}
 	}
 	v := s.apps.viewer(ctx)
 	if op == nil || !v.Sees(op.Project, op.App) {

@@ -29,6 +29,8 @@ type app struct {
 	broken bool
 	// stopped means that a sync of its last commit may have been terminated.
 	stopped bool
+	// rescued means that a person's sync of a broken commit was terminated after the last fault.
+	rescued bool
 	// deleted means that it was deleted and not yet created again.
 	deleted bool
 }

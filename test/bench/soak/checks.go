@@ -69,6 +69,11 @@ func (c *campaign) whyBehind(a *app) string {
 	if app == nil {
 		return "has just gone"
 	}
+	// A sync that a person has started is left to its deadline, whatever is committed later. One that came late may be of a broken commit.
+	if op := app.Status.OperationState; op != nil && op.Phase == api.Running && !op.Operation.InitiatedBy.Automated && strings.Contains(op.Message, "web:missing") && !a.rescued {
+		a.rescued = true
+		c.request("terminate", a.Name, http.MethodDelete, "/operation", nil)
+	}
 	state := describe(app)
 	switch {
 	case a.deleted || !atRest(app):

@@ -165,6 +165,7 @@ func (x *Exchange) followReplicas(ctx context.Context, group *errgroup.Group) {
 		p := newPeer(ctx, x, other)
 		group.Go(p.keepClock)
 		group.Go(p.follow)
+		group.Go(p.fetchLacking)
 		peers = append(peers, p)
 	}
 	for _, p := range before {

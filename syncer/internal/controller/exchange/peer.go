@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"headway/syncer/internal/controller/application"
-	"headway/syncer/internal/controller/applicationset"
 	"headway/syncer/internal/ownership"
 	"headway/syncer/internal/replica"
 	"headway/syncer/model"
@@ -43,7 +42,7 @@ type Peer struct {
 	streaming bool
 	// apps and sets are the reports that could not be taken yet.
 	apps map[string]early[application.Report]
-	sets map[string]early[applicationset.Report]
+	sets map[string]early[setReport]
 }
 
 // reading is another clock's time, which it showed no earlier than asked by this one. No two clocks need agree.
@@ -69,7 +68,7 @@ func newPeer(ctx context.Context, x *Exchange, other ownership.Replica) *Peer {
 	life, stop := context.WithCancel(ctx)
 	return &Peer{
 		Replica: other, Client: replica.NewClient(&x.credentials, other.Address, other.Session), exchange: x, life: life, stop: stop,
-		apps: map[string]early[application.Report]{}, sets: map[string]early[applicationset.Report]{},
+		apps: map[string]early[application.Report]{}, sets: map[string]early[setReport]{},
 	}
 }
 
@@ -159,7 +158,7 @@ func (p *Peer) read(frames *json.Decoder) {
 		for _, report := range next.Sets {
 			p.mu.Lock()
 			report.Shift(p.reading.local)
-			offer(p.sets, report.Snapshot.ID, early[applicationset.Report]{report, time.Now()}, p.exchange.config.Sets.Receive)
+			offer(p.sets, report.Snapshot.ID, early[setReport]{report, time.Now()}, p.exchange.config.receiveSet)
 			p.mu.Unlock()
 		}
 		for _, id := range next.Touched {
@@ -203,6 +202,6 @@ func (p *Peer) offerAgain() {
 		offer(p.apps, id, waiting, p.receive)
 	}
 	for id, waiting := range p.sets {
-		offer(p.sets, id, waiting, p.exchange.config.Sets.Receive)
+		offer(p.sets, id, waiting, p.exchange.config.receiveSet)
 	}
 }

@@ -21,9 +21,9 @@ const (
 type frame struct {
 	Apps []*application.Report `json:",omitempty"`
 	// Touched are the apps of which only live objects have changed.
-	Touched []string                 `json:",omitempty"`
-	Sets    []*applicationset.Report `json:",omitempty"`
-	Status  *Status                  `json:",omitempty"`
+	Touched []string     `json:",omitempty"`
+	Sets    []*setReport `json:",omitempty"`
+	Status  *Status      `json:",omitempty"`
 }
 
 // reporter writes the stream for one other replica. It sends present state and queues nothing.
@@ -98,7 +98,7 @@ func (r *reporter) send(ids []string) error {
 	return r.out.Encode(next)
 }
 
-func (r *reporter) changedSets() (changed []*applicationset.Report) {
+func (r *reporter) changedSets() (changed []*setReport) {
 	before := r.sets
 	if r.sets = map[string]applicationset.Report{}; !r.Sets.Leads() {
 		return nil
@@ -106,7 +106,7 @@ func (r *reporter) changedSets() (changed []*applicationset.Report) {
 	for _, s := range r.Sets.All() {
 		report := s.Report()
 		if r.sets[s.ID] = report; report != before[s.ID] {
-			changed = append(changed, &report)
+			changed = append(changed, r.withApps(report))
 		}
 	}
 	return changed
