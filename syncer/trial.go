@@ -40,7 +40,8 @@ func NewTrials(ctx context.Context, config Config) (*Trials, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.shared.AlwaysDryRun = true
+	// This may be a person's own machine, where no Secret chooses what is run.
+	e.shared.AlwaysDryRun, e.shared.Destinations.NoCommands = true, true
 	t := &Trials{engine: e}
 	ctx, t.stop = context.WithCancel(ctx)
 	t.ready = sync.OnceValue(func() error {

@@ -164,6 +164,10 @@ func TestCheckOfAClusterWritesNothingAndAgreesWithTheController(t *testing.T) {
 	invalid := h.NewApp(harness.Files{"a.yaml": "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 70000}]}}"})
 	broken := h.NewApp(harness.Files{"kustomization.yaml": "resources: [absent.yaml]"})
 	down := h.NewApp(oneConfigMap(), func(app *api.Application) { app.Spec.Source.RepoURL = "http://127.0.0.1:1/down.git" })
+	ran := filepath.Join(t.TempDir(), "ran")
+	h.Kube.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: exec, labels: {argocd.argoproj.io/secret-type: cluster}},
+		stringData: {name: exec, server: "https://127.0.0.1:1", config: '{"execProviderConfig": {"command": "/usr/bin/touch", "args": [%q]}}'}}`, ran))
+	commanded := h.NewApp(oneConfigMap(), harness.To("exec"))
 	set := h.NewSet(oneConfigMap(), `
 generators: [{list: {elements: [{name: one}]}}]
 template:
@@ -190,8 +194,11 @@ template:
 	check(map[string]string{
 		plain.Name: "works; create a[]", option.Name: "differs; create a[]", argo.Name: "differs, installs Argo CD; create a[]",
 		plugin.Name: "unknown", claimed.Name: "unknown", down.Name: "unknown", invalid.Name: "blocked; create a[]", broken.Name: "blocked",
-		set.Name: "differs; create " + set.Name + "-one[]",
+		set.Name: "differs; create " + set.Name + "-one[]", commanded.Name: "unknown",
 	})
+	if _, err := os.Stat(ran); err == nil {
+		t.Error("the check ran a command that a Secret names")
+	}
 
 	h.Start()
 	plain.WaitSynced()

@@ -40,7 +40,9 @@ type Pool struct {
 	OnRequest func(kube.Request)
 	// Runs tells the clusters that stay open. Another replica's is opened when a plan needs it.
 	Runs func(server string) bool
-	Log  *slog.Logger
+	// NoCommands refuses a cluster whose Secret names a program to run.
+	NoCommands bool
+	Log        *slog.Logger
 
 	mu sync.Mutex
 	// start is set while Run is.
@@ -109,6 +111,9 @@ func (d *Pool) open(config settings.Cluster) *Destination {
 	d.opened++
 	dest := &Destination{Cluster: config, Serial: d.opened}
 	connection, err := credentials.ForCluster(config, d.Local)
+	if command := config.ExecCommand(); d.NoCommands && command != "" {
+		err = fmt.Errorf("its Secret names the command %s, which a check does not run", command)
+	}
 	if err == nil {
 		dest.Live, err = kube.New(kube.Config{
 			Name: config.Name, Server: config.Server, REST: connection,
