@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"time"
 
 	"headway/syncer/model"
 	"headway/web/auth"
@@ -54,7 +55,7 @@ func TestLogEvidenceNeedsItsPermission(t *testing.T) {
 	evidence := []model.Evidence{{Text: "event"}, {Text: "log", Log: true}}
 	cause := &model.Cause{Evidence: evidence}
 	op := &model.Operation{
-		ID: "1", App: "web", Project: "shop", Cause: cause, Wait: &model.Wait{Cause: cause},
+		ID: "1", App: "web", Project: "shop", Phase: "Failed", FinishedAt: time.Now(), Cause: cause, Wait: &model.Wait{Cause: cause},
 		Attempts: []model.Attempt{{Steps: []model.Step{{Evidence: evidence, Cause: cause}}}},
 	}
 	count := func(op *model.Operation) int {
