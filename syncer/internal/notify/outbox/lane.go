@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"headway/syncer/backoff"
@@ -193,6 +194,12 @@ func (l *lane[T]) attempt(ctx context.Context, c *chain[T], m *Message[T], deliv
 		if err := config.Shard(m.Cluster); err != nil {
 			return err
 		}
+		if l.isGone(ctx, m) {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.remove(c, m)
+			return nil
+		}
 	}
 	l.mu.Lock()
 	l.inFlight = m
@@ -224,6 +231,14 @@ func (l *lane[T]) attempt(ctx context.Context, c *chain[T], m *Message[T], deliv
 	}
 	l.remove(c, m)
 	return nil
+}
+
+// isGone finds a message that another process has delivered while this one was frozen or cut off.
+func (l *lane[T]) isGone(ctx context.Context, m *Message[T]) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	_, err := l.outbox.config.Control.Get(ctx, l.outbox.key(m))
+	return apierrors.IsNotFound(err)
 }
 
 // remove needs the lock.
