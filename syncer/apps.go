@@ -32,12 +32,12 @@ type Applications struct {
 	gate    *ownership.Gate
 }
 
-// Apps returns the present state of every app, ordered by ID.
+// Apps returns the present state of every app, ordered by ID. Only App is sure to have the steps of an operation that has succeeded.
 func (s *Applications) Apps() []*model.App {
 	apps := s.apps.Members()
 	snapshots := make([]*model.App, len(apps))
 	for i, a := range apps {
-		snapshots[i] = a.Snapshot()
+		snapshots[i] = a.Listed()
 	}
 	return snapshots
 }

@@ -3,7 +3,6 @@ package syncer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -14,8 +13,6 @@ import (
 	"headway/syncer/internal/controller/application"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/runner"
-	"headway/syncer/internal/render"
-	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
@@ -79,7 +76,7 @@ func (t *Trials) App(ctx context.Context, namespace, name string) model.Trial {
 		return trial
 	}
 	text := a.Hidden().Text(api.RedactText(err.Error()))
-	if needsPlugin(a.Object()) || !isOwnFault(err) {
+	if needsPlugin(a.Object()) || !application.IsOwnError(err) {
 		return model.Trial{Unknown: text}
 	}
 	return model.Trial{Refusals: []model.Refusal{{Where: "render", Message: text}}}
@@ -87,13 +84,6 @@ func (t *Trials) App(ctx context.Context, namespace, name string) model.Trial {
 
 func needsPlugin(app *api.Application) bool {
 	return slices.ContainsFunc(app.Spec.AllSources(), func(s api.Source) bool { return s.Plugin != nil || app.LeftToPlugin(s) })
-}
-
-// isOwnFault reports whether an error is the app's, and so would be the same wherever Headway ran.
-func isOwnFault(err error) bool {
-	code := model.CodeOf(err)
-	return !model.IsFault(err) &&
-		(errors.As(err, new(*render.Error)) || model.IsInvalidSpec(err) || code == model.NotFound || code == model.Invalid || source.OverLimit(err))
 }
 
 func (t *Trials) tryApp(ctx context.Context, a *application.App) (trial model.Trial, err error) {

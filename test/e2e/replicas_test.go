@@ -82,6 +82,11 @@ func TestAnyReplicaServesEveryAppAndEachRunsOnlyItsShare(t *testing.T) {
 	if op.Phase != api.Succeeded || op.Actor != "admin" || far.Value("a") != "2" || len(right.Record(op.ID).Steps()) == 0 || !strings.Contains(right.Admin().Get("/api/v1/audit"), op.ID) {
 		t.Errorf("the sync is not in the history that both share: %+v", op)
 	}
+	left.Eventually("the other replica to show the ended sync with its steps", func() bool {
+		var state struct{ Operation *model.Operation }
+		far.Call(http.MethodGet, "/state", nil, &state)
+		return state.Operation.ID == op.ID && !state.Operation.Running() && len(state.Operation.Steps()) == 2 && len(left.Record(op.ID).Steps()) == 2
+	})
 	if resp := admin.Do(http.MethodDelete, far.Route("/operation"), nil); resp.Code < http.StatusBadRequest || !strings.Contains(resp.Body, "no operation is in progress") {
 		t.Errorf("a refusal came through as %d: %s", resp.Code, resp.Body)
 	}

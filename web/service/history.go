@@ -32,7 +32,9 @@ func (s *History) Operation(ctx context.Context, id string) (op *model.Operation
 	for _, app := range s.apps.engine.Apps() {
 		if app.Operation != nil && app.Operation.ID == id {
 			changes.Follow(ctx, changes.App(app.ID))
-			op = app.Operation
+			if whole, ok := s.apps.engine.App(app.ID); ok && whole.Operation != nil && whole.Operation.ID == id {
+				op = whole.Operation
+			}
 		}
 	}
 	if op == nil {

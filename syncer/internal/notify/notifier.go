@@ -25,7 +25,6 @@ import (
 	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/config/settingsfeed"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/notify/engine"
 	"headway/syncer/internal/notify/outbox"
@@ -122,7 +121,7 @@ func (n *Notifier) currentSetup() *setup {
 }
 
 // Recheck has every app evaluated again, after a change of the settings or of who may write. It does not wait.
-func (n *Notifier) Recheck() { runtime.Wake(n.recheck) }
+func (n *Notifier) Recheck() { changes.Wake(n.recheck) }
 
 // Run works until ctx ends.
 func (n *Notifier) Run(ctx context.Context) error {

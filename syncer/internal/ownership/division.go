@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
@@ -91,13 +92,6 @@ func newDivision(config GateConfig, main *Lease) *Division {
 	return d
 }
 
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 // held says why this replica may write nothing at all.
 func (d *Division) held() error { return cmp.Or(d.member.Held(), *d.unled.Load()) }
 
@@ -126,23 +120,23 @@ func (d *Division) Follow(ctx context.Context, home *kube.Cluster) error {
 		Kind: coordinationv1.SchemeGroupVersion.WithKind("Lease"), Namespace: d.roster.namespace, Relist: control.RelistEvery,
 		OnList: func(all []*unstructured.Unstructured) {
 			d.roster.replace(all)
-			signal(d.wake)
+			changes.Wake(d.wake)
 		},
 		OnChange: func(obj *unstructured.Unstructured) {
 			if d.roster.see(obj) {
-				signal(d.wake)
+				changes.Wake(d.wake)
 			}
 		},
 		OnDelete: func(obj *unstructured.Unstructured) {
 			d.roster.forget(obj.GetName(), obj.GetUID())
-			signal(d.member.retryNow)
-			signal(d.wake)
+			changes.Wake(d.member.retryNow)
+			changes.Wake(d.wake)
 		},
 	})
 }
 
 // Review has the division looked at again now.
-func (d *Division) Review() { signal(d.wake) }
+func (d *Division) Review() { changes.Wake(d.wake) }
 
 // Run takes and gives up clusters until ctx ends. observing reports that this process seeks no Lease.
 func (d *Division) Run(ctx context.Context, work Workload, observing func() bool) error {
@@ -307,7 +301,7 @@ func (r *round) identify(ctx context.Context, server string) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.identifiedAt[server].IsZero() {
-		signal(r.wake)
+		changes.Wake(r.wake)
 	}
 	r.identifiedAt[server] = time.Now()
 	return nil
@@ -316,7 +310,7 @@ func (r *round) identify(ctx context.Context, server string) (err error) {
 func (r *round) update(ctx context.Context, server string, change func(*coordinationv1.Lease) error) error {
 	obj, err := control.Update(ctx, r.roster.client, r.held, r.roster.key(clusterLeaseName(server)), change)
 	if err == nil && r.roster.see(obj) {
-		signal(r.wake)
+		changes.Wake(r.wake)
 	}
 	return err
 }
@@ -371,7 +365,7 @@ func (r *round) release(ctx context.Context, server string) error {
 	_, ran := r.running[server]
 	delete(r.running, server)
 	r.mu.Unlock()
-	signal(r.wake)
+	changes.Wake(r.wake)
 	err := wait.PollUntilContextCancel(ctx, roundGap, true, func(context.Context) (bool, error) { return r.share.Load().since[server].IsZero(), nil })
 	if err = cmp.Or(err, r.work.Stopped(ctx, server)); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
@@ -73,7 +74,7 @@ func (g *Gate) Run(ctx context.Context, tried func()) {
 // RetryNow has the Leases sought now, as the reason not to may have gone.
 func (g *Gate) RetryNow() {
 	if g.Lease.retry(); g.Division != nil {
-		signal(g.Division.member.retryNow)
+		changes.Wake(g.Division.member.retryNow)
 	}
 }
 

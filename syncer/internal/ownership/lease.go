@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"headway/syncer/changes"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/model"
@@ -107,7 +108,7 @@ func (l *tenure) HeldSince() time.Time {
 func (l *Lease) Attempted() bool { return l.attempted.Load() }
 
 // retry makes Run try now, as the gate may have changed.
-func (l *Lease) retry() { signal(l.retryNow) }
+func (l *Lease) retry() { changes.Wake(l.retryNow) }
 
 // status describes the Lease for the System page.
 func (l *tenure) status(identity string) model.Part {

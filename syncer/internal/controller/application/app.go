@@ -13,7 +13,6 @@ import (
 	"headway/syncer/changes"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/reconcile"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership/peers"
 	"headway/syncer/model"
@@ -53,7 +52,7 @@ func newApp(m *Member) *App {
 	app, changed := a.inbox.latest().Application, &c.config.Runtime.Changed
 	a.published.Store(&published{state: reconcile.NewState(app, time.Now()), snapshot: &model.App{ID: id, Object: operation.WithoutNotes(app)}})
 	a.Workspace = c.newWorkspace(id, a.inbox.latest, c.config.Renderer.OpenApp(id, a.inbox.sourcesMoved, func() { a.inbox.request(reconcile.DueSource) }), func() {
-		runtime.Wake(a.inbox.operationWake)
+		changes.Wake(a.inbox.operationWake)
 		a.inbox.request(reconcile.DueCluster)
 		changed.NotifyApp(id)
 	})

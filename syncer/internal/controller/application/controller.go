@@ -257,7 +257,7 @@ func (c *Controller) announce(m *Member) {
 	c.config.AppChanged(m.Object())
 	for _, dependent := range c.dependencies.Holders(m.ID) {
 		dependent.inbox.wake()
-		runtime.Wake(dependent.inbox.operationWake)
+		changes.Wake(dependent.inbox.operationWake)
 	}
 }
 

@@ -1,15 +1,16 @@
 package application
 
 import (
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/reconcile"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership"
 )
@@ -32,6 +33,7 @@ func decode(obj *unstructured.Unstructured) version {
 		app, err := control.Decode[api.Application](part)
 		if err == nil {
 			operation.Unpack(app)
+			trim(&app.Status)
 			v := version{Object: reconcile.NewObject(app), repositories: ownership.RepositoriesOf(app.Spec.AllSources())}
 			v.Unreadable, app.ManagedFields = unreadable, nil
 			return v
@@ -41,6 +43,14 @@ func decode(obj *unstructured.Unstructured) version {
 		}
 	}
 	panic("the API server sent an Application whose metadata does not decode")
+}
+
+// trim frees the spare capacity of the long lists, which the decoder leaves up to twice their length.
+func trim(status *api.ApplicationStatus) {
+	status.Resources = slices.Clone(status.Resources)
+	if state := status.OperationState; state != nil && state.SyncResult != nil {
+		state.SyncResult.Resources = slices.Clone(state.SyncResult.Resources)
+	}
 }
 
 // inbox gathers what happens to an app between two reconciliations. Nothing that is put in waits.
@@ -59,7 +69,7 @@ func newInbox(v version) *inbox {
 	return &inbox{version: v, loopWake: make(chan struct{}, 1), operationWake: make(chan struct{}, 1)}
 }
 
-func (in *inbox) wake() { runtime.Wake(in.loopWake) }
+func (in *inbox) wake() { changes.Wake(in.loopWake) }
 
 // update wakes the loop if change reports that there is something new.
 func (in *inbox) update(change func() bool) {
@@ -78,7 +88,7 @@ func (in *inbox) latest() version {
 
 func (in *inbox) replace(v version) {
 	in.update(func() bool { in.version = v; return true })
-	runtime.Wake(in.operationWake)
+	changes.Wake(in.operationWake)
 }
 
 func (in *inbox) post(message reconcile.Message) {

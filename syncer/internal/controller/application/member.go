@@ -14,7 +14,6 @@ import (
 	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/controller/application/operation"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership/peers"
@@ -113,7 +112,7 @@ func (m *Member) place() {
 	switch runs := gate.Share().Runs(m.server); {
 	case runs && m.app == nil:
 		m.app, m.mirror = newApp(m), nil
-		runtime.Wake(m.wake)
+		changes.Wake(m.wake)
 	case !runs && m.app != nil && !m.leaving:
 		if m.leaving = true; m.stop != nil {
 			m.stop(errMoved)
@@ -203,6 +202,16 @@ func (m *Member) Server() string {
 func (m *Member) Snapshot() *model.App {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.mirror != nil && m.mirror.madeOf.report != nil {
+		return m.mirror.madeOf.report.Attempts.unpackInto(m.mirror.snapshot)
+	}
+	return m.snapshot()
+}
+
+// Listed is the Snapshot for a list of apps. An operation that has succeeded may lack its attempts.
+func (m *Member) Listed() *model.App {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	return m.snapshot()
 }
 
@@ -256,7 +265,7 @@ func (m *Member) RefreshAfter(t time.Time) {
 		m.app.inbox.requestRead(t)
 	} else if t.After(m.mirror.readAfter) {
 		m.mirror.readAfter, m.mirror.askedAt = t, time.Time{}
-		runtime.Wake(m.controller.wantsReads)
+		changes.Wake(m.controller.wantsReads)
 	}
 }
 

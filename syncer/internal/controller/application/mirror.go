@@ -32,6 +32,7 @@ type Report struct {
 	Serial uint64
 	// Snapshot is nil if the sender no longer runs the app.
 	Snapshot *model.App
+	Attempts packedAttempts
 	// State has no Spec and no Comparison, which are apart. Its Resources are left out if they are the snapshot's.
 	State            peers.State
 	SameResources    bool
@@ -69,7 +70,8 @@ func (c *Controller) Report(id string) Report {
 		return report
 	}
 	p := a.published.Load()
-	report.Snapshot, report.State, report.SourcesChangedAt, report.Reached = p.snapshot, *p.peer, a.Peer().SourcesChangedAt, a.renders.Reached()
+	report.Snapshot, report.Attempts = pack(p.snapshot)
+	report.State, report.SourcesChangedAt, report.Reached = *p.peer, a.Peer().SourcesChangedAt, a.renders.Reached()
 	report.State.Spec, report.State.Comparison = nil, nil
 	if listed := p.snapshot.Object.Status.Resources; len(listed) > 0 && len(listed) == len(p.peer.Resources) && &listed[0] == &p.peer.Resources[0] {
 		report.State.Resources, report.SameResources = nil, true
@@ -221,8 +223,7 @@ func (r *mirror) refresh(m *Member) {
 		r.snapshot, r.state = r.report.meet(stored)
 	}
 	if before != nil && before.Operation != r.snapshot.Operation && reflect.DeepEqual(before.Operation, r.snapshot.Operation) {
-		r.snapshot = new(*r.snapshot)
-		r.snapshot.Operation = before.Operation
+		r.snapshot.Operation = before.Operation // Nobody has this snapshot yet.
 	}
 	m.controller.claims.Set(m, peers.Claims(stored.Application, r.state.Resources))
 }

@@ -93,7 +93,7 @@ func (c *Controller) Get(id string) (*Set, error) {
 // WakeAll starts a round of every set.
 func (c *Controller) WakeAll() {
 	for _, s := range c.All() {
-		runtime.Wake(s.wake)
+		changes.Wake(s.wake)
 	}
 }
 
@@ -108,7 +108,7 @@ func (c *Controller) SettingsChanged() {
 func (c *Controller) AppChanged(app *api.Application) {
 	for _, s := range c.All() {
 		if _, listed := slices.BinarySearch(s.published.Load().state.Apps, app.Name); s.key.Namespace == app.Namespace && (listed || s.key.Name == app.OwningSet()) {
-			runtime.Wake(s.wake)
+			changes.Wake(s.wake)
 		}
 	}
 }

@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/controller/applicationset/generators"
 	"headway/syncer/internal/controller/applicationset/reconcile"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/ownership/peers"
@@ -59,7 +59,7 @@ func (s *Set) request(change func(*reconcile.Requests)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.requests)
-	runtime.Wake(s.wake)
+	changes.Wake(s.wake)
 }
 
 // see takes a newer version of the set.
@@ -89,7 +89,7 @@ func (s *Set) RefreshAfter(t time.Time) {
 	defer s.mu.Unlock()
 	if s.wantedAt = time.Now(); t.After(s.requests.ReadAfter) {
 		s.requests.ReadAfter = t
-		runtime.Wake(s.wake)
+		changes.Wake(s.wake)
 	}
 }
 

@@ -37,8 +37,7 @@ func (found *result) fail(err error) {
 		found.Problem, found.secrecy.ownWords = model.Sentence(errFork.Error()), true
 	case isOwn:
 		found.Problem, found.secrecy.ownWords = model.Sentence(own.Error()), true
-	case model.IsFault(err):
-	case isRender, model.IsInvalidSpec(err), model.CodeOf(err) == model.NotFound, model.CodeOf(err) == model.Invalid, source.OverLimit(err):
+	case application.IsOwnError(err):
 		found.Verdict, found.refusedByProject = model.PlanRejected, model.IsInvalidSpec(err)
 	}
 }

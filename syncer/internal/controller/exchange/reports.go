@@ -14,7 +14,7 @@ import (
 const (
 	// frameGap lets changes gather, and reportsPerFrame bounds what a frame costs in memory.
 	frameGap        = 100 * time.Millisecond
-	reportsPerFrame = 50
+	reportsPerFrame = 10
 )
 
 // frame is one message of the stream of reports.

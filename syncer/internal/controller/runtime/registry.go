@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settingsfeed"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
@@ -158,7 +159,7 @@ func (r *Registry[T]) replace(all []*unstructured.Unstructured) {
 		r.watch(obj)
 	}
 	r.locked(func() { r.unlisted = nil })
-	Wake(r.verifyNow)
+	changes.Wake(r.verifyNow)
 	r.config.OnList()
 	r.shared.Changed.Notify()
 }

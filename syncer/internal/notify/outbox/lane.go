@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"headway/syncer/backoff"
-	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/changes"
 	"headway/syncer/model"
 )
 
@@ -71,7 +71,7 @@ func (l *lane[T]) add(m *Message[T]) {
 	}
 	l.chains[m.Chain].messages = append(l.chains[m.Chain].messages, m)
 	l.count++
-	runtime.Wake(l.wake)
+	changes.Wake(l.wake)
 }
 
 func (l *lane[T]) hurry(name string) {
@@ -79,7 +79,7 @@ func (l *lane[T]) hurry(name string) {
 	defer l.mu.Unlock()
 	if c := l.chains[name]; c != nil && c.fault.Error != "" {
 		c.fault.NextTry = time.Now()
-		runtime.Wake(l.wake)
+		changes.Wake(l.wake)
 	}
 }
 
@@ -185,16 +185,11 @@ func (l *lane[T]) deliverChain(ctx context.Context, c *chain[T], deliver Deliver
 func (l *lane[T]) attempt(ctx context.Context, c *chain[T], m *Message[T], deliver Deliver[T]) error {
 	config := &l.outbox.config
 	if m.uid != "" {
-		if !config.Runs(m.Cluster) {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.remove(c, m)
-			return nil
-		}
-		if err := config.Shard(m.Cluster); err != nil {
+		runs := config.Runs(m.Cluster)
+		if err := config.Shard(m.Cluster); runs && err != nil {
 			return err
 		}
-		if l.isGone(ctx, m) {
+		if !runs || l.isGone(ctx, m) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			l.remove(c, m)

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"headway/syncer/internal/controller/runtime"
+	"headway/syncer/changes"
 	"headway/syncer/model"
 )
 
@@ -80,7 +80,7 @@ func (r *Recorder) enqueue(ctx context.Context, op *model.Operation, show func(*
 	}
 	queue.next, queue.show = op, show
 	if !op.Running() {
-		runtime.Wake(queue.ended)
+		changes.Wake(queue.ended)
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headway/syncer/api"
+	"headway/syncer/changes"
 	"headway/syncer/internal/controller/application/operation"
-	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/diagnose"
 	"headway/syncer/internal/executor"
 	"headway/syncer/internal/plan"
@@ -33,7 +33,7 @@ func (j *journal) edit(change func(*record)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	change(&j.record)
-	runtime.Wake(j.changed)
+	changes.Wake(j.changed)
 }
 
 // read returns what get makes of the record under the lock.

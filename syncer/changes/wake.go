@@ -1,4 +1,4 @@
-package runtime
+package changes
 
 // Wake leaves one pending wake-up in a channel of capacity one.
 func Wake(wake chan<- struct{}) {
