@@ -111,6 +111,9 @@ func printReport(w io.Writer, report *offline.Report) error {
 	}
 	printChanges(w, report)
 	printFindings(w, report)
+	if len(report.WorkingSettings) > 0 {
+		fmt.Fprintf(w, "\nworks: the settings %s\n", oneLine(strings.Join(report.WorkingSettings, ", ")))
+	}
 	fmt.Fprintln(w)
 	printAdvice(w, report)
 	for _, note := range report.Notes {
@@ -158,7 +161,7 @@ func printAdvice(w io.Writer, report *offline.Report) {
 		}
 	}
 	for _, advice := range slices.Sorted(maps.Keys(names)) {
-		fmt.Fprintf(w, "unknown: %s\n  %s\n\n", oneLine(strings.Join(names[advice], ", ")), advice)
+		fmt.Fprintf(w, "unknown: %s\n  %s\n\n", oneLine(strings.Join(slices.Compact(names[advice]), ", ")), advice)
 	}
 }
 
@@ -175,7 +178,7 @@ func printFindings(w io.Writer, report *offline.Report) {
 	for _, blocks := range []bool{false, true} {
 		for _, finding := range findings {
 			if finding.Blocks() == blocks {
-				who := cmp.Or(strings.Join(names[finding], ", "), "the settings")
+				who := cmp.Or(strings.Join(slices.Compact(names[finding]), ", "), "the settings")
 				fmt.Fprintf(w, "\n%s: %s\n  In %s.\n  %s\n", finding.Support, oneLine(finding.Where), oneLine(who), oneLine(finding.Message))
 			}
 		}

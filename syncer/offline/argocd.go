@@ -10,6 +10,7 @@ import (
 
 	"headway/syncer/internal/argocd"
 	"headway/syncer/internal/config/feature"
+	"headway/syncer/internal/kube/document"
 )
 
 type chartName struct {
@@ -23,6 +24,10 @@ type imports struct {
 	Components   []string    `json:"components"`
 	HelmCharts   []chartName `json:"helmCharts"`
 	Dependencies []chartName `json:"dependencies"`
+	// Kind is "Component" for a kustomization that cannot be built alone.
+	Kind         string                  `json:"kind"`
+	MergePatches []string                `json:"patchesStrategicMerge"`
+	Patches      []struct{ Path string } `json:"patches"`
 }
 
 // pullsInArgoCD reports whether a directory takes in Argo CD from elsewhere, which a render with no network cannot show.
@@ -48,8 +53,8 @@ func pullsInArgoCD(files fs.FS, directory string) bool {
 }
 
 func importsOf(files fs.FS, directory string) (in imports) {
-	for _, name := range []string{"kustomization.yaml", "kustomization.yml", "Kustomization", "Chart.yaml"} {
-		if text, err := fs.ReadFile(files, path.Join(directory, name)); err == nil && yaml.Unmarshal(text, &in) == nil {
+	for _, name := range append(slices.Clone(kustomizationFiles), "Chart.yaml") {
+		if text, err := fs.ReadFile(files, path.Join(directory, name)); err == nil && yaml.Unmarshal(document.Text(text), &in) == nil {
 			break
 		}
 	}

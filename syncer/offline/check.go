@@ -34,6 +34,8 @@ type Report struct {
 	Items []Item `json:"items"`
 	// Settings are findings that belong to no one app.
 	Settings []Finding `json:"settings"`
+	// WorkingSettings are the keys of argocd-cm and argocd-cmd-params-cm that need no change.
+	WorkingSettings []string `json:"workingSettings"`
 	// Notes say what could not be checked.
 	Notes []string `json:"notes"`
 	// Incomplete means that there may be apps which are not among the items.
@@ -82,6 +84,8 @@ type subject struct {
 	needs []string
 	// generated is whether a set's apps are among the subjects, so that its template needs no check of its own.
 	generated bool
+	// ways are all those by which the check came upon it.
+	ways []way
 }
 
 func (s *subject) add(findings ...Finding) { s.Findings = append(s.Findings, findings...) }
@@ -91,14 +95,19 @@ func (s *subject) unknown(why, advice string) { s.Unrendered, s.Advice = why, ad
 // judge gives the verdicts. Only in a cluster is the lack of a project or of a cluster's Secret a fact.
 func (inv *inventory) judge(snapshot *settings.Snapshot, namespace string, complete bool) *Report {
 	report := &Report{
-		Settings: slices.Concat(feature.OfSettings(snapshot), inv.findings, feature.Always()), Notes: append([]string{}, inv.notes...), Incomplete: inv.incomplete,
+		Settings: slices.Concat(feature.OfSettings(snapshot), inv.findings, feature.Always()), WorkingSettings: feature.WorkingSettings(snapshot),
+		Notes: append([]string{}, inv.notes...), Incomplete: inv.incomplete,
 	}
+	guesses := inv.guesses()
 	for _, s := range inv.subjects {
 		switch {
 		case s.app != nil:
 			s.judgeApp(snapshot, namespace, complete)
 		case s.set != nil:
 			s.judgeSet(snapshot, namespace)
+		}
+		if guess := guesses[s]; guess != nil {
+			s.doubt(*guess)
 		}
 		report.Items = append(report.Items, s.item())
 	}

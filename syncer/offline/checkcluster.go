@@ -100,7 +100,7 @@ func (r *clusterReader) list(ctx context.Context, kind schema.GroupVersionKind, 
 		obj.SetGroupVersionKind(kind)
 		m, err := manifest.New(obj, "")
 		if err == nil {
-			r.inv.take(m, "")
+			r.inv.take(m, way{})
 		}
 		return err
 	})

@@ -31,6 +31,9 @@ type directoryCheck struct {
 	files  fs.FS
 	fetch  bool
 	charts rootCharts
+	// found are the apps of the files, until all kustomizations are known.
+	found          []heldApp
+	kustomizations *kustomizations
 	// guessedAt is how many subjects there were at the last guess of the checkout's repository.
 	guessedAt int
 }
@@ -59,10 +62,13 @@ func CheckDirectory(ctx context.Context, dir string, o CheckOptions) (*Report, e
 	}
 	defer local.close()
 	local.remotes = append(local.remotes, o.Repositories...)
-	c := &directoryCheck{inv: newInventory(), local: local, files: local.root.FS(), fetch: o.Fetch, charts: rootCharts{used: map[string]bool{}}}
+	c := &directoryCheck{
+		inv: newInventory(), local: local, files: local.root.FS(), fetch: o.Fetch, charts: rootCharts{used: map[string]bool{}}, kustomizations: newKustomizations(),
+	}
 	if err := cmp.Or(fs.WalkDir(c.files, inside, c.visit), c.takeRoots(o.Roots)); err != nil {
 		return nil, err
 	}
+	c.takeFiles(c.found)
 	if err := c.followValues(ctx, top, o.Values); err != nil {
 		return nil, err
 	}
@@ -81,16 +87,22 @@ func CheckDirectory(ctx context.Context, dir string, o CheckOptions) (*Report, e
 }
 
 func (c *directoryCheck) followAll(ctx context.Context) error {
-	// Following a subject may add more, and a chart that no app names is how a cluster is first set up.
-	for next := 0; ctx.Err() == nil && (next < len(c.inv.subjects) || len(c.charts.unnamed) > 0); {
+	// Following a subject may add more. A kustomization or a chart that no app names is how a cluster is first set up.
+	for next := 0; ctx.Err() == nil; {
 		switch {
 		case len(c.inv.subjects) > maxSubjects:
 			return fmt.Errorf("the checkout makes more than %d apps. Check one directory of it at a time", maxSubjects)
-		case next == len(c.inv.subjects):
-			c.followChart(ctx, c.charts.unnamed[0], nil)
-		default:
+		case next < len(c.inv.subjects):
 			c.follow(ctx, c.inv.subjects[next])
 			next++
+		case len(c.kustomizations.roots) > 0:
+			c.followKustomization(ctx)
+		case len(c.kustomizations.held) > 0:
+			c.takeHeld()
+		case len(c.charts.unnamed) > 0:
+			c.followChart(ctx, c.charts.unnamed[0], nil)
+		default:
+			return nil
 		}
 	}
 	return ctx.Err()
@@ -107,6 +119,9 @@ func (c *directoryCheck) visit(name string, entry fs.DirEntry, err error) error 
 		return err
 	case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules"):
 		return fs.SkipDir
+	case slices.Contains(kustomizationFiles, entry.Name()):
+		c.kustomizations.add(path.Dir(name), importsOf(c.files, path.Dir(name)))
+		return nil
 	case !entry.Type().IsRegular() || !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)):
 		return nil
 	}
@@ -134,7 +149,7 @@ func (c *directoryCheck) read(name string, text []byte) {
 	if bytes.Contains(text, []byte("configs:")) {
 		c.inv.takeValues(text)
 	}
-	if !relevant.Match(text) || strings.HasPrefix(path.Base(name), "kustomization.") {
+	if !relevant.Match(text) {
 		return
 	}
 	manifests, err := worker.Parse(name, text, render.DefaultManifestBytes)
@@ -142,7 +157,11 @@ func (c *directoryCheck) read(name string, text []byte) {
 		c.inv.miss("A file that seems to hold an app could not be read: %v", err)
 	}
 	for _, m := range manifests {
-		c.inv.take(m, m.Origin)
+		if declaresSubject(m) {
+			c.found = append(c.found, heldApp{name, m})
+		} else {
+			c.inv.take(m, way{name: m.Origin})
+		}
 	}
 }
 

@@ -20,25 +20,29 @@ import (
 
 // How to check what a check of a checkout could not.
 const (
-	adviceFetch   = "Pass --fetch. If the checkout is a copy of that repository, pass its URL as --repo."
-	adviceCluster = "Check the cluster: run headway check with no directory."
-	adviceValues  = "Pass its values with --values, or its Application with --root."
+	adviceFetch     = "Pass --fetch. If the checkout is a copy of that repository, pass its URL as --repo."
+	adviceCluster   = "Check the cluster: run headway check with no directory."
+	adviceUnreached = "A check of a checkout has no credentials. If the host is private, check the cluster: run headway check with no directory."
+	adviceValues    = "Pass its values with --values, or its Application with --root."
 )
 
 func (c *directoryCheck) follow(ctx context.Context, s *subject) {
 	c.guessRepository()
 	switch {
 	case s.app != nil:
-		c.followApp(ctx, s, s.app)
+		c.followApp(ctx, s, s.app, s)
 	case s.set != nil:
 		c.followSet(ctx, s)
 	}
 }
 
-func (c *directoryCheck) followApp(ctx context.Context, s *subject, app *api.Application) {
+// followApp records what it finds in s, and takes the apps that app makes as those of parent.
+func (c *directoryCheck) followApp(ctx context.Context, s *subject, app *api.Application, parent *subject) {
 	otherRevision := ""
+	var dirs []string
 	for _, src := range app.Spec.AllSources() {
 		if src.Chart == "" && c.local.isCloneOf(src.RepoURL) {
+			dirs = append(dirs, path.Clean(src.Path))
 			s.InstallsArgoCD = s.InstallsArgoCD || pullsInArgoCD(c.files, path.Clean(src.Path))
 			if c.charts.name(src); !c.isAt(src.TargetRevision) {
 				otherRevision = src.TargetRevision
@@ -55,7 +59,7 @@ func (c *directoryCheck) followApp(ctx context.Context, s *subject, app *api.App
 	case err != nil && len(remote) > 0 && !c.fetch:
 		s.unknown("it needs "+remote[0], adviceFetch)
 	case model.IsFault(err):
-		s.unknown(api.RedactText(err.Error()), "A check of a checkout has no credentials. "+adviceCluster)
+		s.unknown(api.RedactText(err.Error()), adviceUnreached)
 	case failure != nil && failure.Withheld && failure.Type == api.SourcePlugin:
 		s.unknown("it needs a plugin", adviceCluster)
 	case failure != nil && failure.Withheld:
@@ -68,12 +72,15 @@ func (c *directoryCheck) followApp(ctx context.Context, s *subject, app *api.App
 	if err != nil {
 		return
 	}
+	for _, dir := range dirs {
+		c.kustomizations.cover(dir)
+	}
 	for _, difference := range result.Helm3 {
 		s.add(Finding{Support: feature.Differs, Where: "render", Message: difference})
 	}
 	for _, m := range result.Manifests {
 		s.objects, s.InstallsArgoCD = append(s.objects, m.Ref), s.InstallsArgoCD || argocd.IsInstallation(m.Ref, m.Object())
-		c.inv.take(m, shortKind[s.Kind]+" "+s.Name)
+		c.inv.take(m, way{name: shortKind[s.Kind] + " " + s.Name, parent: parent})
 	}
 }
 
@@ -126,19 +133,23 @@ func (c *directoryCheck) followSet(ctx context.Context, s *subject) {
 		return
 	}
 	expansion, remote := c.expand(ctx, s.set)
+	by := way{name: "set " + s.Name, parent: s}
+	if feature.PicksClusters(s.set) {
+		by.guess = &guess{"without the labels of the real clusters", adviceCluster}
+	}
 	for _, app := range expansion.Apps {
-		made := &subject{Item: Item{Kind: api.ApplicationKind.Kind, Namespace: s.Namespace, Name: app.Object.Name, Origin: "set " + s.Name}, app: app.Object}
+		made := &subject{Item: Item{Kind: api.ApplicationKind.Kind, Namespace: s.Namespace, Name: app.Object.Name}, app: app.Object}
 		if app.Err != nil {
 			made.add(feature.Refused("set "+s.Name, app.Err))
 		}
-		c.inv.keep(made)
+		c.inv.keep(made, by)
 	}
 	s.generated = len(expansion.Apps) > 0
 	switch failed := len(expansion.Failures) > 0; {
 	case len(remote) > 0 && !c.fetch:
 		s.unknown("it needs "+remote[0], adviceFetch)
 	case failed && model.IsFault(expansion.Failures[0].Err):
-		s.unknown(api.RedactText(expansion.Failures[0].Err.Error()), "A check of a checkout has no credentials. "+adviceCluster)
+		s.unknown(api.RedactText(expansion.Failures[0].Err.Error()), adviceUnreached)
 	case feature.PicksClusters(s.set):
 		// What fails may only lack the labels that the real clusters have.
 		s.unknown("its apps depend on the clusters that are registered", adviceCluster)
@@ -166,7 +177,7 @@ func (c *directoryCheck) followTemplate(ctx context.Context, s *subject) {
 	app.Spec.Destination.Namespace = "default"
 	sample := &subject{Item: s.Item}
 	sample.Findings = nil
-	c.followApp(ctx, sample, app)
+	c.followApp(ctx, sample, app, s)
 	for _, finding := range sample.Findings {
 		finding.Where = "template: " + finding.Where
 		s.add(finding)

@@ -1,6 +1,7 @@
 package offline
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,11 +29,13 @@ type inventory struct {
 	findings   []Finding
 	notes      []string
 	incomplete bool
-	seen       map[string]bool
+	// seen has the subjects of a checkout by their identity, and files the places of those that a kustomization takes in.
+	seen  map[string]*subject
+	files map[string]string
 }
 
 func newInventory() *inventory {
-	return &inventory{config: map[string]string{}, params: map[string]string{}, seen: map[string]bool{}}
+	return &inventory{config: map[string]string{}, params: map[string]string{}, seen: map[string]*subject{}, files: map[string]string{}}
 }
 
 func (inv *inventory) note(format string, args ...any) {
@@ -55,11 +58,12 @@ func declaresSubject(m *manifest.Manifest) bool {
 const operatorKind = "ArgoCD"
 
 // take keeps an object if it is an app, a set or a setting.
-func (inv *inventory) take(m *manifest.Manifest, origin string) {
+func (inv *inventory) take(m *manifest.Manifest, by way) {
 	var err error
+	origin := by.name
 	switch group := api.GroupVersion.Group; {
 	case declaresSubject(m):
-		inv.takeSubject(m, origin)
+		inv.keep(subjectOf(m), by)
 	case m.Ref.Is(group, api.AppProjectKind.Kind):
 		inv.projects, err = appendDecoded(inv.projects, m)
 	case m.Ref.Is("", "Secret") && m.Object().GetLabels()[settings.LabelSecretType] != "":
@@ -101,14 +105,14 @@ func (inv *inventory) takeOperated(m *manifest.Manifest, origin string) error {
 	return nil
 }
 
-func (inv *inventory) takeSubject(m *manifest.Manifest, origin string) {
-	s := &subject{Item: Item{Kind: m.Ref.Kind, Namespace: m.Ref.Namespace, Name: m.Ref.Name, Origin: origin}}
+func subjectOf(m *manifest.Manifest) *subject {
+	s := &subject{Item: Item{Kind: m.Ref.Kind, Namespace: m.Ref.Namespace, Name: m.Ref.Name}}
 	if m.Ref.Kind == api.ApplicationKind.Kind {
 		s.app = decodeSubject[api.Application, api.ApplicationSpec](s, m.JSON)
 	} else {
 		s.set = decodeSubject[api.ApplicationSet, api.SetSpec](s, m.JSON)
 	}
-	inv.keep(s)
+	return s
 }
 
 // decodeSubject names the fields of the spec that Headway does not know, and returns nil for an object that it cannot read.
@@ -134,13 +138,18 @@ func decodeSubject[Object, Spec any](s *subject, data []byte) *Object {
 
 // keep skips a patch and a repeat, such as a file that is also part of an app's render.
 // Neither occurs in a cluster, whose objects have no origin.
-func (inv *inventory) keep(s *subject) {
-	if s.Origin != "" {
+func (inv *inventory) keep(s *subject, by way) {
+	s.Origin, s.ways = by.name, []way{by}
+	if by.name != "" {
 		key := s.identity()
-		if s.isPatch() || inv.seen[key] {
+		if first := inv.seen[key]; first != nil {
+			first.ways = append(first.ways, by)
 			return
 		}
-		inv.seen[key] = true
+		if s.isPatch() {
+			return
+		}
+		inv.seen[key], s.Origin = s, cmp.Or(inv.files[key], by.name)
 	}
 	inv.subjects = append(inv.subjects, s)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/model"
 )
 
 // rootCharts are the charts of a checkout that make Applications.
@@ -52,7 +53,7 @@ func (c *directoryCheck) takeRoots(files []string) error {
 			return fmt.Errorf("--root: %s holds no Application or ApplicationSet", file)
 		}
 		for _, m := range manifests {
-			c.inv.take(m, file)
+			c.inv.take(m, way{name: file})
 		}
 	}
 	return nil
@@ -89,24 +90,39 @@ func (c *directoryCheck) followValues(ctx context.Context, top string, files []s
 }
 
 func (c *directoryCheck) followChart(ctx context.Context, chart string, values []string) {
-	app, with := directoryApp(chart), "its default values"
+	app, by := directoryApp(chart), way{name: "chart " + chart}
+	with := "its default values"
 	if len(values) > 0 {
 		app.Spec.Source.Helm, with = &api.Helm{ValueFiles: values}, "those values"
+	} else {
+		by.guess = &guess{"as " + by.name + " makes it with its default values", "Pass the values of chart " + chart + " with --values, or its Application with --root."}
 	}
 	c.charts.name(*app.Spec.Source)
 	switch result, remote, err := c.render(ctx, app, true); {
-	case err != nil && len(remote) > 0 && !c.fetch:
-		c.inv.miss("The apps of chart %s were not checked: it needs %s. %s", chart, remote[0], adviceFetch)
+	case c.missForReach(by.name, remote, err):
 	case err != nil:
 		c.inv.miss("The apps of chart %s were not checked: with %s, %v. %s", chart, with, err, adviceValues)
 	default:
 		for _, m := range result.Manifests {
-			c.inv.take(m, "chart "+chart)
+			c.inv.take(m, by)
 		}
 		if len(values) == 0 && !slices.ContainsFunc(result.Manifests, declaresSubject) {
 			c.inv.miss("Chart %s makes no app with its default values, and no Application names it. %s", chart, adviceValues)
 		}
 	}
+}
+
+// missForReach reports whether a render failed for something outside the checkout, and notes that its apps are missing.
+func (c *directoryCheck) missForReach(what string, remote []string, err error) bool {
+	switch {
+	case err != nil && len(remote) > 0 && !c.fetch:
+		c.inv.miss("The apps of %s were not checked: it needs %s. %s", what, remote[0], adviceFetch)
+	case model.IsFault(err):
+		c.inv.miss("The apps of %s were not checked: %s. %s", what, api.RedactText(err.Error()), adviceUnreached)
+	default:
+		return false
+	}
+	return true
 }
 
 // noteUnusedValues names the value files that may declare apps which nothing has led to.

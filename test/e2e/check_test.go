@@ -265,7 +265,7 @@ func TestCheckSaysOnlyWhatItKnowsAndFetchesWhenAsked(t *testing.T) {
 	}
 	text := h.Run("check", dir).Stdout
 	if !harness.HoldsAll(text, "ArgoCD gitops", "spec.sourceNamespaces", "spec.repo.env", "ga.trackingid", "exec.enabled", "server.rootpath in", "otlp.address in") ||
-		strings.Contains(text, "spec.redis") || strings.Contains(text, "redis.server") || strings.Contains(text, "server.insecure") {
+		strings.Contains(text, "spec.redis") || !strings.Contains(text, "works: the settings redis.server, server.insecure\n") {
 		t.Errorf("the report says:\n%s", text)
 	}
 
@@ -280,5 +280,37 @@ func TestCheckSaysOnlyWhatItKnowsAndFetchesWhenAsked(t *testing.T) {
 	)})
 	if verdicts, _, _ := runCheck(t, h, dir, "--root", filepath.Join(root, "root.yaml")); verdicts["prod-child"] != "works" || verdicts["release"] != "unknown" || verdicts["same-path"] != "unknown" {
 		t.Errorf("with a root, and no word of the repository: %v", verdicts)
+	}
+}
+
+func TestCheckBlocksNothingOnAGuess(t *testing.T) {
+	t.Parallel()
+	h := harness.Shared(t)
+	overlay := func(base, more string) string {
+		return "resources: [" + base + more + "]\npatches: [{target: {kind: Application}, patch: '- {op: replace, path: /spec/source/path, value: web}'}]"
+	}
+	dir := checkoutOf(t, harness.Files{
+		"web/a.yaml": harness.ConfigMap("a", "1"), "plain.yaml": fleetApp("plain", "path: absent"),
+		// An overlay fills in what its base leaves open.
+		"base/kustomization.yaml": "resources: [app.yaml]", "base/app.yaml": fleetApp("patched", "path: to-be-patched"), "prod/kustomization.yaml": overlay("../base", ""),
+		"far/kustomization.yaml": overlay("app.yaml", ", 'https://git.invalid/other//base'"), "far/app.yaml": fleetApp("unpatched", "path: to-be-patched"),
+		"charted/kustomization.yaml": "helmCharts: [{name: argocd-apps, repo: 'https://charts.invalid'}]",
+		// The default values name no environment.
+		"boot/Chart.yaml": "apiVersion: v2\nname: boot\nversion: 1.0.0", "boot/values-prod.yaml": "env: prod",
+		"boot/templates/apps.yaml": harness.Documents(fleetApp("by-env", `path: "envs/{{ .Values.env }}/web"`), fleetApp("parent", "path: children")),
+		"envs/prod/web/a.yaml":     harness.ConfigMap("a", "1"),
+		"children/Chart.yaml":      "apiVersion: v2\nname: children\nversion: 1.0.0", "children/templates/app.yaml": fleetApp("child", "path: absent"),
+		"set.yaml": strings.NewReplacer("{{path}}", "envs/{{metadata.labels.env}}/web", "{{path.basename}}", "{{name}}").Replace(fleetSet("each", "{clusters: {}}")),
+	})
+	want := map[string]string{
+		"plain": "blocked", "patched": "works", "unpatched": "unknown", "by-env": "unknown", "parent": "works", "child": "unknown", "each": "unknown", "team-in-cluster": "unknown",
+	}
+	verdicts, report, _ := runCheck(t, h, dir, "--repo", "https://git.invalid/fleet")
+	if !reflect.DeepEqual(verdicts, want) || !harness.HoldsAll(fmt.Sprint(report.Notes), "kustomization far", "kustomization charted") {
+		t.Errorf("notes %q\n got %v\nwant %v", report.Notes, verdicts, want)
+	}
+	maps.Copy(want, map[string]string{"by-env": "works", "child": "blocked"})
+	if verdicts, _, _ := runCheck(t, h, dir, "--repo", "https://git.invalid/fleet", "--values", filepath.Join(dir, "boot/values-prod.yaml")); !reflect.DeepEqual(verdicts, want) {
+		t.Errorf("with the real values:\n got %v\nwant %v", verdicts, want)
 	}
 }

@@ -40,18 +40,15 @@ func OutsideControlNamespace(set *api.ApplicationSet) Finding {
 
 // AsksServers reports whether expanding a set calls a plugin, a git host's API or the cluster.
 func AsksServers(set *api.ApplicationSet) bool {
-	asks := false
-	walk(set, func(kind string, _ map[string]json.RawMessage) {
-		asks = asks || slices.Contains([]string{"plugin", "pullRequest", "scmProvider", "clusterDecisionResource"}, kind)
-	})
-	return asks
+	return hasGenerator(set, "plugin", "pullRequest", "scmProvider", "clusterDecisionResource")
 }
 
 // PicksClusters reports whether a set's apps depend on which clusters are registered.
-func PicksClusters(set *api.ApplicationSet) bool {
-	picks := false
-	walk(set, func(kind string, _ map[string]json.RawMessage) { picks = picks || kind == "clusters" })
-	return picks
+func PicksClusters(set *api.ApplicationSet) bool { return hasGenerator(set, "clusters") }
+
+func hasGenerator(set *api.ApplicationSet, kinds ...string) (has bool) {
+	walk(set, func(kind string, _ map[string]json.RawMessage) { has = has || slices.Contains(kinds, kind) })
+	return has
 }
 
 func walk(set *api.ApplicationSet, visit func(kind string, body map[string]json.RawMessage)) {

@@ -61,6 +61,23 @@ func OfSettings(s *settings.Snapshot) []Finding {
 	return found
 }
 
+// WorkingSettings returns the keys that OfSettings has nothing to say of, as Headway reads them or does not need them.
+func WorkingSettings(s *settings.Snapshot) []string {
+	working := []string{}
+	add := func(key string, f Feature) {
+		if f.Support == Works && !slices.ContainsFunc(s.Problems, func(problem string) bool { return strings.HasPrefix(problem, key+" in ") }) {
+			working = append(working, key)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Access.Config)) {
+		add(key, featureOf(key, s.Access.Config[key]))
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Access.Params)) {
+		add(key, paramKeys.featureOf(key, otherParams))
+	}
+	return working
+}
+
 func featureOf(key, value string) Feature {
 	if key == "kustomize.buildOptions" && strings.Contains(value, "--enable-alpha-plugins") {
 		return kustomizePlugins
