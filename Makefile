@@ -4,8 +4,8 @@ CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 # Real programs that tests run beside Headway, from conda-forge.
-PROGRAMS := gitea=1.25.5 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kustomize=5.8.1 go-sops=3.13.1
-PROGRAM_NAMES := gitea kubectl helm kustomize sops
+PROGRAMS := gitea=1.25.5 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kustomize=5.8.1 go-sops=3.13.1 bubblewrap=0.11.1
+PROGRAM_NAMES := gitea kubectl helm kustomize sops bwrap
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/headway
 TOOLS ?= $(CACHE)/tools
@@ -14,7 +14,7 @@ tool = $(TOOLS)/$(subst @,-,$(notdir $(1)))
 # ARGS goes to the command behind a target, as in: make bench ARGS="-apps 50"
 ARGS ?=
 
-.PHONY: test demo generate lint bench soak screenshots axe programs sandbox
+.PHONY: test demo playground dist generate lint bench soak screenshots axe programs sandbox
 
 # The end-to-end tests run last and alone, on a control plane of their own. Headway's deadlines
 # are a few seconds, which compiling and testing other packages beside it would use up.
@@ -23,12 +23,19 @@ test:
 	@go run ./test/sandbox/cmd/sandbox -- go test -timeout 25m $(ARGS) ./test/e2e
 	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null || echo "SKIPPED: the browser tests, as Chromium is not on PATH."
 	@(ls /usr/lib/postgresql/*/bin/initdb || command -v initdb) >/dev/null 2>&1 || echo "SKIPPED: the tests of replicas and of PostgreSQL, which is not installed."
+	@command -v promtool >/dev/null || echo "SKIPPED: the tests of the alert rules and the Grafana dashboard, as Prometheus is not on PATH."
 	@test -d $(CACHE)/axe || echo "SKIPPED: the accessibility tests, as axe-core is not installed. Run make axe."
 	@for name in $(PROGRAM_NAMES); do test -x $(CACHE)/programs/bin/$$name || command -v $$name >/dev/null || echo "SKIPPED: the tests that need $$name. Run make programs."; done
 
 demo:
 	@echo "Building the demo. The first build downloads and compiles the dependencies, which takes a few minutes."
 	@go run ./test/sandbox/demo/cmd/demo $(ARGS)
+
+playground:
+	@go run ./test/sandbox/playground/cmd/playground
+
+dist:
+	go run ./deploy/dist $(ARGS)
 
 bench:
 	go run ./test/bench/cmd/bench $(ARGS)

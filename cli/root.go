@@ -68,7 +68,7 @@ func rootCommand(version string) *cobra.Command {
 	new(options).addFlags(root.Flags())
 	root.Flags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 	root.AddCommand(serveCommand(version), versionCommand(version), renderCommand(), checkCommand(), backupCommand(), restoreCommand(), moveHistoryCommand())
-	root.AddCommand(pluginServerCommand(), dexCommand(), copyCommand())
+	root.AddCommand(adminCommand(), pluginServerCommand(), dexCommand(), copyCommand())
 	return root
 }
 

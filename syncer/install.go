@@ -103,7 +103,11 @@ func (i *installer) lacksSomething(installed bool) bool {
 	return err == nil && snapshot.MissingSecret == nil && !signin.Possible(i.Access()) && (writes || i.gate.Observing() != nil)
 }
 
-const initialPasswordSecret = "argocd-initial-admin-secret"
+// The first password of admin is in this Secret, or, while Headway only observes, in this file of the data directory.
+const (
+	InitialPasswordSecret = "argocd-initial-admin-secret"
+	InitialPasswordFile   = "initial-admin-password"
+)
 
 // ensureSignIn makes the signing key and the first password where they are missing. A standby leaves that to the writer.
 func (i *installer) ensureSignIn(ctx context.Context) error {
@@ -123,12 +127,12 @@ func (i *installer) ensureSignIn(ctx context.Context) error {
 
 func (i *installer) saveFirstPassword(ctx context.Context, password []byte, observing bool) error {
 	if observing {
-		path := filepath.Join(i.dataDir, "initial-admin-password")
+		path := filepath.Join(i.dataDir, InitialPasswordFile)
 		i.log.Info("made the first password for admin", "file", path)
 		return os.WriteFile(path, password, 0o600)
 	}
-	i.log.Info("made the first password for admin", "secret", i.namespace+"/"+initialPasswordSecret)
-	return i.saveSecret(ctx, i.gate.Lead, initialPasswordSecret, nil, func(data map[string][]byte) error {
+	i.log.Info("made the first password for admin", "secret", i.namespace+"/"+InitialPasswordSecret)
+	return i.saveSecret(ctx, i.gate.Lead, InitialPasswordSecret, nil, func(data map[string][]byte) error {
 		data["password"] = password
 		return nil
 	})

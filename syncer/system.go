@@ -58,6 +58,8 @@ func (m *Monitor) Alive() error {
 // Ready says what Headway still lacks in order to serve, or returns nil.
 func (m *Monitor) Ready() error {
 	switch install := m.installer.status.Load(); {
+	case install == nil && m.shared.Gate.Lead() == nil:
+		return errors.New("starting: checking the CRDs and the settings, and installing what is missing")
 	case install == nil:
 		return errors.New("starting: " + m.shared.Gate.Describe())
 	case signin.Possible(m.settings.Access()):

@@ -17,7 +17,7 @@ import (
 // layers go from top to bottom. A package imports from its own layer, and from those below.
 // It is in the layer of the longest path that it lies under. "~" stands for syncer/internal/.
 var layers = [][]string{
-	{".", "cli"},
+	{".", "cli", "deploy/dist"},
 	{"web"},
 	{"web/pages", "web/rest", "web/grpc", "web/webhook"},
 	{"web/argo"},

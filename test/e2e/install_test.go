@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -24,9 +23,7 @@ import (
 	"headway/syncer/api"
 	"headway/test/e2e/harness"
 	"headway/test/sandbox"
-	"headway/test/sandbox/child"
 	"headway/test/sandbox/faultproxy"
-	"headway/test/sandbox/receiver"
 	"headway/test/sandbox/sandboxtest"
 	"headway/test/sandbox/scope"
 )
@@ -246,47 +243,4 @@ func TestProbesAnswerWhileTheClusterHangs(t *testing.T) {
 	}
 	h.Stop()
 	hang.End()
-}
-
-func TestSeriesAreThoseOfTheDocsAndTheAlertRules(t *testing.T) {
-	t.Parallel()
-	port, err := child.ReservePort()
-	scope.Check(t, err)
-	to := receiver.Start(t)
-	to.Set(receiver.Down)
-	h := harness.Start(t, harness.Options{Flags: []string{"--metrics-listen", "127.0.0.1:" + port}, Setup: notificationSettings(to, nil)})
-	h.NewApp(harness.Files{"web.yaml": harness.Deployment("web", "shop:1-missing")}, harness.AutoSync,
-		harness.Annotate("notifications.argoproj.io/subscribe.on-stuck.hook", ""))
-	h.NewSet(harness.Files{"a.yaml": harness.ConfigMap("a", "1")}, `
-generators: [{list: {elements: []}}]
-template: {metadata: {name: never}, spec: {project: default, destination: {name: in-cluster}}}`)
-	rules, err := os.ReadFile(deployDirectory(t, "alerts.yaml"))
-	scope.Check(t, err)
-	docs, err := os.ReadFile("../../docs/operating.md")
-	scope.Check(t, err)
-	name := regexp.MustCompile(`\b(?:headway|argocd)_\w+[a-z]\b`)
-	var types []string
-	for _, series := range name.FindAllString(string(rules)+string(docs), -1) {
-		types = append(types, "# TYPE "+series+" ")
-	}
-	h.Admin()
-	h.Create(h.Application("broken", "git://nowhere"))
-	open := h.For(t)
-	open.URL = "http://127.0.0.1:" + port
-	awaitShown(h, open.Anonymous(), "/metrics", types...)
-
-	scrape := open.Anonymous().Get("/metrics")
-	for _, line := range regexp.MustCompile(`# TYPE (?:headway|argocd)_\w+ `).FindAllString(scrape, -1) {
-		if !slices.Contains(types, line) {
-			t.Errorf("docs/operating.md does not name %s", name.FindString(line))
-		}
-	}
-	for _, rule := range strings.Split(string(rules), "- alert: ")[1:] {
-		for _, label := range regexp.MustCompile(`\$labels\.(\w+)`).FindAllStringSubmatch(rule, -1) {
-			if series := name.FindString(rule); !regexp.MustCompile(`(?m)^` + series + `\{.*\b` + label[1] + `=`).MatchString(scrape) {
-				t.Errorf("a rule uses the label %s, which %s does not have", label[1], series)
-			}
-		}
-	}
-	wantAnswer(t, open.Anonymous(), http.MethodGet, "/api/v1/applications", nil, http.StatusNotFound)
 }

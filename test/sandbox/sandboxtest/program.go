@@ -25,9 +25,9 @@ func Program(t testing.TB, name string) string {
 		}
 	}
 	if os.Getenv(RequireProgramsEnv) != "" {
-		t.Fatalf("%s is not installed. Run make programs.", name)
+		t.Fatalf("%s is not installed. See \"Real programs\" in docs/development.md.", name)
 	}
-	t.Skipf("%s is not installed. Run make programs.", name)
+	t.Skipf("%s is not installed. See \"Real programs\" in docs/development.md.", name)
 	return ""
 }
 
