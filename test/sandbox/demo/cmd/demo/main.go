@@ -3,17 +3,14 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"headway/test/e2e/harness"
@@ -46,17 +43,7 @@ The git directory's README.md has more.
 Notifications are printed here. Press Enter to switch a fault on or off, and Ctrl-C to stop.
 `
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := scope.Run(ctx, "demo", run)
-	interrupted := ctx.Err() != nil
-	stop()
-	// Ctrl-C reaches the children too, so whatever fails after it is no news.
-	if err != nil && !interrupted {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
+func main() { scope.Main("demo", run) }
 
 func run(t scope.T) {
 	t.Logf("Building Headway.")
