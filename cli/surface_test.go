@@ -80,6 +80,7 @@ var flagName = regexp.MustCompile("[` ]--([a-z-]+)")
 func TestDocsNameEveryCommandAndFlagAndNoOther(t *testing.T) {
 	page, _, _ := strings.Cut(readText(t, "../docs/cli.md"), "## Not there")
 	page += readText(t, "../docs/install.md") + readText(t, "../docs/sources.md")
+	page = regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, "") // Examples run other programs too.
 	var named, present []string
 	for _, match := range flagName.FindAllStringSubmatch(page, -1) {
 		named = append(named, match[1])

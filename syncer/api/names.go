@@ -50,6 +50,8 @@ const (
 	AnnotationEditedBy = "headway/edited-by"
 	// AnnotationOperationState holds what Argo CD's schema has no field for, of the requested and the last operation.
 	AnnotationOperationState = "headway/operation-state"
+	// AnnotationOnlyListedSources, on a project, refuses even a public address that a render reaches and sourceRepos does not list.
+	AnnotationOnlyListedSources = "headway/only-listed-sources"
 	// AnnotationAutoRollback is how long a new release may have a fault before the app goes back to the last healthy one.
 	AnnotationAutoRollback = "headway/auto-rollback"
 	// AnnotationReleaseHealth holds which release that is, and since when the present one has had a fault.

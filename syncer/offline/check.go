@@ -93,14 +93,14 @@ func (s *subject) add(findings ...Finding) { s.Findings = append(s.Findings, fin
 func (s *subject) unknown(why, advice string) { s.Unrendered, s.Advice = why, advice }
 
 // judge gives the verdicts. Only in a cluster is the lack of a project or of a cluster's Secret a fact.
-func (inv *inventory) judge(snapshot *settings.Snapshot, namespace string, complete bool) *Report {
+func (inv *inventory) judge(snapshot *settings.Snapshot, controlNamespace func(*subject) string, complete bool) *Report {
 	report := &Report{
 		Settings: slices.Concat(feature.OfSettings(snapshot), inv.findings, feature.Always()), WorkingSettings: feature.WorkingSettings(snapshot),
 		Notes: append([]string{}, inv.notes...), Incomplete: inv.incomplete,
 	}
 	guesses := inv.guesses()
 	for _, s := range inv.subjects {
-		switch {
+		switch namespace := controlNamespace(s); {
 		case s.app != nil:
 			s.judgeApp(snapshot, namespace, complete)
 		case s.set != nil:

@@ -42,7 +42,7 @@ func CheckCluster(ctx context.Context, config *rest.Config, namespace string, tr
 	}
 	snapshot := r.inv.snapshot()
 	r.inv.try(ctx, trials, snapshot, namespace)
-	return r.inv.judge(snapshot, namespace, !r.noSecrets), ctx.Err()
+	return r.inv.judge(snapshot, func(*subject) string { return namespace }, !r.noSecrets), ctx.Err()
 }
 
 type clusterReader struct {

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/kube/document"
 	"headway/syncer/internal/render"
@@ -40,7 +41,7 @@ type directoryCheck struct {
 
 // CheckOptions are for the check of a checkout.
 type CheckOptions struct {
-	// Namespace is the control namespace. The default is the one that most of the files name.
+	// Namespace is the control namespace. With none, that is taken from the files.
 	Namespace string
 	// Fetch gets what is outside the checkout, with no credentials.
 	Fetch bool
@@ -83,7 +84,14 @@ func CheckDirectory(ctx context.Context, dir string, o CheckOptions) (*Report, e
 	if len(c.inv.config) == 0 {
 		c.inv.note("No %s was found, so the settings were not checked. Check the cluster for those.", settings.ConfigName)
 	}
-	return c.inv.judge(c.inv.snapshot(), cmp.Or(o.Namespace, c.usualNamespace()), false), nil
+	snapshot, usual := c.inv.snapshot(), c.usualNamespace()
+	return c.inv.judge(snapshot, func(s *subject) string {
+		// A checkout may set up several Argo CDs. Unless its settings take that namespace in, an app elsewhere is another one's.
+		if project.MatchNamespace(snapshot.Params.AppNamespaces, s.Namespace) {
+			return cmp.Or(o.Namespace, usual)
+		}
+		return cmp.Or(o.Namespace, s.Namespace, usual)
+	}, false), nil
 }
 
 func (c *directoryCheck) followAll(ctx context.Context) error {
@@ -196,8 +204,8 @@ func (c *directoryCheck) settleProjects() {
 
 func (c *directoryCheck) usualNamespace() string {
 	counts, usual := map[string]int{}, "argocd"
-	for _, project := range c.inv.projects {
-		counts[project.Namespace] += maxSubjects // A project is always in the control namespace.
+	for _, p := range c.inv.projects {
+		counts[p.Namespace] += maxSubjects // A project is always in the control namespace.
 	}
 	for _, s := range c.inv.subjects {
 		counts[s.Namespace]++

@@ -22,7 +22,7 @@ import (
 const (
 	adviceFetch     = "Pass --fetch. If the checkout is a copy of that repository, pass its URL as --repo."
 	adviceCluster   = "Check the cluster: run headway check with no directory."
-	adviceUnreached = "A check of a checkout has no credentials. If the host is private, check the cluster: run headway check with no directory."
+	adviceUnreached = "If the checkout is a copy of that repository, pass its URL as --repo. If it needs credentials, check the cluster: run headway check with no directory."
 	adviceValues    = "Pass its values with --values, or its Application with --root."
 )
 

@@ -291,6 +291,8 @@ func TestCheckBlocksNothingOnAGuess(t *testing.T) {
 	}
 	dir := checkoutOf(t, harness.Files{
 		"web/a.yaml": harness.ConfigMap("a", "1"), "plain.yaml": fleetApp("plain", "path: absent"),
+		"project.yaml":      "{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: default, namespace: argocd}, spec: {sourceRepos: ['*'], destinations: [{name: '*', namespace: '*'}]}}",
+		"other-argocd.yaml": fleetApp("staging\n  namespace: argocd-staging", "path: web"),
 		// An overlay fills in what its base leaves open.
 		"base/kustomization.yaml": "resources: [app.yaml]", "base/app.yaml": fleetApp("patched", "path: to-be-patched"), "prod/kustomization.yaml": overlay("../base", ""),
 		"far/kustomization.yaml": overlay("app.yaml", ", 'https://git.invalid/other//base'"), "far/app.yaml": fleetApp("unpatched", "path: to-be-patched"),
@@ -303,7 +305,7 @@ func TestCheckBlocksNothingOnAGuess(t *testing.T) {
 		"set.yaml": strings.NewReplacer("{{path}}", "envs/{{metadata.labels.env}}/web", "{{path.basename}}", "{{name}}").Replace(fleetSet("each", "{clusters: {}}")),
 	})
 	want := map[string]string{
-		"plain": "blocked", "patched": "works", "unpatched": "unknown", "by-env": "unknown", "parent": "works", "child": "unknown", "each": "unknown", "team-in-cluster": "unknown",
+		"plain": "blocked", "staging": "works", "patched": "works", "unpatched": "unknown", "by-env": "unknown", "parent": "works", "child": "unknown", "each": "unknown", "team-in-cluster": "unknown",
 	}
 	verdicts, report, _ := runCheck(t, h, dir, "--repo", "https://git.invalid/fleet")
 	if !reflect.DeepEqual(verdicts, want) || !harness.HoldsAll(fmt.Sprint(report.Notes), "kustomization far", "kustomization charted") {

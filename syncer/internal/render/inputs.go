@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/render/worker"
 	"headway/syncer/internal/source"
 )
@@ -135,11 +136,15 @@ func (in *inputs) open(ctx context.Context, spec source.Spec) (int, error) {
 
 // sniff takes a refusal for a no: the URL may be that of a directory in a repository which the project does permit.
 func (in *inputs) sniff(ctx context.Context, url string) (source.Kind, error) {
-	if in.Permit != nil && in.Permit(url) != nil {
-		return source.Missing, nil
+	if in.Permit != nil {
+		if refusal := in.Permit(url); refusal != nil && !project.IsUnlisted(refusal) {
+			return source.Missing, nil
+		}
 	}
-	tree, err := in.pass.Open(ctx, source.Spec{Protocol: source.URL, URL: url})
-	if err != nil {
+	tree, err := in.pass.Open(ctx, in.trees[0].Lend(source.Spec{Protocol: source.URL, URL: url}))
+	if project.IsUnlisted(err) {
+		return source.Missing, nil
+	} else if err != nil {
 		return source.Missing, err
 	}
 	data, err := tree.ReadFile(ctx, source.URLFile, in.renderer.options.ManifestBytes)

@@ -110,6 +110,9 @@ func (c *client) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // connectionError leaves out the local port, which would make each try look like a new fault.
 func connectionError(err error) error {
+	if errors.Is(err, errNotPublic) {
+		return errNotPublic // The host is not down for those who may reach it.
+	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%w; add the host's CA to argocd-tls-certs-cm", err)
 	}
@@ -136,10 +139,23 @@ func (c *client) transport(to *url.URL) (*http.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	proxy := c.at.proxy()
+	proxy, err := c.at.proxy()(to)
+	if err != nil {
+		return nil, err
+	}
+	dial, route := dialer(), http.ProxyURL(proxy)
+	switch {
+	case !c.at.public:
+	case to.Scheme != "https":
+		return nil, errNotPublic
+	case proxy == nil:
+		dial.Control = dialOnlyPublic
+	default:
+		route = func(req *http.Request) (*url.URL, error) { return proxy, checkPublic(req.Context(), req.URL) }
+	}
 	c.transports[origin] = &http.Transport{
-		Proxy:               func(req *http.Request) (*url.URL, error) { return proxy(req.URL) },
-		DialContext:         dialer().DialContext,
+		Proxy:               route,
+		DialContext:         dial.DialContext,
 		TLSClientConfig:     config,
 		TLSHandshakeTimeout: time.Minute,
 		ForceAttemptHTTP2:   true,

@@ -27,6 +27,8 @@ type remote struct {
 	knownHosts []byte
 	// borrowed says that the credentials are those of the parent of a submodule or a remote base.
 	borrowed bool
+	// public says that only what anyone could fetch may be fetched.
+	public bool
 	// credentials is a digest of them.
 	credentials string
 	// key is equal for remotes that may share everything, and storeKey for those that may share git objects.
@@ -35,6 +37,9 @@ type remote struct {
 }
 
 func locate(spec Spec, s *settings.Snapshot, project string) (*remote, error) {
+	if spec.public {
+		return locatePublic(spec, s)
+	}
 	var config settings.Repository
 	if spec.Protocol != URL {
 		config = s.Repository(spec.URL, project)

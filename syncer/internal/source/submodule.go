@@ -10,9 +10,9 @@ import (
 	"github.com/go-git/go-git/v5/config"
 )
 
-// Lend lets a git repository that t refers to use the credentials of t, if it has none and is on the same origin.
+// Lend marks a spec that t refers to. A git repository may then use the credentials of t, if it has none and is on the same origin.
 func (t *Tree) Lend(spec Spec) Spec {
-	if spec.Protocol == Git {
+	if spec.reached = true; spec.Protocol == Git {
 		spec.parent = t.credentialsOf
 	}
 	return spec

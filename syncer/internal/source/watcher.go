@@ -2,6 +2,8 @@ package source
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +11,7 @@ import (
 	"time"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settings"
 )
 
@@ -47,6 +50,8 @@ type Spec struct {
 	// parent is set for a submodule or a remote base, which may borrow the credentials of that URL.
 	parent string
 	part   part
+	// reached marks what is no source of an app, but is named in one. It is public if the project does not list it.
+	reached, public bool
 }
 
 // SpecOf names the tree of an app's source.
@@ -205,9 +210,31 @@ func (p *Pass) Open(ctx context.Context, spec Spec) (*Tree, error) {
 			return tree, nil
 		}
 	}
-	if err := p.permit(spec); err != nil {
-		return nil, err
+	switch refusal := p.permit(spec); {
+	case refusal == nil:
+		return p.open(ctx, spec)
+	case spec.reached && project.IsUnlisted(refusal) && MayBePublic(spec.URL):
+		return p.openPublic(ctx, spec, refusal)
+	default:
+		return nil, refusal
 	}
+}
+
+// openPublic returns the project's refusal for what turns out to be private, and does not go on watching that.
+func (p *Pass) openPublic(ctx context.Context, spec Spec, refusal error) (*Tree, error) {
+	spec.public, spec.parent = true, ""
+	if tree := p.trees[spec]; tree != nil {
+		return tree, nil
+	}
+	tree, err := p.open(ctx, spec)
+	if errors.Is(err, errNotPublic) || isRefusal(err) || errors.As(err, new(*tls.CertificateVerificationError)) {
+		delete(p.trees, spec)
+		return nil, refusal
+	}
+	return tree, err
+}
+
+func (p *Pass) open(ctx context.Context, spec Spec) (*Tree, error) {
 	u, err := p.lease(spec)
 	if err != nil {
 		return nil, err
@@ -228,7 +255,7 @@ func (p *Pass) Open(ctx context.Context, spec Spec) (*Tree, error) {
 		}
 	}
 	tree.pass, tree.use, tree.url, tree.credentialsOf = p, u, spec.URL, spec.URL
-	if u.repo.remote.borrowed {
+	if u.repo.remote.borrowed || spec.public {
 		tree.credentialsOf = spec.parent
 	}
 	p.trees[spec] = &tree

@@ -11,6 +11,7 @@ import (
 	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/health"
+	"headway/syncer/internal/source"
 	"headway/syncer/model"
 )
 
@@ -74,12 +75,15 @@ func ofProject(s *settings.Snapshot, app *api.Application, controlNamespace stri
 
 // OfReach says whether an app's project refuses an address that the render needs beside the app's own sources.
 func OfReach(s *settings.Snapshot, app *api.Application, controlNamespace, address string) []Finding {
-	own := slices.ContainsFunc(app.Spec.AllSources(), func(source api.Source) bool {
-		return settings.NormalizeURL(source.RepoURL) == settings.NormalizeURL(address)
+	own := slices.ContainsFunc(app.Spec.AllSources(), func(own api.Source) bool {
+		return settings.NormalizeURL(own.RepoURL) == settings.NormalizeURL(address)
 	})
 	rules, err := project.For(s, app, controlNamespace)
 	if own || err != nil || rules.Source(address) == nil || rules.Source(strings.TrimPrefix(address, "oci://")) == nil {
 		return nil
+	}
+	if project.IsUnlisted(rules.Source(address)) && source.MayBePublic(address) {
+		return []Finding{indirectSources.use("project %s does not list %s", app.Spec.ProjectName(), address)}
 	}
 	finding := indirectSources.use("project %s does not allow %s", app.Spec.ProjectName(), address)
 	finding.Support = Blocks

@@ -30,7 +30,7 @@ var (
 		"As in Argo CD, add the namespace to `applicationsetcontroller.namespaces` and `application.namespaces` in `argocd-cmd-params-cm`."}
 
 	indirectSources = Feature{"What `sourceRepos` covers", Differs,
-		"A project must also allow what a render reaches: submodules, remote bases, chart dependencies and URLs. Add the address to its `sourceRepos`."}
+		"A submodule, remote base, chart dependency or URL that the project does not list is fetched only if it is public. Add a private one to `sourceRepos`."}
 	dex = Feature{"Dex (`dex.config`)", Differs,
 		"Headway signs in through the Dex that runs beside Argo CD. Before you remove that one, apply `deploy/dex`. See [Access](access.md#dex)."}
 	oldSubscriptions = Feature{"Self-service notifications, and the annotations `recipients.argocd-notifications.argoproj.io`", Missing,

@@ -22,6 +22,8 @@ type Rules struct {
 	app      *api.Application
 	cluster  settings.Cluster
 	settings *settings.Snapshot
+	// onlyListed is set by api.AnnotationOnlyListedSources.
+	onlyListed bool
 }
 
 // Refusal is a project's no. It comes wrapped in model.Refused.
@@ -52,7 +54,7 @@ func For(s *settings.Snapshot, app *api.Application, controlNamespace string) (*
 		err := model.Errorf(model.Invalid, "project %s does not exist. Create the AppProject, or change spec.project", name)
 		return nil, model.WithHeadline(err, "Application referencing project %s which does not exist", name)
 	}
-	r := &Rules{name: name, spec: &project.Spec, app: app, settings: s}
+	r := &Rules{name: name, spec: &project.Spec, app: app, settings: s, onlyListed: onlyListed(project)}
 	if err := r.checkPatterns(); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package project
 
 import (
 	"cmp"
+	"errors"
 	"net/url"
 	"regexp"
 	"slices"
@@ -27,11 +28,28 @@ func (r *Rules) source(address string) error {
 		}
 		allowed = allowed || deny || fitsURL(glob, address)
 	}
-	if !allowed {
-		return r.refuse("sourceRepos", "does not allow the repository %s", api.Redact(address))
+	if allowed {
+		return nil
 	}
-	return nil
+	refusal := r.refuse("sourceRepos", "does not allow the repository %s", api.Redact(address))
+	if r.onlyListed {
+		return refusal
+	}
+	return unlistedError{refusal}
 }
+
+// onlyListed errs on the strict side for a value such as "yes".
+func onlyListed(project *api.AppProject) bool {
+	value, set := project.Annotations[api.AnnotationOnlyListedSources]
+	return set && value != "false"
+}
+
+type unlistedError struct{ error }
+
+func (e unlistedError) Unwrap() error { return e.error }
+
+// IsUnlisted reports whether Source refused a repository only because no entry fits it. A render may still reach it if it is public.
+func IsUnlisted(err error) bool { return errors.As(err, new(unlistedError)) }
 
 // SourcesOf returns rules that are good only for Source and Signing, for a question that is about no one app.
 func SourcesOf(s *settings.Snapshot, name string) (*Rules, error) {
@@ -39,7 +57,7 @@ func SourcesOf(s *settings.Snapshot, name string) (*Rules, error) {
 	if !ok {
 		return nil, model.Errorf(model.NotFound, "project %s does not exist", name)
 	}
-	r := &Rules{name: project.Name, spec: &project.Spec, settings: s}
+	r := &Rules{name: project.Name, spec: &project.Spec, settings: s, onlyListed: onlyListed(project)}
 	return r, cmp.Or(s.Unsafe, r.checkPatterns())
 }
 

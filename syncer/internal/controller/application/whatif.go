@@ -1,11 +1,13 @@
 package application
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"headway/syncer/api"
+	"headway/syncer/internal/config/project"
 	"headway/syncer/internal/controller/application/operation"
 	"headway/syncer/internal/controller/application/runner"
 	"headway/syncer/internal/diff"
@@ -71,10 +73,11 @@ func (w WhatIf) RenderSide(ctx context.Context, side Side) (*render.Result, erro
 		req.Cluster = liveObjects{Connection: c, app: w.id, namespace: side.App.Spec.Destination.Namespace}
 	} else {
 		req.Trusted, req.Permit = false, func(url string) error {
-			if err := ofProject(url); err != nil {
-				return err
+			refusal := ofProject(url)
+			if refusal != nil && !project.IsUnlisted(refusal) {
+				return refusal
 			}
-			return side.Permit(url)
+			return cmp.Or(side.Permit(url), refusal) // What is unlisted may still be fetched, so this must come first.
 		}
 	}
 	return w.renders.Render(ctx, req)
