@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -113,6 +114,9 @@ func (s *Edits) validateChange(ctx context.Context, options SaveOptions, before 
 
 // SameJSON reports whether a caller could not tell a from b.
 func SameJSON[T any](a, b T) bool {
+	if reflect.DeepEqual(a, b) { // This is the usual case, and quick where they share their parts.
+		return true
+	}
 	first, errFirst := json.Marshal(a)
 	second, errSecond := json.Marshal(b)
 	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)

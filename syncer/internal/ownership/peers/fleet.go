@@ -35,7 +35,7 @@ func namespaceRef(name string) model.Ref { return model.Ref{Kind: "Namespace", N
 
 // Claims returns the objects that an app declares and the Namespaces that it uses, which no other app deletes.
 func Claims(app *api.Application, resources []api.ResourceStatus) []model.Ref {
-	var claims []model.Ref
+	claims := make([]model.Ref, 0, len(resources)+1)
 	used := map[string]bool{"": true}
 	use := func(namespace string) {
 		if !used[namespace] {
