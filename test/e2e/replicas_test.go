@@ -9,9 +9,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/util/cert"
 
+	"headway/store"
 	"headway/syncer/api"
 	"headway/syncer/model"
 	"headway/test/e2e/harness"
@@ -294,4 +296,37 @@ func TestASingleProcessBecomesReplicasAndSyncsGoOnWithoutTheDatabase(t *testing.
 	first.Stop()
 	second.Stop()
 	single.Eventually("the single process to write again", func() bool { return single.System().ReadOnly == "" })
+}
+
+func TestARecordThatComesLateLeavesNoOperationRunning(t *testing.T) {
+	t.Parallel()
+	address := sandboxtest.Postgres(t).NewDatabase(t)
+	h := harness.Start(t, harness.Options{Flags: harness.ReplicaFlags(address)})
+	app := h.SyncedApp(valueFile("1"), harness.AutoSync)
+	last := app.WaitRecord("end", func(op *model.Operation) bool { return !op.Running() })
+	hooked := h.NewApp(harness.Files{"job.yaml": harness.Job("migrate", "db:hang", harness.Hook(api.PreSync)), "a.yaml": harness.ConfigMap("a", "1")}, harness.AutoSync)
+	hooked.WaitRunning("migrate")
+	running := hooked.WaitRecord("run", (*model.Operation).Running)
+
+	// This is what a replica sends that has come back with records that it could not send before.
+	late, err := store.Open(t.Context(), t.TempDir(), address)
+	scope.Check(t, err)
+	defer func() { scope.Check(t, late.Close()) }()
+	ends := map[string]api.OperationPhase{last.ID: api.Succeeded, "forgotten": api.Error, "of-no-app": api.Error}
+	for id := range ends {
+		op := &model.Operation{ID: id, App: app.Name, Project: "default", Kind: last.Kind, Phase: api.Running, StartedAt: last.StartedAt, RecordedAt: time.Now()}
+		if id == "of-no-app" {
+			op.App = "removed"
+		}
+		scope.Check(t, late.SaveOperation(t.Context(), op))
+	}
+	for id, phase := range ends {
+		h.Eventually("the end of "+id, func() bool {
+			op, err := late.Operation(t.Context(), id)
+			return err == nil && op.Phase == phase
+		})
+	}
+	if op, err := late.Operation(t.Context(), running.ID); err != nil || !op.Running() || len(op.Steps()) == 0 {
+		t.Errorf("the sync that does run is recorded as %+v (%v)", op, err)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,7 +23,6 @@ import (
 	"headway/syncer/internal/controller/application/reconcile"
 	"headway/syncer/internal/controller/runtime"
 	"headway/syncer/internal/diff"
-	"headway/syncer/internal/executor"
 	"headway/syncer/internal/kube"
 	"headway/syncer/internal/kube/control"
 	"headway/syncer/internal/kube/destination"
@@ -112,30 +110,15 @@ func (c *Controller) Run(ctx context.Context) error {
 			return err
 		}
 		if c.config.Gate.Division == nil {
-			c.endOrphans(ctx, left)
+			for _, op := range left {
+				c.endIfOrphaned(ctx, op)
+			}
 			return nil
 		}
-		// A replica may die at any time. One that lives has long recorded the end of what was running a minute ago.
-		for executor.Sleep(ctx, time.Minute) == nil {
-			before := left
-			if left = nil; c.config.Gate.Share().Runs("") {
-				left = unfinishedOperations(ctx, c.config.Recorder, "")
-			}
-			c.endOrphans(ctx, slices.DeleteFunc(slices.Clone(left), func(op *model.Operation) bool {
-				return !slices.ContainsFunc(before, func(other *model.Operation) bool { return other.ID == op.ID })
-			}))
-		}
+		c.keepEndingLeftovers(ctx)
 		return nil
 	})
 	return group.Wait()
-}
-
-func (c *Controller) endOrphans(ctx context.Context, unfinished []*model.Operation) {
-	for _, op := range unfinished {
-		if _, exists := c.Registry.Find(op.App); !exists {
-			c.config.Recorder.Record(ctx, interrupted(op, "The Application was removed while Headway was stopped, so the end of this operation was not seen."), nil)
-		}
-	}
 }
 
 // Member fails with model.NotFound for an ID that is no app's.

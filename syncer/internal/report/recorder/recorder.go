@@ -68,6 +68,13 @@ func (r *Recorder) Record(ctx context.Context, op *model.Operation, show func(*m
 	r.enqueue(ctx, &stamped, show)
 }
 
+// Pending reports whether a state of an operation has yet to be stored.
+func (r *Recorder) Pending(id string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.queues[id] != nil || r.unsaved[id] != nil
+}
+
 func (r *Recorder) enqueue(ctx context.Context, op *model.Operation, show func(*model.Operation)) {
 	queue := r.queues[op.ID]
 	if queue == nil {
