@@ -28,6 +28,8 @@ type imports struct {
 	Kind         string                  `json:"kind"`
 	MergePatches []string                `json:"patchesStrategicMerge"`
 	Patches      []struct{ Path string } `json:"patches"`
+
+	read bool
 }
 
 // pullsInArgoCD reports whether a directory takes in Argo CD from elsewhere, which a render with no network cannot show.
@@ -55,6 +57,7 @@ func pullsInArgoCD(files fs.FS, directory string) bool {
 func importsOf(files fs.FS, directory string) (in imports) {
 	for _, name := range append(slices.Clone(kustomizationFiles), "Chart.yaml") {
 		if text, err := fs.ReadFile(files, path.Join(directory, name)); err == nil && yaml.Unmarshal(document.Text(text), &in) == nil {
+			in.read = true
 			break
 		}
 	}

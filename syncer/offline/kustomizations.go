@@ -22,8 +22,8 @@ type kustomizations struct {
 	parts map[string][]string
 	taken map[string]bool
 	// withApps are the files that hold an app, and the directories with a chart that makes apps.
-	withApps   map[string]bool
-	components map[string]bool
+	withApps               map[string]bool
+	components, unreadable map[string]bool
 	// covered is all that was part of a render.
 	covered map[string]bool
 	// held are the apps of the files that are taken in, and roots the directories that are yet to be rendered.
@@ -38,7 +38,8 @@ type heldApp struct {
 
 func newKustomizations() *kustomizations {
 	return &kustomizations{
-		parts: map[string][]string{}, taken: map[string]bool{}, withApps: map[string]bool{}, components: map[string]bool{}, covered: map[string]bool{},
+		parts: map[string][]string{}, taken: map[string]bool{}, withApps: map[string]bool{},
+		components: map[string]bool{}, unreadable: map[string]bool{}, covered: map[string]bool{},
 	}
 }
 
@@ -47,7 +48,7 @@ func (k *kustomizations) add(dir string, in imports) {
 	for _, patch := range in.Patches {
 		names = append(names, patch.Path)
 	}
-	k.parts[dir], k.components[dir] = nil, in.Kind == "Component"
+	k.parts[dir], k.components[dir], k.unreadable[dir] = nil, in.Kind == "Component", !in.read
 	for _, name := range names {
 		if part := path.Join(dir, name); part != dir {
 			k.parts[dir], k.taken[part] = append(k.parts[dir], part), true
@@ -79,6 +80,10 @@ func (k *kustomizations) cover(dir string) {
 func (c *directoryCheck) takeFiles(apps []heldApp) {
 	k := c.kustomizations
 	for _, app := range apps {
+		// One that cannot be read may be meant for the files beside it. Its render then says what is wrong.
+		if dir := path.Dir(app.file); k.unreadable[dir] {
+			k.parts[dir], k.taken[app.file] = append(k.parts[dir], app.file), true
+		}
 		k.withApps[app.file] = true
 		if !k.taken[app.file] {
 			c.inv.take(app.manifest, way{name: app.manifest.Origin})

@@ -296,6 +296,8 @@ func TestCheckBlocksNothingOnAGuess(t *testing.T) {
 		// An overlay fills in what its base leaves open.
 		"base/kustomization.yaml": "resources: [app.yaml]", "base/app.yaml": fleetApp("patched", "path: to-be-patched"), "prod/kustomization.yaml": overlay("../base", ""),
 		"far/kustomization.yaml": overlay("app.yaml", ", 'https://git.invalid/other//base'"), "far/app.yaml": fleetApp("unpatched", "path: to-be-patched"),
+		"torn/kustomization.yaml": "resources: [app.yaml", "torn/app.yaml": fleetApp("torn", "path: to-be-patched"),
+		"beside/kustomization.yaml": "configMapGenerator: [{name: a}]", "beside/app.yaml": fleetApp("beside", "path: beside"),
 		"charted/kustomization.yaml": "helmCharts: [{name: argocd-apps, repo: 'https://charts.invalid'}]",
 		// The default values name no environment.
 		"boot/Chart.yaml": "apiVersion: v2\nname: boot\nversion: 1.0.0", "boot/values-prod.yaml": "env: prod",
@@ -305,10 +307,10 @@ func TestCheckBlocksNothingOnAGuess(t *testing.T) {
 		"set.yaml": strings.NewReplacer("{{path}}", "envs/{{metadata.labels.env}}/web", "{{path.basename}}", "{{name}}").Replace(fleetSet("each", "{clusters: {}}")),
 	})
 	want := map[string]string{
-		"plain": "blocked", "staging": "works", "patched": "works", "unpatched": "unknown", "by-env": "unknown", "parent": "works", "child": "unknown", "each": "unknown", "team-in-cluster": "unknown",
+		"plain": "blocked", "staging": "works", "torn": "unknown", "beside": "works", "patched": "works", "unpatched": "unknown", "by-env": "unknown", "parent": "works", "child": "unknown", "each": "unknown", "team-in-cluster": "unknown",
 	}
 	verdicts, report, _ := runCheck(t, h, dir, "--repo", "https://git.invalid/fleet")
-	if !reflect.DeepEqual(verdicts, want) || !harness.HoldsAll(fmt.Sprint(report.Notes), "kustomization far", "kustomization charted") {
+	if !reflect.DeepEqual(verdicts, want) || !harness.HoldsAll(fmt.Sprint(report.Notes), "kustomization far", "kustomization torn", "kustomization charted") {
 		t.Errorf("notes %q\n got %v\nwant %v", report.Notes, verdicts, want)
 	}
 	maps.Copy(want, map[string]string{"by-env": "works", "child": "blocked"})
