@@ -32,9 +32,13 @@ func (s *History) Operation(ctx context.Context, id string) (op *model.Operation
 	for _, app := range s.apps.engine.Apps() {
 		if app.Operation != nil && app.Operation.ID == id {
 			changes.Follow(ctx, changes.App(app.ID))
-			if whole, ok := s.apps.engine.App(app.ID); ok && whole.Operation != nil && whole.Operation.ID == id {
-				op = whole.Operation
-			}
+			op = app.Operation
+		}
+	}
+	if op != nil && len(op.Attempts) == 0 { // The list may leave them out.
+		app, ok := s.apps.engine.App(op.App)
+		if op = nil; ok && app.Operation != nil && app.Operation.ID == id {
+			op = app.Operation
 		}
 	}
 	if op == nil {
