@@ -42,7 +42,10 @@ func (c *directoryCheck) followApp(ctx context.Context, s *subject, app *api.App
 	var dirs []string
 	for _, src := range app.Spec.AllSources() {
 		if src.Chart == "" && c.local.isCloneOf(src.RepoURL) {
-			dirs = append(dirs, path.Clean(src.Path))
+			// A source with no path only lends its files, and one at another revision has other ones.
+			if (src.Path != "" || src.Ref == "") && c.isAt(src.TargetRevision) {
+				dirs = append(dirs, path.Clean(src.Path))
+			}
 			s.InstallsArgoCD = s.InstallsArgoCD || pullsInArgoCD(c.files, path.Clean(src.Path))
 			if c.charts.name(src); !c.isAt(src.TargetRevision) {
 				otherRevision = src.TargetRevision

@@ -318,3 +318,16 @@ func TestCheckBlocksNothingOnAGuess(t *testing.T) {
 		t.Errorf("with the real values:\n got %v\nwant %v", verdicts, want)
 	}
 }
+
+func TestCheckMissesNoAppForASourceThatOnlyLendsItsFiles(t *testing.T) {
+	t.Parallel()
+	dir := checkoutOf(t, harness.Files{
+		"kustomization.yaml": "resources: [inner.yaml]", "inner.yaml": fleetApp("inner", "path: web"), "web/a.yaml": harness.ConfigMap("a", "1"),
+		"apps/lent.yaml": `{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: lent}, spec: {project: default, destination: {name: in-cluster},
+			sources: [{repoURL: "https://git.invalid/fleet", path: web}, {repoURL: "https://git.invalid/fleet", ref: values}]}}`,
+	})
+	want := map[string]string{"lent": "works", "inner": "works"}
+	if verdicts, report, _ := runCheck(t, harness.Shared(t), dir, "--repo", "https://git.invalid/fleet"); !reflect.DeepEqual(verdicts, want) {
+		t.Errorf("got %v, with the notes %q", verdicts, report.Notes)
+	}
+}
