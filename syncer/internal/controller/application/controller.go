@@ -102,7 +102,10 @@ func NewController(config *Config, onList func()) *Controller {
 
 // Run works until ctx ends. Running operations are then left for the next process to resume.
 func (c *Controller) Run(ctx context.Context) error {
-	left := unfinishedOperations(ctx, c.config.Recorder, "")
+	var left []*model.Operation
+	if c.config.Gate.Division == nil {
+		left = unfinishedOperations(ctx, c.config.Recorder, "")
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Registry.Run(ctx) })
 	group.Go(func() error {
