@@ -11,6 +11,7 @@ import (
 	discovery "k8s.io/api/apidiscovery/v2"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"headway/syncer/changes"
 	"headway/syncer/model"
 )
 
@@ -138,14 +139,14 @@ func (c *Cluster) awaitProbe(ctx context.Context, done func() bool) error {
 	for asked := false; ; asked = true {
 		probed := c.probed.wait()
 		if err := c.usable(); err != nil {
-			wake(c.probeNow) // Someone is waiting, so it is worth a try.
+			changes.Wake(c.probeNow) // Someone is waiting, so it is worth a try.
 			return err
 		}
 		if done() {
 			return nil
 		}
 		if !asked {
-			wake(c.probeNow)
+			changes.Wake(c.probeNow)
 		}
 		select {
 		case <-probed:

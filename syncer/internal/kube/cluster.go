@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/model"
 )
@@ -144,7 +145,7 @@ func (c *Cluster) SettingsChanged() {
 
 // Relist reads discovery and every watched kind again.
 func (c *Cluster) Relist() {
-	wake(c.probeNow)
+	changes.Wake(c.probeNow)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, watch := range c.watches {
@@ -212,12 +213,5 @@ func (s *signal) raise() {
 	if s.next != nil {
 		close(s.next)
 		s.next = nil
-	}
-}
-
-func wake(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"headway/syncer/changes"
 	"headway/syncer/model"
 )
 
@@ -41,10 +42,10 @@ func (c *Cluster) explain(ctx context.Context, err error) error {
 	case code != 0 && code != http.StatusUnauthorized && code < http.StatusBadGateway:
 		return err
 	case code >= http.StatusBadGateway:
-		wake(c.probeNow)
+		changes.Wake(c.probeNow)
 		return err // It may be one aggregated API alone.
 	}
-	wake(c.probeNow)
+	changes.Wake(c.probeNow)
 	return cmp.Or[error](c.usable(), c.fault(err))
 }
 

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"headway/syncer/changes"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -154,7 +156,7 @@ func (f *follower) event(obj *unstructured.Unstructured, deleted bool) {
 func (f *follower) unserved() {
 	f.report(fmt.Errorf("%s: %w", f.spec.Kind.Kind, errNotServed))
 	// The caller may have installed the CRD a moment ago.
-	time.AfterFunc(300*time.Millisecond, func() { wake(f.stream.cluster.probeNow) })
+	time.AfterFunc(300*time.Millisecond, func() { changes.Wake(f.stream.cluster.probeNow) })
 }
 
 func (f *follower) offline(err error) { f.report(err) }

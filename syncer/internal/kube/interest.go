@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"headway/syncer/changes"
 	"headway/syncer/model"
 )
 
@@ -107,7 +108,7 @@ func (v *View) join(s scope, now time.Time) *kindWatch {
 	if w == nil {
 		w = newKindWatch(c, s)
 		c.watches[s] = w
-		wake(c.startNow)
+		changes.Wake(c.startNow)
 	}
 	w.views[v], v.scopes[s] = struct{}{}, now
 	return w

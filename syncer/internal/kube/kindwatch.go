@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/backoff"
+	"headway/syncer/changes"
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
@@ -249,7 +250,7 @@ func (w *kindWatch) trouble(err error) {
 func (w *kindWatch) invalidate() {
 	w.era++
 	w.listed, w.since = resource{}, time.Now()
-	wake(w.stream.relistNow)
+	changes.Wake(w.stream.relistNow)
 }
 
 func (w *kindWatch) announce(news bool) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"headway/syncer/backoff"
+	"headway/syncer/changes"
 	"headway/syncer/model"
 )
 
@@ -232,6 +233,6 @@ func (p *prober) provenGone(ctx context.Context, old resource) bool {
 // expectKinds has discovery read again, now and a little later, as it trails a change to a CRD.
 func (c *Cluster) expectKinds() {
 	for _, delay := range []time.Duration{0, 300 * time.Millisecond, 2 * time.Second} {
-		time.AfterFunc(delay, func() { wake(c.probeNow) })
+		time.AfterFunc(delay, func() { changes.Wake(c.probeNow) })
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"headway/syncer/changes"
 	"headway/syncer/model"
 )
 
@@ -125,7 +126,7 @@ func (w *kindWatch) check() {
 	maps.DeleteFunc(w.deleted, func(_ types.UID, at time.Time) bool { return time.Since(at) > c.timing.call })
 	for _, seen := range w.ahead {
 		if time.Since(seen.at) > c.timing.echo {
-			wake(w.stream.relistNow)
+			changes.Wake(w.stream.relistNow)
 			break
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"headway/syncer/backoff"
+	"headway/syncer/changes"
 	"headway/syncer/internal/kube/manifest"
 	"headway/syncer/model"
 )
@@ -49,7 +50,7 @@ func newSearch() *search {
 }
 
 // SearchSoon asks for a search. The view is notified if that finds anything of its app.
-func (v *View) SearchSoon() { wake(v.cluster.search.soon) }
+func (v *View) SearchSoon() { changes.Wake(v.cluster.search.soon) }
 
 // SearchNow waits a bounded time for a search that begins after the call.
 func (v *View) SearchNow(ctx context.Context) {
@@ -57,7 +58,7 @@ func (v *View) SearchNow(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, v.cluster.timing.firstList)
 	defer cancel()
 	next := s.begun.Load() + 1
-	wake(s.now)
+	changes.Wake(s.now)
 	for done := s.done.wait(); s.ended.Load() < next && ctx.Err() == nil; done = s.done.wait() {
 		pause(ctx, time.Hour, done)
 	}

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"headway/syncer/backoff"
+	"headway/syncer/changes"
 	"headway/syncer/model"
 )
 
@@ -196,7 +197,7 @@ func (s *stream) guard(ctx context.Context, stop context.CancelCauseFunc, limit 
 		case <-steady:
 			s.working()
 		case <-dead:
-			wake(s.cluster.probeNow)
+			changes.Wake(s.cluster.probeNow)
 			stop(errSilent)
 		case <-s.relistNow:
 			stop(errRelist)
@@ -216,7 +217,7 @@ func (s *stream) read(body io.Reader, version string) (string, error) {
 		if err := dec.Decode(&event); errors.Is(err, io.EOF) {
 			return version, nil
 		} else if err != nil {
-			wake(s.cluster.probeNow)
+			changes.Wake(s.cluster.probeNow)
 			return "", s.cluster.client.describe(err)
 		}
 		if event.Type == watch.Error {
@@ -250,7 +251,7 @@ func (s *stream) failed(err error) time.Duration {
 		wait = min(wait, s.cluster.timing.afterOutage(since)+s.cluster.spread(maxRetries))
 	}
 	if apierrors.IsNotFound(err) {
-		wake(s.cluster.probeNow)
+		changes.Wake(s.cluster.probeNow)
 	}
 	if s.cluster.usable() == nil && (failures > 2 || apierrors.IsForbidden(err) || errors.Is(err, errSilent)) {
 		s.show(err, wait)
