@@ -232,8 +232,9 @@ func TestThePersonBehindAnEditOrAConfirmationOutlastsARestart(t *testing.T) {
 	const hold = "example.com/hold"
 	set.Patch("ConfigMap/a", "metadata: {finalizers: ["+hold+"]}")
 	set.Push(removal("apps"))
-	_, code, _ := strings.Cut(set.WaitCondition(api.DeletionHeld, true), api.AnnotationMassDeletion+"=")
-	h.Admin().Do(http.MethodPost, "/sets/"+set.Name+"/confirm", url.Values{"code": {code}, "confirm": {set.Name}})
+	if reply := h.Admin().Do(http.MethodPost, "/sets/"+set.Name+"/confirm", url.Values{"code": {heldCode(h, set)}, "confirm": {set.Name}}); reply.Code != http.StatusSeeOther {
+		t.Fatalf("the confirmation is answered %d: %s", reply.Code, reply.Body)
+	}
 
 	h.Stop()
 	scope.Check(t, os.RemoveAll(h.DataDir))

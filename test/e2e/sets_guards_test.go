@@ -19,8 +19,15 @@ func cmdParams(data map[string]string) string {
 	return strings.Replace(harness.Settings(data), "argocd-cm", "argocd-cmd-params-cm", 1)
 }
 
-func confirmHeldDeletion(h *harness.Headway, set *harness.Set, words ...string) {
+// heldCode waits for a held deletion, and for the dashboard to offer it. The status is written a moment before that.
+func heldCode(h *harness.Headway, set *harness.Set, words ...string) string {
 	code := regexp.MustCompile(`delete-\d+-\w+`).FindString(set.WaitCondition(api.DeletionHeld, true, words...))
+	awaitShown(h, h.Admin(), "/sets/"+set.Name+"/confirm", code)
+	return code
+}
+
+func confirmHeldDeletion(h *harness.Headway, set *harness.Set, words ...string) {
+	code := heldCode(h, set, words...)
 	h.Kube.Patch(set.Ref(), `{"metadata":{"annotations":{"`+api.AnnotationMassDeletion+`":"`+code+`"}}}`)
 }
 

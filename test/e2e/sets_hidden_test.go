@@ -54,8 +54,7 @@ template:
 
 	// A held deletion is not for someone to confirm who cannot see all of it.
 	set.ApplySpec(spec(""))
-	message := set.WaitCondition(api.DeletionHeld, true)
-	code := message[strings.LastIndexByte(message, '=')+1:]
+	code := heldCode(h, set)
 	if text := viewer.Get(page) + viewer.Get("/api/v1/applicationsets"); strings.Contains(text, "payroll") || strings.Contains(text, code) {
 		t.Errorf("the held deletion shows the app or its code:\n%s", text)
 	}

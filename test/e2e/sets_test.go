@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -283,7 +282,7 @@ func TestMassDeletionWaitsForAPerson(t *testing.T) {
 	set := h.NewSet(appDirectories("1", old...), directorySet)
 	set.WaitApps(old...)
 	set.Push(gitserver.Change{Clear: true, Write: appDirectories("1", renamed...)})
-	message := set.WaitCondition(api.DeletionHeld, true, "5 apps", set.Name+"-a", "kubectl")
+	code := heldCode(h, set, "5 apps", set.Name+"-a", "kubectl")
 	set.WaitApps(slices.Concat(old, renamed)...)
 
 	// The old apps are no longer most of the set, and the hold still outlasts a restart.
@@ -291,10 +290,7 @@ func TestMassDeletionWaitsForAPerson(t *testing.T) {
 	set.Commit(appDirectories("1", "l"))
 	set.WaitApps(slices.Concat(old, renamed, []string{"l"})...)
 	admin, path := h.Admin(), "/sets/"+set.Name
-	if page := admin.Get(path); !harness.HoldsAll(page, "A mass deletion waits for a person", "Delete 5 apps") {
-		t.Errorf("the page offers no confirmation:\n%s", page)
-	}
-	code := regexp.MustCompile(`delete-5-\w+`).FindString(message)
+	awaitShown(h, admin, path, "A mass deletion waits for a person", "Delete 5 apps")
 	for _, form := range []url.Values{{"confirm": {set.Name}, "code": {"delete-5-00000000"}}, {"confirm": {"other"}, "code": {code}}} {
 		if reply := admin.Do(http.MethodPost, path+"/confirm", form); reply.Code != http.StatusBadRequest {
 			t.Errorf("%v is answered %d", form, reply.Code)
@@ -371,7 +367,7 @@ data:
 	set := h.NewSet(appDirectories("1", "a", "b", "c", "d", "e"), directorySet)
 	set.WaitApps("a", "b", "c", "d", "e")
 	set.Push(removal("apps"))
-	code := regexp.MustCompile(`delete-5-\w+`).FindString(set.WaitCondition(api.DeletionHeld, true))
+	code := heldCode(h, set, "5 apps")
 	hidden.WaitCondition(api.ErrorOccurred, false)
 
 	visitor := h.Anonymous()
