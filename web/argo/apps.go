@@ -78,6 +78,8 @@ type appEvent struct {
 	Application *api.Application `json:"application" pb:"2"`
 }
 
+func (appEvent) Shared() {}
+
 func (a apps) watch(ctx context.Context, q AppQuery, out rpc.Stream[appEvent]) error {
 	filter := q.Filter()
 	// Whoever waits for an app must not be told of one of the same name in another namespace.

@@ -5,6 +5,7 @@
 package argo
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -69,7 +70,7 @@ func splitName(qualified string) (namespace, name string) {
 }
 
 // watch sends an event for each object of list that is new, has changed or has gone, until the stream ends.
-func watch[T, E any](ctx context.Context, s *service.Service, out rpc.Stream[E], list func(ctx context.Context, only []string) (ids []string, objects []*T, err error), event func(string, *T) E) error {
+func watch[T any, E rpc.Shared](ctx context.Context, s *service.Service, out rpc.Stream[E], list func(ctx context.Context, only []string) (ids []string, objects []*T, err error), event func(string, *T) E) error {
 	sent, first := map[string]*T{}, true
 	return out.Follow(ctx, s.Apps, func(ctx context.Context, only []string) error {
 		ids, objects, err := list(ctx, only)
@@ -82,7 +83,7 @@ func watch[T, E any](ctx context.Context, s *service.Service, out rpc.Stream[E],
 			present[ids[i]] = object
 			if old, known := sent[ids[i]]; !known {
 				events = append(events, event("ADDED", object))
-			} else if old != object && !service.SameJSON(old, object) {
+			} else if old != object && !sameEvent(event("MODIFIED", old), event("MODIFIED", object)) {
 				events = append(events, event("MODIFIED", object))
 			}
 		}
@@ -105,4 +106,11 @@ func watch[T, E any](ctx context.Context, s *service.Service, out rpc.Stream[E],
 		first = false
 		return err
 	})
+}
+
+// sameEvent reports whether a caller could not tell a from b.
+func sameEvent(a, b rpc.Shared) bool {
+	first, errFirst := rpc.JSON.Of(a)
+	second, errSecond := rpc.JSON.Of(b)
+	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
 }

@@ -58,6 +58,8 @@ type setEvent struct {
 	Set  *api.ApplicationSet `json:"applicationSet" pb:"2"`
 }
 
+func (setEvent) Shared() {}
+
 func (a sets) watch(ctx context.Context, q watchSetsQuery, out rpc.Stream[setEvent]) error {
 	filter := service.Filter{Name: q.Name, Projects: q.Projects, Selector: q.Selector, Namespace: q.Namespace}
 	if filter.Name != "" {

@@ -149,12 +149,14 @@ func (c *conn) Receive(request any) error {
 	return nil
 }
 
+var protobuf = rpc.NewEncoding(Marshal)
+
 func (c *conn) Send(reply any) error {
-	data, err := Marshal(reply)
+	data, err := protobuf.Of(reply)
 	if err != nil {
 		return err
 	}
-	return c.send(&frame{data})
+	return c.send(&frame{bytes.Clone(data)}) // connect reuses the bytes as a buffer.
 }
 
 // frame is a message as it travels.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,10 +57,10 @@ func (c *conn) Receive(request any) error {
 }
 
 func (c *conn) Send(reply any) error {
+	data, err := rpc.JSON.Of(reply)
 	if c.streams {
-		reply = Line[any]{Result: new(reply)}
+		data = slices.Concat([]byte(`{"result":`), data, []byte("}")) // A Line, with no second pass over the result.
 	}
-	data, err := json.Marshal(reply)
 	if fields := c.r.URL.Query().Get("fields"); fields != "" && err == nil {
 		data, err = selectFields(data, fields)
 	}
@@ -92,9 +93,9 @@ func (c *conn) finish(err error) error {
 
 func (c *conn) putLine(data []byte) error {
 	if c.events {
-		return c.put("data: " + string(data) + "\n\n")
+		return c.put("data: %s\n\n", data)
 	}
-	return c.put(string(data) + "\n")
+	return c.put("%s\n", data)
 }
 
 // Ping sends what a reader skips. It is a space, not an empty line, for those that parse each line.
@@ -105,7 +106,7 @@ func (c *conn) Ping() error {
 	return c.put(" ")
 }
 
-func (c *conn) put(text string) error {
+func (c *conn) put(format string, args ...any) error {
 	if !c.open {
 		c.open = true
 		c.w.Header().Set("Content-Type", linesType)
@@ -117,7 +118,7 @@ func (c *conn) put(text string) error {
 	control := http.NewResponseController(c.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // Without one, a stalled reader only holds its own stream.
 	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
-	if _, err := fmt.Fprint(c.w, text); err != nil {
+	if _, err := fmt.Fprintf(c.w, format, args...); err != nil {
 		return err
 	}
 	return control.Flush()
