@@ -64,6 +64,8 @@ type Config struct {
 type Controller struct {
 	*runtime.Registry[*Member]
 	config *Config
+	// members counts those that have begun and not ended.
+	members sync.WaitGroup
 	// claims has the objects that each app claims, and dependencies the IDs that it waits for.
 	claims       runtime.Index[*Member, model.Ref]
 	dependencies runtime.Index[*App, string]
@@ -86,7 +88,7 @@ func NewController(config *Config, onList func()) *Controller {
 	c.Registry = runtime.NewRegistry(config.Runtime, runtime.RegistryConfig[*Member]{
 		Kind: api.ApplicationKind, Resource: control.Applications, Namespaces: config.Settings.AppNamespaces(),
 		New: func(id string, obj *unstructured.Unstructured) (*Member, bool) { return newMember(c, id, obj), true },
-		See: (*Member).see, Run: func(ctx context.Context, m *Member) { m.run(ctx) }, Gone: errAppGone,
+		See: (*Member).see, Run: func(ctx context.Context, m *Member) { m.begin(ctx) }, Gone: errAppGone,
 		OnMember: func(id string) { config.Runtime.Changed.NotifyApp(id, changes.Apps, changes.Listing) },
 		OnList: func() {
 			for _, a := range c.All() {
@@ -107,7 +109,10 @@ func (c *Controller) Run(ctx context.Context) error {
 		left = unfinishedOperations(ctx, c.config.Recorder, "")
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.Registry.Run(ctx) })
+	group.Go(func() error {
+		defer c.members.Wait()
+		return c.Registry.Run(ctx)
+	})
 	group.Go(func() error {
 		if err := c.config.Runtime.Changed.Await(ctx, func() bool { return c.Listed() == nil }); err != nil {
 			return err

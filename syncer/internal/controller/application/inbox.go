@@ -1,7 +1,6 @@
 package application
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -33,7 +32,7 @@ func decode(obj *unstructured.Unstructured) version {
 		app, err := control.Decode[api.Application](part)
 		if err == nil {
 			operation.Unpack(app)
-			trim(&app.Status)
+			compact(app)
 			v := version{Object: reconcile.NewObject(app), repositories: ownership.RepositoriesOf(app.Spec.AllSources())}
 			v.Unreadable, app.ManagedFields = unreadable, nil
 			return v
@@ -43,14 +42,6 @@ func decode(obj *unstructured.Unstructured) version {
 		}
 	}
 	panic("the API server sent an Application whose metadata does not decode")
-}
-
-// trim frees the spare capacity of the long lists, which the decoder leaves up to twice their length.
-func trim(status *api.ApplicationStatus) {
-	status.Resources = slices.Clone(status.Resources)
-	if state := status.OperationState; state != nil && state.SyncResult != nil {
-		state.SyncResult.Resources = slices.Clone(state.SyncResult.Resources)
-	}
 }
 
 // inbox gathers what happens to an app between two reconciliations. Nothing that is put in waits.

@@ -30,9 +30,10 @@ type Member struct {
 
 	controller *Controller
 	key        kube.Key
-	wake       chan struct{}
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// life is nil until begin, and is not changed after that.
+	life    context.Context
 	version version
 	// server is the address of its cluster. It is empty if the destination is not valid, and if there are no replicas.
 	server string
@@ -47,7 +48,7 @@ type Member struct {
 
 func newMember(c *Controller, id string, obj *unstructured.Unstructured) *Member {
 	m := &Member{
-		ID: id, controller: c, wake: make(chan struct{}, 1), version: decode(obj),
+		ID: id, controller: c, version: decode(obj),
 		key: kube.Key{Resource: control.Applications, Namespace: obj.GetNamespace(), Name: obj.GetName()},
 	}
 	if m.version.DeletionTimestamp != nil {
@@ -112,7 +113,7 @@ func (m *Member) place() {
 	switch runs := gate.Share().Runs(m.server); {
 	case runs && m.app == nil:
 		m.app, m.mirror = newApp(m), nil
-		changes.Wake(m.wake)
+		m.startApp()
 	case !runs && m.app != nil && !m.leaving:
 		if m.leaving = true; m.stop != nil {
 			m.stop(errMoved)
@@ -132,46 +133,50 @@ func ServerOf(s *settings.Snapshot, app *api.Application) string {
 	return cluster.Server
 }
 
-// run lasts until the Application has gone, or ctx ends otherwise.
-func (m *Member) run(ctx context.Context) {
-	c := m.controller
-	for c.announce(m); ; {
-		life, stop := context.WithCancelCause(ctx)
-		m.mu.Lock()
-		a := m.app
-		if m.stop, m.gone = stop, ctx.Err() != nil; m.leaving {
-			stop(errMoved)
-		}
-		m.mu.Unlock()
-		if a != nil {
-			a.run(life)
-		}
-		stop(nil)
-		if ctx.Err() != nil && (a != nil || m.ends()) {
-			break
-		}
-		if a != nil {
-			m.update(func() { m.app, m.stop, m.leaving = nil, nil, false })
-			c.config.Runtime.Changed.NotifyApp(m.ID)
-			continue
-		}
-		select {
-		case <-ctx.Done():
-		case <-m.wake:
-		}
-	}
-	m.mu.Lock()
-	m.gone = true
-	m.mu.Unlock()
-	c.claims.Set(m, nil)
-	c.announce(m)
-}
-
-// ends reports whether no app can be started any more.
-func (m *Member) ends() bool {
+// begin returns at once, as most of a replica's members are mirrors and need no goroutine. ctx ends when the Application has gone, or Headway stops.
+func (m *Member) begin(ctx context.Context) {
+	m.controller.members.Add(1)
+	m.controller.announce(m)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.gone
+	m.life = ctx
+	m.startApp()
+	context.AfterFunc(ctx, func() { m.end(false) })
+}
+
+// startApp needs the lock. It does nothing before begin, which calls it again.
+func (m *Member) startApp() {
+	if m.life == nil || m.app == nil {
+		return
+	}
+	a := m.app
+	ctx, stop := context.WithCancelCause(m.life)
+	if m.stop = stop; m.leaving {
+		stop(errMoved)
+	}
+	go func() {
+		a.run(ctx)
+		stop(nil)
+		last := m.life.Err() != nil
+		if !last {
+			m.update(func() { m.app, m.stop, m.leaving = nil, nil, false })
+			m.controller.config.Runtime.Changed.NotifyApp(m.ID)
+		}
+		m.end(last)
+	}()
+}
+
+// end does nothing until the member's life is over and no loop runs. A loop that has outlasted the life says so itself.
+func (m *Member) end(loopEnded bool) {
+	m.mu.Lock()
+	ends := !m.gone && m.life.Err() != nil && (loopEnded || m.app == nil)
+	m.gone = m.gone || ends
+	m.mu.Unlock()
+	if ends {
+		m.controller.claims.Set(m, nil)
+		m.controller.announce(m)
+		m.controller.members.Done()
+	}
 }
 
 // Local returns the app if this process runs it.

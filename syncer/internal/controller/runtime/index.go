@@ -1,42 +1,52 @@
 package runtime
 
 import (
+	"hash/maphash"
 	"slices"
 	"sync"
 )
 
+var indexSeed = maphash.MakeSeed()
+
 // Index finds in constant time who holds a key: which apps declare an object, or wait for an app.
 // It is safe for concurrent use, and its zero value is empty.
+//
+// Every replica indexes every object of the fleet, so only a 64-bit hash of each key is kept.
+// Should two keys ever share one, each gets the other's holders too, and none is missed.
 type Index[Holder, Key comparable] struct {
-	mu   sync.Mutex
-	keys map[Holder][]Key
+	mu     sync.Mutex
+	hashes map[Holder][]uint64
 	// holders has slices that are appended to or replaced, never changed.
-	holders map[Key][]Holder
+	holders map[uint64][]Holder
 }
 
 // Set replaces the keys of a holder. With none, it is forgotten.
 func (r *Index[Holder, Key]) Set(holder Holder, keys []Key) {
+	hashes := make([]uint64, len(keys))
+	for i, key := range keys {
+		hashes[i] = maphash.Comparable(indexSeed, key)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if slices.Equal(keys, r.keys[holder]) {
+	if slices.Equal(hashes, r.hashes[holder]) {
 		return
 	}
-	if r.keys == nil {
-		r.keys, r.holders = map[Holder][]Key{}, map[Key][]Holder{}
+	if r.hashes == nil {
+		r.hashes, r.holders = map[Holder][]uint64{}, map[uint64][]Holder{}
 	}
-	for _, key := range r.keys[holder] {
-		rest := slices.DeleteFunc(slices.Clone(r.holders[key]), func(other Holder) bool { return other == holder })
-		if r.holders[key] = rest; len(rest) == 0 {
-			delete(r.holders, key)
+	for _, hash := range r.hashes[holder] {
+		rest := slices.DeleteFunc(slices.Clone(r.holders[hash]), func(other Holder) bool { return other == holder })
+		if r.holders[hash] = rest; len(rest) == 0 {
+			delete(r.holders, hash)
 		}
 	}
-	for _, key := range keys {
-		if all := r.holders[key]; len(all) == 0 || all[len(all)-1] != holder {
-			r.holders[key] = append(all, holder)
+	for _, hash := range hashes {
+		if all := r.holders[hash]; len(all) == 0 || all[len(all)-1] != holder {
+			r.holders[hash] = append(all, holder)
 		}
 	}
-	if r.keys[holder] = keys; len(keys) == 0 {
-		delete(r.keys, holder)
+	if r.hashes[holder] = hashes; len(hashes) == 0 {
+		delete(r.hashes, holder)
 	}
 }
 
@@ -44,5 +54,5 @@ func (r *Index[Holder, Key]) Set(holder Holder, keys []Key) {
 func (r *Index[Holder, Key]) Holders(key Key) []Holder {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.holders[key]
+	return r.holders[maphash.Comparable(indexSeed, key)]
 }

@@ -18,7 +18,7 @@ func TestHoldersFollowTheKeysAndOldAnswersStand(t *testing.T) {
 	for _, holder := range []string{"a", "b", "c"} {
 		r.Set(holder, nil)
 	}
-	if len(r.keys)+len(r.holders) > 0 {
-		t.Errorf("with no keys held, it keeps %v and %v", r.keys, r.holders)
+	if len(r.hashes)+len(r.holders) > 0 {
+		t.Errorf("with no keys held, it keeps %v and %v", r.hashes, r.holders)
 	}
 }

@@ -34,7 +34,7 @@ type RegistryConfig[T any] struct {
 	New func(id string, obj *unstructured.Unstructured) (T, bool)
 	// See hands a member a newer version. Calls for one member never overlap.
 	See func(T, *unstructured.Unstructured)
-	// Run is a member's loop. Its context ends with the cause Gone when the object has.
+	// Run is a member's loop, or starts it. Its context ends with the cause Gone when the object has.
 	Run  func(context.Context, T)
 	Gone error
 	// OnList is called after each full list.
