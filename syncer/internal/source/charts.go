@@ -42,25 +42,25 @@ func (r *chartRepo) check(ctx context.Context) error {
 	return err
 }
 
-func (r *chartRepo) list(ctx context.Context) (bool, error) {
+func (r *chartRepo) list(ctx context.Context) (concerned, error) {
 	var last *document
 	if index := r.index.Load(); index != nil {
 		last = index.document
 	}
 	next, err := r.scratch.get(ctx, r.remote, r.remote.url.JoinPath("index.yaml"), last)
 	if err != nil {
-		return false, fmt.Errorf("index.yaml: %w", err)
+		return nil, fmt.Errorf("index.yaml: %w", err)
 	}
 	if next == last {
-		return false, nil
+		return nil, nil
 	}
 	defer next.data.close()
 	found, err := readIndex(next.reader(), indexPiece, r.scratch.limits)
 	if err != nil {
-		return false, fmt.Errorf("index.yaml: %w", err)
+		return nil, fmt.Errorf("index.yaml: %w", err)
 	}
 	r.index.Store(&chartIndex{document: next, releases: found, picked: map[[2]string]func() (release, error){}})
-	return true, nil
+	return everyone, nil
 }
 
 func (r *chartRepo) open(ctx context.Context, c call, spec Spec) (*Tree, error) {

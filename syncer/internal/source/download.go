@@ -84,13 +84,14 @@ func (r *repo) downloadsDue(now time.Time) (due bool) {
 	return due
 }
 
-// allowRetries is for when the repository has changed, which may have cured them.
-func (r *repo) allowRetries() {
+// allowRetries is for when the repository has changed, which may have cured the downloads that failed.
+func (r *repo) allowRetries() (anyFailed bool) {
 	for _, d := range r.downloads {
 		if d.err != nil {
-			d.retryAt, d.announced = time.Time{}, true
+			d.retryAt, d.announced, anyFailed = time.Time{}, true, true
 		}
 	}
+	return anyFailed
 }
 
 // retryNotFound is for a push, which may have brought a commit to a branch that nobody follows, and that no list shows.

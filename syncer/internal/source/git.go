@@ -47,17 +47,25 @@ func newGitRepo(at *remote, hub *Hub) *gitRepo {
 	return &gitRepo{hub: hub, remote: at, client: client, cache: newGitCache(hub.disk, filepath.Join(hub.disk.dir, storesDir, at.storeKey))}
 }
 
-func (g *gitRepo) list(ctx context.Context) (bool, error) {
+func (g *gitRepo) list(ctx context.Context) (concerned, error) {
 	next, err := g.client.list(ctx, g.prefixes.all())
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	if last := g.refs.Load(); last != nil && last.head == next.head && maps.Equal(last.byName, next.byName) {
-		return false, nil
+	last := g.refs.Load()
+	if last != nil && last.head == next.head && maps.Equal(last.byName, next.byName) {
+		return nil, nil
 	}
 	g.invalidateOthers(next)
-	g.refs.Store(next)
-	return true, nil
+	if g.refs.Store(next); last == nil {
+		return everyone, nil
+	}
+	// A push to one branch, as of a pull request, is nothing to the thousands of apps that follow another.
+	return func(spec Spec) bool {
+		before, _ := last.resolve(spec.Revision, spec.TagPrefix)
+		after, found := next.resolve(spec.Revision, spec.TagPrefix)
+		return !found || before != after
+	}, nil
 }
 
 // invalidateOthers has those who reach this repository in another way list it again, if they disagree with what was just listed.

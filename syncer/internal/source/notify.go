@@ -15,12 +15,14 @@ const (
 	crowdPause  = 15 * time.Millisecond
 )
 
-// notify tells every user to look again. The caller holds no lock.
-func (r *repo) notify() {
+// notify tells users to look again. The caller holds no lock.
+func (r *repo) notify(users concerned) {
 	r.mu.Lock()
 	watchers := make([]*Watcher, 0, len(r.uses))
 	for u := range r.uses {
-		watchers = append(watchers, u.watcher)
+		if users(u.spec) {
+			watchers = append(watchers, u.watcher)
+		}
 	}
 	crowded := len(watchers) > crowd && r.err == nil
 	r.mu.Unlock()

@@ -55,14 +55,14 @@ func (f *plainFile) check(ctx context.Context) error {
 	return err
 }
 
-func (f *plainFile) list(ctx context.Context) (bool, error) {
+func (f *plainFile) list(ctx context.Context) (concerned, error) {
 	next, err := f.scratch.get(ctx, f.remote, f.remote.url, f.last)
 	// Kustomize tries the URL of a repository as a file first, so a refusal is an answer rather than a fault.
 	if status, ok := errors.AsType[statusError](err); ok && status.code < 500 && status.code != http.StatusRequestTimeout {
 		next, err = nil, nil
 	}
 	if err != nil || next == f.last && f.tree.Load() != nil {
-		return false, err
+		return nil, err
 	}
 	files, top := &archive{directories: map[string]*Listing{}}, newDraft()
 	if next != nil {
@@ -70,7 +70,7 @@ func (f *plainFile) list(ctx context.Context) (bool, error) {
 	}
 	f.last = next
 	f.tree.Store(&Tree{objects: files, root: files.seal(top)})
-	return true, nil
+	return everyone, nil
 }
 
 func (f *plainFile) open(ctx context.Context, c call, _ Spec) (*Tree, error) {

@@ -15,6 +15,7 @@ import (
 	"headway/syncer/internal/config/settings"
 	"headway/syncer/internal/source/sourcetest"
 	"headway/test/sandbox/gitserver"
+	"headway/test/sandbox/sandboxtest"
 )
 
 func TestListAsksOnlyForTheRefsInUse(t *testing.T) {
@@ -109,6 +110,29 @@ func TestConcurrentRefreshesShareLists(t *testing.T) {
 	if got := repo.Requests().Lists - before; got != 1 {
 		t.Errorf("ten refreshes that began together took %d lists", got)
 	}
+}
+
+func TestAPushNotifiesOnlyThoseWhoseRevisionMoves(t *testing.T) {
+	t.Parallel()
+	repo, hub := gitserver.Start(t, gitserver.Options{}).Repo(t, "shop"), startHub(t, Options{})
+	head := repo.Commit(files{"a": "1"})
+	branch := repo.Branch("feature")
+	onMain, onBranch := newUser(t, hub), newUser(t, hub)
+	main, feature := Spec{URL: repo.URL, Revision: "main"}, Spec{URL: repo.URL, Revision: "feature"}
+	onMain.want(main, "a", head, "1")
+	onBranch.want(feature, "a", branch.Commit(files{"a": "2"}), "2")
+	onBranch.access.Refresh = true
+	for _, content := range []string{"3", "4", "5"} {
+		before := onBranch.notified.Load()
+		onBranch.want(feature, "a", branch.Commit(files{"a": content}), content)
+		sandboxtest.Eventually(t, "the branch's user to be notified", func() bool { return onBranch.notified.Load() > before })
+	}
+	if got := onMain.notified.Load(); got > 0 {
+		t.Errorf("the user of main was notified %d times of another branch", got)
+	}
+	repo.Commit(files{"a": "6"})
+	_, _, _ = onBranch.read(feature, "a") // It only makes the list.
+	sandboxtest.Eventually(t, "the user of main to be notified", func() bool { return onMain.notified.Load() > 0 })
 }
 
 func TestPushBringsACommitThatWasNotFound(t *testing.T) {

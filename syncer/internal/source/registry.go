@@ -56,13 +56,15 @@ func (r *registry) repository() *orasremote.Repository {
 	}
 }
 
-func (r *registry) list(ctx context.Context) (bool, error) {
+func (r *registry) list(ctx context.Context) (concerned, error) {
 	next, err := r.resolve(ctx)
 	if err != nil {
-		return false, r.explain(err)
+		return nil, r.explain(err)
 	}
-	last := r.current.Swap(&next)
-	return last == nil || last.reference != next.reference, nil
+	if last := r.current.Swap(&next); last != nil && last.reference == next.reference {
+		return nil, nil
+	}
+	return everyone, nil
 }
 
 func (r *registry) resolve(ctx context.Context) (artifact, error) {

@@ -18,13 +18,18 @@ const patience = time.Second
 
 // driver is what differs between the kinds of repository.
 type driver interface {
-	// list reads what the repository offers now, and says whether that has changed.
-	list(ctx context.Context) (changed bool, err error)
+	// list reads what the repository offers now. It returns nil if that has not changed.
+	list(ctx context.Context) (concerned, error)
 	// check says whether the repository answers and accepts the credentials.
 	check(ctx context.Context) error
 	// open resolves a revision. It reaches the network only through the call and its repo.
 	open(ctx context.Context, c call, spec Spec) (*Tree, error)
 }
+
+// concerned says whether a change of a repository may matter to the users of a Spec.
+type concerned func(Spec) bool
+
+func everyone(Spec) bool { return true }
 
 // repo is one repository under one credential: who uses it, whether it answers, and when it is asked next.
 type repo struct {
@@ -132,7 +137,7 @@ func (r *repo) tick(now time.Time) {
 	retry := r.downloadsDue(now)
 	r.mu.Unlock()
 	if retry {
-		r.notify()
+		r.notify(everyone)
 	}
 }
 
@@ -201,27 +206,30 @@ func (r *repo) startList(retryIfDown bool) {
 	r.listing, r.again = ended, false
 	retryIfDown = retryIfDown || r.err == nil && !r.listedAt.IsZero()
 	r.hub.background(func(ctx context.Context) {
-		var changed bool
+		var changed concerned
 		tried, err := r.call(ctx, "ls-remote", retryIfDown, func(ctx context.Context) (err error) {
 			changed, err = r.driver.list(ctx)
 			return err
 		})
 		news := r.endList(began, changed, tried, err)
 		close(ended)
-		if news && ctx.Err() == nil {
-			r.notify()
+		if news != nil && ctx.Err() == nil {
+			r.notify(news)
 		}
 	})
 }
 
-// endList says whether the users have something new to see.
-func (r *repo) endList(began time.Time, changed, tried bool, err error) (news bool) {
+// endList says which users have something new to see. It returns nil if none has.
+func (r *repo) endList(began time.Time, changed concerned, tried bool, err error) (news concerned) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// Whoever needs the first list is waiting for it.
-	news = changed && !r.listedAt.IsZero() || outcomeOf(err) != outcomeOf(r.err)
+	if outcomeOf(err) != outcomeOf(r.err) {
+		news = everyone
+	} else if !r.listedAt.IsZero() { // Whoever needs the first list is waiting for it.
+		news = changed
+	}
 	r.listing, r.listedAt = nil, began
-	if changed {
+	if changed != nil {
 		r.movedAt = time.Now()
 	}
 	if err != nil {
@@ -232,8 +240,8 @@ func (r *repo) endList(began time.Time, changed, tried bool, err error) (news bo
 		}
 		r.err, r.failures, r.lastSuccess, r.next = nil, 0, time.Now(), r.nextPoll(time.Now())
 	}
-	if news {
-		r.allowRetries()
+	if news != nil && r.allowRetries() {
+		news = everyone
 	}
 	if r.again && r.webhooks.Allow() {
 		r.startList(true)
