@@ -184,7 +184,8 @@ func (m *Monitor) followFaults(ctx context.Context) error {
 			faults = system.Faults()
 			changed.Notify()
 		}
-		if executor.Sleep(ctx, time.Second) != nil {
+		// Each round looks at every app, so a large fleet gets fewer.
+		if executor.Sleep(ctx, min(max(time.Second, time.Duration(m.apps.Len())*500*time.Microsecond), 5*time.Second)) != nil {
 			return ctx.Err()
 		}
 		select {

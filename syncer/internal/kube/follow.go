@@ -19,11 +19,14 @@ import (
 
 const metadataListType = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
+// relistPerObject keeps the lists of a large fleet from costing the API server more than those of a small one.
+const relistPerObject = 10 * time.Millisecond
+
 // FollowSpec names objects to follow whole. Its functions are called one at a time, and may keep what they get.
 type FollowSpec struct {
 	Kind                     schema.GroupVersionKind
 	Namespace, LabelSelector string
-	// Relist, if set, is the period of a metadata-only list that finds lost events.
+	// Relist, if set, is the least period of a metadata-only list that finds lost events.
 	Relist time.Duration
 	// OnList gets every object after each full list. A list that fails is never reported as an empty one.
 	OnList func([]*unstructured.Unstructured)
@@ -50,9 +53,9 @@ type revision struct {
 // Follow reports the objects of spec and their changes until ctx ends. It needs Run to be running.
 func (c *Cluster) Follow(ctx context.Context, spec FollowSpec) error {
 	f := &follower{spec: spec}
-	f.stream = &stream{
-		cluster: c, kind: spec.Kind, namespace: spec.Namespace, selector: spec.LabelSelector,
-		timeout: spec.Relist * 4 / 5, sink: f,
+	f.stream = &stream{cluster: c, kind: spec.Kind, namespace: spec.Namespace, selector: spec.LabelSelector, sink: f}
+	if spec.Relist > 0 {
+		f.stream.timeout = func() time.Duration { return max(spec.Relist, time.Duration(f.count.Load())*relistPerObject) * 4 / 5 }
 	}
 	c.mu.Lock()
 	c.follows[f] = struct{}{}

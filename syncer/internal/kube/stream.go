@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,8 +58,8 @@ type stream struct {
 	// kind has no version when the preferred one will do.
 	kind                schema.GroupVersionKind
 	namespace, selector string
-	// timeout, if set, is the least timeoutSeconds of each watch.
-	timeout   time.Duration
+	// timeout, if set, gives the least timeoutSeconds of each watch.
+	timeout   func() time.Duration
 	sink      sink
 	relistNow chan struct{}
 	events    atomic.Uint64
@@ -99,7 +98,10 @@ func (s *stream) run(ctx context.Context) {
 
 // period grows with the number of watches, so that hundreds of namespaces do not keep the API server busy with renewals.
 func (s *stream) period() time.Duration {
-	return cmp.Or(s.timeout, max(s.cluster.timing.watch, s.cluster.spread(maxRenewals)))
+	if s.timeout != nil {
+		return s.timeout()
+	}
+	return max(s.cluster.timing.watch, s.cluster.spread(maxRenewals))
 }
 
 // spread is how long it takes for each watch to have a turn, with this many in a second.

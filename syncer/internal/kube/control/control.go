@@ -28,7 +28,7 @@ const (
 	// maxCalls keeps a fleet's status writes from crowding out its applies.
 	maxCalls = 16
 
-	// RelistEvery bounds what a lost watch event on one of Headway's own objects can cost.
+	// RelistEvery bounds what a lost watch event on one of Headway's own objects can cost. Past 2,000 of a kind, it grows with their number.
 	RelistEvery = 20 * time.Second
 )
 
