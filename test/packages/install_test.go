@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -104,6 +105,34 @@ plugins:
 	s.run("helm", "uninstall", "headway", "--namespace", "argocd", "--wait")
 	if s.Exists("StatefulSet/headway") || !s.Exists("Application/"+app.Name) || app.Value("a") != "two" {
 		t.Errorf("the uninstall left Headway, or took its app")
+	}
+}
+
+func TestChartServesHTTPSWithNoVolumeAndDeploysOnlyWhereItIsBound(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	pair, err := s.cluster.Certificate("headway")
+	scope.Check(t, err)
+	s.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {name: own}, stringData: {tls.crt: %q, tls.key: %q}}", pair.Cert, pair.Key))
+	notes := s.helm("install", "headway", "{tlsSecretName: own, persistence: {enabled: false}, rbac: {deployEverywhere: false}}")
+	if claims := s.List("PersistentVolumeClaim"); len(claims) > 0 || !strings.Contains(notes, "https://") {
+		t.Errorf("there are %d volumes, and the notes are:\n%s", len(claims), notes)
+	}
+	p := runPod(t, s.cluster, "headway-0", "")
+
+	// These are the steps of the notes, and of "Permissions" in the docs.
+	shop := s.CreateNamespace("shop")
+	s.run("kubectl", strings.Fields(strings.Replace(regexp.MustCompile(`-n NAMESPACE .*`).FindString(notes), "NAMESPACE", "shop", 1))...)
+	s.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: local, labels: {argocd.argoproj.io/secret-type: cluster}},
+  stringData: {name: in-cluster, server: "https://kubernetes.default.svc", namespaces: shop}}`)
+	files := harness.Files{"a.yaml": harness.ConfigMap("a", "1")}
+	app := p.SyncedApp(files, harness.AutoSync, func(app *api.Application) { app.Spec.Destination.Namespace = "shop" })
+	if page := p.Admin().Get("/apps"); !shop.Exists("ConfigMap/a") || !strings.Contains(page, app.Name) {
+		t.Errorf("the app is not deployed, or not shown:\n%s", page)
+	}
+	outside := p.NewApp(files, harness.AutoSync)
+	if outside.WaitCondition("", "namespace", outside.Name); outside.Exists("ConfigMap/a") {
+		t.Errorf("an app was deployed to a namespace with no binding")
 	}
 }
 

@@ -1,14 +1,19 @@
 package packages
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"maps"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -30,6 +35,7 @@ type pod struct {
 	// Headway calls its main container.
 	*harness.Headway
 	t         *testing.T
+	address   string
 	spec      corev1.PodSpec
 	volumes   map[string]string
 	config    []string
@@ -43,7 +49,9 @@ func runPod(t *testing.T, cluster *sandbox.Cluster, name, basePath string) *pod 
 	h.Kube.WaitExists("Pod/" + name)
 	h.Kube.Read("Pod/"+name, &object)
 	h.User = "system:serviceaccount:argocd:" + object.Spec.ServiceAccountName
-	p := &pod{Headway: h, t: t, spec: object.Spec, volumes: map[string]string{}, config: readImage(t, release.dist).config.Env}
+	own, err := url.Parse(h.URL)
+	scope.Check(t, err)
+	p := &pod{Headway: h, t: t, address: own.Host, spec: object.Spec, volumes: map[string]string{}, config: readImage(t, release.dist).config.Env}
 	for _, volume := range p.spec.Volumes {
 		p.volumes[volume.Name] = t.TempDir()
 		for name, text := range p.filesOf(volume) {
@@ -62,20 +70,31 @@ func runPod(t *testing.T, cluster *sandbox.Cluster, name, basePath string) *pod 
 		scope.Check(t, err)
 		p.processes = append(p.processes, process)
 	}
-	main := p.spec.Containers[0]
+	p.awaitProbes()
+	return p
+}
+
+// awaitProbes trusts the cluster's CA. A pod that speaks HTTPS then gets a proxy in front, as the harness speaks only HTTP.
+func (p *pod) awaitProbes() {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(p.Cluster.Config.CAData)
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
+	main, origin := p.spec.Containers[0], &url.URL{Host: p.address}
 	for _, probe := range []*corev1.Probe{main.StartupProbe, main.LivenessProbe, main.ReadinessProbe} {
-		address, err := url.Parse(h.URL)
-		scope.Check(t, err)
-		address.Path = probe.HTTPGet.Path
-		h.Eventually("the probe "+address.Path, func() bool {
+		origin.Scheme = strings.ToLower(string(probe.HTTPGet.Scheme))
+		p.Eventually("the probe "+probe.HTTPGet.Path, func() bool {
 			if p.processes[0].Ended() {
-				t.Fatalf("Headway exited")
+				p.t.Fatalf("Headway exited")
 			}
-			resp, err := http.Get(address.String())
+			resp, err := (&http.Client{Transport: transport}).Get(origin.String() + probe.HTTPGet.Path)
 			return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
 		})
 	}
-	return p
+	if origin.Scheme == "https" {
+		proxy := httptest.NewServer(&httputil.ReverseProxy{Transport: transport, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(origin) }})
+		p.t.Cleanup(proxy.Close)
+		p.URL = strings.Replace(p.URL, "http://"+p.address, proxy.URL, 1)
+	}
 }
 
 func (p *pod) stop() {
@@ -108,6 +127,13 @@ func (p *pod) filesOf(volume corev1.Volume) map[string]string {
 	}
 	if volume.ConfigMap != nil {
 		addConfigMap(volume.ConfigMap.Name)
+	}
+	if volume.Secret != nil {
+		var secret corev1.Secret
+		p.Kube.Read("Secret/"+volume.Secret.SecretName, &secret)
+		for name, data := range secret.Data {
+			files[name] = string(data)
+		}
 	}
 	if volume.Projected == nil {
 		return files
@@ -163,14 +189,12 @@ func (p *pod) environment(container corev1.Container, ofImage bool) (env []strin
 	}
 	server, err := url.Parse(p.Cluster.Config.Host)
 	scope.Check(p.t, err)
-	own, err := url.Parse(p.URL)
-	scope.Check(p.t, err)
 	env = append(env, "KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
 	for _, variable := range container.Env {
 		switch from := variable.ValueFrom; {
 		// With no network of its own, it listens on loopback, at free ports.
 		case variable.Name == "HEADWAY_LISTEN":
-			variable.Value = own.Host
+			variable.Value = p.address
 		case variable.Name == "HEADWAY_REPLICA_LISTEN", variable.Name == "HEADWAY_METRICS_LISTEN":
 			variable.Value = "127.0.0.1:0"
 		case from == nil:
