@@ -178,8 +178,11 @@ func printFindings(w io.Writer, report *offline.Report) {
 	for _, blocks := range []bool{false, true} {
 		for _, finding := range findings {
 			if finding.Blocks() == blocks {
-				who := cmp.Or(strings.Join(slices.Compact(names[finding]), ", "), "the settings")
-				fmt.Fprintf(w, "\n%s: %s\n  In %s.\n  %s\n", finding.Support, oneLine(finding.Where), oneLine(who), oneLine(finding.Message))
+				fmt.Fprintf(w, "\n%s: %s\n", finding.Support, oneLine(finding.Where))
+				if who := names[finding]; len(who) > 0 {
+					fmt.Fprintf(w, "  In %s.\n", oneLine(strings.Join(slices.Compact(who), ", ")))
+				}
+				fmt.Fprintf(w, "  %s\n", oneLine(finding.Message))
 			}
 		}
 	}
