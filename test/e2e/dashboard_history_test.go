@@ -232,7 +232,7 @@ func TestThePersonBehindAnEditOrAConfirmationOutlastsARestart(t *testing.T) {
 	const hold = "example.com/hold"
 	set.Patch("ConfigMap/a", "metadata: {finalizers: ["+hold+"]}")
 	set.Push(removal("apps"))
-	if reply := h.Admin().Do(http.MethodPost, "/sets/"+set.Name+"/confirm", url.Values{"code": {heldCode(h, set)}, "confirm": {set.Name}}); reply.Code != http.StatusSeeOther {
+	if reply := h.Admin().Do(http.MethodPost, "/sets/"+set.Name+"/confirm", url.Values{"code": {offeredCode(h, h.Admin(), set)}, "confirm": {set.Name}}); reply.Code != http.StatusSeeOther {
 		t.Fatalf("the confirmation is answered %d: %s", reply.Code, reply.Body)
 	}
 

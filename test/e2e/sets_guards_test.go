@@ -19,15 +19,19 @@ func cmdParams(data map[string]string) string {
 	return strings.Replace(harness.Settings(data), "argocd-cm", "argocd-cmd-params-cm", 1)
 }
 
-// heldCode waits for a held deletion, and for the dashboard to offer it. The status is written a moment before that.
-func heldCode(h *harness.Headway, set *harness.Set, words ...string) string {
-	code := regexp.MustCompile(`delete-\d+-\w+`).FindString(set.WaitCondition(api.DeletionHeld, true, words...))
-	awaitShown(h, h.Admin(), "/sets/"+set.Name+"/confirm", code)
+func heldCode(set *harness.Set, words ...string) string {
+	return regexp.MustCompile(`delete-\d+-\w+`).FindString(set.WaitCondition(api.DeletionHeld, true, words...))
+}
+
+// offeredCode also waits for the dashboard to offer the held deletion. The status is written a moment before that.
+func offeredCode(h *harness.Headway, admin *harness.Client, set *harness.Set, words ...string) string {
+	code := heldCode(set, words...)
+	awaitShown(h, admin, "/sets/"+set.Name+"/confirm", code)
 	return code
 }
 
 func confirmHeldDeletion(h *harness.Headway, set *harness.Set, words ...string) {
-	code := heldCode(h, set, words...)
+	code := heldCode(set, words...)
 	h.Kube.Patch(set.Ref(), `{"metadata":{"annotations":{"`+api.AnnotationMassDeletion+`":"`+code+`"}}}`)
 }
 

@@ -54,7 +54,7 @@ template:
 
 	// A held deletion is not for someone to confirm who cannot see all of it.
 	set.ApplySpec(spec(""))
-	code := heldCode(h, set)
+	code := offeredCode(h, admin, set)
 	if text := viewer.Get(page) + viewer.Get("/api/v1/applicationsets"); strings.Contains(text, "payroll") || strings.Contains(text, code) {
 		t.Errorf("the held deletion shows the app or its code:\n%s", text)
 	}

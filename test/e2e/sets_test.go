@@ -282,7 +282,7 @@ func TestMassDeletionWaitsForAPerson(t *testing.T) {
 	set := h.NewSet(appDirectories("1", old...), directorySet)
 	set.WaitApps(old...)
 	set.Push(gitserver.Change{Clear: true, Write: appDirectories("1", renamed...)})
-	code := heldCode(h, set, "5 apps", set.Name+"-a", "kubectl")
+	code := heldCode(set, "5 apps", set.Name+"-a", "kubectl")
 	set.WaitApps(slices.Concat(old, renamed)...)
 
 	// The old apps are no longer most of the set, and the hold still outlasts a restart.
@@ -367,7 +367,7 @@ data:
 	set := h.NewSet(appDirectories("1", "a", "b", "c", "d", "e"), directorySet)
 	set.WaitApps("a", "b", "c", "d", "e")
 	set.Push(removal("apps"))
-	code := heldCode(h, set, "5 apps")
+	code := offeredCode(h, h.Admin(), set, "5 apps")
 	hidden.WaitCondition(api.ErrorOccurred, false)
 
 	visitor := h.Anonymous()
