@@ -14,6 +14,9 @@ tool = $(TOOLS)/$(subst @,-,$(notdir $(1)))
 # ARGS goes to the command behind a target, as in: make bench ARGS="-apps 50"
 ARGS ?=
 
+# Property tests draw the same cases in every run. With 0 they draw new ones.
+export RAPID_SEED ?= 1
+
 .PHONY: test demo playground dist generate lint bench soak screenshots axe programs sandbox
 
 # The end-to-end tests run last and alone, on a control plane of their own. Headway's deadlines

@@ -119,16 +119,21 @@ func repeats(s *simulation) (faults []string) {
 	return faults
 }
 
+// startsAfterFailure finds a write that began after another of its attempt had failed.
 func startsAfterFailure(s *simulation) (faults []string) {
 	for i, failure := range s.events {
-		// A request that was on its way takes a millisecond to arrive.
+		if failure.verb != "failure" {
+			continue
+		}
+		// An earlier step may yet free an address, so that write is tried again while the rest of its batch goes on.
+		curable := s.thing(failure.ref).Fate == refusedLate
 		later := slices.DeleteFunc(slices.Clone(s.events[i:]), func(e event) bool {
-			return e.verb != "write" || e.at.Phase == api.SyncFail ||
+			sameBatch := e.at == failure.at && e.ref.Kind == failure.ref.Kind
+			// A request that was on its way takes a millisecond to arrive.
+			return e.verb != "write" || e.at.Phase == api.SyncFail || (curable && sameBatch) ||
 				e.attempt != failure.attempt || e.process != failure.process || e.time.Sub(failure.time) <= time.Millisecond
 		})
-		// A refusal is no failure yet while an earlier step may still cure it.
-		patient := slices.ContainsFunc(later, func(e event) bool { return e.ref == failure.ref && e.at == failure.at })
-		if failure.verb == "failure" && len(later) > 0 && !patient {
+		if len(later) > 0 {
 			faults = append(faults, fmt.Sprint(later[0].ref, " started after ", failure.ref, " had failed"))
 		}
 	}

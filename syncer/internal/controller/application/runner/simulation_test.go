@@ -361,8 +361,8 @@ func (p *process) load(ctx context.Context, _ Target) (*planInput, error) {
 	})
 }
 
-func (p *process) thing(ref model.Ref) thing {
-	return p.things[slices.IndexFunc(p.things, func(t thing) bool { return t.ref() == ref })]
+func (s *simulation) thing(ref model.Ref) thing {
+	return s.things[slices.IndexFunc(s.things, func(t thing) bool { return t.ref() == ref })]
 }
 
 func (p *process) Cached(ref model.Ref) *kube.Entry {
