@@ -36,6 +36,9 @@ func (r *run) beside(t scope.T) {
 						ready.Wait()
 					}
 					g.startHeadway()
+					if binary != older {
+						defer r.profile(g, fmt.Sprint("beside", apps))()
+					}
 					costs[i] = g.syncFleet()
 				})
 			})
