@@ -183,7 +183,7 @@ func (r *operationRun) awaitTurn(ctx context.Context) (leave func()) {
 	}
 	defer r.config.Runtime.Watchdog.Queue("app "+r.ID, "waiting for its turn to sync")()
 	defer r.inbox.post(reconcile.OperationAdmitted{Run: r.effect.Run})
-	return r.destination.Syncs.Enter(ctx)
+	return r.destination.Syncs.Enter(ctx, r.ID)
 }
 
 func (r *operationRun) checkpoint(ctx context.Context, state api.OperationState) error {
@@ -191,7 +191,7 @@ func (r *operationRun) checkpoint(ctx context.Context, state api.OperationState)
 		return reconcile.Checkpoint{Run: r.effect.Run, State: &state, Reply: reply}
 	})
 	if err = cmp.Or(err, refusal); err == nil && r.destination != nil {
-		r.destination.Syncs.Moved() // Syncs that wait for their checkpoints do not hang.
+		r.destination.Syncs.Moved(r.ID) // Syncs that wait for their checkpoints do not hang.
 	}
 	return err
 }

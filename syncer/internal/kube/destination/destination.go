@@ -120,9 +120,8 @@ func (d *Pool) open(config settings.Cluster) *Destination {
 			Namespaces: config.Namespaces, ClusterResources: config.ClusterResources,
 			Settings: d.Settings.Snapshot, Log: d.Log,
 			OnRequest: func(req kube.Request) {
-				if d.OnRequest(req); req.Verb == "Patch" && req.Code != 0 {
-					dest.Syncs.Moved()
-				}
+				d.OnRequest(req)
+				dest.Syncs.see(req)
 			},
 		})
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"headway/syncer/internal/kube"
 )
 
 const (
@@ -15,36 +17,59 @@ const (
 )
 
 // SyncLimiter lets the automatic syncs to one cluster start a few at a time, in the order that they came.
-// Syncs that hang hold nobody up. Its zero value is ready.
+// Syncs that hang hold nobody up, and count again once they move. Its zero value is ready.
 type SyncLimiter struct {
-	mu         sync.Mutex
-	inside     map[chan struct{}]bool
-	line       []chan struct{}
+	mu   sync.Mutex
+	line []*turn
+	// admitted holds each app's sync that has started and not left, and inside those of them that count.
+	admitted   map[string]*turn
+	inside     map[*turn]bool
 	stall      *time.Timer
 	admittedAt time.Time
 }
 
-// Enter returns when it is the caller's turn, or ctx has ended. The caller leaves
+type turn struct {
+	app  string
+	come chan struct{}
+}
+
+// Enter returns when it is the app's turn, or ctx has ended. The caller leaves
 // when it is done or begins to wait for something, and may do so more than once.
-func (t *SyncLimiter) Enter(ctx context.Context) (leave func()) {
-	turn := make(chan struct{})
-	t.change(func() { t.line = append(t.line, turn) })
+func (t *SyncLimiter) Enter(ctx context.Context, app string) (leave func()) {
+	own := &turn{app: app, come: make(chan struct{})}
+	t.change(func() { t.line = append(t.line, own) })
 	select {
-	case <-turn:
+	case <-own.come:
 	case <-ctx.Done():
 	}
 	return sync.OnceFunc(func() {
 		t.change(func() {
-			if !t.inside[turn] {
-				t.line = slices.DeleteFunc(t.line, func(other chan struct{}) bool { return other == turn })
+			if t.admitted[app] == own {
+				delete(t.admitted, app)
+			} else {
+				t.line = slices.DeleteFunc(t.line, func(other *turn) bool { return other == own })
 			}
-			delete(t.inside, turn)
+			delete(t.inside, own)
 		})
 	})
 }
 
-// Moved is told of each write that has been answered.
-func (t *SyncLimiter) Moved() { t.change(t.stopStall) }
+// Moved is told that the app's sync has made progress.
+func (t *SyncLimiter) Moved(app string) {
+	t.change(func() {
+		if own := t.admitted[app]; own != nil {
+			t.inside[own] = true
+			t.stopStall()
+		}
+	})
+}
+
+// see takes each write that has been answered, a dry run too, for progress.
+func (t *SyncLimiter) see(req kube.Request) {
+	if req.Code != 0 && !slices.Contains([]string{"Get", "List", "Watch"}, req.Verb) {
+		t.Moved(req.App)
+	}
+}
 
 // Busy reports whether half the places are taken.
 func (t *SyncLimiter) Busy() bool {
@@ -71,12 +96,13 @@ func (t *SyncLimiter) change(edit func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.inside == nil {
-		t.inside = map[chan struct{}]bool{}
+		t.admitted, t.inside = map[string]*turn{}, map[*turn]bool{}
 	}
 	edit()
 	for len(t.line) > 0 && len(t.inside) < busySyncs {
-		t.inside[t.line[0]] = true
-		close(t.line[0])
+		next := t.line[0]
+		t.admitted[next.app], t.inside[next] = next, true
+		close(next.come)
 		t.line, t.admittedAt = t.line[1:], time.Now()
 		t.stopStall()
 	}
