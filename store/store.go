@@ -99,7 +99,7 @@ func (s *Store) Close() (err error) {
 		}
 	}
 	if s.lock != nil {
-		err = errors.Join(err, s.lock.Close())
+		err = errors.Join(err, free(s.lock))
 	}
 	return err
 }
